@@ -1,0 +1,1 @@
+//! Interchangeable executors for inorder's stream operators.

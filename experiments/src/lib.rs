@@ -1,0 +1,1 @@
+//! A research harness for parallel, fault-tolerant event stream processing.

@@ -1,0 +1,1 @@
+//! Order-preserving speculative execution of stateful stream operators.

@@ -1,0 +1,1 @@
+//! Operators, seeded generators and trace readers for inorder.
