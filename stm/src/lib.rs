@@ -1,1 +1,35 @@
 //! Order-preserving speculative execution of stateful stream operators.
+//!
+//! You write an [`Operator`] as plain sequential code over the tables of a [`Schema`]. The
+//! [`Engine`] runs many events at once, commits them in input order and re-runs those that read
+//! something stale, so outputs and final state equal those of a sequential run.
+//!
+//! **Operators must be deterministic and free of side effects.** An event may run more than once,
+//! and on a state that no sequential run would reach. Take time and random numbers from the
+//! [`Context`]. A panic on such a state is contained and a loop that touches state is cut off, but
+//! an endless loop that touches none hangs the run.
+
+mod access;
+pub mod audit;
+mod containers;
+pub mod drive;
+mod error;
+mod hints;
+mod job;
+mod operator;
+pub mod params;
+mod report;
+pub mod runtime;
+mod state;
+pub mod stream;
+mod sync;
+mod work;
+
+pub use containers::{Queues, Timers};
+pub use error::{BoxError, Error};
+pub use hints::{Hint, Hints, Location};
+pub use job::Job;
+pub use operator::{Access, Context, Operator, Reject};
+pub use report::Report;
+pub use state::{Array, Counter, Map, Ref, Schema, State, StateKey, StateValue};
+pub use work::{Calibration, Work};

@@ -1,0 +1,208 @@
+use std::ops::Range;
+
+use super::loops::Until;
+use super::outputs::Outputs;
+use crate::access::{Exclusive, InPlace, Overlay, Shared, Speculative, Transaction, Worker};
+use crate::error::Error;
+use crate::hints::Hints;
+use crate::runtime::{self, Activity, Cost};
+use crate::state::State;
+use crate::stream::{Pull, Request, Stamp};
+use crate::sync::Mutex;
+
+/// Consecutive events of a job, with their type erased. Get one from
+/// [`Job::chunk`](crate::Job::chunk), and fill it again and again.
+///
+/// A failure of the source travels in a chunk, after its events, and comes out of
+/// [`Job::deliver`](crate::Job::deliver). So it is reported in its place in the stream.
+pub struct Chunk<'j> {
+    pub(super) batch: Box<dyn AnyBatch + 'j>,
+    pub(super) failure: Mutex<Option<Error>>,
+    ticket: u64,
+    len: usize,
+    decoded: bool,
+}
+
+pub(super) struct Pulled {
+    pub(super) pull: Result<Pull, Error>,
+    pub(super) ticket: u64,
+}
+
+pub(super) trait AnyBatch: Send + Sync {
+    fn pull(&mut self, request: Request) -> Pulled;
+    fn decode(&mut self) -> (usize, Result<(), Error>);
+    fn stamp(&self, index: usize) -> Stamp;
+    fn hints(&self, index: usize, hints: &mut Hints) -> bool;
+    fn run_exclusive(
+        &self,
+        range: Range<usize>,
+        backend: InPlace<'_, Exclusive<'_>>,
+        outputs: &mut Outputs,
+    ) -> super::loops::Ran;
+    fn run_shared(
+        &self,
+        range: Range<usize>,
+        backend: InPlace<'_, Shared<'_>>,
+        outputs: &mut Outputs,
+    ) -> super::loops::Ran;
+    fn speculate(
+        &self,
+        range: Range<usize>,
+        backend: Speculative<'_, '_>,
+        outputs: &mut Outputs,
+        until: Option<Until<'_>>,
+    ) -> u64;
+}
+
+impl<'j> Chunk<'j> {
+    pub(super) fn new(batch: Box<dyn AnyBatch + 'j>) -> Self {
+        Self {
+            batch,
+            failure: Mutex::new(None),
+            ticket: 0,
+            len: 0,
+            decoded: true,
+        }
+    }
+
+    /// Takes the source's next events. It blocks for a while if there are none, and while another
+    /// thread pulls. Call [`Chunk::decode`] next.
+    pub fn pull(&mut self, request: Request) -> Pull {
+        let Pulled { pull, ticket } = self.batch.pull(request);
+        self.ticket = ticket;
+        self.len = 0;
+        self.decoded = !matches!(pull, Ok(Pull::Ready | Pull::Early));
+        let answer = *pull.as_ref().unwrap_or(&Pull::Ready);
+        *self.failure.get_mut() = pull.err();
+        answer
+    }
+
+    /// Does the stateless part of reading the events. Until then the chunk counts as empty.
+    pub fn decode(&mut self) {
+        if !std::mem::replace(&mut self.decoded, true) {
+            let (len, result) = self.batch.decode();
+            self.len = len;
+            *self.failure.get_mut() = result.err();
+        }
+    }
+
+    /// Pulls until up to `max` events are there, and decodes them. `false` means the end.
+    pub fn fill(&mut self, max: usize) -> bool {
+        loop {
+            match self.pull(Request::up_to(max)) {
+                Pull::End => return false,
+                Pull::Idle | Pull::Early => {}
+                Pull::Ready => {
+                    self.decode();
+                    return true;
+                }
+            }
+        }
+    }
+
+    /// How many chunks of the job were ready before this one.
+    pub fn ticket(&self) -> u64 {
+        self.ticket
+    }
+
+    /// The number of events.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no events, as when the source skipped them all.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The number of the event at `index`.
+    pub fn event(&self, index: usize) -> u64 {
+        self.batch.stamp(index).event
+    }
+
+    /// Replaces `hints` with those of the event at `index`, and returns whether it has any.
+    pub fn hints(&self, index: usize, hints: &mut Hints) -> bool {
+        hints.clear();
+        let given = self.batch.hints(index, hints);
+        hints.settle();
+        runtime::charge_many(Cost::Validation, hints.as_slice().len());
+        given
+    }
+
+    /// Runs events on a state that no other thread touches: the plain loop.
+    ///
+    /// After an error `outputs` holds those of the events before the one at fault.
+    pub fn run(
+        &self,
+        range: Range<usize>,
+        state: &mut State,
+        worker: &mut Worker,
+        outputs: &mut Outputs,
+    ) -> Result<(), Error> {
+        if runtime::is_simulated() {
+            // Only this path charges accesses to the virtual clock.
+            return self.run_shared(range, state, None, worker, outputs);
+        }
+        let _span = self.span(Activity::Run, &range);
+        let backend = InPlace::new(&state.words, Exclusive(&mut state.tables), worker);
+        let ran = self.batch.run_exclusive(range, backend, outputs);
+        worker.report.effort += ran.effort;
+        ran.result
+    }
+
+    /// Like [`Chunk::run`], on a state that other threads use. Keeping them off these events' keys
+    /// is the caller's job. An access outside `hints`, if given, is an [`Error::FalseHint`].
+    pub fn run_shared(
+        &self,
+        range: Range<usize>,
+        state: &State,
+        hints: Option<&Hints>,
+        worker: &mut Worker,
+        outputs: &mut Outputs,
+    ) -> Result<(), Error> {
+        let _span = self.span(Activity::Run, &range);
+        let tables = &*state.tables;
+        let backend = InPlace::new(&state.words, Shared { tables, hints }, worker);
+        let ran = self.batch.run_shared(range, backend, outputs);
+        worker.report.effort += ran.effort;
+        ran.result
+    }
+
+    /// Runs events without changing the state, and adds an attempt to `transaction` for each. It
+    /// stops after the first that does not finish, which leaves no writes and no outputs.
+    pub fn speculate(
+        &self,
+        range: Range<usize>,
+        state: &State,
+        overlay: Option<&mut dyn Overlay>,
+        worker: &mut Worker,
+        (transaction, outputs): (&mut Transaction, &mut Outputs),
+    ) {
+        let _span = self.span(Activity::Speculate, &range);
+        let overlay = overlay.map(|overlay| overlay as &mut dyn Overlay);
+        let backend = Speculative::new(state, transaction, overlay, &mut worker.tokens);
+        worker.report.effort += self.batch.speculate(range, backend, outputs, None);
+    }
+
+    /// Like [`Chunk::speculate`] on all events, but stops early as `until` says.
+    pub(crate) fn speculate_until(
+        &self,
+        until: Until<'_>,
+        state: &State,
+        worker: &mut Worker,
+        (transaction, outputs): (&mut Transaction, &mut Outputs),
+    ) {
+        let range = 0..self.len;
+        let _span = self.span(Activity::Speculate, &range);
+        let backend = Speculative::new(state, transaction, None, &mut worker.tokens);
+        worker.report.effort += self.batch.speculate(range, backend, outputs, Some(until));
+    }
+
+    /// Opens a span of the timeline, if one is being recorded, for these events.
+    #[inline]
+    pub fn span(&self, activity: Activity, range: &Range<usize>) -> Option<runtime::OpenSpan> {
+        runtime::span(activity, || {
+            (!range.is_empty()).then(|| self.event(range.start))
+        })
+    }
+}

@@ -1,0 +1,51 @@
+use std::collections::BTreeMap;
+
+/// What an executor did in one run.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// Executions thrown away.
+    pub aborts: u64,
+    /// Events that ran before their turn.
+    pub speculated: u64,
+    /// The effort of all executions: one for each, plus its steps of synthetic work.
+    pub effort: u64,
+    /// The effort of those thrown away.
+    pub wasted_effort: u64,
+    /// Keys, such as `accounts[7]`, with the aborts that they caused. Aborts are sampled where
+    /// they are frequent, so these counts are estimates.
+    pub aborts_by_key: BTreeMap<String, u64>,
+    /// Further counts, which become fields of the run under their own names.
+    pub counters: BTreeMap<&'static str, u64>,
+}
+
+impl Report {
+    /// Adds another worker's or another phase's counts.
+    pub fn merge(&mut self, other: Report) {
+        self.aborts += other.aborts;
+        self.speculated += other.speculated;
+        self.effort += other.effort;
+        self.wasted_effort += other.wasted_effort;
+        for (key, aborts) in other.aborts_by_key {
+            *self.aborts_by_key.entry(key).or_default() += aborts;
+        }
+        for (name, count) in other.counters {
+            *self.counters.entry(name).or_default() += count;
+        }
+    }
+
+    /// The share of all effort that was thrown away.
+    pub fn wasted_work(&self) -> f64 {
+        self.wasted_effort as f64 / self.effort.max(1) as f64
+    }
+
+    /// The `count` keys that caused most aborts, the worst first.
+    pub fn hottest_keys(&self, count: usize) -> Vec<(&str, u64)> {
+        let mut keys: Vec<_> = (self.aborts_by_key.iter())
+            .map(|(key, &aborts)| (key.as_str(), aborts))
+            .collect();
+        keys.sort_by_key(|&(_, aborts)| std::cmp::Reverse(aborts));
+        keys.truncate(count);
+        keys
+    }
+}

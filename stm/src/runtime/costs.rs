@@ -1,0 +1,203 @@
+//! What a simulation charges, and how that is measured.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Lock, Signal, cores, now, run_workers};
+use crate::access::{Transaction, Worker};
+use crate::sync::{AtomicU64, Ordering};
+use crate::{Array, Calibration, Context, Job, Operator, Reject, Schema, stream};
+
+/// A kind of step that a simulation charges for, besides locks, waits and synthetic work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cost {
+    /// A read or write in place.
+    Access,
+    /// A read, write or output noted in a transaction.
+    LoggedAccess,
+    /// Checking one read, applying one write, or bookkeeping of that size.
+    Validation,
+    /// Fetching a cache line that another core wrote.
+    HandOver,
+    /// Unwinding an interrupted execution.
+    Unwind,
+}
+
+/// The prices of a simulation, in nanoseconds. They come from arrays of numbers, so keyed tables
+/// and an operator's own computation are undercharged.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Costs {
+    /// One step of synthetic work.
+    pub step_ns: f64,
+    /// [`Cost::Access`].
+    pub access_ns: f64,
+    /// [`Cost::LoggedAccess`].
+    pub logged_access_ns: f64,
+    /// [`Cost::Validation`].
+    pub validation_ns: f64,
+    /// Taking and releasing a free lock, and the little that is done under it.
+    pub lock_ns: f64,
+    /// [`Cost::HandOver`]: half of a round trip.
+    pub hand_over_ns: f64,
+    /// From a notification until a parked thread runs.
+    pub wake_ns: f64,
+    /// [`Cost::Unwind`].
+    pub unwind_ns: f64,
+}
+
+/// Round figures for a server of today, for tests that must not depend on the host.
+impl Default for Costs {
+    fn default() -> Self {
+        Self {
+            step_ns: 1.0,
+            access_ns: 1.0,
+            logged_access_ns: 3.0,
+            validation_ns: 2.0,
+            lock_ns: 10.0,
+            hand_over_ns: 40.0,
+            wake_ns: 20_000.0,
+            unwind_ns: 1_500.0,
+        }
+    }
+}
+
+impl Costs {
+    /// Measures this machine, in about 0.1 s. With one core, the costs of passing data between
+    /// cores keep their defaults.
+    pub fn measure(work: Calibration) -> Self {
+        let lock = Lock::new(0u64);
+        let mut costs = Self {
+            step_ns: 1000.0 / work.steps_per_us(),
+            lock_ns: median_ns(1000, || *black_box(&lock).lock() += 1),
+            unwind_ns: median_ns(20, || {
+                drop(std::panic::catch_unwind(|| {
+                    std::panic::resume_unwind(Box::new(()))
+                }));
+            }),
+            ..Self::default()
+        };
+        costs.measure_accesses();
+        if cores() > 1 {
+            costs.hand_over_ns = round_trip_ns().map_or(costs.hand_over_ns, |ns| ns / 2.0);
+            costs.wake_ns = wake_ns().unwrap_or(costs.wake_ns);
+        }
+        costs
+    }
+
+    pub(super) fn of(&self, cost: Cost) -> f64 {
+        match cost {
+            Cost::Access => self.access_ns,
+            Cost::LoggedAccess => self.logged_access_ns,
+            Cost::Validation => self.validation_ns,
+            Cost::HandOver => self.hand_over_ns,
+            Cost::Unwind => self.unwind_ns,
+        }
+    }
+
+    fn measure_accesses(&mut self) {
+        const EVENTS: usize = 64;
+        struct Increment(Array<u64>);
+        impl Operator for Increment {
+            type Event = usize;
+            type Output = ();
+
+            fn process(&self, &cell: &usize, cx: &mut impl Context<()>) -> Result<(), Reject> {
+                let old = *self.0.get(cx, cell);
+                self.0.put(cx, cell, old | 1);
+                Ok(())
+            }
+        }
+        let mut schema = Schema::new();
+        let operator = Increment(schema.array("cells", 10_000, 1));
+        let events: Vec<_> = (0..EVENTS).map(|event| event * 151).collect();
+        let job = Job::new(&operator, stream::slice(&events), Vec::new());
+        let (mut chunk, mut outputs, state) = (job.chunk(), job.outputs(), schema.state());
+        let (mut worker, mut transaction) = (Worker::default(), Transaction::default());
+        chunk.fill(EVENTS);
+        let each = |charges_an_event: usize, run: &mut dyn FnMut()| {
+            median_ns(20, run) / (EVENTS * charges_an_event) as f64
+        };
+        self.access_ns = each(2, &mut || {
+            drop(chunk.run_shared(0..EVENTS, &state, None, &mut worker, &mut outputs));
+        });
+        self.logged_access_ns = each(3, &mut || {
+            transaction.clear();
+            chunk.speculate(
+                0..EVENTS,
+                &state,
+                None,
+                &mut worker,
+                (&mut transaction, &mut outputs),
+            );
+        });
+        self.validation_ns = each(2, &mut || {
+            for attempt in 0..EVENTS {
+                black_box(transaction.commit(attempt, &state, &mut worker).is_ok());
+            }
+        });
+    }
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+fn median_ns(calls: u32, mut call: impl FnMut()) -> f64 {
+    let sample = |_| {
+        let start = Instant::now();
+        (0..calls).for_each(|_| call());
+        start.elapsed().as_nanos() as f64 / f64::from(calls)
+    };
+    median((0..41).map(sample).collect())
+}
+
+/// Two threads take turns to raise a counter. `None` if they never got a core each.
+fn round_trip_ns() -> Option<f64> {
+    const TRIPS: u64 = 200;
+    let ball = AtomicU64::new(0);
+    let deadline = now() + 30_000_000;
+    let volley = |worker: usize, trip: u64| {
+        let due = trip * 2 + worker as u64;
+        // Relaxed: the counter is all that passes between the threads.
+        let arrived = (0u32..)
+            .take_while(|spins| spins % 1024 != 1023 || now() < deadline)
+            .any(|_| ball.load(Ordering::Relaxed) == due);
+        arrived && ball.fetch_add(1, Ordering::Relaxed) == due
+    };
+    let play = |worker| {
+        let sample = |round: u64| {
+            let start = now();
+            let played = (round * TRIPS..(round + 1) * TRIPS).all(|trip| volley(worker, trip));
+            played.then(|| (now() - start) as f64 / TRIPS as f64)
+        };
+        Ok((0..200).map_while(sample).collect::<Vec<_>>())
+    };
+    let samples = run_workers(2, || (), play).ok()?.swap_remove(0);
+    (samples.len() > 2).then(|| median(samples))
+}
+
+fn wake_ns() -> Option<f64> {
+    const WAKES: u64 = 41;
+    let (signal, sent_at) = (Signal::default(), Lock::new(0));
+    let play = |worker| {
+        let sample = |round| {
+            if worker == 0 {
+                signal.wait_for(|| (signal.epoch() > round).then_some(()));
+                let sent_at = *sent_at.lock();
+                return (now() - sent_at) as f64;
+            }
+            std::thread::sleep(Duration::from_micros(200));
+            *sent_at.lock() = now();
+            signal.notify();
+            0.0
+        };
+        Ok((0..WAKES).map(sample).collect())
+    };
+    let release = || (0..WAKES).for_each(|_| signal.notify());
+    Some(median(run_workers(2, release, play).ok()?.swap_remove(0)))
+}

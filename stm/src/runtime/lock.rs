@@ -1,0 +1,114 @@
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use super::{Activity, is_simulated, simulator, span, spin_until};
+use crate::sync::{Mutex, MutexGuard};
+
+/// A mutex that spins briefly and then parks, and that a simulation can see. It is not poisoned
+/// by a panic.
+#[derive(Debug, Default)]
+pub struct Lock<T> {
+    mutex: Mutex<T>,
+    /// Only a simulation uses it, to charge for moving the lock between cores.
+    last_holder: AtomicU16,
+}
+
+/// Holds a [`Lock`] until dropped.
+#[must_use]
+pub struct LockGuard<'a, T> {
+    guard: MutexGuard<'a, T>,
+    /// Dropped after the guard, so that simulated waiters wake to a free lock.
+    _release: Option<Release>,
+}
+
+/// Wakes this many simulated workers blocked on this address, when dropped.
+pub(super) struct Release(pub(super) usize, pub(super) usize);
+
+impl Drop for Release {
+    fn drop(&mut self) {
+        simulator::wake(self.0, self.1);
+    }
+}
+
+impl<T> Lock<T> {
+    /// A free lock around `value`.
+    pub fn new(value: T) -> Self {
+        Self {
+            mutex: Mutex::new(value),
+            last_holder: AtomicU16::new(0),
+        }
+    }
+
+    /// Waits for the lock.
+    #[inline]
+    pub fn lock(&self) -> LockGuard<'_, T> {
+        let try_lock = || self.mutex.try_lock();
+        if is_simulated() {
+            let (guard, address) = acquire_simulated(&self.last_holder, try_lock);
+            let _release = Some(Release(address, 1));
+            return LockGuard { guard, _release };
+        }
+        // Looking first keeps the cache line shared while the holder works.
+        let poll = || (!self.mutex.is_locked()).then(try_lock).flatten();
+        LockGuard {
+            guard: try_lock().unwrap_or_else(|| acquire_contended(poll, || self.mutex.lock())),
+            _release: None,
+        }
+    }
+
+    /// The value, without locking.
+    pub fn get_mut(&mut self) -> &mut T {
+        self.mutex.get_mut()
+    }
+
+    /// The value, without the lock.
+    pub fn into_inner(self) -> T {
+        self.mutex.into_inner()
+    }
+}
+
+#[cold]
+pub(super) fn acquire_contended<G>(poll: impl Fn() -> Option<G>, park: impl FnOnce() -> G) -> G {
+    let _span = span(Activity::Wait, || None);
+    let mut guard = None;
+    spin_until(u64::MAX, || {
+        guard = poll();
+        guard.is_some()
+    });
+    guard.unwrap_or_else(park)
+}
+
+/// Returns the guard, and the address on which other workers block.
+#[cold]
+pub(super) fn acquire_simulated<G>(
+    last_holder: &AtomicU16,
+    try_lock: impl Fn() -> Option<G>,
+) -> (G, usize) {
+    let address = std::ptr::from_ref(last_holder).addr();
+    simulator::let_earlier_workers_run();
+    loop {
+        if let Some(guard) = try_lock() {
+            let worker = simulator::current_worker() as u16;
+            simulator::touch_line(last_holder.swap(worker, Ordering::Relaxed) != worker);
+            return (guard, address);
+        }
+        let _span = span(Activity::Wait, || None);
+        simulator::block(address, u64::MAX);
+    }
+}
+
+impl<T> Deref for LockGuard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.guard
+    }
+}
+
+impl<T> DerefMut for LockGuard<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.guard
+    }
+}

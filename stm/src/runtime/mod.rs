@@ -1,0 +1,91 @@
+//! Time, workers, locks and signals that are either real or simulated.
+//!
+//! Code that takes all four from here runs unchanged inside [`simulate`], on any number of virtual
+//! workers in virtual time. So a simulation runs the real executors, not a model of them.
+
+mod coroutine;
+mod costs;
+mod key_lock;
+mod lock;
+mod signal;
+mod simulator;
+mod timeline;
+mod workers;
+
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+pub use costs::{Cost, Costs};
+pub use key_lock::{KeyGuard, KeyLock};
+pub use lock::{Lock, LockGuard};
+pub use signal::Signal;
+pub(crate) use simulator::simulate_work;
+pub use simulator::{charge, charge_many, is_simulated, simulate};
+pub use timeline::{Activity, OpenSpan, Span, record_timeline, span};
+pub use workers::{MAX_THREADS, cores, run_workers, with_pinning};
+
+/// The standard library's atomic, or a model checker's under `--cfg loom` or `--cfg shuttle`.
+pub use crate::sync::AtomicU64;
+use crate::sync::MODEL_CHECKED;
+
+/// Nanoseconds since an arbitrary start, real or virtual.
+#[inline]
+pub fn now() -> u64 {
+    static START: OnceLock<Instant> = OnceLock::new();
+    if is_simulated() {
+        return simulator::now();
+    }
+    if MODEL_CHECKED {
+        // A schedule must replay exactly.
+        return 0;
+    }
+    START.get_or_init(Instant::now).elapsed().as_nanos() as u64
+}
+
+/// Returns when [`now`] reaches `deadline_ns`, and never before.
+pub fn sleep_until(deadline_ns: u64) {
+    /// A sleep overshoots by about 80 µs, so the last stretch is spun.
+    const SPUN_NS: u64 = 150_000;
+    let _span = span(Activity::Wait, || None);
+    if is_simulated() {
+        return simulator::sleep_until(deadline_ns);
+    }
+    if let Some(asleep) = deadline_ns.checked_sub(now() + SPUN_NS) {
+        std::thread::sleep(Duration::from_nanos(asleep));
+    }
+    while now() < deadline_ns {
+        if !spin_until(deadline_ns, || false) {
+            std::thread::yield_now();
+        }
+    }
+}
+
+/// How long a waiter spins before it parks: about what parking and waking would cost.
+const SPIN_NS: u64 = 50_000;
+
+/// Polls `done` for [`SPIN_NS`] at most, or to the deadline, and returns its last answer.
+#[inline(never)]
+fn spin_until(deadline_ns: u64, mut done: impl FnMut() -> bool) -> bool {
+    /// After this long a spinner offers its core, in case the thread that it waits for needs it.
+    const POLITE_NS: u64 = 5_000;
+    if MODEL_CHECKED {
+        return done();
+    }
+    let mut start = None;
+    loop {
+        for _ in 0..8 {
+            if done() {
+                return true;
+            }
+            std::hint::spin_loop();
+        }
+        let now = now();
+        let spun = now - *start.get_or_insert(now);
+        if spun >= SPIN_NS || now >= deadline_ns {
+            return false;
+        }
+        if spun >= POLITE_NS {
+            std::thread::yield_now();
+        }
+    }
+}

@@ -1,0 +1,285 @@
+//! Virtual workers in virtual time.
+//!
+//! Each worker is a coroutine with its own clock, and the one whose clock is furthest behind runs.
+//! A worker gives way after synthetic work and before it takes a lock, which is where other
+//! workers' actions can come between its own.
+
+use std::cell::{Cell, RefCell};
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+use super::SPIN_NS;
+use super::costs::{Cost, Costs};
+use crate::work::mix;
+
+/// Clocks count picoseconds, since a charge can be a fraction of a nanosecond.
+const PS_PER_NS: u64 = 1000;
+const THREAD_START_NS: u64 = 30_000;
+/// Work varies by this share either way, so that workers don't march in step.
+const JITTER: f64 = 0.01;
+
+struct World {
+    costs: Costs,
+    random: u64,
+    current: usize,
+    /// The running worker's clock.
+    now: u64,
+    /// Counts each worker's waits, so that the time-out of a finished one is known as stale.
+    waits: Vec<u64>,
+    runnable: BinaryHeap<Reverse<Wakeup>>,
+    /// By the address of a lock or signal.
+    blocked: foldhash::HashMap<usize, VecDeque<Waiter>>,
+    /// Tells the worker being resumed that nothing else could ever wake it.
+    deadlocked: bool,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Wakeup {
+    at: u64,
+    worker: usize,
+    wait: u64,
+}
+
+struct Waiter {
+    worker: usize,
+    since: u64,
+}
+
+thread_local! {
+    static SIMULATING: Cell<bool> = const { Cell::new(false) };
+    static WORLD: RefCell<Option<World>> = const { RefCell::new(None) };
+}
+
+fn with_world<R>(act: impl FnOnce(&mut World) -> R) -> R {
+    WORLD.with_borrow_mut(|world| act(world.as_mut().expect("no simulation is running")))
+}
+
+fn picoseconds(nanoseconds: f64) -> u64 {
+    (nanoseconds * PS_PER_NS as f64) as u64
+}
+
+/// Runs `body` in virtual time, on this thread alone. The same costs and seed give the same run.
+///
+/// Synthetic work is charged and not done, so it returns other values than in a real run. Workers
+/// must wait only through this module: any other blocking call stalls them all.
+///
+/// ```
+/// use inorder_stm::Work;
+/// use inorder_stm::runtime::{Costs, now, run_workers, simulate};
+///
+/// let elapsed_ns = simulate(Costs::default(), 1, || {
+///     let hour = Work::from_steps(3_600_000_000_000);
+///     run_workers(64, || (), |_| Ok(hour.run(0))).map(|_| now())
+/// })?;
+/// assert!((elapsed_ns as f64 / 3.6e12 - 1.0).abs() < 0.02);
+/// # Ok::<(), inorder_stm::Error>(())
+/// ```
+///
+/// # Panics
+/// If simulations or their workers are nested. A deadlock is an error of [`run_workers`].
+///
+/// [`run_workers`]: super::run_workers
+pub fn simulate<R>(costs: Costs, seed: u64, body: impl FnOnce() -> R) -> R {
+    struct Running;
+    impl Drop for Running {
+        fn drop(&mut self) {
+            SIMULATING.set(false);
+            WORLD.set(None);
+        }
+    }
+    assert!(!SIMULATING.replace(true), "simulations do not nest");
+    let _running = Running;
+    WORLD.set(Some(World {
+        costs,
+        random: seed,
+        current: 0,
+        now: 0,
+        waits: vec![0],
+        runnable: BinaryHeap::new(),
+        blocked: foldhash::HashMap::default(),
+        deadlocked: false,
+    }));
+    body()
+}
+
+/// Whether this thread is inside [`simulate`].
+#[inline(always)]
+pub fn is_simulated() -> bool {
+    SIMULATING.get()
+}
+
+/// Advances a simulated worker's clock by one step of this kind. It does nothing in a real run.
+#[inline(always)]
+pub fn charge(cost: Cost) {
+    charge_many(cost, 1);
+}
+
+/// Like [`charge`], `count` times.
+#[inline(always)]
+pub fn charge_many(cost: Cost, count: usize) {
+    #[cold]
+    fn advance(cost: Cost, count: usize) {
+        with_world(|world| world.now += picoseconds(world.costs.of(cost) * count as f64));
+    }
+    if is_simulated() {
+        advance(cost, count);
+    }
+}
+
+/// Charges synthetic work if this is a simulation, and returns whether it is.
+#[inline(always)]
+pub(crate) fn simulate_work(steps: u64) -> bool {
+    #[cold]
+    fn advance(steps: u64) {
+        with_world(|world| {
+            world.random = mix(world.random);
+            let jitter = JITTER * (world.random as f64 / u64::MAX as f64 * 2.0 - 1.0);
+            world.now += picoseconds(steps as f64 * world.costs.step_ns * (1.0 + jitter));
+        });
+        let_earlier_workers_run();
+    }
+    let simulated = is_simulated();
+    if simulated {
+        advance(steps);
+    }
+    simulated
+}
+
+pub(super) fn now() -> u64 {
+    with_world(|world| world.now / PS_PER_NS)
+}
+
+pub(super) fn current_worker() -> usize {
+    with_world(|world| world.current)
+}
+
+/// Charges for taking a lock, and for fetching it and its data if another worker had it last.
+/// Others may find the lock taken meanwhile.
+pub(super) fn touch_line(moved: bool) {
+    with_world(|world| {
+        let fetch_ns = if moved { world.costs.hand_over_ns } else { 0.0 };
+        world.now += picoseconds(world.costs.lock_ns + fetch_ns);
+    });
+    let_earlier_workers_run();
+}
+
+pub(super) fn sleep_until(deadline_ns: u64) {
+    with_world(|world| world.now = world.now.max(deadline_ns.saturating_mul(PS_PER_NS)));
+    let_earlier_workers_run();
+}
+
+pub(super) fn let_earlier_workers_run() {
+    let behind = with_world(|world| {
+        let behind = (world.runnable.peek()).is_some_and(|Reverse(next)| next.at < world.now);
+        if behind {
+            world.schedule(world.current, world.now);
+        }
+        behind
+    });
+    if behind {
+        super::coroutine::suspend();
+    }
+}
+
+/// Waits for [`wake`] on `address`, or until the deadline.
+pub(super) fn block(address: usize, deadline_ns: u64) {
+    let timed = deadline_ns != u64::MAX;
+    if with_world(|world| world.waits.len() == 1) {
+        assert!(
+            timed,
+            "deadlock: the only simulated worker waits for another"
+        );
+        return sleep_until(deadline_ns);
+    }
+    with_world(|world| {
+        let (worker, since) = (world.current, world.now);
+        let waiters = world.blocked.entry(address).or_default();
+        waiters.push_back(Waiter { worker, since });
+        if timed {
+            world.schedule(worker, since.max(deadline_ns.saturating_mul(PS_PER_NS)));
+        }
+    });
+    super::coroutine::suspend();
+    if with_world(|world| std::mem::take(&mut world.deadlocked)) {
+        let cause = "deadlock: all simulated workers wait for each other";
+        std::panic::resume_unwind(Box::new(cause));
+    }
+    if timed {
+        with_world(|world| {
+            if let Some(waiters) = world.blocked.get_mut(&address) {
+                waiters.retain(|waiter| waiter.worker != world.current);
+            }
+        });
+    }
+}
+
+/// Wakes up to `count` of the workers blocked on `address`, the longest waiting first.
+pub(super) fn wake(address: usize, count: usize) {
+    with_world(|world| {
+        for _ in 0..count {
+            let Some(waiter) = (world.blocked.get_mut(&address)).and_then(VecDeque::pop_front)
+            else {
+                break;
+            };
+            let parked = world.now.saturating_sub(waiter.since) > SPIN_NS * PS_PER_NS;
+            let delay_ns = match parked {
+                true => world.costs.wake_ns,
+                false => world.costs.hand_over_ns,
+            };
+            world.schedule(
+                waiter.worker,
+                world.now.max(waiter.since) + picoseconds(delay_ns),
+            );
+        }
+    });
+}
+
+impl World {
+    fn schedule(&mut self, worker: usize, at: u64) {
+        let wait = self.waits[worker];
+        self.runnable.push(Reverse(Wakeup { at, worker, wait }));
+    }
+
+    fn switch_to_earliest(&mut self) -> Option<usize> {
+        loop {
+            let Some(Reverse(next)) = self.runnable.pop() else {
+                let stuck = self.blocked.values_mut().find_map(VecDeque::pop_front)?;
+                (self.current, self.deadlocked) = (stuck.worker, true);
+                return Some(stuck.worker);
+            };
+            if next.wait == self.waits[next.worker] {
+                self.waits[next.worker] += 1;
+                (self.current, self.now) = (next.worker, next.at);
+                return Some(next.worker);
+            }
+        }
+    }
+}
+
+pub(super) fn run_workers<T>(count: usize, body: &impl Fn(usize) -> T) -> Vec<T> {
+    if count == 1 {
+        return vec![body(0)];
+    }
+    with_world(|world| {
+        assert!(world.waits.len() == 1, "simulated workers do not nest");
+        world.waits = vec![0; count];
+        for worker in 0..count {
+            let delay_ns = if worker == 0 { 0 } else { THREAD_START_NS };
+            world.schedule(worker, world.now + delay_ns * PS_PER_NS);
+        }
+    });
+    let results: Vec<_> = (0..count).map(|_| Cell::new(None)).collect();
+    let end = Cell::new(0);
+    super::coroutine::run(
+        count,
+        &|worker| {
+            results[worker].set(Some(body(worker)));
+            end.set(end.get().max(with_world(|world| world.now)));
+        },
+        || with_world(World::switch_to_earliest),
+    );
+    with_world(|world| (world.current, world.now, world.waits) = (0, end.get(), vec![0]));
+    (results.into_iter().map(Cell::into_inner))
+        .collect::<Option<_>>()
+        .expect("every worker ran to its end")
+}

@@ -1,0 +1,102 @@
+use std::sync::Arc;
+
+use super::part::{Cell, SHARDS, Shard};
+use super::store::{AnyStore, Store};
+use super::value::{Ref, Stamped, StateKey, StateValue, is_word, to_word};
+use super::{Array, Contents, Map, State, Table, hash_key};
+use crate::sync::AtomicU64;
+
+/// Declares an operator's tables, and makes fresh states of them.
+///
+/// A table's handle works only on states of the schema that it came from.
+///
+/// ```
+/// use inorder_stm::{Array, Map, Schema};
+///
+/// let mut schema = Schema::new();
+/// let balances: Array<u64> = schema.array("balances", 1000, 50);
+/// let names: Map<String, Vec<u32>> = schema.map("names");
+/// let state = schema.state();
+/// assert_eq!(*balances.peek(&state, 7), 50);
+/// assert!(names.peek(&state, &"ada".to_owned()).is_none());
+/// ```
+#[derive(Clone, Default)]
+pub struct Schema {
+    tables: Vec<(Arc<str>, Recipe)>,
+    words: usize,
+}
+
+#[derive(Clone)]
+enum Recipe {
+    Words { len: usize, initial: u64 },
+    Store(Arc<dyn Fn() -> Box<dyn AnyStore> + Send + Sync>),
+}
+
+impl Schema {
+    /// A schema with no tables.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Declares a dense table of `len` cells, each holding `initial`.
+    ///
+    /// # Panics
+    /// If the schema's arrays of numbers would exceed 2³² − 1 cells in all.
+    pub fn array<V: StateValue>(&mut self, name: &str, len: usize, initial: V) -> Array<V> {
+        let first_word = self.words as u32;
+        let initial = Ref::new(initial);
+        let table = if is_word::<V>() {
+            self.words = self.words.saturating_add(len);
+            assert!(self.words < u32::MAX as usize, "too many array cells");
+            let initial = to_word(&*initial);
+            self.declare(name, Recipe::Words { len, initial })
+        } else {
+            // Writes draw tokens far above 1.
+            let value = initial.clone();
+            let cell = Stamped { token: 1, value };
+            let make = move || Box::new(Store::new(len, || Cell(cell.clone()))) as _;
+            self.declare(name, Recipe::Store(Arc::new(make)))
+        };
+        Array::new(table, first_word, len, initial)
+    }
+
+    /// Declares a keyed table, empty at first.
+    pub fn map<K: StateKey, V: StateValue>(&mut self, name: &str) -> Map<K, V> {
+        let make = || Box::new(Store::new(SHARDS, Shard::<K, V>::default)) as _;
+        Map::new(self.declare(name, Recipe::Store(Arc::new(make))))
+    }
+
+    /// Declares a table keyed by pairs, where a hint on one pair covers all with the same first
+    /// half. An event can then hint keys that depend on the state, such as a symbol's orders.
+    pub fn grouped_map<G: StateKey, K: StateKey, V: StateValue>(
+        &mut self,
+        name: &str,
+    ) -> Map<(G, K), V> {
+        self.map(name)
+            .located_by(|table, (group, _)| (table, hash_key(group)))
+    }
+
+    fn declare(&mut self, name: &str, recipe: Recipe) -> u32 {
+        self.tables.push((name.into(), recipe));
+        self.tables.len() as u32 - 1
+    }
+
+    /// A state with every table as declared.
+    pub fn state(&self) -> State {
+        let mut words = Vec::with_capacity(self.words);
+        let tables = self.tables.iter().map(|(name, recipe)| Table {
+            name: Arc::clone(name),
+            contents: match *recipe {
+                Recipe::Words { len, initial } => {
+                    words.extend((0..len).map(|_| AtomicU64::new(initial)));
+                    Contents::Words(words.len() - len..words.len())
+                }
+                Recipe::Store(ref make) => Contents::Store(make()),
+            },
+        });
+        State {
+            tables: tables.collect(),
+            words: words.into(),
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! What tables hold, and the forms in which values travel.
+
+use std::any::{Any, TypeId};
+use std::fmt::Debug;
+use std::hash::Hash;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A type that a table can hold. Equal values must serialise alike, which rules out `HashMap`.
+pub trait StateValue: Clone + Send + Sync + Serialize + DeserializeOwned + 'static {}
+
+impl<V: Clone + Send + Sync + Serialize + DeserializeOwned + 'static> StateValue for V {}
+
+/// A type that can key a [`Map`](crate::Map).
+pub trait StateKey: StateValue + Hash + Eq + Debug {}
+
+impl<K: StateValue + Hash + Eq + Debug> StateKey for K {}
+
+/// A value as it was when read. Small plain values are copies; the rest are shared, not cloned.
+#[derive(Clone, Debug)]
+pub struct Ref<V>(Held<V>);
+
+#[derive(Clone, Debug)]
+enum Held<V> {
+    Inline(V),
+    Shared(Arc<V>),
+}
+
+impl<V: StateValue> Ref<V> {
+    const INLINE: bool = !std::mem::needs_drop::<V>() && size_of::<V>() <= 64;
+
+    #[inline]
+    pub(crate) fn new(value: V) -> Self {
+        Self(match Self::INLINE {
+            true => Held::Inline(value),
+            false => Held::Shared(Arc::new(value)),
+        })
+    }
+}
+
+impl<V> Deref for Ref<V> {
+    type Target = V;
+
+    #[inline]
+    fn deref(&self) -> &V {
+        match &self.0 {
+            Held::Inline(value) => value,
+            Held::Shared(value) => value,
+        }
+    }
+}
+
+/// Types that fit an atomic word. Their arrays are read without a lock and validated by their
+/// bits, so NaN and -0.0 need no care. The type tests fold away at compile time.
+macro_rules! words {
+    ($($ty:ty: $to_bits:expr, $from_bits:expr;)*) => {
+        #[inline(always)]
+        pub(crate) fn is_word<V: 'static>() -> bool {
+            $(TypeId::of::<V>() == TypeId::of::<$ty>())||*
+        }
+
+        #[inline(always)]
+        pub(crate) fn to_word<V: 'static>(value: &V) -> u64 {
+            $(if let Some(&value) = (value as &dyn Any).downcast_ref::<$ty>() {
+                return $to_bits(value);
+            })*
+            unreachable!("not a word")
+        }
+
+        #[inline(always)]
+        pub(crate) fn from_word<V: Clone + 'static>(bits: u64) -> V {
+            $(if let Some(value) = (&$from_bits(bits) as &dyn Any).downcast_ref::<V>() {
+                return value.clone();
+            })*
+            unreachable!("not a word")
+        }
+    };
+}
+
+words! {
+    u64: std::convert::identity, std::convert::identity::<u64>;
+    i64: i64::cast_unsigned, u64::cast_signed;
+    f64: f64::to_bits, f64::from_bits;
+    u32: u64::from, |bits| bits as u32;
+    usize: |value| value as u64, |bits| bits as usize;
+}
+
+/// A type whose cells take commutative adds: `u64` or `i64`.
+pub trait Counter: StateValue + Signedness {}
+
+pub trait Signedness {
+    const SIGNED: bool;
+}
+
+impl Counter for u64 {}
+impl Counter for i64 {}
+
+impl Signedness for u64 {
+    const SIGNED: bool = false;
+}
+
+impl Signedness for i64 {
+    const SIGNED: bool = true;
+}
+
+/// An amount to add to the bits of a [`Counter`].
+#[derive(Clone, Copy, Debug)]
+pub struct Delta {
+    pub(crate) amount: i64,
+    pub(crate) signed: bool,
+}
+
+impl Delta {
+    /// The wrapped sum, and whether it overflowed.
+    #[inline]
+    pub(crate) fn apply(self, bits: u64) -> (u64, bool) {
+        if self.signed {
+            let (sum, overflowed) = bits.cast_signed().overflowing_add(self.amount);
+            (sum.cast_unsigned(), overflowed)
+        } else {
+            bits.overflowing_add_signed(self.amount)
+        }
+    }
+}
+
+/// A stored value, with a token that no other write has had.
+#[derive(Clone)]
+pub struct Stamped<V> {
+    pub(crate) token: u64,
+    pub(crate) value: Ref<V>,
+}
+
+/// The token of a missing key.
+pub(crate) const MISSING: u64 = 0;
+
+/// One write's value, with its type erased. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Version {
+    /// Equal tokens of one key mean equal values. In an array of words it is the value itself.
+    pub(crate) token: u64,
+    pub(crate) payload: Payload,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Payload {
+    Missing,
+    Word(u64),
+    Shared(Arc<dyn Any + Send + Sync>),
+}
+
+impl Version {
+    pub(crate) const MISSING: Self = Self {
+        token: MISSING,
+        payload: Payload::Missing,
+    };
+
+    #[inline]
+    pub(crate) fn word(token: u64, bits: u64) -> Self {
+        Self {
+            token,
+            payload: Payload::Word(bits),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn new<V: StateValue>(token: u64, value: V) -> Self {
+        if is_word::<V>() {
+            return Self::word(token, to_word(&value));
+        }
+        Self {
+            token,
+            payload: Payload::Shared(Arc::new(value)),
+        }
+    }
+
+    /// A counter's bits; a missing counter is 0.
+    #[inline]
+    pub(crate) fn bits(&self) -> u64 {
+        match self.payload {
+            Payload::Word(bits) => bits,
+            _ => 0,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn typed<V: StateValue>(&self) -> Option<Stamped<V>> {
+        const WRONG_TYPE: &str = "a version of another table";
+        let held = match &self.payload {
+            Payload::Missing => return None,
+            Payload::Word(bits) => Held::Inline(from_word(*bits)),
+            Payload::Shared(any) if Ref::<V>::INLINE => {
+                Held::Inline(any.downcast_ref::<V>().expect(WRONG_TYPE).clone())
+            }
+            Payload::Shared(any) => Held::Shared(Arc::clone(any).downcast().expect(WRONG_TYPE)),
+        };
+        Some(Stamped {
+            token: self.token,
+            value: Ref(held),
+        })
+    }
+}
+
+impl<V: StateValue> From<Stamped<V>> for Version {
+    fn from(Stamped { token, value }: Stamped<V>) -> Self {
+        match value.0 {
+            Held::Inline(value) => Self::new(token, value),
+            Held::Shared(value) => Self {
+                token,
+                payload: Payload::Shared(value),
+            },
+        }
+    }
+}
+
+/// Hands out tokens from a block of its own, so that writers share no counter.
+#[derive(Debug, Default)]
+pub(crate) struct Tokens(std::ops::Range<u64>);
+
+impl Tokens {
+    #[inline]
+    pub(crate) fn fresh(&mut self) -> u64 {
+        use std::sync::atomic::{AtomicU64, Ordering};
+        const BLOCK: u64 = 1 << 16;
+        static NEXT_BLOCK: AtomicU64 = AtomicU64::new(BLOCK);
+        self.0.next().unwrap_or_else(|| {
+            // Relaxed: only uniqueness matters.
+            let first = NEXT_BLOCK.fetch_add(BLOCK, Ordering::Relaxed);
+            self.0 = first + 1..first + BLOCK;
+            first
+        })
+    }
+}

@@ -1,0 +1,227 @@
+//! Where events come from and where outputs go.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, SystemTime};
+use std::vec::Drain;
+
+use crate::error::BoxError;
+
+/// The longest that [`Source::pull`] should block. A run notices that it must stop between pulls.
+pub const MAX_WAIT: Duration = Duration::from_millis(50);
+
+/// Hands out events in the order in which they must take effect. One thread pulls at a time.
+pub trait Source<E>: Send {
+    /// A run of events. The same few batches are filled again and again.
+    type Batch: Batch<E>;
+
+    /// Replaces the contents of `batch` with the events that are there, and never waits to fill
+    /// it. With none there it blocks until one is, for up to [`MAX_WAIT`].
+    fn pull(&mut self, batch: &mut Self::Batch, request: Request) -> Result<Pull, BoxError>;
+}
+
+/// What an executor asks of a source.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// The most events to hand out; at least one.
+    pub max: usize,
+    /// Whether [`Pull::Early`] is a welcome answer.
+    pub previews: bool,
+}
+
+impl Request {
+    /// Asks for up to `max` events whose turn has come.
+    pub fn up_to(max: usize) -> Self {
+        Self {
+            max: max.max(1),
+            previews: false,
+        }
+    }
+
+    /// Also asks for early arrivals, or not.
+    #[must_use]
+    pub fn with_previews(self, previews: bool) -> Self {
+        Self { previews, ..self }
+    }
+}
+
+/// A source's answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pull {
+    /// The batch holds the next events.
+    Ready,
+    /// No event's turn has come, but the batch previews one that has arrived and waits for
+    /// earlier ones. It is previewed at most once, and comes again as `Ready`, with the same stamp.
+    Early,
+    /// Nothing yet; ask again.
+    Idle,
+    /// The stream is over.
+    End,
+}
+
+/// Consecutive events of a stream.
+pub trait Batch<E>: Default + Send + Sync {
+    /// Does the stateless part of reading, such as parsing, in parallel with other batches. After
+    /// an error the batch holds the events before the bad one, and they still take effect.
+    fn decode(&mut self) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    /// The events, once decoded.
+    fn events(&self) -> &[E];
+
+    /// The stamp of the event at `index`.
+    fn stamp(&self, index: usize) -> Stamp;
+}
+
+/// What a source fixes about an event when it admits it. Every execution sees the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stamp {
+    /// A number that no other event of the stream has.
+    pub event: u64,
+    /// The clock, in nanoseconds.
+    pub clock_ns: u64,
+}
+
+impl Stamp {
+    /// A stamp of these parts.
+    #[inline]
+    pub const fn new(event: u64, clock_ns: u64) -> Self {
+        Self { event, clock_ns }
+    }
+}
+
+/// An output, with the number of the event that emitted it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Emitted<T> {
+    /// The event's number; [`u64::MAX`] for the end of the stream.
+    pub event: u64,
+    /// The output.
+    pub value: T,
+}
+
+/// Appends the bytes that stand for some outputs. It runs in parallel with other calls.
+pub type Encoder<T> = Box<dyn Fn(&[Emitted<T>], &mut Vec<u8>) + Send + Sync>;
+
+/// Takes outputs. One thread delivers at a time, and a slow sink holds the source back.
+pub trait Sink<T>: Send {
+    /// The stateless part of writing, such as formatting, if there is one. Asked for once.
+    fn encoder(&self) -> Option<Encoder<T>> {
+        None
+    }
+
+    /// Takes the outputs of some events.
+    fn deliver(&mut self, delivery: Delivery<'_, T>) -> Result<(), BoxError>;
+}
+
+/// The outputs of one chunk of events.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Delivery<'a, T> {
+    /// How many events the chunk held, with or without outputs.
+    pub events: usize,
+    /// The outputs.
+    pub outputs: Drain<'a, Emitted<T>>,
+    /// What the sink's encoder made of them.
+    pub bytes: &'a [u8],
+}
+
+impl<T: Send> Sink<T> for Vec<Emitted<T>> {
+    fn deliver(&mut self, delivery: Delivery<'_, T>) -> Result<(), BoxError> {
+        self.extend(delivery.outputs);
+        Ok(())
+    }
+}
+
+impl<T, S: Sink<T> + ?Sized> Sink<T> for &mut S {
+    fn encoder(&self) -> Option<Encoder<T>> {
+        (**self).encoder()
+    }
+
+    fn deliver(&mut self, delivery: Delivery<'_, T>) -> Result<(), BoxError> {
+        (**self).deliver(delivery)
+    }
+}
+
+impl<E, S: Source<E> + ?Sized> Source<E> for &mut S {
+    type Batch = S::Batch;
+
+    fn pull(&mut self, batch: &mut S::Batch, request: Request) -> Result<Pull, BoxError> {
+        (**self).pull(batch, request)
+    }
+}
+
+/// A sink that calls `take` on each output.
+pub fn for_each<T>(take: impl FnMut(Emitted<T>) -> Result<(), BoxError> + Send) -> impl Sink<T> {
+    struct ForEach<F>(F);
+    impl<T, F: FnMut(Emitted<T>) -> Result<(), BoxError> + Send> Sink<T> for ForEach<F> {
+        fn deliver(&mut self, mut delivery: Delivery<'_, T>) -> Result<(), BoxError> {
+            delivery.outputs.try_for_each(&mut self.0)
+        }
+    }
+    ForEach(take)
+}
+
+/// Events with consecutive numbers and one clock reading.
+#[derive(Default)]
+struct Consecutive<C> {
+    events: C,
+    first: Stamp,
+}
+
+impl<E, C: AsRef<[E]> + Default + Send + Sync> Batch<E> for Consecutive<C> {
+    #[inline]
+    fn events(&self) -> &[E] {
+        self.events.as_ref()
+    }
+
+    #[inline]
+    fn stamp(&self, index: usize) -> Stamp {
+        Stamp::new(self.first.event + index as u64, self.first.clock_ns)
+    }
+}
+
+/// A source that lends out `events`, numbered from 0, with the clock at 0.
+pub fn slice<E: Send + Sync>(events: &[E]) -> impl Source<E> {
+    struct Slice<'a, E>(&'a [E], usize);
+    impl<'a, E: Send + Sync> Source<E> for Slice<'a, E> {
+        type Batch = Consecutive<&'a [E]>;
+
+        fn pull(&mut self, batch: &mut Self::Batch, request: Request) -> Result<Pull, BoxError> {
+            let Self(events, next) = self;
+            let count = request.max.min(events.len() - *next);
+            batch.events = &events[*next..][..count];
+            batch.first.event = *next as u64;
+            *next += count;
+            Ok(if count == 0 { Pull::End } else { Pull::Ready })
+        }
+    }
+    Slice(events, 0)
+}
+
+/// A source that takes events from a channel until its senders are gone. They are numbered from 0,
+/// and the clock is the time since the Unix epoch.
+pub fn channel<E: Send + Sync>(receiver: Receiver<E>) -> impl Source<E> {
+    struct Channel<E>(Receiver<E>, u64);
+    impl<E: Send + Sync> Source<E> for Channel<E> {
+        type Batch = Consecutive<Vec<E>>;
+
+        fn pull(&mut self, batch: &mut Self::Batch, request: Request) -> Result<Pull, BoxError> {
+            let Self(receiver, next) = self;
+            batch.events.clear();
+            match receiver.recv_timeout(MAX_WAIT) {
+                Ok(event) => batch.events.push(event),
+                Err(RecvTimeoutError::Timeout) => return Ok(Pull::Idle),
+                Err(RecvTimeoutError::Disconnected) => return Ok(Pull::End),
+            }
+            (batch.events).extend(receiver.try_iter().take(request.max - 1));
+            batch.first = Stamp::new(*next, SystemTime::UNIX_EPOCH.elapsed()?.as_nanos() as u64);
+            *next += batch.events.len() as u64;
+            Ok(Pull::Ready)
+        }
+    }
+    Channel(receiver, 0)
+}
