@@ -1,0 +1,223 @@
+//! The collaborative scheduler: two cursors hand out executions and validations, lowest first.
+//!
+//! All atomics are sequentially consistent, as the paper's proof assumes. The end-of-block check
+//! reads four of them and needs every thread to agree on the order of their changes.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use crossbeam_utils::CachePadded;
+use inorder_stm::runtime::{AtomicU64, Cost, Lock, Signal, charge};
+
+/// One execution of one transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Incarnation {
+    pub(super) transaction: usize,
+    number: u32,
+}
+
+#[derive(Debug)]
+pub(super) enum Task {
+    Execute(Incarnation),
+    Validate(Incarnation),
+}
+
+/// ```text
+/// Ready ──► Executing ──► Executed
+///   ▲           │ met an      │ failed validation
+///   │           ▼ estimate    │
+///   └──────── Aborting ◄──────┘
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Status {
+    #[default]
+    Ready,
+    Executing,
+    Executed,
+    Aborting,
+}
+
+#[derive(Default)]
+struct Progress {
+    status: Status,
+    incarnation: u32,
+    /// Transactions that met this one's estimate, and wait for it to execute.
+    dependents: Vec<usize>,
+}
+
+#[derive(Default)]
+struct Counter(CachePadded<AtomicU64>);
+
+impl Counter {
+    fn get(&self) -> usize {
+        self.0.load(SeqCst) as usize
+    }
+
+    fn add(&self, amount: i64) -> usize {
+        charge(Cost::HandOver);
+        self.0.fetch_add(amount as u64, SeqCst) as usize
+    }
+}
+
+pub(super) struct Scheduler {
+    transactions: Vec<CachePadded<Lock<Progress>>>,
+    next_execution: Counter,
+    next_validation: Counter,
+    /// How often a cursor has moved back.
+    rewinds: Counter,
+    active_tasks: Counter,
+    done: Counter,
+    work_or_done: Signal,
+}
+
+impl Scheduler {
+    pub(super) fn new(len: usize) -> Self {
+        Self {
+            transactions: (0..len).map(|_| CachePadded::default()).collect(),
+            next_execution: Counter::default(),
+            next_validation: Counter::default(),
+            rewinds: Counter::default(),
+            active_tasks: Counter::default(),
+            done: Counter::default(),
+            work_or_done: Signal::default(),
+        }
+    }
+
+    /// Waits for a task. `None` means that the block is done.
+    pub(super) fn next_task(&self) -> Option<Task> {
+        let len = self.transactions.len();
+        while self.done.get() == 0 {
+            let (validation, execution) = (self.next_validation.get(), self.next_execution.get());
+            if validation.min(execution) >= len {
+                self.finish_or_wait();
+                continue;
+            }
+            self.active_tasks.add(1);
+            let task = match validation < execution {
+                true => self.try_validate(self.next_validation.add(1)),
+                false => self.try_execute(self.next_execution.add(1)),
+            };
+            if let task @ Some(_) = self.keep_active(task) {
+                return task;
+            }
+        }
+        None
+    }
+
+    fn finish_or_wait(&self) {
+        let (seen, rewinds) = (self.work_or_done.epoch(), self.rewinds.get());
+        if self.next_execution.get().min(self.next_validation.get()) < self.transactions.len() {
+            return;
+        }
+        // A task may rewind a cursor and end between our reads of the cursors and of the count.
+        // `rewinds` has then changed.
+        if self.active_tasks.get() == 0 && self.rewinds.get() == rewinds {
+            self.halt();
+        } else if self.done.get() == 0 {
+            // Whoever ends the last active task comes here too, and finds the block done.
+            self.work_or_done.wait(seen);
+        }
+    }
+
+    pub(super) fn halt(&self) {
+        self.done.add(1);
+        self.work_or_done.notify();
+    }
+
+    /// The caller's task is over, unless it goes on with another.
+    fn keep_active(&self, task: Option<Task>) -> Option<Task> {
+        if task.is_none() {
+            self.active_tasks.add(-1);
+        }
+        task
+    }
+
+    fn try_execute(&self, transaction: usize) -> Option<Task> {
+        let mut progress = self.transactions.get(transaction)?.lock();
+        (progress.status == Status::Ready).then(|| {
+            progress.status = Status::Executing;
+            let number = progress.incarnation;
+            Task::Execute(Incarnation {
+                transaction,
+                number,
+            })
+        })
+    }
+
+    fn try_validate(&self, transaction: usize) -> Option<Task> {
+        let progress = self.transactions.get(transaction)?.lock();
+        let number = progress.incarnation;
+        (progress.status == Status::Executed).then_some(Task::Validate(Incarnation {
+            transaction,
+            number,
+        }))
+    }
+
+    fn rewind(&self, cursor: &Counter, to: usize) {
+        cursor.0.fetch_min(to as u64, SeqCst);
+        self.rewinds.add(1);
+        self.work_or_done.notify();
+    }
+
+    fn set_ready(&self, transaction: usize) {
+        let mut progress = self.transactions[transaction].lock();
+        assert_eq!(progress.status, Status::Aborting);
+        progress.status = Status::Ready;
+        progress.incarnation += 1;
+    }
+
+    /// Ends the task, to run it again once `blocker` has executed. `false` if it already has.
+    pub(super) fn suspend(&self, transaction: usize, blocker: usize) -> bool {
+        // The blocker is the lower of the two, so locks are always taken in rising order.
+        let mut blocker = self.transactions[blocker].lock();
+        if blocker.status == Status::Executed {
+            return false;
+        }
+        self.transactions[transaction].lock().status = Status::Aborting;
+        blocker.dependents.push(transaction);
+        drop(blocker);
+        self.keep_active(None);
+        true
+    }
+
+    pub(super) fn finish_execution(&self, done: Incarnation, wrote_new_key: bool) -> Option<Task> {
+        let dependents = {
+            let mut progress = self.transactions[done.transaction].lock();
+            assert_eq!(progress.status, Status::Executing);
+            progress.status = Status::Executed;
+            std::mem::take(&mut progress.dependents)
+        };
+        (dependents.iter()).for_each(|&dependent| self.set_ready(dependent));
+        if let Some(&lowest) = dependents.iter().min() {
+            self.rewind(&self.next_execution, lowest);
+        }
+        if self.next_validation.get() > done.transaction {
+            if !wrote_new_key {
+                return Some(Task::Validate(done));
+            }
+            self.rewind(&self.next_validation, done.transaction);
+        }
+        self.keep_active(None)
+    }
+
+    /// Of several failed validations of one incarnation, only the first aborts it.
+    pub(super) fn try_abort(&self, stale: Incarnation) -> bool {
+        let mut progress = self.transactions[stale.transaction].lock();
+        let first = progress.status == Status::Executed && progress.incarnation == stale.number;
+        if first {
+            progress.status = Status::Aborting;
+        }
+        first
+    }
+
+    pub(super) fn finish_validation(&self, transaction: usize, aborted: bool) -> Option<Task> {
+        let mut again = None;
+        if aborted {
+            self.set_ready(transaction);
+            self.rewind(&self.next_validation, transaction + 1);
+            if self.next_execution.get() > transaction {
+                again = self.try_execute(transaction);
+            }
+        }
+        self.keep_active(again)
+    }
+}

@@ -1,0 +1,41 @@
+use inorder_stm::params::Param;
+use inorder_stm::runtime::Lock;
+use inorder_stm::{Error, Job, Report, State};
+
+use crate::workers::{BATCH, run_unordered};
+use crate::{Executor, Setup};
+
+pub(crate) struct GlobalLock;
+
+impl Executor for GlobalLock {
+    fn name(&self) -> &'static str {
+        "global-lock"
+    }
+
+    fn help(&self) -> &'static str {
+        "one lock around all state"
+    }
+
+    fn preserves_order(&self) -> bool {
+        false
+    }
+
+    fn params(&self) -> &'static [Param] {
+        &[BATCH]
+    }
+
+    fn can_simulate(&self) -> bool {
+        true
+    }
+
+    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
+        let locked = &Lock::new(&mut *state);
+        let report = run_unordered(job, setup, || {
+            move |chunk, worker, outputs| {
+                chunk.run(0..chunk.len(), &mut locked.lock(), worker, outputs)
+            }
+        })?;
+        job.finish(state)?;
+        Ok(report)
+    }
+}

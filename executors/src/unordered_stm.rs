@@ -1,0 +1,135 @@
+//! An ordinary software transactional memory, the `fast-stm` crate, with one transaction an event.
+//! Whichever transaction finishes first commits first.
+
+use fast_stm::{TVar, commit_transaction, init_transaction};
+use hashbrown::HashTable;
+use inorder_stm::drive::{Key, KeyRef, Outcome, Overlay, Seen, Transaction, Version};
+use inorder_stm::params::Param;
+use inorder_stm::runtime::{Activity, Lock};
+use inorder_stm::{Error, Job, Report, State};
+
+use crate::workers::{BATCH, run_unordered};
+use crate::{Executor, Setup};
+
+pub(crate) struct UnorderedStm;
+
+impl Executor for UnorderedStm {
+    fn name(&self) -> &'static str {
+        "unordered-stm"
+    }
+
+    fn help(&self) -> &'static str {
+        "an ordinary STM (fast-stm): serialisable, but out of order"
+    }
+
+    fn preserves_order(&self) -> bool {
+        false
+    }
+
+    fn params(&self) -> &'static [Param] {
+        &[BATCH]
+    }
+
+    fn can_simulate(&self) -> bool {
+        true
+    }
+
+    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
+        let variables = Variables((0..SHARDS).map(|_| Lock::default()).collect());
+        let (variables_in_use, initial) = (&variables, &*state);
+        let report = run_unordered(job, setup, || {
+            let (mut log, mut tentative) = (Transaction::default(), job.outputs());
+            move |chunk, worker, outputs| {
+                for index in 0..chunk.len() {
+                    let range = index..index + 1;
+                    for tries in 0.. {
+                        log.clear();
+                        tentative.clear();
+                        let mut view = View {
+                            variables: variables_in_use,
+                            transaction: init_transaction(),
+                            patience: tries,
+                        };
+                        let into = (&mut log, &mut tentative);
+                        chunk.speculate(range.clone(), initial, Some(&mut view), worker, into);
+                        if view.commit(&log) {
+                            break;
+                        }
+                        drop(chunk.span(Activity::Abort, &range));
+                        worker.count_abort(log.effort(0));
+                    }
+                    // Its reads were consistent, so the panic is real.
+                    if log.outcome(0) == Outcome::Panicked {
+                        let (event, message) = (chunk.event(index), log.panic_message().to_owned());
+                        return Err(Error::Panic { event, message });
+                    }
+                    tentative.move_front(log.outputs(0), outputs);
+                }
+                Ok(())
+            }
+        })?;
+        for (key, variable) in variables.0.into_iter().flat_map(Lock::into_inner) {
+            if let Some(version) = variable.read_atomic() {
+                state.install(key.as_ref(), &version);
+            }
+        }
+        job.finish(state)?;
+        Ok(report)
+    }
+}
+
+const SHARDS: usize = 1024;
+
+/// `None` until the key is first written.
+type Variable = TVar<Option<Version>>;
+
+/// A transactional variable for every key touched so far.
+struct Variables(Vec<Lock<HashTable<(Key, Variable)>>>);
+
+impl Variables {
+    fn of(&self, key: KeyRef<'_>) -> Variable {
+        let hash = key.location().fingerprint();
+        let mut shard = self.0[(hash >> 32) as usize % SHARDS].lock();
+        let entry = shard.entry(
+            hash,
+            |(known, _)| known.as_ref() == key,
+            |(known, _)| known.as_ref().location().fingerprint(),
+        );
+        let entry = entry.or_insert_with(|| (key.to_key(), TVar::new(None)));
+        entry.get().1.clone()
+    }
+}
+
+struct View<'a> {
+    variables: &'a Variables,
+    transaction: fast_stm::Transaction,
+    /// The library checks reads only at commit, so a long execution may be looping on inconsistent
+    /// ones. It is restarted, and allowed longer each time.
+    patience: u64,
+}
+
+impl View<'_> {
+    fn commit(mut self, log: &Transaction) -> bool {
+        log.outcome(0) != Outcome::Interrupted
+            && log.writes(0).all(|(key, version)| {
+                let variable = self.variables.of(key);
+                (self.transaction.write(&variable, Some(version.clone()))).is_ok()
+            })
+            && commit_transaction(&mut self.transaction)
+    }
+}
+
+impl Overlay for View<'_> {
+    fn read(&mut self, key: KeyRef<'_>) -> Seen {
+        match self.transaction.read(&self.variables.of(key)) {
+            Ok(version) => version.map_or(Seen::State, Seen::Version),
+            Err(_) => Seen::Interrupt,
+        }
+    }
+
+    fn may_continue(&mut self) -> bool {
+        let patient = self.patience > 0;
+        self.patience = self.patience.saturating_sub(1);
+        patient
+    }
+}
