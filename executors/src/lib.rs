@@ -11,6 +11,7 @@ mod ordered_locks;
 mod outbox;
 mod partitioned;
 mod sequential;
+mod speculative;
 mod unordered_stm;
 mod workers;
 
@@ -24,6 +25,8 @@ pub fn built_ins() -> Vec<Box<dyn Executor>> {
         Box::new(fine_locks::FineLocks),
         Box::new(ordered_locks::OrderedLocks),
         Box::new(partitioned::Partitioned),
+        Box::new(speculative::Speculative),
+        Box::new(speculative::SpeculativeBasic),
         Box::new(block_stm::BlockStm),
         Box::new(unordered_stm::UnorderedStm),
     ]

@@ -13,6 +13,7 @@ mod access;
 pub mod audit;
 mod containers;
 pub mod drive;
+mod engine;
 mod error;
 mod hints;
 mod job;
@@ -26,6 +27,7 @@ mod sync;
 mod work;
 
 pub use containers::{Queues, Timers};
+pub use engine::{Engine, FromHints, HotKeys, NoPrediction, Predictor};
 pub use error::{BoxError, Error};
 pub use hints::{Hint, Hints, Location};
 pub use job::Job;

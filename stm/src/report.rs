@@ -12,8 +12,8 @@ pub struct Report {
     pub effort: u64,
     /// The effort of those thrown away.
     pub wasted_effort: u64,
-    /// Keys, such as `accounts[7]`, with the aborts that they caused. Aborts are sampled where
-    /// they are frequent, so these counts are estimates.
+    /// Keys, such as `accounts[7]`, with the aborts that they caused. Only the worst are kept, and
+    /// where over a thousand keys cause aborts their counts are lower bounds.
     pub aborts_by_key: BTreeMap<String, u64>,
     /// Further counts, which become fields of the run under their own names.
     pub counters: BTreeMap<&'static str, u64>,

@@ -107,6 +107,15 @@ impl Transaction {
         })
     }
 
+    pub(crate) fn read_locations(&self, attempt: usize) -> impl Iterator<Item = Location> {
+        (self.reads[self.spans(attempt).0].iter()).map(|read| read.address.location())
+    }
+
+    /// Those added to as well.
+    pub(crate) fn written_locations(&self, attempt: usize) -> impl Iterator<Item = Location> {
+        (self.writes[self.spans(attempt).1].iter()).map(|write| write.key.address.location())
+    }
+
     /// Makes an attempt take effect, if running its event now would do exactly the same.
     /// Otherwise it changes nothing, and names the key at fault if there is one.
     ///

@@ -22,6 +22,7 @@ pub use signal::Signal;
 pub(crate) use simulator::simulate_work;
 pub use simulator::{charge, charge_many, is_simulated, simulate};
 pub use timeline::{Activity, OpenSpan, Span, record_timeline, span};
+pub(crate) use workers::check_thread_count;
 pub use workers::{MAX_THREADS, cores, run_workers, with_pinning};
 
 /// The standard library's atomic, or a model checker's under `--cfg loom` or `--cfg shuttle`.

@@ -55,10 +55,7 @@ pub fn run_workers<T: Send>(
     stop: impl Fn() + Sync,
     body: impl Fn(usize) -> Result<T, Error> + Sync,
 ) -> Result<Vec<T>, Error> {
-    if !(1..=MAX_THREADS).contains(&count) {
-        let reason = format!("a run takes 1 to {MAX_THREADS} threads, not {count}");
-        return Err(Error::Unsupported(reason));
-    }
+    check_thread_count(count)?;
     let guarded = |worker| {
         catch_unwind(AssertUnwindSafe(|| body(worker)))
             .unwrap_or_else(|payload| Err(Error::Worker(describe_panic(&*payload))))
@@ -73,6 +70,14 @@ pub fn run_workers<T: Send>(
         results.swap(0, first);
     }
     results.into_iter().collect()
+}
+
+pub(crate) fn check_thread_count(count: usize) -> Result<(), Error> {
+    if (1..=MAX_THREADS).contains(&count) {
+        return Ok(());
+    }
+    let reason = format!("a run takes 1 to {MAX_THREADS} threads, not {count}");
+    Err(Error::Unsupported(reason))
 }
 
 fn run_threads<T: Send>(

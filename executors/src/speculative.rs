@@ -1,0 +1,119 @@
+//! The engine of `inorder-stm` as two executors.
+
+use inorder_stm::params::Param;
+use inorder_stm::{Engine, Error, FromHints, Job, NoPrediction, Report, State};
+
+use crate::{Executor, Setup};
+
+const HORIZON: Param = Param::integer(
+    "horizon",
+    "0",
+    0..=1 << 16,
+    "the most chunks in flight; 0 adapts to aborts",
+);
+const PREVIEWS: Param = Param::flag(
+    "previews",
+    true,
+    "run events that arrive out of order while waiting for the missing ones",
+);
+const CHUNK: Param = Param::integer(
+    "chunk",
+    "0",
+    0..=1 << 16,
+    "the most events that a worker takes at a time; 0 adapts",
+);
+const SPECULATION: Param = Param::choice(
+    "speculation",
+    &["adaptive", "always"],
+    "whether to fall back to the plain loop where that is faster",
+);
+const FORWARDING: Param = Param::choice(
+    "forwarding",
+    &["adaptive", "on", "off"],
+    "take events singly, read from uncommitted ones, and redo in parallel",
+);
+const PREDICTOR: Param = Param::choice(
+    "predictor",
+    &["learned", "none", "hints"],
+    "how to foresee conflicts while forwarding",
+);
+
+fn with_common_params(engine: Engine, setup: &Setup) -> Engine {
+    let engine = engine.previews(setup.params.flag(PREVIEWS.name));
+    match setup.params.integer(HORIZON.name) {
+        0 => engine,
+        chunks => engine.horizon(chunks as usize),
+    }
+}
+
+pub(crate) struct Speculative;
+
+impl Executor for Speculative {
+    fn name(&self) -> &'static str {
+        "speculative"
+    }
+
+    fn help(&self) -> &'static str {
+        "runs events ahead of their turn, commits them in order, and tunes itself"
+    }
+
+    fn preserves_order(&self) -> bool {
+        true
+    }
+
+    fn params(&self) -> &'static [Param] {
+        &[SPECULATION, CHUNK, HORIZON, FORWARDING, PREDICTOR, PREVIEWS]
+    }
+
+    fn can_simulate(&self) -> bool {
+        true
+    }
+
+    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
+        let params = &setup.params;
+        let engine = with_common_params(Engine::new(setup.threads), setup)
+            .always_speculate(params.text(SPECULATION.name) == "always");
+        let engine = match params.integer(CHUNK.name) {
+            0 => engine,
+            events => engine.chunk(events as usize),
+        };
+        let engine = match params.text(FORWARDING.name) {
+            "adaptive" => engine,
+            fixed => engine.forwarding(fixed == "on"),
+        };
+        let mut engine = match params.text(PREDICTOR.name) {
+            "none" => engine.predictor(NoPrediction),
+            "hints" => engine.predictor(FromHints),
+            _ => engine,
+        };
+        engine.run(job, state)
+    }
+}
+
+pub(crate) struct SpeculativeBasic;
+
+impl Executor for SpeculativeBasic {
+    fn name(&self) -> &'static str {
+        "speculative-basic"
+    }
+
+    fn help(&self) -> &'static str {
+        "the same engine with one transaction an event, always speculating"
+    }
+
+    fn preserves_order(&self) -> bool {
+        true
+    }
+
+    fn params(&self) -> &'static [Param] {
+        &[HORIZON, PREVIEWS]
+    }
+
+    fn can_simulate(&self) -> bool {
+        true
+    }
+
+    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
+        with_common_params(Engine::basic(setup.threads), setup).run(job, state)
+    }
+}

@@ -1,0 +1,192 @@
+//! The order-preserving speculative engine.
+//!
+//! A run is a series of phases, each under one [`Plan`](model::Plan). In a solo phase the calling
+//! thread runs the plain loop and samples how events conflict. In the others a crew of workers
+//! takes chunks from the source and commits them in order. The [`tuner`] picks the phases, and the
+//! [`scheduler`] hands out a crew's tasks. Neither sees a value, a thread or a clock.
+
+mod blame;
+mod board;
+mod crew;
+mod desk;
+mod model;
+mod parcel;
+mod predictor;
+mod previews;
+mod probe;
+mod scheduler;
+mod solo;
+mod tuner;
+
+pub use predictor::{FromHints, HotKeys, NoPrediction, Predictor};
+
+use crate::error::Error;
+use crate::job::Job;
+use crate::report::Report;
+use crate::runtime;
+use crate::state::State;
+use blame::Blame;
+use model::Plan;
+use previews::Previews;
+use tuner::Tuner;
+
+/// Runs events in parallel, with exactly the outputs and final state of a sequential run.
+///
+/// By default it tunes itself: it sizes its chunks, and stops speculating while that doesn't pay.
+/// No setting changes a result.
+///
+/// ```
+/// use inorder_stm::{Array, Context, Engine, Job, Operator, Reject, Schema, stream};
+///
+/// struct RunningTotal(Array<u64>);
+/// impl Operator for RunningTotal {
+///     type Event = (usize, u64);
+///     type Output = u64;
+///     fn process(&self, &(key, amount): &Self::Event, cx: &mut impl Context<u64>) -> Result<(), Reject> {
+///         let total = *self.0.get(cx, key) + amount;
+///         self.0.put(cx, key, total);
+///         cx.emit(total);
+///         Ok(())
+///     }
+/// }
+///
+/// let mut schema = Schema::new();
+/// let operator = RunningTotal(schema.array("totals", 2, 0));
+/// let (events, mut outputs) = ([(0, 5), (1, 7), (0, 1)], Vec::new());
+/// let job = Job::new(&operator, stream::slice(&events), &mut outputs);
+/// Engine::new(4).run(&job, &mut schema.state())?;
+/// drop(job);
+/// assert_eq!(outputs.iter().map(|output| output.value).collect::<Vec<_>>(), [5, 7, 6]);
+/// # Ok::<(), inorder_stm::Error>(())
+/// ```
+pub struct Engine {
+    settings: Settings,
+    predictor: Box<dyn Predictor>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Settings {
+    threads: usize,
+    always_speculate: bool,
+    /// Whether the oldest chunk may skip its transaction.
+    oldest_runs_in_place: bool,
+    chunk: Option<usize>,
+    horizon: Option<usize>,
+    forwarding: Option<bool>,
+    previews: bool,
+}
+
+impl Engine {
+    /// An engine that uses up to `threads` threads, the caller's included, and no more than there
+    /// are cores.
+    pub fn new(threads: usize) -> Self {
+        let settings = Settings {
+            threads,
+            always_speculate: false,
+            oldest_runs_in_place: true,
+            chunk: None,
+            horizon: None,
+            forwarding: None,
+            previews: true,
+        };
+        let predictor = Box::new(HotKeys::default());
+        Self {
+            settings,
+            predictor,
+        }
+    }
+
+    /// The engine held to the plain scheme: every event is one transaction, and always runs as one.
+    pub fn basic(threads: usize) -> Self {
+        let mut engine = Self::new(threads).always_speculate(true);
+        engine.settings.oldest_runs_in_place = false;
+        engine.chunk(1).forwarding(false).predictor(NoPrediction)
+    }
+
+    /// Speculates on all threads even where the plain loop would be faster.
+    #[must_use]
+    pub fn always_speculate(mut self, always: bool) -> Self {
+        self.settings.always_speculate = always;
+        self
+    }
+
+    /// Fixes the most events that a worker takes at a time.
+    #[must_use]
+    pub fn chunk(mut self, events: usize) -> Self {
+        self.settings.chunk = Some(events.max(1));
+        self
+    }
+
+    /// Fixes the most chunks in flight, the oldest included. Otherwise it adapts to aborts.
+    #[must_use]
+    pub fn horizon(mut self, chunks: usize) -> Self {
+        self.settings.horizon = Some(chunks.max(1));
+        self
+    }
+
+    /// Fixes whether events read from finished but uncommitted ones, and are redone in parallel.
+    /// That takes them one at a time, and pays for costly events on many cores.
+    #[must_use]
+    pub fn forwarding(mut self, on: bool) -> Self {
+        self.settings.forwarding = Some(on);
+        self
+    }
+
+    /// Sets whether idle workers run events that have arrived out of order. They do by default.
+    #[must_use]
+    pub fn previews(mut self, on: bool) -> Self {
+        self.settings.previews = on;
+        self
+    }
+
+    /// Replaces the default predictor, [`HotKeys`]. It is consulted only while forwarding.
+    #[must_use]
+    pub fn predictor(mut self, predictor: impl Predictor + 'static) -> Self {
+        self.predictor = Box::new(predictor);
+        self
+    }
+
+    /// Runs the job to its end. After an error the state is unspecified.
+    pub fn run(&mut self, job: &Job<'_>, state: &mut State) -> Result<Report, Error> {
+        let mut settings = self.settings;
+        runtime::check_thread_count(settings.threads)?;
+        if !settings.always_speculate {
+            // A worker without a core would hold up every commit behind its chunk.
+            settings.threads = settings.threads.min(runtime::cores());
+        }
+        let mut run = Run {
+            job,
+            settings,
+            tuner: Tuner::new(settings),
+            predictor: &mut *self.predictor,
+            previews: Previews::new(settings.previews),
+            blame: Blame::default(),
+            report: Report::default(),
+            next_ticket: 0,
+            ended: false,
+        };
+        while !run.ended {
+            match run.tuner.begin_phase(runtime::now()) {
+                Plan::Solo => solo::run(&mut run, state)?,
+                plan => crew::run(&mut run, plan, state)?,
+            }
+        }
+        job.finish(state)?;
+        run.previews.abandon(&mut run.report);
+        run.report.aborts_by_key = run.blame.named(state);
+        Ok(run.report)
+    }
+}
+
+/// What lasts from one phase to the next.
+struct Run<'r, 'a> {
+    job: &'r Job<'a>,
+    settings: Settings,
+    tuner: Tuner,
+    predictor: &'r mut dyn Predictor,
+    previews: Previews,
+    blame: Blame,
+    report: Report,
+    next_ticket: u64,
+    ended: bool,
+}

@@ -1,0 +1,99 @@
+use crate::hints::{Hint, Location};
+
+/// Guesses which keys an event will write, so that later events wait for it and don't run in vain.
+///
+/// A wrong guess costs time and never changes a result. Calls come one at a time and hold up
+/// scheduling, so keep them short.
+///
+/// ```
+/// use inorder_stm::{Engine, Location, Predictor};
+///
+/// /// Expects every key that is read to be written too.
+/// struct Pessimist;
+/// impl Predictor for Pessimist {
+///     fn will_write(&mut self, _: Location) -> bool {
+///         true
+///     }
+/// }
+///
+/// let engine = Engine::new(8).predictor(Pessimist);
+/// ```
+pub trait Predictor: Send {
+    /// Whether to ask the operator for hints and call [`Predictor::trusts`]. Asked once a phase.
+    fn uses_hints(&self) -> bool {
+        false
+    }
+
+    /// Whether an event that is about to run will really make this hinted access.
+    fn trusts(&mut self, _hint: Hint) -> bool {
+        true
+    }
+
+    /// Whether an event that is reading here will go on to write here.
+    fn will_write(&mut self, _read: Location) -> bool {
+        false
+    }
+
+    /// Learns that a write here has made a later event's read stale.
+    fn saw_conflict(&mut self, _location: Location) {}
+
+    /// Learns whether an event that read here did write here.
+    fn saw_read(&mut self, _location: Location, _wrote: bool) {}
+}
+
+/// Expects nothing: every event runs at once, and waits only behind one that is being redone.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NoPrediction;
+
+impl Predictor for NoPrediction {}
+
+/// Believes the operator's access hints.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FromHints;
+
+impl Predictor for FromHints {
+    fn uses_hints(&self) -> bool {
+        true
+    }
+}
+
+/// Learns hot keys from aborts, and expects their readers to write them for as long as enough do.
+#[derive(Clone, Debug, Default)]
+pub struct HotKeys {
+    /// By a key's fingerprint. Empty until the first conflict.
+    heat: Vec<u8>,
+}
+
+impl HotKeys {
+    const SLOTS: usize = 1 << 14;
+    const MAX_HEAT: u8 = 32;
+    /// A needless wait costs less than a re-run, so a key stays hot if a quarter of its readers
+    /// write it.
+    const WARMING: u8 = 3;
+
+    fn heat(&mut self, location: Location) -> Option<&mut u8> {
+        (self.heat).get_mut(location.fingerprint() as usize % Self::SLOTS)
+    }
+}
+
+impl Predictor for HotKeys {
+    fn will_write(&mut self, read: Location) -> bool {
+        self.heat(read).is_some_and(|heat| *heat > 0)
+    }
+
+    fn saw_conflict(&mut self, location: Location) {
+        self.heat.resize(Self::SLOTS, 0);
+        if let Some(heat) = self.heat(location) {
+            *heat = (*heat + Self::WARMING).min(Self::MAX_HEAT);
+        }
+    }
+
+    fn saw_read(&mut self, location: Location, wrote: bool) {
+        if let Some(heat @ 1..) = self.heat(location) {
+            *heat = match wrote {
+                true => (*heat + Self::WARMING).min(Self::MAX_HEAT),
+                false => *heat - 1,
+            };
+        }
+    }
+}
