@@ -4,14 +4,19 @@
 //! [`inorder_stm::runtime`], and test it with [`conformance`].
 
 mod block_stm;
+pub mod channel;
 mod executor;
 mod fine_locks;
 mod global_lock;
+pub mod graph;
 mod ordered_locks;
 mod outbox;
 mod partitioned;
+pub mod replication;
 mod sequential;
+pub mod server;
 mod speculative;
+pub mod stage;
 mod unordered_stm;
 mod workers;
 
@@ -19,7 +24,7 @@ pub use executor::{Executor, Setup};
 
 /// Every built-in executor, `sequential` first.
 pub fn built_ins() -> Vec<Box<dyn Executor>> {
-    vec![
+    let mut executors: Vec<Box<dyn Executor>> = vec![
         Box::new(sequential::Sequential),
         Box::new(global_lock::GlobalLock),
         Box::new(fine_locks::FineLocks),
@@ -29,7 +34,9 @@ pub fn built_ins() -> Vec<Box<dyn Executor>> {
         Box::new(speculative::SpeculativeBasic),
         Box::new(block_stm::BlockStm),
         Box::new(unordered_stm::UnorderedStm),
-    ]
+    ];
+    executors.extend(replication::executors());
+    executors
 }
 
 /// The built-in executor of this name.

@@ -1,0 +1,1 @@
+//! An event channel between producers and consumers that don't know each other.

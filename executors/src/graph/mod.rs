@@ -1,0 +1,1 @@
+//! Acyclic graphs of operators, run on stages.

@@ -1,0 +1,5 @@
+//! Passive and active replication.
+
+pub(crate) fn executors() -> Vec<Box<dyn crate::Executor>> {
+    Vec::new()
+}

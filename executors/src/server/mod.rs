@@ -1,0 +1,1 @@
+//! One HTTP service under four models of concurrency.

@@ -1,0 +1,1 @@
+//! Stages: bounded queues, batch handlers, thread pools and their controllers.
