@@ -27,7 +27,7 @@ mod sync;
 mod work;
 
 pub use containers::{Queues, Timers};
-pub use engine::{Engine, FromHints, HotKeys, NoPrediction, Predictor};
+pub use engine::{Engine, FromHints, HotKeys, NoPrediction, Predictor, WorkerLimit};
 pub use error::{BoxError, Error};
 pub use hints::{Hint, Hints, Location};
 pub use job::Job;

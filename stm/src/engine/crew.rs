@@ -22,11 +22,12 @@ const TIMED_ONE_IN: u32 = 7;
 type Boxed<'r> = Box<Parcel<'r>>;
 
 pub(super) fn run(run: &mut Run<'_, '_>, plan: Plan, state: &State) -> Result<(), Error> {
+    let workers = run.tuner.workers();
     let uses_hints = run.predictor.uses_hints();
     let board = (plan == Plan::Forwarding).then(|| Board::new(run.predictor, run.next_ticket));
     let scheduler = Scheduler::new(run.next_ticket, board);
     let crew = Crew {
-        desk: Desk::new(run.settings.threads, scheduler, &mut run.tuner),
+        desk: Desk::new(workers, scheduler, &mut run.tuner),
         job: run.job,
         previews: &run.previews,
         settings: run.settings,
@@ -38,7 +39,7 @@ pub(super) fn run(run: &mut Run<'_, '_>, plan: Plan, state: &State) -> Result<()
         crew.job.cancel();
         crew.desk.stop();
     };
-    let hands = runtime::run_workers(run.settings.threads, stop, |me| Member::new(&crew).work(me))?;
+    let hands = runtime::run_workers(workers, stop, |me| Member::new(&crew).work(me))?;
     let books = crew.desk.close();
     (run.ended, run.next_ticket) = (books.ended, books.scheduler.turn());
     if let Some(board) = books.scheduler.board {

@@ -9,6 +9,7 @@ mod blame;
 mod board;
 mod crew;
 mod desk;
+mod limit;
 mod model;
 mod parcel;
 mod predictor;
@@ -18,6 +19,7 @@ mod scheduler;
 mod solo;
 mod tuner;
 
+pub use limit::WorkerLimit;
 pub use predictor::{FromHints, HotKeys, NoPrediction, Predictor};
 
 use crate::error::Error;
@@ -62,6 +64,7 @@ use tuner::Tuner;
 pub struct Engine {
     settings: Settings,
     predictor: Box<dyn Predictor>,
+    limit: WorkerLimit,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -89,10 +92,10 @@ impl Engine {
             forwarding: None,
             previews: true,
         };
-        let predictor = Box::new(HotKeys::default());
         Self {
             settings,
-            predictor,
+            predictor: Box::new(HotKeys::default()),
+            limit: WorkerLimit::new(threads),
         }
     }
 
@@ -146,6 +149,13 @@ impl Engine {
         self
     }
 
+    /// Lets `limit` lower the number of threads while the engine runs.
+    #[must_use]
+    pub fn steered_by(mut self, limit: WorkerLimit) -> Self {
+        self.limit = limit;
+        self
+    }
+
     /// Runs the job to its end. After an error the state is unspecified.
     pub fn run(&mut self, job: &Job<'_>, state: &mut State) -> Result<Report, Error> {
         let mut settings = self.settings;
@@ -157,7 +167,7 @@ impl Engine {
         let mut run = Run {
             job,
             settings,
-            tuner: Tuner::new(settings),
+            tuner: Tuner::new(settings, self.limit.clone()),
             predictor: &mut *self.predictor,
             previews: Previews::new(settings.previews),
             blame: Blame::default(),

@@ -1,7 +1,7 @@
 //! Picks each phase's plan, chunk size and horizon from what was measured. Time is passed in.
 
-use super::Settings;
 use super::model::{Conflicts, Model, Plan};
+use super::{Settings, WorkerLimit};
 
 /// A plan must promise to be this much faster than a simpler one.
 const MARGIN: f64 = 1.05;
@@ -49,10 +49,13 @@ impl Tally {
 
 pub(super) struct Tuner {
     settings: Settings,
+    limit: WorkerLimit,
+    /// Of this phase.
+    workers: usize,
     model: Model,
     plan: Plan,
-    /// What the next phase will follow; the same as `plan` until this one should end.
-    next_plan: Plan,
+    /// Set once this phase should end.
+    next_plan: Option<Plan>,
     chunk_size: usize,
     horizon: usize,
     /// The plain loop's cost, as last measured.
@@ -69,7 +72,7 @@ pub(super) struct Tuner {
 }
 
 impl Tuner {
-    pub(super) fn new(settings: Settings) -> Self {
+    pub(super) fn new(settings: Settings, limit: WorkerLimit) -> Self {
         let plan = match (settings.always_speculate, settings.forwarding) {
             (false, _) => Plan::Solo,
             (true, Some(true)) => Plan::Forwarding,
@@ -77,6 +80,8 @@ impl Tuner {
         };
         Self {
             settings,
+            limit,
+            workers: settings.threads,
             model: Model {
                 workers: settings.threads as f64,
                 operator_ns: f64::INFINITY,
@@ -84,7 +89,7 @@ impl Tuner {
                 conflicts: Conflicts::default(),
             },
             plan,
-            next_plan: plan,
+            next_plan: None,
             chunk_size: 1,
             horizon: 1,
             solo_ns: f64::INFINITY,
@@ -99,7 +104,9 @@ impl Tuner {
     }
 
     pub(super) fn begin_phase(&mut self, now_ns: u64) -> Plan {
-        self.plan = self.next_plan;
+        self.plan = self.next_plan.take().unwrap_or(self.plan);
+        self.workers = self.allowed_workers();
+        self.model.workers = self.workers as f64;
         self.chunk_size = self.model.chunk_size(self.plan);
         self.horizon = self.horizon_range().0 * 2;
         (self.epoch, self.epoch_start_ns) = (Tally::default(), now_ns);
@@ -108,7 +115,15 @@ impl Tuner {
     }
 
     pub(super) fn phase_is_over(&self) -> bool {
-        self.next_plan != self.plan
+        self.next_plan.is_some()
+    }
+
+    pub(super) fn workers(&self) -> usize {
+        self.workers
+    }
+
+    fn allowed_workers(&self) -> usize {
+        self.limit.get().min(self.settings.threads)
     }
 
     pub(super) fn chunk_size(&self) -> usize {
@@ -123,7 +138,7 @@ impl Tuner {
     }
 
     fn horizon_range(&self) -> (usize, usize) {
-        let workers = self.settings.threads;
+        let workers = self.workers;
         match self.plan {
             // Blocked events take up room but no worker.
             Plan::Forwarding => (4 * workers, 16 * workers),
@@ -167,13 +182,17 @@ impl Tuner {
 
     /// Takes in a timed chunk of the solo loop.
     pub(super) fn observe_solo(&mut self, tally: Tally, now_ns: u64) {
+        if self.allowed_workers() != self.workers {
+            self.next_plan = Some(Plan::Solo);
+            return;
+        }
         self.epoch.add(tally);
         let Tally {
             operator_ns,
             stateless_ns,
             ..
         } = self.epoch;
-        if operator_ns + stateless_ns < FIRST_LOOK_NS || self.settings.threads == 1 {
+        if operator_ns + stateless_ns < FIRST_LOOK_NS || self.workers == 1 {
             return;
         }
         let epoch = std::mem::take(&mut self.epoch);
@@ -194,7 +213,7 @@ impl Tuner {
             return;
         }
         if now_ns >= self.rest_until_ns {
-            self.next_plan = self.best_plan(&self.model);
+            self.next_plan = Some(self.best_plan(&self.model)).filter(|&best| best != Plan::Solo);
         }
         let without_conflicts = Model {
             conflicts: Conflicts::default(),
@@ -209,7 +228,7 @@ impl Tuner {
     #[inline]
     pub(super) fn observe_crew(&mut self, tally: Tally, clock: impl FnOnce() -> u64) {
         self.epoch.add(tally);
-        let stride = 16 * self.settings.threads as u32;
+        let stride = 16 * self.workers as u32;
         if tally.chunks > 0 && self.epoch.chunks.is_multiple_of(stride) && !self.phase_is_over() {
             let now_ns = clock();
             if now_ns - self.epoch_start_ns >= EPOCH_NS {
@@ -241,7 +260,9 @@ impl Tuner {
         let best = self.best_plan(&self.model);
         let much_better = self.model.cost_ns(best) * 1.15 < self.model.cost_ns(self.plan);
         if much_better && best != Plan::Solo && self.epochs > 1 {
-            self.next_plan = best;
+            self.next_plan = Some(best);
+        } else if self.allowed_workers() != self.workers {
+            self.next_plan = Some(self.plan);
         }
     }
 
@@ -266,7 +287,7 @@ impl Tuner {
         if abort_share > 0.25 {
             self.horizon = (self.horizon * 3 / 4).max(least);
         } else if abort_share < 0.1 {
-            self.horizon = (self.horizon + self.settings.threads).min(most);
+            self.horizon = (self.horizon + self.workers).min(most);
         }
     }
 
@@ -277,6 +298,6 @@ impl Tuner {
         };
         self.rest_until_ns = now_ns + self.rest_ns;
         self.next_probe_ns = self.rest_until_ns;
-        self.next_plan = Plan::Solo;
+        self.next_plan = Some(Plan::Solo);
     }
 }
