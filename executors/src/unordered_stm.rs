@@ -113,7 +113,7 @@ impl View<'_> {
         log.outcome(0) != Outcome::Interrupted
             && log.writes(0).all(|(key, version)| {
                 let variable = self.variables.of(key);
-                (self.transaction.write(&variable, Some(version.clone()))).is_ok()
+                (self.transaction.write(&variable, Some(version))).is_ok()
             })
             && commit_transaction(&mut self.transaction)
     }

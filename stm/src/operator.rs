@@ -44,6 +44,8 @@ pub trait Operator: Sync {
     type Output: Send + 'static;
 
     /// Handles one event. A rejected event leaves no write and no output.
+    ///
+    /// If an event takes only nanoseconds, mark this `#[inline]` so that it merges with the loop.
     fn process(
         &self,
         event: &Self::Event,

@@ -108,7 +108,7 @@ impl<'j> Block<'j> {
         let mut record = self.records[incarnation.transaction].lock();
         let before = std::mem::take(&mut record.written);
         for (key, version) in tools.log.writes(0) {
-            tools.memory.write(key, incarnation, version.clone());
+            tools.memory.write(key, incarnation, version);
             record.written.push(key.to_key());
         }
         // Sorted by location, so that comparing the two sets is not quadratic.

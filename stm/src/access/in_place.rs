@@ -49,7 +49,7 @@ impl Hold for Shared<'_> {
         act(&mut self.tables[at.table as usize].part(at.hash).lock())
     }
 
-    #[inline]
+    #[inline(always)]
     fn admit(&self, at: Address, hinted_as: Location, write: bool) {
         runtime::charge(Cost::Access);
         if (self.hints).is_some_and(|hints| !hints.allow(hinted_as, write)) {

@@ -5,6 +5,7 @@ mod in_place;
 mod speculative;
 mod transaction;
 mod undo;
+mod write_buffer;
 
 pub(crate) use context::{Execution, Isolation};
 pub(crate) use in_place::{Exclusive, FalseHint, Hold, InPlace, Shared};

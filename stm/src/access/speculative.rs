@@ -1,6 +1,7 @@
 //! Runs events into a [`Transaction`], leaving the state as it is.
 
-use super::transaction::{Change, Outcome, Read, Transaction};
+use super::transaction::{Outcome, Read, Transaction};
+use super::write_buffer::Change;
 use super::{Backend, Isolation, add_now, add_word_now};
 use crate::runtime::{self, Cost};
 use crate::state::{Address, Delta, KeyRef, MISSING, Part, Ref, Slot, State, Tokens, Version};
@@ -74,7 +75,7 @@ impl<'a, 'o> Speculative<'a, 'o> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn close_attempt(&mut self, outcome: Outcome, outputs: usize, effort: u64) {
         let has_adds = std::mem::take(&mut self.has_adds);
         (self.transaction).close_attempt(outcome, outputs, effort, has_adds);
@@ -94,12 +95,12 @@ impl<'a, 'o> Speculative<'a, 'o> {
         self.accesses_left = ACCESSES_BETWEEN_CHECKS;
     }
 
-    #[inline]
+    #[inline(always)]
     fn reads_state_directly(&self, at: Address) -> bool {
-        self.overlay.is_none() && !self.transaction.may_have_written(at)
+        self.overlay.is_none() && !self.transaction.writes.may_hold(at)
     }
 
-    #[inline]
+    #[inline(always)]
     fn log_read(&mut self, address: Address, token: u64) {
         self.transaction.reads.push(Read { address, token });
     }
@@ -110,12 +111,12 @@ impl<'a, 'o> Speculative<'a, 'o> {
     fn resolve(&mut self, key: KeyRef<'_>) -> Version {
         let (mut own_adds, mut earlier_adds) = (None, None);
         let mut buffered = None;
-        for (place, change) in self.transaction.changes(key) {
+        for (place, change) in self.transaction.writes.changes(key) {
             let own = place >= self.first_write;
             match change {
-                Change::Put(version) if own => return version.clone(),
+                Change::Put(version) if own => return version,
                 Change::Put(version) => {
-                    buffered = Some(version.clone());
+                    buffered = Some(version);
                     break;
                 }
                 Change::Add(delta) => {
@@ -151,7 +152,7 @@ impl<'a, 'o> Speculative<'a, 'o> {
     /// Buffers an add, unless it has to happen now.
     fn defer(&mut self, key: KeyRef<'_>, delta: Delta) -> bool {
         let follows_own_put = matches!(
-            self.transaction.changes(key).next(),
+            self.transaction.writes.changes(key).next(),
             Some((place, Change::Put(_))) if place >= self.first_write
         );
         if follows_own_put || (self.overlay.as_ref()).is_some_and(|overlay| !overlay.defers_adds())
@@ -159,7 +160,7 @@ impl<'a, 'o> Speculative<'a, 'o> {
             return false;
         }
         self.tick();
-        self.transaction.push_write(key, Change::Add(delta));
+        self.transaction.writes.add(key, delta);
         self.has_adds = true;
         true
     }
@@ -178,7 +179,7 @@ fn word_key(address: Address) -> KeyRef<'static> {
 }
 
 impl Backend for Speculative<'_, '_> {
-    #[inline]
+    #[inline(always)]
     fn get_word(&mut self, at: Address) -> u64 {
         self.tick();
         if !self.reads_state_directly(at) {
@@ -189,10 +190,10 @@ impl Backend for Speculative<'_, '_> {
         bits
     }
 
-    #[inline]
+    #[inline(always)]
     fn put_word(&mut self, at: Address, bits: u64) {
         self.tick();
-        (self.transaction).push_write(word_key(at), Change::Put(Version::word(bits, bits)));
+        self.transaction.writes.put_word(at, bits);
     }
 
     #[inline]
@@ -214,7 +215,7 @@ impl Backend for Speculative<'_, '_> {
         let version = value.map_or(Version::MISSING, |value| {
             Version::new(self.tokens.fresh(), value)
         });
-        (self.transaction).push_write(slot.erased(), Change::Put(version));
+        self.transaction.writes.put(slot.erased(), version);
     }
 
     fn overflow(&mut self) {
@@ -243,11 +244,11 @@ impl Isolation for Speculative<'_, '_> {
     }
 
     fn roll_back(&mut self) {
-        self.transaction.truncate_writes(self.first_write);
+        self.transaction.writes.truncate(self.first_write);
         self.overflowed = false;
     }
 
-    #[inline]
+    #[inline(always)]
     fn tick(&mut self) {
         runtime::charge(Cost::LoggedAccess);
         self.accesses_left -= 1;

@@ -5,21 +5,18 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::Worker;
+use super::write_buffer::{Change, WriteBuffer};
 use crate::hints::Location;
 use crate::runtime::{self, Cost};
-use crate::state::{Address, AnyKey, Delta, Key, KeyRef, State, Version};
+use crate::state::{Address, KeyRef, State, Version};
 
 /// The reads and buffered writes of consecutive events, each of which saw the writes of those
 /// before it. [`Chunk::speculate`](crate::drive::Chunk::speculate) adds one *attempt* an event.
 #[derive(Default)]
 pub struct Transaction {
     pub(super) reads: Vec<Read>,
-    pub(super) writes: Vec<Write>,
+    pub(super) writes: WriteBuffer,
     attempts: Vec<Attempt>,
-    /// A chained hash index: for each bucket, one more than the place of its newest write.
-    buckets: Vec<u32>,
-    /// Keys of dropped writes, whose allocations serve again.
-    spare_keys: Vec<Box<dyn AnyKey>>,
     /// Why the last attempt panicked. Speculation stops at a panic.
     panic_message: String,
 }
@@ -28,18 +25,6 @@ pub(super) struct Read {
     pub(super) address: Address,
     /// What the key must hold just before the event, for the read to stand.
     pub(super) token: u64,
-}
-
-pub(super) struct Write {
-    pub(super) key: Key,
-    pub(super) change: Change,
-    /// The bucket's entry before this write.
-    older: u32,
-}
-
-pub(super) enum Change {
-    Put(Version),
-    Add(Delta),
 }
 
 /// Where an attempt's reads and writes end, and what else it did.
@@ -72,7 +57,7 @@ impl Transaction {
 
     /// Forgets all attempts.
     pub fn clear(&mut self) {
-        self.truncate_writes(0);
+        self.writes.clear();
         self.reads.clear();
         self.attempts.clear();
     }
@@ -99,10 +84,9 @@ impl Transaction {
     }
 
     /// An attempt's puts and removes, in order. A later one of the same key wins.
-    pub fn writes(&self, attempt: usize) -> impl Iterator<Item = (KeyRef<'_>, &Version)> {
-        let writes = self.writes[self.spans(attempt).1].iter();
-        writes.filter_map(|write| match &write.change {
-            Change::Put(version) => Some((write.key.as_ref(), version)),
+    pub fn writes(&self, attempt: usize) -> impl Iterator<Item = (KeyRef<'_>, Version)> {
+        (self.spans(attempt).1).filter_map(|place| match self.writes.change(place) {
+            Change::Put(version) => Some((self.writes.key(place), version)),
             Change::Add(_) => None,
         })
     }
@@ -113,14 +97,14 @@ impl Transaction {
 
     /// Those added to as well.
     pub(crate) fn written_locations(&self, attempt: usize) -> impl Iterator<Item = Location> {
-        (self.writes[self.spans(attempt).1].iter()).map(|write| write.key.address.location())
+        (self.spans(attempt).1).map(|place| self.writes.key(place).location())
     }
 
     /// Makes an attempt take effect, if running its event now would do exactly the same.
     /// Otherwise it changes nothing, and names the key at fault if there is one.
     ///
     /// No other thread may write the attempt's keys meanwhile.
-    #[inline]
+    #[inline(always)]
     pub fn commit(
         &self,
         attempt: usize,
@@ -138,20 +122,15 @@ impl Transaction {
                 return Err(Some(read.address.location()));
             }
         }
-        let writes = &self.writes[writes];
         // An add after a put of the same key was folded into the put, so adds can go first.
         if record.has_adds {
-            apply_adds(writes, state, worker).map_err(Some)?;
+            apply_adds(&self.writes, writes.clone(), state, worker).map_err(Some)?;
         }
-        for write in writes {
-            if let Change::Put(version) = &write.change {
-                state.install(write.key.as_ref(), version);
-            }
-        }
+        self.writes.install_puts(writes, state);
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn spans(&self, attempt: usize) -> (Range<usize>, Range<usize>) {
         let ends = |attempt: &Attempt| (attempt.reads_end as usize, attempt.writes_end as usize);
         let start = (attempt.checked_sub(1)).map_or((0, 0), |before| ends(&self.attempts[before]));
@@ -180,80 +159,21 @@ impl Transaction {
     pub(super) fn note_panic(&mut self, message: String) {
         self.panic_message = message;
     }
-
-    #[inline]
-    fn bucket(&self, address: Address) -> usize {
-        let spread =
-            (address.hash ^ u64::from(address.table) << 20).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        (spread >> 40) as usize & self.buckets.len().wrapping_sub(1)
-    }
-
-    /// Whether any buffered write might be of this address. Nearly always, none is.
-    #[inline]
-    pub(super) fn may_have_written(&self, address: Address) -> bool {
-        (self.buckets.get(self.bucket(address))).is_some_and(|&newest| newest != 0)
-    }
-
-    /// The buffered changes of `key` with their places, the newest first.
-    pub(super) fn changes(&self, key: KeyRef<'_>) -> impl Iterator<Item = (usize, &Change)> {
-        let place = |entry: u32| (entry as usize).checked_sub(1);
-        let newest = self.buckets.get(self.bucket(key.address)).copied();
-        std::iter::successors(newest.and_then(place), move |&at| {
-            place(self.writes[at].older)
-        })
-        .filter(move |&at| self.writes[at].key.as_ref() == key)
-        .map(|at| (at, &self.writes[at].change))
-    }
-
-    #[inline]
-    pub(super) fn push_write(&mut self, key: KeyRef<'_>, change: Change) {
-        if self.writes.len() * 8 >= self.buckets.len() {
-            self.grow_index();
-        }
-        let key = Key {
-            address: key.address,
-            exact: key.exact.map(|exact| self.copy_key(exact)),
-        };
-        let bucket = self.bucket(key.address);
-        let older = std::mem::replace(&mut self.buckets[bucket], self.writes.len() as u32 + 1);
-        self.writes.push(Write { key, change, older });
-    }
-
-    fn copy_key(&mut self, key: &dyn AnyKey) -> Box<dyn AnyKey> {
-        let spare = self.spare_keys.pop();
-        (spare.and_then(|mut spare| spare.assign(key).then_some(spare)))
-            .unwrap_or_else(|| key.boxed())
-    }
-
-    #[cold]
-    fn grow_index(&mut self) {
-        self.buckets = vec![0; (self.buckets.len() * 2).max(64)];
-        for at in 0..self.writes.len() {
-            let bucket = self.bucket(self.writes[at].key.address);
-            self.writes[at].older = std::mem::replace(&mut self.buckets[bucket], at as u32 + 1);
-        }
-    }
-
-    pub(super) fn truncate_writes(&mut self, len: usize) {
-        for at in (len..self.writes.len()).rev() {
-            let bucket = self.bucket(self.writes[at].key.address);
-            self.buckets[bucket] = self.writes[at].older;
-            if let Some(key) = self.writes[at].key.exact.take() {
-                self.spare_keys.push(key);
-            }
-        }
-        self.writes.truncate(len);
-    }
 }
 
-/// Applies all the adds among `writes`, or none if one overflows.
-fn apply_adds(writes: &[Write], state: &State, worker: &mut Worker) -> Result<(), Location> {
+/// Applies all the adds at `places`, or none if one overflows.
+fn apply_adds(
+    writes: &WriteBuffer,
+    places: Range<usize>,
+    state: &State,
+    worker: &mut Worker,
+) -> Result<(), Location> {
     let mut applied = SmallVec::<[(KeyRef<'_>, Version); 8]>::new();
-    for write in writes {
-        let Change::Add(delta) = write.change else {
+    for place in places {
+        let Change::Add(delta) = writes.change(place) else {
             continue;
         };
-        let key = write.key.as_ref();
+        let key = writes.key(place);
         let old = state.load(key);
         let (sum, overflowed) = delta.apply(old.bits());
         if overflowed {

@@ -189,9 +189,10 @@ impl<'p> Board<'p> {
     pub(super) fn publish(&mut self, ticket: u64, transaction: &Transaction) -> bool {
         let mut written = SmallVec::<[Location; 4]>::new();
         for (key, version) in transaction.writes(0) {
-            let made = Write::Made(key.to_key(), version.clone());
+            let token = version.token;
+            let made = Write::Made(key.to_key(), version);
             let before = std::mem::replace(&mut self.mark(ticket, key.location()).write, made);
-            if !matches!(before, Write::Made(_, old) if old.token == version.token) {
+            if !matches!(before, Write::Made(_, old) if old.token == token) {
                 self.spoil_readers(ticket, key.location());
             }
             written.push(key.location());

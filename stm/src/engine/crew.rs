@@ -6,7 +6,7 @@ use super::model::Plan;
 use super::parcel::{Hand, Parcel};
 use super::previews::Previews;
 use super::scheduler::{Scheduler, Task};
-use super::tuner::Tally;
+use super::tuner::{TIMED_ONE_IN, Tally};
 use super::{Run, Settings};
 use crate::access::{Outcome, Overlay, Seen};
 use crate::error::Error;
@@ -16,8 +16,8 @@ use crate::runtime::{self, Activity};
 use crate::state::{KeyRef, State};
 use crate::stream::Pull;
 
-/// Odd, so that workers who take turns are all timed.
-const TIMED_ONE_IN: u32 = 7;
+/// Each report moves the tuner's memory to another core.
+const CHUNKS_A_REPORT: u32 = 8;
 
 type Boxed<'r> = Box<Parcel<'r>>;
 
@@ -67,12 +67,15 @@ struct Member<'c, 'r, 'a> {
     crew: &'c Crew<'r, 'a>,
     hand: Hand,
     hints: Hints,
+    /// Kept here, where it stays in this core's cache.
+    spare: Option<Boxed<'r>>,
     /// Not yet reported.
     tally: Tally,
     pulls: u32,
 }
 
-type Done<'c, 'r> = Result<Visit<'c, 'r, Boxed<'r>>, Error>;
+type AtDesk<'c, 'r> = Visit<'c, 'r, Boxed<'r>>;
+type Done<'c, 'r> = Result<AtDesk<'c, 'r>, Error>;
 
 impl<'c, 'r, 'a> Member<'c, 'r, 'a> {
     fn new(crew: &'c Crew<'r, 'a>) -> Self {
@@ -80,6 +83,7 @@ impl<'c, 'r, 'a> Member<'c, 'r, 'a> {
             crew,
             hand: Hand::default(),
             hints: Hints::default(),
+            spare: None,
             tally: Tally::default(),
             pulls: 0,
         }
@@ -90,21 +94,29 @@ impl<'c, 'r, 'a> Member<'c, 'r, 'a> {
         let mut visit = desk.visit();
         while let Some((task, size)) = desk.next_task(me, visit) {
             visit = match task {
-                Task::Pull(spare) => self.pull(spare.unwrap_or_else(|| Parcel::new(job)), size)?,
+                Task::Pull => self.pull(size)?,
                 Task::Redo(parcel) => self.forward(parcel, false),
                 Task::Commit(parcel) => self.commit(parcel)?,
                 Task::Deliver(mut parcel) => {
                     parcel.deliver(job)?;
                     let mut visit = desk.visit();
-                    visit.scheduler.delivered(parcel);
-                    visit
+                    visit.scheduler.delivered();
+                    self.recycle(parcel, visit)
                 }
             };
         }
         Ok(self.hand)
     }
 
-    fn pull(&mut self, mut parcel: Boxed<'r>, size: usize) -> Done<'c, 'r> {
+    fn recycle(&mut self, parcel: Boxed<'r>, mut visit: AtDesk<'c, 'r>) -> AtDesk<'c, 'r> {
+        match self.spare {
+            None => self.spare = Some(parcel),
+            Some(_) => visit.spare.push(parcel),
+        }
+        visit
+    }
+
+    fn pull(&mut self, size: usize) -> Done<'c, 'r> {
         let Crew {
             desk,
             job,
@@ -113,6 +125,9 @@ impl<'c, 'r, 'a> Member<'c, 'r, 'a> {
             plan,
             ..
         } = self.crew;
+        let mut parcel = (self.spare.take())
+            .or_else(|| desk.visit().spare.pop())
+            .unwrap_or_else(|| Parcel::new(job));
         let timed = self.pulls.is_multiple_of(TIMED_ONE_IN);
         self.pulls = self.pulls.wrapping_add(1);
         let clock = || if timed { runtime::now() } else { 0 };
@@ -121,14 +136,15 @@ impl<'c, 'r, 'a> Member<'c, 'r, 'a> {
         let pull = parcel.chunk.pull(previews.request(size));
         let pulled_at = clock();
         self.tally.pull_ns += pulled_at - asked_at;
+        self.tally.timed_pulls += u32::from(timed);
         if pull != Pull::Ready {
             if pull == Pull::Early {
                 previews.run(job, &mut parcel.chunk, state, &mut self.hand.worker);
             }
             let mut visit = desk.visit();
             visit.ended |= pull == Pull::End;
-            visit.scheduler.pulled_nothing(parcel);
-            return Ok(visit);
+            visit.scheduler.pulled_nothing();
+            return Ok(self.recycle(parcel, visit));
         }
         parcel.chunk.decode();
         previews.claim(&parcel.chunk, &mut parcel.previews);
@@ -201,12 +217,12 @@ impl<'c, 'r, 'a> Member<'c, 'r, 'a> {
             aborts,
             ..Tally::default()
         });
-        let tally = std::mem::take(&mut self.tally);
+        let tally = (self.tally.chunks >= CHUNKS_A_REPORT).then(|| std::mem::take(&mut self.tally));
         if !job.encodes() {
             parcel.deliver(job)?;
             let mut visit = desk.pass_turn(tally, aborts > 0);
-            visit.scheduler.delivered(parcel);
-            return Ok(visit);
+            visit.scheduler.delivered();
+            return Ok(self.recycle(parcel, visit));
         }
         // A failed chunk keeps the turn: no event may run on what it left half done.
         if parcel.failure.is_none() {
@@ -218,7 +234,7 @@ impl<'c, 'r, 'a> Member<'c, 'r, 'a> {
         Ok(visit)
     }
 
-    fn forward_first(&mut self, parcel: Boxed<'r>, timed: bool) -> Visit<'c, 'r, Boxed<'r>> {
+    fn forward_first(&mut self, parcel: Boxed<'r>, timed: bool) -> AtDesk<'c, 'r> {
         let (desk, ticket) = (&self.crew.desk, parcel.chunk.ticket());
         self.hand.worker.report.speculated += u64::from(!desk.is_turn(ticket));
         if self.crew.uses_hints && parcel.chunk.hints(0, &mut self.hints) {
@@ -234,7 +250,7 @@ impl<'c, 'r, 'a> Member<'c, 'r, 'a> {
     }
 
     /// Makes an attempt through the board.
-    fn forward(&mut self, mut parcel: Boxed<'r>, timed: bool) -> Visit<'c, 'r, Boxed<'r>> {
+    fn forward(&mut self, mut parcel: Boxed<'r>, timed: bool) -> AtDesk<'c, 'r> {
         let Crew { desk, state, .. } = self.crew;
         let ticket = parcel.chunk.ticket();
         if parcel.transaction.attempts() > 0 {

@@ -18,6 +18,8 @@ pub(super) struct Desk<'r, P> {
 
 pub(super) struct Books<'r, P> {
     pub(super) scheduler: Scheduler<'r, P>,
+    /// Empty parcels, left by workers that finished another's.
+    pub(super) spare: Vec<P>,
     tuner: &'r mut Tuner,
     /// The source has ended.
     pub(super) ended: bool,
@@ -50,6 +52,7 @@ impl<'r, P> Desk<'r, P> {
             turn: CachePadded::new(AtomicU64::new(scheduler.turn())),
             books: CachePadded::new(Lock::new(Books {
                 scheduler,
+                spare: Vec::new(),
                 tuner,
                 ended: false,
                 stopped: false,
@@ -76,12 +79,14 @@ impl<'r, P> Desk<'r, P> {
 
     /// Reports a commit, and passes the turn on.
     #[inline]
-    pub(super) fn pass_turn(&self, tally: Tally, repaired: bool) -> Visit<'_, 'r, P> {
+    pub(super) fn pass_turn(&self, tally: Option<Tally>, repaired: bool) -> Visit<'_, 'r, P> {
         let mut books = self.visit();
         books.scheduler.committed(repaired);
         self.turn.store(books.scheduler.turn(), Ordering::Release);
         runtime::charge(Cost::HandOver);
-        books.tuner.observe_crew(tally, runtime::now);
+        if let Some(tally) = tally {
+            books.tuner.observe_crew(tally, runtime::now());
+        }
         books
     }
 

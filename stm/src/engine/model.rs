@@ -17,10 +17,8 @@ pub(super) enum Plan {
 
 /// Logging, validating and cache misses, for each event of a chunk.
 const EVENT_OVERHEAD_NS: f64 = 35.0;
-/// Passing the source, the turn and the sink between cores, for each chunk.
-const CHUNK_OVERHEAD_NS: f64 = 600.0;
-/// The same for a forwarded event, with its visits to the board. Half of it is serial.
-const FORWARDING_OVERHEAD_NS: f64 = 1200.0;
+/// A forwarded event visits the board as well, which costs this many hand-overs in all.
+const FORWARDING_IN_HAND_OVERS: f64 = 3.5;
 /// An output waits for the rest of its chunk, so chunks take no longer than this.
 const LONGEST_CHUNK_NS: f64 = 100_000.0;
 
@@ -32,13 +30,20 @@ pub(super) struct Conflicts {
     pub(super) serial_share: f64,
 }
 
+impl Conflicts {
+    /// Where each pair conflicts by chance, the longest chain holds up to e times that share.
+    pub(super) fn at_random(per_pair: f64) -> Self {
+        Self {
+            per_pair,
+            serial_share: (per_pair * std::f64::consts::E).min(per_pair.sqrt()),
+        }
+    }
+}
+
 /// Hopeful, so that a run starts in parallel.
 impl Default for Conflicts {
     fn default() -> Self {
-        Self {
-            per_pair: 4e-4,
-            serial_share: 0.0,
-        }
+        Self::at_random(4e-4)
     }
 }
 
@@ -49,6 +54,8 @@ pub(super) struct Model {
     pub(super) operator_ns: f64,
     /// Decoding and encoding.
     pub(super) stateless_ns: f64,
+    /// Passing the source, the turn and the sink between cores, once a chunk.
+    pub(super) hand_over_ns: f64,
     pub(super) conflicts: Conflicts,
 }
 
@@ -57,7 +64,7 @@ impl Model {
     pub(super) fn cost_ns(&self, plan: Plan) -> f64 {
         let work = self.operator_ns + self.stateless_ns;
         let size = self.chunk_size(plan) as f64;
-        let hand_over = CHUNK_OVERHEAD_NS / size;
+        let hand_over = self.hand_over_ns / size;
         match plan {
             Plan::Solo => work,
             Plan::Pipeline => ((work + hand_over) / self.workers).max(self.operator_ns + hand_over),
@@ -70,12 +77,10 @@ impl Model {
                 ((work + overhead) / self.workers + repair).max(chain + overhead / 2.0)
             }
             Plan::Forwarding => {
-                let each = work + FORWARDING_OVERHEAD_NS;
-                // A short sample overstates the chain where it is a small share.
-                let chain = self.conflicts.serial_share.powi(2) * each;
-                (each / self.workers)
-                    .max(chain)
-                    .max(FORWARDING_OVERHEAD_NS / 2.0)
+                let overhead = FORWARDING_IN_HAND_OVERS * self.hand_over_ns;
+                let each = work + overhead;
+                let chain = self.conflicts.serial_share * each;
+                (each / self.workers).max(chain).max(overhead / 2.0)
             }
         }
     }
@@ -94,7 +99,7 @@ impl Model {
                 // Where repairs, which grow with the size, balance hand-overs, which shrink.
                 let repair =
                     self.operator_ns * self.conflicts.per_pair * self.exposure(1.0).powi(2);
-                (CHUNK_OVERHEAD_NS / repair).sqrt().min(longest)
+                (self.hand_over_ns / repair).sqrt().min(longest)
             }
         };
         (size.round() as usize).clamp(1, ChunkSizer::MAX)

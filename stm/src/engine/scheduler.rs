@@ -10,8 +10,7 @@ use super::board::{Blocker, Board};
 const MAX_ATTEMPTS: u8 = 8;
 
 pub(super) enum Task<P> {
-    /// Pull a chunk, into this parcel if there is a spare one.
-    Pull(Option<P>),
+    Pull,
     /// Make another attempt.
     Redo(P),
     /// It is this parcel's turn.
@@ -52,7 +51,6 @@ pub(super) struct Scheduler<'p, P> {
     /// Undelivered chunks and pulls under way.
     in_flight: usize,
     slots: VecDeque<Slot<P>>,
-    spare: Vec<P>,
     stale: BTreeSet<u64>,
     pub(super) board: Option<Box<Board<'p>>>,
 }
@@ -64,7 +62,6 @@ impl<'p, P> Scheduler<'p, P> {
             first,
             in_flight: 0,
             slots: VecDeque::new(),
-            spare: Vec::new(),
             stale: BTreeSet::new(),
             board: board.map(Box::new),
         }
@@ -147,14 +144,13 @@ impl<'p, P> Scheduler<'p, P> {
         }
         (self.in_flight < horizon).then(|| {
             self.in_flight += 1;
-            Task::Pull(self.spare.pop())
+            Task::Pull
         })
     }
 
     /// A pull brought no chunk to commit.
-    pub(super) fn pulled_nothing(&mut self, parcel: P) {
+    pub(super) fn pulled_nothing(&mut self) {
         self.in_flight -= 1;
-        self.spare.push(parcel);
     }
 
     /// The parcel has nothing more to do before its turn.
@@ -224,9 +220,9 @@ impl<'p, P> Scheduler<'p, P> {
         self.leave(ticket, Place::Encoded(parcel));
     }
 
-    pub(super) fn delivered(&mut self, parcel: P) {
+    pub(super) fn delivered(&mut self) {
         self.slots.pop_front();
         self.first += 1;
-        self.pulled_nothing(parcel);
+        self.in_flight -= 1;
     }
 }

@@ -3,6 +3,11 @@
 use super::model::{Conflicts, Model, Plan};
 use super::{Settings, WorkerLimit};
 
+/// The least and the most that a chunk is taken to cost. Between cores on different dies it costs
+/// several times what it does on one, and a virtual machine's cores move.
+const HAND_OVER_NS: (f64, f64) = (400.0, 2500.0);
+/// A pull fetches about a fifth of the cache lines that a chunk does.
+const HAND_OVER_IN_PULLS: f64 = 5.0;
 /// A plan must promise to be this much faster than a simpler one.
 const MARGIN: f64 = 1.05;
 /// A crew is judged on stretches at least this long.
@@ -12,11 +17,14 @@ const SLOW_EPOCHS_TO_LEAVE: u32 = 3;
 /// A crew that lasted this many epochs was no mistake.
 const LASTING_EPOCHS: u32 = 16;
 const SHORTEST_REST_NS: u64 = 250_000;
-const LONGEST_REST_NS: u64 = 256_000_000;
+const LONGEST_REST_NS: u64 = 64_000_000;
 /// A probe costs a few microseconds.
 const PROBE_INTERVAL_NS: u64 = 1_000_000;
 /// The first events run on cold caches, so no plan rests on less than this.
 const FIRST_LOOK_NS: u64 = 50_000;
+
+/// Of a crew's chunks. It is odd, so that workers who take turns are all timed.
+pub(super) const TIMED_ONE_IN: u32 = 7;
 
 /// What happened to some chunks.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,9 +34,10 @@ pub(super) struct Tally {
     pub(super) aborts: u32,
     /// The times below are of this many events. Reading the clock for all would cost too much.
     pub(super) timed_events: u32,
-    pub(super) pull_ns: u64,
     pub(super) stateless_ns: u64,
     pub(super) operator_ns: u64,
+    pub(super) timed_pulls: u32,
+    pub(super) pull_ns: u64,
 }
 
 impl Tally {
@@ -37,6 +46,7 @@ impl Tally {
         self.events += other.events;
         self.aborts += other.aborts;
         self.timed_events += other.timed_events;
+        self.timed_pulls += other.timed_pulls;
         self.pull_ns += other.pull_ns;
         self.stateless_ns += other.stateless_ns;
         self.operator_ns += other.operator_ns;
@@ -86,6 +96,7 @@ impl Tuner {
                 workers: settings.threads as f64,
                 operator_ns: f64::INFINITY,
                 stateless_ns: 0.0,
+                hand_over_ns: HAND_OVER_NS.0,
                 conflicts: Conflicts::default(),
             },
             plan,
@@ -224,16 +235,13 @@ impl Tuner {
         }
     }
 
-    /// Takes in a crew's chunks. The clock is read only when an epoch may be over.
-    #[inline]
-    pub(super) fn observe_crew(&mut self, tally: Tally, clock: impl FnOnce() -> u64) {
+    /// Takes in some of a crew's chunks.
+    pub(super) fn observe_crew(&mut self, tally: Tally, now_ns: u64) {
         self.epoch.add(tally);
-        let stride = 16 * self.workers as u32;
-        if tally.chunks > 0 && self.epoch.chunks.is_multiple_of(stride) && !self.phase_is_over() {
-            let now_ns = clock();
-            if now_ns - self.epoch_start_ns >= EPOCH_NS {
-                self.review_epoch(now_ns);
-            }
+        let long_enough = self.epoch.chunks as usize >= 8 * self.workers
+            && now_ns - self.epoch_start_ns >= EPOCH_NS;
+        if long_enough && !self.phase_is_over() {
+            self.review_epoch(now_ns);
         }
     }
 
@@ -247,14 +255,18 @@ impl Tuner {
         self.resize(abort_share);
 
         // A crew that waits for its source is as fast as it can be, and keeps queues short.
-        let starved = epoch.pull_ns * 2 > epoch.operator_ns + epoch.stateless_ns;
+        let starved =
+            epoch.pull_ns * 4 > elapsed_ns * self.workers as u64 / u64::from(TIMED_ONE_IN);
         let solo_ns = self.solo_ns.min(self.model.cost_ns(Plan::Solo));
         let slow = match starved {
             true => abort_share > 0.5 || self.best_plan(&self.model) == Plan::Solo,
             false => elapsed_ns as f64 / events > solo_ns * 0.98,
         };
         self.slow_epochs = if slow { self.slow_epochs + 1 } else { 0 };
-        if self.slow_epochs >= SLOW_EPOCHS_TO_LEAVE && !self.settings.always_speculate {
+        // A descheduled thread explains slowness, but not aborts.
+        let hopeless = slow && abort_share > 0.7;
+        if (hopeless || self.slow_epochs >= SLOW_EPOCHS_TO_LEAVE) && !self.settings.always_speculate
+        {
             return self.rest(now_ns);
         }
         let best = self.best_plan(&self.model);
@@ -272,12 +284,16 @@ impl Tuner {
         {
             self.model.operator_ns = operator_ns.min(self.model.operator_ns * 1.5 + 1.0);
         }
+        if epoch.timed_pulls > 0 {
+            let seen = HAND_OVER_IN_PULLS * epoch.pull_ns as f64 / f64::from(epoch.timed_pulls);
+            let seen = seen.clamp(HAND_OVER_NS.0, HAND_OVER_NS.1);
+            self.model.hand_over_ns = 0.75 * self.model.hand_over_ns + 0.25 * seen;
+        }
         if self.plan == Plan::Chunks {
             let size = f64::from(epoch.events.max(1)) / f64::from(epoch.chunks);
             let per_pair = -(1.0 - abort_share.min(0.95)).ln() / self.model.exposure(size);
-            let known = &mut self.model.conflicts;
-            known.per_pair = (0.75 * known.per_pair + 0.25 * per_pair).clamp(1e-9, 1.0);
-            known.serial_share = known.serial_share.min(known.per_pair.sqrt());
+            let smoothed = 0.75 * self.model.conflicts.per_pair + 0.25 * per_pair;
+            self.model.conflicts = Conflicts::at_random(smoothed.clamp(1e-9, 1.0));
         }
     }
 
@@ -298,6 +314,8 @@ impl Tuner {
         };
         self.rest_until_ns = now_ns + self.rest_ns;
         self.next_probe_ns = self.rest_until_ns;
+        // Only a crew can measure it, so it must not keep the next crew from starting.
+        self.model.hand_over_ns = HAND_OVER_NS.0;
         self.next_plan = Some(Plan::Solo);
     }
 }

@@ -77,11 +77,13 @@ impl<V: StateValue> Array<V> {
     }
 
     /// Hints that the event may read a cell.
+    #[inline]
     pub fn hint_read(&self, hints: &mut Hints, index: usize) {
         hints.push(self.address(index).location(), false);
     }
 
     /// Hints that the event may read, write or add to a cell.
+    #[inline]
     pub fn hint_write(&self, hints: &mut Hints, index: usize) {
         hints.push(self.address(index).location(), true);
     }

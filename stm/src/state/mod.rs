@@ -97,7 +97,7 @@ impl State {
     }
 
     /// Makes a [`Transaction`](crate::drive::Transaction)'s write take effect.
-    #[inline]
+    #[inline(always)]
     pub fn install(&self, key: KeyRef<'_>, version: &Version) {
         if key.address.is_word() {
             self.words[key.address.word as usize].store(version.token, Ordering::Relaxed);
@@ -107,7 +107,7 @@ impl State {
     }
 
     /// Whether a read that saw `token` would see the same now.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn holds(&self, address: Address, token: u64) -> bool {
         if address.is_word() {
             return self.words[address.word as usize].load(Ordering::Relaxed) == token;
