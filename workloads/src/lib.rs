@@ -1,1 +1,38 @@
-//! Operators, seeded generators and trace readers for inorder.
+//! Operators to measure, the events that feed them, and the checker that judges each run.
+//!
+//! - A [`Workload`] generates an [`Instance`] from a seed, which any executor can then run, timed
+//!   or audited.
+//! - [`replay`] streams a real [`trace`] through an operator.
+//!
+//! This crate knows no executor. It is handed an [`Execute`] closure.
+//!
+//! ```
+//! use inorder_workloads::{Plan, workloads};
+//!
+//! let transfers = workloads().into_iter().find(|workload| workload.name() == "transfers").unwrap();
+//! let mut plan = Plan::new(transfers, 1_000);
+//! plan.params.set("keys", "2")?;
+//! let instance = transfers.generate(&plan)?;
+//!
+//! let timed = instance.timed(None, &mut |job, state| job.run(state))?;
+//! assert!(timed.comparison.is_exact());
+//! let audit = instance.audited(&mut |job, state| job.run(state))?;
+//! assert_eq!((audit.order_violations, audit.speedup_bound(8)), (0, 1.0));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod check;
+mod generators;
+mod run;
+pub mod trace;
+mod workload;
+
+use inorder_stm::{Error, Job, Report, State};
+
+pub use check::{Audit, Comparison};
+pub use generators::{KeyLaw, workloads};
+pub use run::{Instance, Progress, Timed};
+pub use workload::{MAX_EVENTS, Plan, Workload};
+
+/// Runs a job to its end on a state: an executor, with its threads and settings chosen.
+pub type Execute<'a> = dyn FnMut(&Job<'_>, &mut State) -> Result<Report, Error> + 'a;

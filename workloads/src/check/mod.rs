@@ -1,0 +1,12 @@
+//! The one checker. It judges a run by what happened, and never asks which executor ran it.
+
+mod accesses;
+mod dependencies;
+mod results;
+mod violations;
+
+pub(crate) use accesses::Accesses;
+pub use dependencies::Audit;
+pub(crate) use dependencies::Dependencies;
+pub use results::Comparison;
+pub(crate) use results::{Fingerprint, Results, reordered_outputs, wrong_outputs};

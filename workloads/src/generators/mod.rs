@@ -1,0 +1,60 @@
+//! The built-in workloads.
+
+mod count_sketch;
+mod counter;
+mod grep_sum;
+mod key_law;
+mod online_bidding;
+mod order_book;
+mod streaming_ledger;
+mod synthetic;
+mod toll_processing;
+mod transfers;
+
+use inorder_stm::params::Param;
+
+pub use key_law::KeyLaw;
+
+use crate::Workload;
+
+/// The built-in workloads.
+pub fn workloads() -> Vec<&'static dyn Workload> {
+    vec![
+        &synthetic::Synthetic,
+        &transfers::Transfers,
+        &counter::Counter,
+        &count_sketch::CountSketch,
+        &order_book::OrderBook,
+        &grep_sum::GrepSum,
+        &streaming_ledger::StreamingLedger,
+        &online_bidding::OnlineBidding,
+        &toll_processing::TollProcessing,
+    ]
+}
+
+/// For tables of plain numbers, at 8 bytes a key.
+const MAX_KEYS: u64 = 100_000_000;
+/// For tables of records, which take several times that.
+const MAX_RECORDS: u64 = 10_000_000;
+
+const WORK: Param = Param::duration("work", "1us", "1s", "computation in each event");
+
+const fn skew(default: &'static str) -> Param {
+    Param::real("skew", default, 0.0..=4.0, "the exponent of the keys' Zipf law; 0 is uniform")
+}
+
+/// Folds a value into a running one so that order matters, even where work is 0 or simulated.
+#[inline(always)]
+fn blend(running: u64, value: u64) -> u64 {
+    (running.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// The outputs of `events` run in order.
+#[cfg(test)]
+fn outputs_of<O: inorder_stm::Operator>(operator: &O, schema: &inorder_stm::Schema, events: &[O::Event]) -> Vec<O::Output> {
+    let mut outputs = Vec::new();
+    let job = inorder_stm::Job::new(operator, inorder_stm::stream::slice(events), &mut outputs);
+    job.run(&mut schema.state()).unwrap();
+    drop(job);
+    outputs.into_iter().map(|output| output.value).collect()
+}

@@ -1,0 +1,105 @@
+use inorder_stm::params::{Param, ParamError};
+use inorder_stm::{Access, Array, Context, Hints, Map, Operator, Reject, Schema, Work};
+
+use super::{KeyLaw, MAX_KEYS, WORK, blend, skew};
+use crate::{Instance, Plan, Workload};
+
+const PARAMS: &[Param] = &[
+    Param::integer("keys", "10000", 2..=MAX_KEYS, "how many accounts there are"),
+    skew("0"),
+    WORK,
+    Param::choice("key_type", &["index", "string"], "accounts in an array, or in a map by name"),
+];
+
+/// More than any run can take out of one account.
+const OPENING_BALANCE: u64 = 1 << 40;
+
+pub(super) struct Transfers;
+
+impl Workload for Transfers {
+    fn name(&self) -> &'static str {
+        "transfers"
+    }
+
+    fn help(&self) -> &'static str {
+        "reads two accounts, works on both balances, and moves an amount that depends on the result"
+    }
+
+    fn own_params(&self) -> &'static [Param] {
+        PARAMS
+    }
+
+    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
+        let (law, work) = (KeyLaw::of(plan), plan.work("work"));
+        let mut schema = Schema::new();
+        if plan.params.text("key_type") == "index" {
+            let accounts = schema.array("accounts", law.keys(), OPENING_BALANCE);
+            return Instance::generate(plan, schema, ByIndex { accounts, work }, |_, rng| law.draw_pair(rng));
+        }
+        let accounts = schema.map("accounts");
+        Instance::generate(plan, schema, ByName { accounts, work }, |_, rng| {
+            let (from, to) = law.draw_pair(rng);
+            (format!("account-{from:08}"), format!("account-{to:08}"))
+        })
+    }
+}
+
+/// The balances after a transfer. It is never of 0, which would leave nothing to conflict over.
+#[inline(always)]
+fn settle(cx: &mut impl Access, work: Work, from: u64, to: u64) -> (u64, u64) {
+    let amount = 1 + (cx.work(work, blend(from, to)) >> 54);
+    (from - amount, to + amount)
+}
+
+struct ByIndex {
+    accounts: Array<u64>,
+    work: Work,
+}
+
+impl Operator for ByIndex {
+    type Event = (u32, u32);
+    type Output = u64;
+
+    #[inline]
+    fn process(&self, &(from, to): &(u32, u32), cx: &mut impl Context<u64>) -> Result<(), Reject> {
+        let (from, to) = (from as usize, to as usize);
+        let before = (*self.accounts.get(cx, from), *self.accounts.get(cx, to));
+        let after = settle(cx, self.work, before.0, before.1);
+        self.accounts.put(cx, from, after.0);
+        self.accounts.put(cx, to, after.1);
+        cx.emit(after.0);
+        Ok(())
+    }
+
+    fn hints(&self, &(from, to): &(u32, u32), hints: &mut Hints) -> bool {
+        self.accounts.hint_write(hints, from as usize);
+        self.accounts.hint_write(hints, to as usize);
+        true
+    }
+}
+
+struct ByName {
+    accounts: Map<String, u64>,
+    work: Work,
+}
+
+impl Operator for ByName {
+    type Event = (String, String);
+    type Output = u64;
+
+    #[inline]
+    fn process(&self, (from, to): &Self::Event, cx: &mut impl Context<u64>) -> Result<(), Reject> {
+        let before = [from, to].map(|name| self.accounts.get(cx, name).map_or(OPENING_BALANCE, |held| *held));
+        let after = settle(cx, self.work, before[0], before[1]);
+        self.accounts.put(cx, from, after.0);
+        self.accounts.put(cx, to, after.1);
+        cx.emit(after.0);
+        Ok(())
+    }
+
+    fn hints(&self, (from, to): &Self::Event, hints: &mut Hints) -> bool {
+        self.accounts.hint_write(hints, from);
+        self.accounts.hint_write(hints, to);
+        true
+    }
+}

@@ -1,0 +1,218 @@
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+use hdrhistogram::Histogram;
+use inorder_stm::params::ParamError;
+use inorder_stm::{Error, Job, Operator, Report, Schema, runtime};
+use rand_xoshiro::Xoshiro256PlusPlus;
+use serde::Serialize;
+
+use super::recorder::{Progress, Recorder};
+use super::schedule::Schedule;
+use super::source::Lender;
+use crate::Execute;
+use crate::check::{Accesses, Audit, Comparison, Dependencies, Results};
+use crate::workload::{MAX_EVENTS, Plan, Stream, invalid};
+
+/// An operator and its events, ready to run any number of times under any executor.
+///
+/// To simulate a run, call these methods inside [`runtime::simulate`]. [`crate::Workload`] has an
+/// example.
+pub struct Instance {
+    typed: Box<dyn AnyInstance>,
+    events: usize,
+    /// Measured, then simulated: simulated work is not computed, which changes the results.
+    references: [Reference; 2],
+}
+
+#[derive(Default)]
+struct Reference {
+    results: OnceLock<Results>,
+    dependencies: OnceLock<Dependencies>,
+}
+
+/// What a timed run measured.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Timed {
+    /// The executor's own counts.
+    pub report: Report,
+    /// How many events ran.
+    pub events: u64,
+    /// How long the executor took, real or virtual.
+    pub seconds: f64,
+    /// With a rate: nanoseconds from each event's intended arrival to its last output.
+    pub latency_ns: Option<Histogram<u64>>,
+    /// Throughput over time, if an interval was given.
+    pub series: Vec<Progress>,
+    /// How the results compare with the sequential ones.
+    pub comparison: Comparison,
+    /// Events that arrived after a later one.
+    pub out_of_order: u64,
+    /// Events that came too late to be used: none, as sequence numbers are waited for.
+    pub late: u64,
+}
+
+impl Instance {
+    /// Joins an operator to `plan.events` events, each made by `draw` from its number and the
+    /// plan's seeded generator. Arrivals follow the plan.
+    pub fn generate<O: Operator<Output: Serialize> + Send + 'static>(
+        plan: &Plan,
+        schema: Schema,
+        operator: O,
+        mut draw: impl FnMut(usize, &mut Xoshiro256PlusPlus) -> O::Event,
+    ) -> Result<Self, ParamError> {
+        if plan.events > MAX_EVENTS {
+            return Err(invalid("events", &format!("at most {MAX_EVENTS}"), plan.events));
+        }
+        let schedule = Schedule::new(plan)?;
+        let mut events = Vec::new();
+        (events.try_reserve_exact(plan.events))
+            .map_err(|_| invalid("events", "few enough to fit in memory", plan.events))?;
+        let mut rng = plan.rng(Stream::Events);
+        events.extend((0..plan.events).map(|event| draw(event, &mut rng)));
+        let typed = Box::new(Typed { operator, schema, events, schedule, seed: plan.seed });
+        Ok(Self { typed, events: plan.events, references: Default::default() })
+    }
+
+    /// How many events there are.
+    pub fn events(&self) -> usize {
+        self.events
+    }
+
+    /// Times a run and checks its results. `series` asks for throughput at that interval.
+    ///
+    /// The first call runs the sequential reference too, unless [`Instance::baseline`] has.
+    pub fn timed(&self, series: Option<Duration>, execute: &mut Execute<'_>) -> Result<Timed, Error> {
+        let reference = get_or_try(&self.reference().results, || {
+            Ok(self.typed.measure(Pace::Unpaced, 0, None, &mut sequential)?.results)
+        })?;
+        let measured = self.typed.measure(Pace::Scheduled, reference.outputs.len(), series, execute)?;
+        Ok(self.judged(measured, reference))
+    }
+
+    /// Times the sequential loop. Called first, its results become the reference and save a run.
+    pub fn baseline(&self, series: Option<Duration>) -> Result<Timed, Error> {
+        let known = &self.reference().results;
+        if known.get().is_none() {
+            let measured = self.typed.measure(Pace::Scheduled, self.events, series, &mut sequential)?;
+            let reference = known.get_or_init(|| measured.results.clone());
+            // With more outputs than room, growing the vector slowed this run.
+            if reference.outputs.len() <= self.events {
+                return Ok(self.judged(measured, reference));
+            }
+        }
+        self.timed(series, &mut sequential)
+    }
+
+    /// Runs the events untimed, noting what each really saw and wrote.
+    pub fn audited(&self, execute: &mut Execute<'_>) -> Result<Audit, Error> {
+        let accesses = self.typed.audit(Pace::Scheduled, execute)?;
+        let order_violations = accesses.order_violations();
+        let dependencies = get_or_try(&self.reference().dependencies, || {
+            // A whole run without violations touched what the sequential one would.
+            if order_violations == 0 && accesses.is_whole(self.events) {
+                return Ok(accesses.dependencies());
+            }
+            Ok(self.typed.audit(Pace::Unpaced, &mut sequential)?.dependencies())
+        })?;
+        Ok(Audit::new(order_violations, *dependencies))
+    }
+
+    fn reference(&self) -> &Reference {
+        &self.references[usize::from(runtime::is_simulated())]
+    }
+
+    fn judged(&self, measured: Measured, reference: &Results) -> Timed {
+        Timed {
+            comparison: measured.results.compare(reference),
+            report: measured.report,
+            events: self.events as u64,
+            seconds: measured.elapsed_ns as f64 / 1e9,
+            latency_ns: measured.latency_ns,
+            series: measured.series,
+            out_of_order: measured.out_of_order,
+            late: 0,
+        }
+    }
+}
+
+fn sequential(job: &Job<'_>, state: &mut inorder_stm::State) -> Result<Report, Error> {
+    job.run(state)
+}
+
+fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T, Error>) -> Result<&T, Error> {
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => make().map(|value| cell.get_or_init(|| value)),
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Pace {
+    Scheduled,
+    Unpaced,
+}
+
+struct Measured {
+    report: Report,
+    elapsed_ns: u64,
+    latency_ns: Option<Histogram<u64>>,
+    series: Vec<Progress>,
+    out_of_order: u64,
+    results: Results,
+}
+
+trait AnyInstance: Send + Sync {
+    fn measure(&self, pace: Pace, outputs: usize, series: Option<Duration>, execute: &mut Execute<'_>) -> Result<Measured, Error>;
+    fn audit(&self, pace: Pace, execute: &mut Execute<'_>) -> Result<Accesses, Error>;
+}
+
+struct Typed<O: Operator> {
+    operator: O,
+    schema: Schema,
+    events: Vec<O::Event>,
+    schedule: Option<Schedule>,
+    seed: u64,
+}
+
+impl<O: Operator> Typed<O> {
+    fn source(&self, pace: Pace) -> Lender<'_, O::Event> {
+        let source = Lender::new(&self.events, self.schedule.as_ref());
+        match pace {
+            Pace::Scheduled => source,
+            Pace::Unpaced => source.unpaced(),
+        }
+    }
+}
+
+impl<O: Operator<Output: Serialize> + Send> AnyInstance for Typed<O> {
+    fn measure(&self, pace: Pace, outputs: usize, series: Option<Duration>, execute: &mut Execute<'_>) -> Result<Measured, Error> {
+        let schedule = self.schedule.as_ref().filter(|_| matches!(pace, Pace::Scheduled));
+        // On lines of their own: different threads hold the two at once.
+        let mut source = CachePadded::new(self.source(pace));
+        let mut sink = CachePadded::new(Recorder::new(outputs, schedule.map(|_| self.events.len()), series));
+        let mut state = self.schema.state();
+        let job = Job::new(&self.operator, &mut *source, &mut *sink).with_seed(self.seed, 0);
+
+        let start_ns = runtime::now();
+        let report = execute(&job, &mut state)?;
+        let elapsed_ns = runtime::now() - start_ns;
+
+        drop(job);
+        let origin_ns = source.origin_ns.unwrap_or(start_ns);
+        Ok(Measured {
+            report,
+            elapsed_ns,
+            latency_ns: schedule.map(|schedule| sink.latencies(origin_ns, &schedule.due)),
+            series: series.map_or(Vec::new(), |interval| sink.series(start_ns, interval)),
+            out_of_order: schedule.map_or(0, |schedule| schedule.out_of_order),
+            results: Results::new(&sink.outputs, &state),
+        })
+    }
+
+    fn audit(&self, pace: Pace, execute: &mut Execute<'_>) -> Result<Accesses, Error> {
+        Accesses::record(&self.operator, &self.schema, self.source(pace), self.seed, execute)
+    }
+}

@@ -1,0 +1,11 @@
+//! Timed and audited runs of generated events.
+
+mod instance;
+mod recorder;
+mod schedule;
+mod source;
+
+pub use instance::{Instance, Timed};
+pub use recorder::Progress;
+pub(crate) use recorder::latency_histogram;
+pub(crate) use schedule::ARRIVAL_PARAMS;

@@ -1,0 +1,44 @@
+//! What can be wrong with a trace, and where.
+
+use std::fmt;
+
+/// A fault in a trace, with its place and cause.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub struct TraceError {
+    /// The file's name.
+    pub file: String,
+    /// The line on which the row starts, from 1.
+    pub line: Option<u64>,
+    /// The column's number and name, or a JSON member's name.
+    pub column: Option<String>,
+    /// What is wrong, and the remedy if there is one.
+    pub cause: String,
+}
+
+impl fmt::Display for TraceError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.file)?;
+        if let Some(line) = self.line {
+            write!(f, ", line {line}")?;
+        }
+        if let Some(column) = &self.column {
+            write!(f, ", column {column}")?;
+        }
+        write!(f, ": {}", self.cause)
+    }
+}
+
+impl TraceError {
+    pub(crate) fn new(file: &str, line: Option<u64>, cause: impl Into<String>) -> Self {
+        Self { file: file.to_owned(), line, column: None, cause: cause.into() }
+    }
+}
+
+/// Text from a trace as a message shows it: quoted, escaped and cut short.
+pub(crate) fn excerpt(text: &[u8]) -> String {
+    const SHOWN_BYTES: usize = 120;
+    let shown = String::from_utf8_lossy(&text[..text.len().min(SHOWN_BYTES)]);
+    let rest = if text.len() > SHOWN_BYTES { "…" } else { "" };
+    format!("{shown:?}{rest}")
+}

@@ -1,0 +1,139 @@
+//! One row of a trace, as typed fields.
+
+use std::borrow::Cow;
+
+use super::cells::Cells;
+use super::error::{TraceError, excerpt};
+use super::layout::{Format, Layout};
+use super::number::{Decimal, Literal, NumberError};
+use super::{Key, Time, json};
+
+/// The most fields that are read from a row.
+pub(crate) const MAX_FIELDS: usize = 8;
+
+#[derive(Default)]
+pub(super) enum Cell<'a> {
+    #[default]
+    Absent,
+    Nested,
+    Text(Cow<'a, [u8]>),
+}
+
+/// Why a row cannot be used. Only a [`Row`]'s methods make one.
+#[derive(Clone, Debug)]
+pub struct BadRow(pub(crate) Box<TraceError>);
+
+/// The mapped cells of a row. A field is named by its position in the operator's list of fields.
+pub struct Row<'a> {
+    layout: &'a Layout,
+    cells: [Cell<'a>; MAX_FIELDS],
+    number: u64,
+    line: u64,
+}
+
+impl<'a> Row<'a> {
+    #[inline]
+    pub(crate) fn new(layout: &'a Layout, number: u64, line: u64) -> Self {
+        Self { layout, cells: Default::default(), number, line }
+    }
+
+    #[inline]
+    pub(crate) fn split(&mut self, record: &'a [u8]) -> Result<(), BadRow> {
+        let layout = self.layout;
+        let Format::Delimited(delimiter) = layout.format else {
+            return json::pick(record, &layout.columns, &mut self.cells)
+                .map_err(|cause| BadRow(Box::new(TraceError::new(&layout.file, Some(self.line), cause))));
+        };
+        let mut cells = Cells::new(record, delimiter);
+        let mut taken = 0;
+        let mut previous = 0;
+        for column in &layout.columns {
+            let cell = match column.index.checked_sub(taken) {
+                Some(skipped) => cells.nth(skipped).unwrap_or_default(),
+                None => self.text(previous)?.to_vec().into(),
+            };
+            self.cells[column.field] = Cell::Text(cell);
+            (taken, previous) = (column.index + 1, column.field);
+        }
+        Ok(())
+    }
+
+    /// The row's number among the data rows, from 1, skipped ones counted.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// Whether the trace has this optional field.
+    #[inline]
+    pub fn has(&self, field: usize) -> bool {
+        !matches!(self.cells[field], Cell::Absent)
+    }
+
+    /// A field's text. An optional field that the trace lacks gives the empty key.
+    #[inline]
+    pub fn key(&self, field: usize) -> Result<Key, BadRow> {
+        if !self.has(field) && self.layout.may_lack(field) {
+            return Ok(Key::default());
+        }
+        self.read(field, |text| {
+            std::str::from_utf8(text).map(Key::from).map_err(|_| "is not UTF-8; save the file as UTF-8")
+        })
+    }
+
+    /// A field as a time.
+    pub fn time(&self, field: usize) -> Result<Time, BadRow> {
+        self.read(field, |text| self.layout.times.parse(text))
+    }
+
+    /// A field as an exact decimal.
+    pub fn decimal(&self, field: usize) -> Result<Decimal, BadRow> {
+        self.read(field, Decimal::parse)
+    }
+
+    /// A field as a whole, unsigned count of units of 10^-`scale`.
+    #[inline]
+    pub fn units(&self, field: usize, scale: u32) -> Result<u128, BadRow> {
+        self.read(field, |text| match Literal::parse(text).and_then(|number| number.unsigned(scale)) {
+            Ok(units) => Ok(units),
+            Err(error @ NumberError::TooFine(_)) => Err(format!("{error}; raise them with --set scale=N")),
+            Err(error) => Err(error.to_string()),
+        })
+    }
+
+    /// A field as a float below 10^280 in size, so that no sum of them overflows.
+    pub fn float(&self, field: usize) -> Result<f64, BadRow> {
+        self.read(field, |text| {
+            match std::str::from_utf8(text).ok().and_then(|text| text.parse::<f64>().ok()) {
+                Some(value) if value.abs() < 1e280 => Ok(value),
+                _ => Err(Literal::parse(text).err().unwrap_or(NumberError::TooLarge)),
+            }
+        })
+    }
+
+    /// A field as `parse` reads it. Its error follows the cell's text in the message, as in
+    /// `"abc" is not a colour`.
+    #[inline]
+    pub fn read<T, E: ToString>(&self, field: usize, parse: impl FnOnce(&[u8]) -> Result<T, E>) -> Result<T, BadRow> {
+        let text = self.text(field)?;
+        parse(text).map_err(|cause| self.bad(field, format!("{} {}", excerpt(text), cause.to_string())))
+    }
+
+    #[inline]
+    fn text(&self, field: usize) -> Result<&[u8], BadRow> {
+        match &self.cells[field] {
+            Cell::Text(text) if !text.is_empty() => Ok(text),
+            Cell::Text(_) => Err(self.bad(field, "the cell is empty".to_owned())),
+            Cell::Absent => Err(self.bad(field, "the object has no such member".to_owned())),
+            Cell::Nested => Err(self.bad(field, "the value is an array or an object".to_owned())),
+        }
+    }
+
+    #[cold]
+    fn bad(&self, field: usize, cause: String) -> BadRow {
+        let column = self.layout.columns.iter().find(|column| column.field == field);
+        BadRow(Box::new(TraceError {
+            column: column.map(|column| column.label.clone()),
+            ..TraceError::new(&self.layout.file, Some(self.line), cause)
+        }))
+    }
+}
