@@ -1,1 +1,44 @@
 //! A research harness for parallel, fault-tolerant event stream processing.
+//!
+//! An experiment goes from its file through a plan, runs in a child process, the store and the
+//! analysis to figures. All of that is behind one command line, which a program of your own gets
+//! from a [`Registry`]:
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     inorder::Registry::builtin().main()
+//! }
+//! ```
+//!
+//! Register a [workload](Registry::workload) or an [executor](Registry::executor) to set it beside
+//! the built-in ones. Register a [`Trial`] to sweep, store, judge and draw anything else.
+
+mod analyse;
+mod cli;
+mod error;
+mod executor_trial;
+mod figure;
+mod machine;
+mod measure;
+mod plan;
+mod registry;
+mod replication;
+mod report;
+mod results;
+mod row;
+mod spec;
+mod stages;
+mod store;
+mod timeline;
+mod trial;
+mod units;
+mod value;
+mod web;
+
+pub use inorder_executors as executors;
+pub use inorder_stm as stm;
+pub use inorder_workloads as workloads;
+pub use registry::Registry;
+pub use row::Outcome;
+pub use trial::{BadSetting, Run, Trial};
+pub use value::{Fields, Value};

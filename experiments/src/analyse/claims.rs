@@ -1,0 +1,286 @@
+use std::fmt;
+
+use super::stats::Estimate;
+use super::summary::Summary;
+use crate::row::{UNSUPPORTED, is_simulated};
+use crate::spec::{Basis, Check, Claim, Quantifier};
+use crate::units::significant;
+use crate::value::varying;
+
+/// Ordered from worst to best, so that "all of" is the least and "any of" the greatest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Fails,
+    Inconclusive,
+    Holds,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Fails => "fails",
+            Self::Inconclusive => "inconclusive",
+            Self::Holds => "holds",
+        })
+    }
+}
+
+pub struct Judgement<'a> {
+    pub claim: &'a Claim,
+    pub verdict: Verdict,
+    /// For each check, the point that decided it.
+    pub evidence: Vec<String>,
+    pub simulated: bool,
+    pub measured: bool,
+    pub extrapolated: bool,
+}
+
+impl Judgement<'_> {
+    pub fn mode(&self) -> &'static str {
+        match (self.measured, self.simulated) {
+            (true, true) => "measured and simulated",
+            (false, true) => "simulated",
+            (_, false) => "measured",
+        }
+    }
+}
+
+/// `summaries` holds every planned point, also those with no runs yet.
+pub fn judge<'a>(claim: &'a Claim, summaries: &[Summary], cores: usize) -> Judgement<'a> {
+    let mut used = Vec::new();
+    let (verdicts, evidence): (Vec<_>, Vec<_>) = claim
+        .checks
+        .iter()
+        .map(|check| judge_check(check, summaries, cores, &mut used))
+        .unzip();
+    Judgement {
+        claim,
+        verdict: verdicts.into_iter().min().unwrap_or(Verdict::Inconclusive),
+        evidence,
+        simulated: used.iter().any(|summary| is_simulated(summary.point)),
+        measured: used.iter().any(|summary| !is_simulated(summary.point)),
+        extrapolated: used.iter().any(|summary| summary.is_extrapolated()),
+    }
+}
+
+struct Finding {
+    verdict: Verdict,
+    /// How far the mean is on the right side of the limit, to pick the point worth quoting.
+    slack: f64,
+    text: String,
+}
+
+fn judge_check<'s, 'r>(
+    check: &Check,
+    summaries: &'s [Summary<'r>],
+    cores: usize,
+    used: &mut Vec<&'s Summary<'r>>,
+) -> (Verdict, String) {
+    let chosen: Vec<_> = summaries
+        .iter()
+        .filter(|summary| {
+            check.filter.accepts(summary.point, cores) && summary.status() != UNSUPPORTED
+        })
+        .collect();
+    let swept = varying(chosen.iter().map(|summary| summary.point));
+    let findings = chosen.iter().map(|&summary| {
+        let partners = check.partners(
+            summary.point,
+            summaries.iter().map(|other| other.point),
+            cores,
+        );
+        let partners: Vec<_> = partners
+            .into_iter()
+            .flatten()
+            .map(|index| &summaries[index])
+            .collect();
+        used.extend([&summary].into_iter().chain(&partners));
+        let mut finding = judge_point(check, summary, &partners);
+        if !swept.is_empty() {
+            finding.text += &format!(" at {}", summary.point.describe(&swept));
+        }
+        finding
+    });
+    let by_strength =
+        |a: &Finding, b: &Finding| a.verdict.cmp(&b.verdict).then(a.slack.total_cmp(&b.slack));
+    let (deciding, rank) = match check.quantifier {
+        Quantifier::Every => (findings.min_by(by_strength), "worst"),
+        Quantifier::Some => (findings.max_by(by_strength), "best"),
+    };
+    match (deciding, chosen.len()) {
+        (None, _) => (
+            Verdict::Inconclusive,
+            format!("{check}: no such point can run"),
+        ),
+        (Some(found), 1) => (
+            found.verdict,
+            format!("{check}: {}, {}", found.verdict, found.text),
+        ),
+        (Some(found), count) => (
+            found.verdict,
+            format!(
+                "{check}: {}, {rank} of {count} points {}",
+                found.verdict, found.text
+            ),
+        ),
+    }
+}
+
+fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary]) -> Finding {
+    // A wrong result is no speed, but it is evidence against a claim about every run.
+    let samples: Vec<f64> = (summary.rows.iter())
+        .filter(|row| row.outcome.is_ok() || check.basis == Basis::Runs)
+        .filter_map(|row| {
+            let value = row.number(&check.field)?;
+            if check.over.is_none() {
+                return Some(value);
+            }
+            let paired = |partner: &&Summary| {
+                partner
+                    .ok_rows()
+                    .find(|other| other.repeat == row.repeat)?
+                    .number(&check.field)
+            };
+            let total = partners.iter().map(paired).sum::<Option<f64>>()?;
+            Some(value / (total / partners.len() as f64)).filter(|ratio| ratio.is_finite())
+        })
+        .collect();
+    let Some(estimate) = Estimate::of(&samples) else {
+        return Finding {
+            verdict: Verdict::Inconclusive,
+            slack: f64::MIN,
+            text: "no value".into(),
+        };
+    };
+    let condition = check.condition;
+    let (mut verdict, spread) = match (check.basis, estimate.interval()) {
+        (Basis::Runs, _) => {
+            let met = samples
+                .iter()
+                .filter(|&&sample| condition.accepts(sample))
+                .count();
+            let verdict = if met == samples.len() {
+                Verdict::Holds
+            } else {
+                Verdict::Fails
+            };
+            (verdict, format!("met in {met} of {} runs", samples.len()))
+        }
+        (Basis::Interval, None) => (Verdict::Inconclusive, "one run, so no interval".to_owned()),
+        (Basis::Interval, Some((low, high))) => {
+            let verdict = match (condition.accepts(low), condition.accepts(high)) {
+                (true, true) => Verdict::Holds,
+                (false, false) if !(low..=high).contains(&condition.limit) || low == high => {
+                    Verdict::Fails
+                }
+                _ => Verdict::Inconclusive,
+            };
+            (
+                verdict,
+                format!("95% interval {} to {}", significant(low), significant(high)),
+            )
+        }
+    };
+    let mut text = format!("{} ({spread})", significant(estimate.mean));
+    if samples.len() < summary.rows.len() || summary.failures().next().is_some() {
+        verdict = verdict.min(Verdict::Inconclusive);
+        text += ", with runs that failed or gave no value";
+    }
+    Finding {
+        verdict,
+        slack: condition.slack(estimate.mean),
+        text,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Verdict::{Fails, Holds, Inconclusive};
+    use super::*;
+    use crate::analyse::summary::summarise;
+    use crate::row::Row;
+    use crate::{Fields, Outcome};
+
+    fn runs(executor: &str, keys: u64, samples: &[f64]) -> Vec<Row> {
+        let row = |(&sample, repeat)| {
+            let mut outcome = Outcome::ok();
+            outcome.fields.set("y", sample);
+            Row {
+                point: Fields::new().with("executor", executor).with("keys", keys),
+                repeat,
+                outcome,
+            }
+        };
+        samples.iter().zip(0..).map(row).collect()
+    }
+
+    fn verdict(check: &str, rows: &[Row]) -> Verdict {
+        let claim = toml::from_str(&format!(
+            "id = 'C'\ntext = ''\n[[check]]\nfield = 'y'\n{check}"
+        ))
+        .unwrap();
+        judge(&claim, &summarise(&[], rows), 2).verdict
+    }
+
+    #[test]
+    fn the_whole_interval_decides() {
+        let rows = runs("a", 1, &[1.9, 2.0, 2.1]);
+        assert_eq!(verdict("is = '> 1.7'", &rows), Holds);
+        assert_eq!(verdict("is = '> 1.9'", &rows), Inconclusive);
+        assert_eq!(verdict("is = '> 2.3'", &rows), Fails);
+        assert_eq!(verdict("is = '<= 2.3'", &rows), Holds);
+        assert_eq!(verdict("is = '> 1'", &rows[..1]), Inconclusive);
+        assert_eq!(verdict("is = '> 0'", &runs("a", 1, &[0.0, 0.0])), Fails);
+    }
+
+    #[test]
+    fn every_point_must_hold_unless_some_is_asked() {
+        let rows = [runs("a", 1, &[1.0, 1.0]), runs("a", 2, &[3.0, 3.0])].concat();
+        assert_eq!(verdict("is = '> 2'", &rows), Fails);
+        assert_eq!(verdict("is = '> 2'\nfor = 'some'", &rows), Holds);
+        assert_eq!(verdict("is = '> 2'\nwhere = { keys = 2 }", &rows), Holds);
+        assert_eq!(
+            verdict("is = '> 2'\nwhere = { keys = 3 }", &rows),
+            Inconclusive
+        );
+    }
+
+    #[test]
+    fn ratios_pair_runs_of_the_same_repeat_and_settings() {
+        let rows = [
+            runs("b", 2, &[9.0, 9.0]),
+            runs("a", 1, &[2.0, 200.0]),
+            runs("b", 1, &[1.0, 100.0]),
+        ]
+        .concat();
+        let ratio = "where = { executor = 'a' }\nover = { executor = 'b' }\n";
+        assert_eq!(verdict(&format!("{ratio}is = '> 1.99'"), &rows), Holds);
+        assert_eq!(verdict(&format!("{ratio}is = '> 2.01'"), &rows), Fails);
+    }
+
+    #[test]
+    fn a_list_in_over_divides_by_the_mean() {
+        let rows = [
+            runs("a", 1, &[6.0]),
+            runs("b", 1, &[1.0]),
+            runs("c", 1, &[3.0]),
+        ]
+        .concat();
+        assert_eq!(
+            verdict(
+                "where.executor = 'a'\nover.executor = ['b', 'c']\nis = '== 3'\nby = 'runs'",
+                &rows
+            ),
+            Holds
+        );
+    }
+
+    #[test]
+    fn a_failed_run_can_refute_a_claim_but_never_support_it() {
+        let mut rows = runs("a", 1, &[0.0, 0.0, 5.0]);
+        rows[2].outcome.fail("wrong", "outputs differ");
+        assert_eq!(verdict("is = '== 0'\nby = 'runs'", &rows), Fails);
+        assert_eq!(verdict("is = '< 1'", &rows), Inconclusive);
+        assert_eq!(verdict("is = '< 9'\nby = 'runs'", &rows), Inconclusive);
+    }
+}

@@ -1,0 +1,6 @@
+//! From rows to means, intervals, verdicts and warnings.
+
+pub mod claims;
+pub mod stats;
+pub mod summary;
+pub mod warnings;

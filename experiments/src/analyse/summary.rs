@@ -1,0 +1,108 @@
+use indexmap::{IndexMap, IndexSet};
+
+use super::stats::Estimate;
+use crate::row::{OK, Row};
+use crate::{Fields, Value};
+
+/// Fields that say which run a row is, so that their mean would be nonsense.
+const IDENTIFIERS: [&str; 3] = ["seed", "run_order", "extrapolated"];
+
+/// The repeats of one point.
+#[derive(Clone, Debug)]
+pub struct Summary<'a> {
+    pub point: &'a Fields,
+    pub rows: Vec<&'a Row>,
+}
+
+/// Groups rows by point, in the order of `planned`, with each point's runs in order of repeat.
+pub fn summarise<'a>(planned: &'a [Fields], rows: &'a [Row]) -> Vec<Summary<'a>> {
+    let empty = |point| Summary {
+        point,
+        rows: Vec::new(),
+    };
+    let mut summaries: IndexMap<_, _> = planned
+        .iter()
+        .map(|point| (point.key(), empty(point)))
+        .collect();
+    for row in rows {
+        summaries
+            .entry(row.point.key())
+            .or_insert_with(|| empty(&row.point))
+            .rows
+            .push(row);
+    }
+    summaries
+        .values_mut()
+        .for_each(|summary| summary.rows.sort_by_key(|row| row.repeat));
+    summaries.into_values().collect()
+}
+
+impl<'a> Summary<'a> {
+    pub fn ok_rows(&self) -> impl Iterator<Item = &'a Row> {
+        self.rows.iter().copied().filter(|row| row.outcome.is_ok())
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = &'a Row> {
+        self.rows
+            .iter()
+            .copied()
+            .filter(|row| row.outcome.is_failure())
+    }
+
+    /// `ok` if every run was, or else the status of one that was not.
+    pub fn status(&self) -> &'a str {
+        let not_ok = self
+            .rows
+            .iter()
+            .map(|row| row.outcome.status())
+            .find(|&status| status != OK);
+        not_ok.unwrap_or(if self.rows.is_empty() { "missing" } else { OK })
+    }
+
+    pub fn estimate(&self, field: &str) -> Option<Estimate> {
+        Estimate::of(
+            &self
+                .ok_rows()
+                .filter_map(|row| row.number(field))
+                .collect::<Vec<_>>(),
+        )
+    }
+
+    pub fn is_extrapolated(&self) -> bool {
+        self.rows
+            .iter()
+            .any(|row| row.get("extrapolated") == Some(&Value::Bool(true)))
+    }
+
+    /// A line of `summary.csv`.
+    pub fn flat(&self) -> Fields {
+        let mut line: Fields = self
+            .point
+            .iter()
+            .map(|(name, value)| (name, value.plain()))
+            .collect();
+        line.set("extrapolated", self.is_extrapolated());
+        line.set("status", self.status());
+        line.set("runs", self.ok_rows().count());
+        line.set("failed_runs", self.failures().count());
+        let measured: IndexSet<_> = self
+            .ok_rows()
+            .flat_map(|row| row.outcome.fields.names())
+            .collect();
+        for field in measured
+            .into_iter()
+            .filter(|field| !IDENTIFIERS.contains(field))
+        {
+            let Some(estimate) = self.estimate(field) else {
+                continue;
+            };
+            line.set(&format!("{field}_mean"), estimate.mean);
+            line.set(&format!("{field}_median"), estimate.median);
+            if let Some((low, high)) = estimate.interval() {
+                line.set(&format!("{field}_low"), low);
+                line.set(&format!("{field}_high"), high);
+            }
+        }
+        line
+    }
+}

@@ -1,0 +1,83 @@
+use super::summary::Summary;
+use crate::row::is_simulated;
+use crate::store::Provenance;
+
+/// An interval wider than this share of its mean, on either side, is noise.
+const NOISY: f64 = 0.1;
+/// Below this many seconds, starting threads is a visible part of a run.
+const SHORT: f64 = 0.005;
+/// A paced run that reaches less than this share of its rate has fallen behind.
+const KEPT_UP: f64 = 0.95;
+
+/// Round trips that differ by this factor mean that threads move between near and far cores.
+const UNSTEADY: f64 = 3.0;
+
+/// Reasons to doubt these results, each with its remedy.
+pub fn warnings(summaries: &[Summary], provenance: &Provenance) -> Vec<String> {
+    let cores = provenance.machine.cores;
+    let measured: Vec<_> = summaries
+        .iter()
+        .filter(|summary| !is_simulated(summary.point))
+        .collect();
+    let mut found = Vec::new();
+    if provenance.build.debug {
+        found.push(
+            "this is a debug build, so its timings mean little: build with --release".to_owned(),
+        );
+    }
+    let mut warn = |applies: &dyn Fn(&Summary) -> Option<bool>, what: &str| {
+        let count = measured
+            .iter()
+            .filter(|summary| applies(summary) == Some(true))
+            .count();
+        if count > 0 {
+            found.push(format!(
+                "{count} of {} measured points {what}",
+                measured.len()
+            ));
+        }
+    };
+    warn(
+        &|summary| Some(summary.point.number("threads")? > cores as f64),
+        &format!(
+            "use more threads than the {cores} cores here: use fewer, or predict with --simulate"
+        ),
+    );
+    warn(
+        &|summary| Some(summary.ok_rows().count() == 1),
+        "have one run and so no interval: raise `repeats`",
+    );
+    warn(
+        &|summary| {
+            summary
+                .estimate("throughput")
+                .and_then(|rate| Some(rate.margin? > NOISY * rate.mean))
+        },
+        "are noisy, with a throughput interval wider than ±10%: close other programs, use --pin, or raise `repeats` or `duration`",
+    );
+    warn(
+        &|summary| Some(summary.estimate("seconds")?.mean < SHORT),
+        "ran for under 5 ms, where starting threads counts: raise `events` or `duration`",
+    );
+    warn(
+        &|summary| {
+            Some(summary.estimate("throughput")?.mean < KEPT_UP * summary.point.number("rate")?)
+        },
+        "fell behind the offered rate, so their latency grows with the run's length: lower `rate`, or read them as overload",
+    );
+    let parallel = measured
+        .iter()
+        .filter(|summary| summary.point.number("threads") > Some(1.0));
+    let round_trips = parallel
+        .flat_map(|summary| summary.ok_rows())
+        .filter_map(|row| row.number("cache_line_round_trip_ns"));
+    let (least, most) = round_trips.fold((f64::INFINITY, 0.0), |(least, most), ns| {
+        (ns.min(least), ns.max(most))
+    });
+    if most > UNSTEADY * least {
+        found.push(format!(
+            "a cache-line round trip between cores took from {least} to {most} ns, which moves fine-grained results: use --pin, or a machine that is not shared"
+        ));
+    }
+    found
+}

@@ -1,0 +1,177 @@
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use clap::{Args, ValueEnum};
+
+use super::options::{Measuring, add};
+use crate::analyse::summary::{Summary, summarise};
+use crate::analyse::warnings::warnings;
+use crate::error::{Error, Result, print};
+use crate::measure::{Schedule, Sweeper};
+use crate::plan::{Plan, Sweep};
+use crate::report::Column::{self, Mean, Median, WithInterval};
+use crate::report::Table;
+use crate::row::Row;
+use crate::store::{Provenance, table::csv};
+use crate::timeline::TimelineFile;
+use crate::value::varying;
+use crate::{Fields, Registry, Trial};
+
+const COLUMNS: [Column; 11] = [
+    WithInterval("throughput"),
+    WithInterval("speedup"),
+    Median("speedup"),
+    Mean("speedup_bound"),
+    WithInterval("latency_p50_us"),
+    WithInterval("latency_p99_us"),
+    Mean("speculated_share"),
+    Mean("aborts"),
+    Mean("wasted_work"),
+    Mean("order_violations"),
+    Mean("wrong_outputs"),
+];
+
+#[derive(Args)]
+pub struct Bench {
+    /// The workload; `list` names them
+    #[arg(long, value_name = "W[,W…]")]
+    workload: String,
+    /// The executors
+    #[arg(long, value_name = "E[,E…]")]
+    executor: String,
+    /// Threads in one engine; `cores` is all of them, and `1..cores` doubles up to that [default: cores]
+    #[arg(long, value_name = "N[,N…]")]
+    threads: Option<String>,
+    /// Events in a run [default: as many as take about `duration` sequentially]
+    #[arg(long, value_name = "N")]
+    events: Option<String>,
+    /// Offers events at this rate and measures latency [default: as fast as they are taken]
+    #[arg(long, value_name = "PER_SECOND")]
+    rate: Option<String>,
+    #[command(flatten)]
+    measuring: Measuring,
+    /// A table of means, or every run
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    format: Format,
+    /// Makes one more run and writes what each worker did: a trace for Perfetto, or a .svg, .pdf or .png
+    #[arg(long, value_name = "FILE")]
+    timeline: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Table,
+    Csv,
+    Json,
+}
+
+impl Bench {
+    pub fn execute(&self, registry: &Registry) -> Result<()> {
+        let (trial, provenance) = (&registry.executor_trial, Provenance::here()?);
+        let plan = Plan::new(&[self.sweep()?], trial, provenance.machine.cores, "bench")?;
+        if self.timeline.is_some() && plan.points.len() > 1 {
+            return Err(Error::input(
+                "--timeline",
+                "it records one run; give each setting one value",
+            ));
+        }
+        let timeline = self
+            .timeline
+            .as_deref()
+            .map(TimelineFile::check)
+            .transpose()?;
+        let mut calibration = self.measuring.calibration()?;
+        trial.calibrate(&plan.points, &mut calibration);
+
+        // With no manifest to hold it, each row carries the calibration.
+        let flat = |row: &Row| {
+            let mut fields = row.flat();
+            fields.extend(&calibration);
+            fields
+        };
+        let rows = Mutex::new(Vec::new());
+        let sweeper = Sweeper {
+            name: "bench",
+            trial,
+            plan: &plan,
+            calibration: &calibration,
+        };
+        sweeper.run(&Schedule::new(&plan, trial, &[], None), &|row| {
+            rows.lock().expect("pushing doesn't panic").push(row);
+            Ok(())
+        })?;
+        let rows = rows.into_inner().expect("pushing doesn't panic");
+        let summaries = summarise(&plan.points, &rows);
+        let lines: Vec<Fields> = summaries
+            .iter()
+            .flat_map(|summary| &summary.rows)
+            .map(|row| flat(row))
+            .collect();
+        match self.format {
+            Format::Table => print(Table::new(&summaries, &COLUMNS).text())?,
+            Format::Csv => print(csv(&lines))?,
+            Format::Json => print(
+                lines
+                    .iter()
+                    .map(|line| line.json() + "\n")
+                    .collect::<String>(),
+            )?,
+        }
+        name_hot_keys(&summaries);
+        super::explain_statuses(&summaries);
+        warnings(&summaries, &provenance)
+            .iter()
+            .for_each(|warning| eprintln!("warning: {warning}"));
+        super::check_runs(rows.iter())?;
+        match timeline {
+            Some(file) => file.write(
+                &plan.points[0],
+                &trial
+                    .timeline(&plan.points[0], plan.seed, &calibration)
+                    .map_err(Error::Failed)?,
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn sweep(&self) -> Result<Sweep> {
+        let mut sweep = Sweep::new();
+        add(&mut sweep, "workload", "--workload", &self.workload)?;
+        self.measuring.add_to(&mut sweep)?;
+        let flags = [
+            ("events", &self.events),
+            ("rate", &self.rate),
+            ("threads", &self.threads),
+        ];
+        for (name, values) in flags
+            .into_iter()
+            .filter_map(|(name, values)| Some((name, values.as_ref()?)))
+        {
+            add(&mut sweep, name, &format!("--{name}"), values)?;
+        }
+        add(&mut sweep, "executor", "--executor", &self.executor)?;
+        Ok(sweep)
+    }
+}
+
+/// Names the keys behind the aborts of the point with the most aborts per event.
+fn name_hot_keys(summaries: &[Summary]) {
+    let share = |row: &Row| row.number("abort_share").unwrap_or(0.0);
+    let named = summaries
+        .iter()
+        .flat_map(Summary::ok_rows)
+        .filter(|row| row.outcome.fields.text("abort_keys").is_some());
+    let Some(worst) = named.max_by(|a, b| share(a).total_cmp(&share(b))) else {
+        return;
+    };
+    let swept = varying(summaries.iter().map(|summary| summary.point));
+    let place = if swept.is_empty() {
+        String::new()
+    } else {
+        format!(" at {}", worst.point.describe(&swept))
+    };
+    eprintln!(
+        "Keys that caused most aborts{place}: {}",
+        worst.outcome.fields.text("abort_keys").unwrap_or_default()
+    );
+}

@@ -1,0 +1,203 @@
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::analyse::summary::Summary;
+use crate::error::{Error, Result, print, unknown};
+use crate::report::Table;
+use crate::results::Results;
+use crate::store;
+use crate::units::Unit;
+use crate::value::varying;
+
+/// Fields in which more is better. In all others, less is.
+const GAINS: [&str; 4] = ["throughput", "speedup", "goodput", "fairness"];
+
+#[derive(Args)]
+pub struct Compare {
+    /// The earlier results
+    #[arg(value_name = "BEFORE")]
+    before: PathBuf,
+    /// The later results
+    #[arg(value_name = "AFTER")]
+    after: PathBuf,
+    /// What to compare [default: latency_p50_us for paced runs, and throughput for others]
+    #[arg(long, value_name = "NAME")]
+    field: Option<String>,
+    /// A change counts only if its whole 95% interval lies beyond this many per cent
+    #[arg(long, value_name = "PERCENT", default_value_t = 2.0, value_parser = percentage)]
+    threshold: f64,
+}
+
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number
+        .filter(|number| (0.0..=1000.0).contains(number))
+        .ok_or("write a number from 0 to 1000")
+}
+
+impl Compare {
+    pub fn execute(&self) -> Result<()> {
+        let (before, after) = (
+            store::load_all(&self.before)?,
+            store::load_all(&self.after)?,
+        );
+        let measures: Vec<_> = after.iter().flat_map(Results::measures).collect();
+        if let Some(field) = self
+            .field
+            .as_ref()
+            .filter(|field| !measures.contains(field))
+        {
+            return Err(Error::input(
+                "--field",
+                unknown("field", field, measures.iter().map(String::as_str)),
+            ));
+        }
+        let header = [
+            "experiment",
+            "point",
+            "field",
+            "before",
+            "after",
+            "change",
+            "95% interval",
+            "finding",
+        ];
+        let mut table = Table {
+            header: header.map(str::to_owned).into(),
+            lines: Vec::new(),
+            settings: 3,
+        };
+        let count_points = |all: &[Results]| {
+            all.iter()
+                .map(|results| results.manifest.points.len())
+                .sum::<usize>()
+        };
+        for new in &after {
+            let Some(old) = before.iter().find(|old| old.name() == new.name()) else {
+                continue;
+            };
+            let [old_machine, new_machine] =
+                [old, new].map(|results| results.manifest.provenance.machine.model());
+            if old_machine != new_machine {
+                eprintln!(
+                    "warning: {} ran on {old_machine} and then on {new_machine}, so changes may be the machine's",
+                    new.name()
+                );
+            }
+            let earlier: HashMap<_, _> = old
+                .summaries()
+                .into_iter()
+                .map(|summary| (summary.point.key(), summary))
+                .collect();
+            let swept = varying(&new.manifest.points);
+            for summary in new.summaries() {
+                let cells = earlier
+                    .get(&summary.point.key())
+                    .and_then(|earlier| self.cells(earlier, &summary));
+                table.lines.extend(cells.map(|cells| {
+                    [
+                        vec![new.name().to_owned(), summary.point.describe(&swept)],
+                        cells,
+                    ]
+                    .concat()
+                }));
+            }
+        }
+        if table.lines.is_empty() {
+            return Err(Error::input(
+                self.after.display(),
+                format!("no point here has also run in {}", self.before.display()),
+            ));
+        }
+        print(table.text())?;
+        let left_out = count_points(&before) + count_points(&after) - 2 * table.lines.len();
+        if left_out > 0 {
+            eprintln!("{left_out} points have no result on one side, and were not compared");
+        }
+        match table
+            .lines
+            .iter()
+            .filter(|line| {
+                line.last()
+                    .is_some_and(|finding| finding.starts_with("regression"))
+            })
+            .count()
+        {
+            0 => Ok(()),
+            count => Err(Error::Failed(format!(
+                "{count} of {} points regressed",
+                table.lines.len()
+            ))),
+        }
+    }
+
+    fn cells(&self, before: &Summary, after: &Summary) -> Option<Vec<String>> {
+        let default = if after.point.get("rate").is_some() {
+            "latency_p50_us"
+        } else {
+            "throughput"
+        };
+        let field = self.field.as_deref().unwrap_or(default);
+        let (old, unit) = (before.estimate(field)?, Unit::of(field, None));
+        let start = [field.to_owned(), unit.brief(old.mean)];
+        if let Some(failure) = after
+            .failures()
+            .next()
+            .filter(|_| before.failures().next().is_none())
+        {
+            let rest = [
+                "-",
+                "-",
+                "-",
+                &format!("regression ({})", failure.outcome.status()),
+            ]
+            .map(str::to_owned);
+            return Some([&start[..], &rest].concat());
+        }
+        let new = after.estimate(field)?;
+        let allowance = old.mean.abs() * self.threshold / 100.0;
+        let interval = new.difference_from(&old);
+        let finding = match (interval, GAINS.contains(&field)) {
+            (None, _) => "one run",
+            (Some((low, _)), gain) if low > allowance => {
+                if gain {
+                    "improvement"
+                } else {
+                    "regression"
+                }
+            }
+            (Some((_, high)), gain) if high < -allowance => {
+                if gain {
+                    "regression"
+                } else {
+                    "improvement"
+                }
+            }
+            _ => "",
+        };
+        let change = |by: f64| {
+            if old.mean == 0.0 {
+                unit.brief(by)
+            } else {
+                format!("{:+.1}%", 100.0 * by / old.mean.abs())
+            }
+        };
+        let interval = interval.map_or("-".to_owned(), |(low, high)| {
+            format!("{} to {}", change(low), change(high))
+        });
+        Some(
+            [
+                &start[..],
+                &[
+                    unit.brief(new.mean),
+                    change(new.mean - old.mean),
+                    interval,
+                    finding.to_owned(),
+                ],
+            ]
+            .concat(),
+        )
+    }
+}

@@ -1,0 +1,144 @@
+use clap::{Args, ValueEnum};
+use inorder_stm::params::Param;
+
+use crate::Registry;
+use crate::error::{Result, print};
+use crate::executor_trial::settings::{OF_A_RUN, UNSET};
+
+#[derive(Args)]
+pub struct List {
+    /// For the terminal, or as a reference page
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Markdown,
+}
+
+struct Entry {
+    name: String,
+    help: String,
+    params: Vec<Param>,
+}
+
+fn entry(name: &str, help: impl ToString, params: &[Param]) -> Entry {
+    Entry {
+        name: name.to_owned(),
+        help: help.to_string(),
+        params: params.to_vec(),
+    }
+}
+
+impl List {
+    pub fn execute(&self, registry: &Registry) -> Result<()> {
+        let trial = &registry.executor_trial;
+        let executors = trial.executors.iter().map(|executor| {
+            let order = if executor.preserves_order() {
+                "keeps order"
+            } else {
+                "doesn't keep order"
+            };
+            entry(
+                executor.name(),
+                format!("{} ({order})", executor.help()),
+                executor.params(),
+            )
+        });
+        let workloads = trial
+            .workloads
+            .iter()
+            .map(|workload| entry(workload.name(), workload.help(), workload.own_params()));
+        let arrivals = trial
+            .workloads
+            .iter()
+            .take(1)
+            .flat_map(|workload| workload.params().split_off(workload.own_params().len()));
+        let unset = UNSET.map(|(mut param, meaning)| {
+            param.default = meaning;
+            param
+        });
+        let shared = [
+            entry(
+                "runs",
+                "how each point is run",
+                &[&unset, OF_A_RUN].concat(),
+            ),
+            entry(
+                "arrivals",
+                "when events come, given a rate",
+                &arrivals.collect::<Vec<_>>(),
+            ),
+        ];
+        let experiments = (registry.experiments.iter()).map(|builtin| {
+            Ok(entry(
+                builtin.name,
+                format!("{} (group {})", builtin.spec()?.file.title, builtin.group),
+                &[],
+            ))
+        });
+        let sections = [
+            ("Executors", executors.collect::<Vec<_>>()),
+            ("Workloads", workloads.collect()),
+            ("Settings of every workload", shared.into()),
+            ("Experiments", experiments.collect::<Result<_>>()?),
+        ];
+        let section = match self.format {
+            Format::Text => text,
+            Format::Markdown => markdown,
+        };
+        print(
+            sections
+                .map(|(title, entries)| section(title, &entries))
+                .join("\n"),
+        )
+    }
+}
+
+fn text(title: &str, entries: &[Entry]) -> String {
+    let param = |param: &Param| {
+        format!(
+            "      {:<24} {} ({})\n",
+            format!("{}={}", param.name, param.default),
+            param.help,
+            param.kind
+        )
+    };
+    let entry = |entry: &Entry| {
+        format!(
+            "  {:<18} {}\n{}",
+            entry.name,
+            entry.help,
+            entry.params.iter().map(param).collect::<String>()
+        )
+    };
+    format!("{title}\n{}", entries.iter().map(entry).collect::<String>())
+}
+
+fn markdown(title: &str, entries: &[Entry]) -> String {
+    let param = |param: &Param| {
+        format!(
+            "| `{}` | {} | {} | {} |\n",
+            param.name, param.default, param.kind, param.help
+        )
+    };
+    let entry = |entry: &Entry| {
+        let header = if entry.params.is_empty() {
+            ""
+        } else {
+            "\n| parameter | default | values | meaning |\n| --- | --- | --- | --- |\n"
+        };
+        format!(
+            "\n`{}`: {}\n{header}{}",
+            entry.name,
+            entry.help,
+            entry.params.iter().map(param).collect::<String>()
+        )
+    };
+    format!(
+        "## {title}\n{}",
+        entries.iter().map(entry).collect::<String>()
+    )
+}

@@ -1,0 +1,150 @@
+//! The command line.
+
+mod bench;
+mod compare;
+mod list;
+pub(crate) mod options;
+mod plot;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::Registry;
+use crate::error::{Error, Result, print, unknown};
+use crate::measure::child;
+
+const DEFAULT_OUT: &str = "results/latest";
+
+/// Compares ways to run stateful stream operators in parallel, and draws the figures.
+///
+/// Exit status: 0 done, 1 a run failed or gave a wrong result, 2 bad usage or input.
+#[derive(Parser)]
+#[command(
+    name = "inorder",
+    version,
+    after_help = "Start with: inorder run thesis --quick"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Lists executors, workloads, operators and experiments, with their parameters
+    List(list::List),
+    /// Measures every combination of the given settings, and prints the results
+    Bench(bench::Bench),
+    /// Runs experiments, stores their results, judges their claims and draws their figures
+    Run(run::Run),
+    /// Makes figures and the report again from stored runs, merging shards
+    Plot(plot::Plot),
+    /// Shows what changed between two sets of results, and exits with 1 on a regression
+    Compare(compare::Compare),
+    /// Serves a folder over HTTP, with one of four concurrency models
+    Serve(crate::web::Serve),
+    /// Runs one replica of an operator, on NATS JetStream
+    Replica(crate::replication::Replica),
+    /// Prints a built-in experiment's file, as a start for your own
+    Show {
+        /// The experiment's name
+        experiment: String,
+    },
+    /// Prints this machine's speed of work and simulation costs, for --calibration
+    Calibrate,
+    /// Prints a script that completes commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    #[command(name = child::COMMAND, hide = true)]
+    ServeRuns { trial: String },
+}
+
+pub fn main(registry: &Registry) -> ExitCode {
+    let Err(error) = dispatch(Cli::parse().command, registry) else {
+        return ExitCode::SUCCESS;
+    };
+    if !matches!(error, Error::OutputClosed) {
+        eprintln!("error: {error}");
+    }
+    error.exit_status().into()
+}
+
+fn dispatch(command: Command, registry: &Registry) -> Result<()> {
+    match command {
+        Command::List(list) => list.execute(registry),
+        Command::Bench(bench) => bench.execute(registry),
+        Command::Run(run) => run.execute(registry),
+        Command::Plot(plot) => plot.execute(),
+        Command::Compare(compare) => compare.execute(),
+        Command::Serve(serve) => serve.execute(),
+        Command::Replica(replica) => replica.execute(registry),
+        Command::Show { experiment } => {
+            let names = registry.experiments.iter().map(|builtin| builtin.name);
+            let found = registry
+                .experiments
+                .iter()
+                .find(|builtin| builtin.name == experiment);
+            print(
+                found
+                    .ok_or_else(|| Error::input("show", unknown("experiment", &experiment, names)))?
+                    .text,
+            )
+        }
+        Command::Calibrate => print(options::calibration_file(
+            &crate::executor_trial::full_calibration(),
+        )),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "inorder", &mut script);
+            print(script)
+        }
+        Command::ServeRuns { trial } => child::serve(
+            registry
+                .find_trial(&trial)
+                .map_err(|cause| Error::input(child::COMMAND, cause))?,
+        ),
+    }
+}
+
+/// Fails if any run did.
+fn check_runs<'a>(rows: impl Iterator<Item = &'a crate::row::Row>) -> Result<()> {
+    match rows.filter(|row| row.outcome.is_failure()).count() {
+        0 => Ok(()),
+        1 => Err(Error::Failed("1 run failed".to_owned())),
+        count => Err(Error::Failed(format!("{count} runs failed"))),
+    }
+}
+
+/// Says why points did not run well, once for each reason.
+fn explain_statuses(summaries: &[crate::analyse::summary::Summary]) {
+    let swept = crate::value::varying(summaries.iter().map(|summary| summary.point));
+    let mut reasons = indexmap::IndexMap::new();
+    for row in summaries
+        .iter()
+        .flat_map(|summary| &summary.rows)
+        .filter(|row| !row.outcome.is_ok())
+    {
+        let reason = format!(
+            "{}: {}",
+            row.outcome.status(),
+            row.outcome.fields.text("reason").unwrap_or_default()
+        );
+        reasons
+            .entry(reason)
+            .or_insert_with(|| row.point.describe(&swept));
+    }
+    for (reason, first) in reasons {
+        eprintln!(
+            "{reason}{}",
+            if first.is_empty() {
+                first
+            } else {
+                format!(" (first at {first})")
+            }
+        );
+    }
+}

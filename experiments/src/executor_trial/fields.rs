@@ -1,0 +1,198 @@
+//! What runs found, under the names that results use.
+
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use inorder_stm::Report;
+use inorder_workloads::{Comparison, Progress, Timed};
+
+use crate::machine::Usage;
+use crate::{Fields, Outcome};
+
+/// The fields, histogram and time series that a run may have.
+pub const MEASURES: &[&str] = &[
+    "events",
+    "seconds",
+    "throughput",
+    "speedup",
+    "speedup_bound",
+    "latency_us",
+    "latency_p50_us",
+    "latency_p90_us",
+    "latency_p99_us",
+    "latency_p999_us",
+    "latency_max_us",
+    "cpu_seconds",
+    "context_switches",
+    "cache_line_round_trip_ns",
+    "aborts",
+    "abort_share",
+    "wasted_work",
+    "speculated_share",
+    "audited_events",
+    "observed_conflict_rate",
+    "order_violations",
+    "violation_share",
+    "reordered_outputs",
+    "wrong_outputs",
+    "outputs_match",
+    "state_matches",
+    "out_of_order",
+    "late",
+];
+
+const PERCENTILES: [(&str, f64); 5] = [
+    ("p50", 0.5),
+    ("p90", 0.9),
+    ("p99", 0.99),
+    ("p999", 0.999),
+    ("max", 1.0),
+];
+/// Each stored bucket of a histogram is this many times the one before.
+const BUCKET_GROWTH: f64 = 1.02;
+const NAMED_KEYS: usize = 5;
+
+pub fn of_timed(timed: &Timed, sample: Option<Duration>) -> Outcome {
+    let mut outcome = Outcome::ok();
+    add_speed(&mut outcome.fields, timed.events, timed.seconds);
+    if let Some(histogram) = &timed.latency_ns {
+        add_latency(&mut outcome.fields, histogram);
+        outcome.add_histogram("latency_us", buckets_us(histogram));
+    }
+    if let Some(interval) = sample {
+        let progress: Vec<_> = timed
+            .series
+            .iter()
+            .map(|point: &Progress| (point.seconds, point.events as f64))
+            .collect();
+        outcome.add_series("throughput", rates(&progress, interval.as_secs_f64()));
+    }
+    add_report(&mut outcome.fields, &timed.report, timed.events);
+    add_comparison(&mut outcome.fields, &timed.comparison);
+    outcome.fields.set("out_of_order", timed.out_of_order);
+    outcome.fields.set("late", timed.late);
+    outcome
+}
+
+pub fn add_speed(fields: &mut Fields, events: u64, seconds: f64) {
+    fields.set("events", events);
+    fields.set("seconds", seconds);
+    fields.set("throughput", events as f64 / seconds);
+}
+
+pub fn add_latency(fields: &mut Fields, histogram_ns: &Histogram<u64>) {
+    for (name, quantile) in PERCENTILES.into_iter().filter(|_| !histogram_ns.is_empty()) {
+        fields.set(
+            &format!("latency_{name}_us"),
+            histogram_ns.value_at_quantile(quantile) as f64 / 1e3,
+        );
+    }
+}
+
+pub fn add_report(fields: &mut Fields, report: &Report, events: u64) {
+    fields.set("aborts", report.aborts);
+    fields.set("abort_share", report.aborts as f64 / events as f64);
+    fields.set("wasted_work", report.wasted_work());
+    fields.set("speculated_share", report.speculated as f64 / events as f64);
+    let keys: Vec<_> = report
+        .hottest_keys(NAMED_KEYS)
+        .iter()
+        .map(|(key, aborts)| format!("{key} ({aborts})"))
+        .collect();
+    if !keys.is_empty() {
+        fields.set("abort_keys", keys.join(", "));
+    }
+    // An executor's own word never replaces a measurement.
+    for (name, &count) in report
+        .counters
+        .iter()
+        .filter(|(name, _)| !MEASURES.contains(name) && **name != "status")
+    {
+        fields.set(name, count);
+    }
+}
+
+pub fn add_comparison(fields: &mut Fields, comparison: &Comparison) {
+    fields.set("reordered_outputs", comparison.reordered_outputs);
+    fields.set("wrong_outputs", comparison.wrong_outputs);
+    fields.set(
+        "outputs_match",
+        comparison.wrong_outputs == 0 && comparison.reordered_outputs == 0,
+    );
+    fields.set("state_matches", comparison.state_matches);
+    add_digests(fields, comparison.output_digest, comparison.state_digest);
+}
+
+/// The prefix keeps a spreadsheet from reading a digest as a number.
+pub fn add_digests(fields: &mut Fields, outputs: u64, state: u64) {
+    fields.set("output_digest", format!("{outputs:#018x}"));
+    fields.set("state_digest", format!("{state:#018x}"));
+}
+
+pub fn add_usage(fields: &mut Fields, usage: Option<Usage>) {
+    if let Some(usage) = usage {
+        fields.set("cpu_seconds", usage.cpu_seconds);
+        fields.set("context_switches", usage.context_switches);
+    }
+}
+
+fn buckets_us(histogram_ns: &Histogram<u64>) -> Vec<(f64, u64)> {
+    let fine: Vec<_> = histogram_ns
+        .iter_recorded()
+        .map(|step| (step.value_iterated_to() as f64, step.count_at_value()))
+        .collect();
+    let bucket = |ns: f64| ns.log(BUCKET_GROWTH).ceil();
+    let coarse = fine.chunk_by(|a, b| bucket(a.0) == bucket(b.0));
+    coarse
+        .map(|same| {
+            (
+                same[same.len() - 1].0 / 1e3,
+                same.iter().map(|(_, count)| count).sum(),
+            )
+        })
+        .collect()
+}
+
+/// Events a second in each whole interval, at its middle, from counts of events done by given times.
+/// Fixed intervals let repeats be averaged.
+fn rates(progress: &[(f64, f64)], interval: f64) -> Vec<(f64, f64)> {
+    let done_by = |time: f64| {
+        let next = progress.partition_point(|&(at, _)| at < time);
+        let (before, after) = (
+            next.checked_sub(1)
+                .map_or((0.0, 0.0), |last| progress[last]),
+            progress.get(next)?,
+        );
+        Some(before.1 + (after.1 - before.1) * (time - before.0) / (after.0 - before.0))
+    };
+    let rate = |step: f64| {
+        Some((
+            (step + 0.5) * interval,
+            (done_by((step + 1.0) * interval)? - done_by(step * interval)?) / interval,
+        ))
+    };
+    (0..).map(f64::from).map_while(rate).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stall_lowers_every_interval_that_it_covers() {
+        let progress = [(1.0, 100.0), (3.0, 102.0), (4.5, 252.0)];
+        assert_eq!(
+            rates(&progress, 1.0),
+            [(0.5, 100.0), (1.5, 1.0), (2.5, 1.0), (3.5, 100.0)]
+        );
+    }
+
+    #[test]
+    fn coarse_buckets_keep_every_count() {
+        let mut histogram = Histogram::new(3).unwrap();
+        [1000, 1001, 2000]
+            .into_iter()
+            .for_each(|ns| histogram.record(ns).unwrap());
+        assert_eq!(buckets_us(&histogram), [(1.001, 2), (2.0, 1)]);
+    }
+}

@@ -1,0 +1,139 @@
+//! The built-in trial: a workload under an executor.
+
+mod calibration;
+mod case;
+pub mod fields;
+pub mod settings;
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use inorder_executors::Executor;
+use inorder_stm::Error;
+use inorder_stm::runtime::Span;
+use inorder_workloads::Workload;
+
+pub use calibration::{check_calibration, full_calibration};
+use case::Case;
+
+use crate::row::is_simulated;
+use crate::{BadSetting, Fields, Outcome, Run, Trial};
+
+/// About what simulating one event takes, and auditing one.
+const SIMULATED_EVENT: Duration = Duration::from_micros(3);
+const AUDITED_EVENT: Duration = Duration::from_nanos(500);
+
+pub struct ExecutorTrial {
+    pub workloads: Vec<&'static dyn Workload>,
+    pub executors: Vec<Box<dyn Executor>>,
+    /// The latest case, by its baseline and seed.
+    latest: Mutex<Option<((Fields, u64), Case)>>,
+}
+
+impl ExecutorTrial {
+    pub fn builtin() -> Self {
+        Self {
+            workloads: inorder_workloads::workloads(),
+            executors: inorder_executors::built_ins(),
+            latest: Mutex::new(None),
+        }
+    }
+
+    /// What each worker did in a run of `point`.
+    pub fn timeline(
+        &self,
+        point: &Fields,
+        seed: u64,
+        calibration: &Fields,
+    ) -> Result<Vec<Span>, String> {
+        let run = Run {
+            point: point.clone(),
+            seed,
+            calibration: calibration.clone(),
+            recorded: false,
+        };
+        let settings = self.settings(point).map_err(|bad| bad.to_string())?;
+        let case = Case::generate(&settings, &run).map_err(|bad| bad.to_string())?;
+        case.timeline(&settings, &run)
+            .map_err(|error| error.to_string())
+    }
+
+    fn try_run(&self, run: &Run) -> Result<Outcome, BadSetting> {
+        let settings = self.settings(&run.point)?;
+        if is_simulated(&run.point) && !settings.executor.can_simulate() {
+            return Ok(Outcome::unsupported(format!(
+                "{} cannot run in a simulation",
+                settings.executor.name()
+            )));
+        }
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (settings.baseline(), run.seed);
+        // The old events are dropped first, so that two sets are never in memory.
+        let case = match latest.take().filter(|(known, _)| *known == key) {
+            Some((_, case)) => case,
+            None => Case::generate(&settings, run)?,
+        };
+        Ok(match latest.insert((key, case)).1.run(&settings, run) {
+            Ok(outcome) => outcome,
+            Err(Error::Unsupported(reason)) => Outcome::unsupported(reason),
+            Err(error) => Outcome::failed("error", error),
+        })
+    }
+}
+
+impl Trial for ExecutorTrial {
+    fn name(&self) -> &str {
+        "executor"
+    }
+
+    fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
+        self.settings(given)?.resolve()
+    }
+
+    fn measures(&self) -> Vec<String> {
+        let counters = self
+            .executors
+            .iter()
+            .flat_map(|executor| executor.counters());
+        fields::MEASURES
+            .iter()
+            .chain(counters)
+            .map(ToString::to_string)
+            .collect()
+    }
+
+    fn run(&self, run: &Run) -> Outcome {
+        self.try_run(run)
+            .unwrap_or_else(|bad| Outcome::failed("error", bad))
+    }
+
+    fn optional_settings(&self) -> &[&str] {
+        &["events", "rate"]
+    }
+
+    fn baseline(&self, point: &Fields) -> Option<Fields> {
+        Some(self.settings(point).ok()?.baseline())
+    }
+
+    fn calibrate(&self, points: &[Fields], known: &mut Fields) {
+        calibration::fill(known, points.iter().any(is_simulated));
+    }
+
+    fn expected_time(&self, point: &Fields) -> Duration {
+        let Ok(settings) = self.settings(point) else {
+            return Duration::ZERO;
+        };
+        let events = settings.events() as u32;
+        let timed = if is_simulated(point) {
+            SIMULATED_EVENT * events
+        } else {
+            settings.expected_run()
+        };
+        let audited = if settings.flag("audit") {
+            events.min(settings.count("audit_events") as u32)
+        } else {
+            0
+        };
+        timed + (timed / events + AUDITED_EVENT) * audited
+    }
+}

@@ -1,0 +1,261 @@
+//! From a point's fields to what a workload and an executor need.
+
+use std::time::Duration;
+
+use inorder_executors::{Executor, Setup};
+use inorder_stm::Calibration;
+use inorder_stm::params::{Param, ParamError, Params};
+use inorder_stm::runtime::MAX_THREADS;
+use inorder_workloads::{MAX_EVENTS, Plan, Workload};
+
+use super::ExecutorTrial;
+use crate::error::unknown;
+use crate::row::is_simulated;
+use crate::{BadSetting, Fields, Value, machine};
+
+const MOST_SIMULATED_WORKERS: usize = 256;
+/// About what an event costs besides its work, for sizing a run.
+const EVENT_OVERHEAD: Duration = Duration::from_nanos(50);
+const FEWEST_SIZED_EVENTS: f64 = 20.0;
+const MOST_SIZED_EVENTS: f64 = 1e7;
+
+pub const THREADS: Param = Param::integer(
+    "threads",
+    "1",
+    1..=MAX_THREADS as u64,
+    "threads in one engine, feeding and draining included",
+);
+
+/// Settings whose absence means something, and what.
+pub const UNSET: [(Param, &str); 3] = [
+    (THREADS, "cores"),
+    (
+        Param::integer("events", "1", 1..=MAX_EVENTS as u64, "events in a run"),
+        "by duration",
+    ),
+    (
+        Param::real(
+            "rate",
+            "1",
+            0.01..=1e10,
+            "events offered a second; latency is measured only with a rate",
+        ),
+        "unpaced",
+    ),
+];
+
+pub const OF_A_RUN: &[Param] = &[
+    Param::choice(
+        "mode",
+        &["measured", "simulated"],
+        "real threads and time, or virtual ones",
+    ),
+    Param::duration(
+        "duration",
+        "200ms",
+        "1h",
+        "without `events`, about how long a sequential or paced run lasts",
+    ),
+    Param::flag("pin", false, "pins each worker thread to a core"),
+    Param::flag(
+        "audit",
+        true,
+        "makes a second, untimed run that counts order violations",
+    ),
+    Param::integer(
+        "audit_events",
+        "100000",
+        1..=10_000_000,
+        "the audit covers at most this many events, from the first",
+    ),
+    Param::duration(
+        "sample",
+        "0",
+        "1h",
+        "records throughput over time at this interval; 0 doesn't",
+    ),
+];
+
+/// A point, with its names looked up.
+pub struct Settings<'a> {
+    pub workload: &'static dyn Workload,
+    pub executor: &'a dyn Executor,
+    pub point: &'a Fields,
+}
+
+impl ExecutorTrial {
+    pub fn executor(&self, name: &str) -> Result<&dyn Executor, String> {
+        let all = || self.executors.iter().map(Box::as_ref);
+        all()
+            .find(|executor| executor.name() == name)
+            .ok_or_else(|| unknown("executor", name, all().map(Executor::name)))
+    }
+
+    pub(super) fn settings<'a>(&'a self, point: &'a Fields) -> Result<Settings<'a>, BadSetting> {
+        let name = |of: &str| {
+            point
+                .text(of)
+                .ok_or_else(|| BadSetting::new(of, format!("no {of} is named")))
+        };
+        let (workload, names) = (
+            name("workload")?,
+            self.workloads.iter().map(|workload| workload.name()),
+        );
+        let found = self.workloads.iter().find(|known| known.name() == workload);
+        Ok(Settings {
+            workload: *found
+                .ok_or_else(|| BadSetting::new("workload", unknown("workload", workload, names)))?,
+            executor: self
+                .executor(name("executor")?)
+                .map_err(|cause| BadSetting::new("executor", cause))?,
+            point,
+        })
+    }
+}
+
+impl Settings<'_> {
+    /// The typed point that these settings, given as text, stand for.
+    pub fn resolve(&self) -> Result<Fields, BadSetting> {
+        let mut point = Fields::new()
+            .with("workload", self.workload.name())
+            .with("executor", self.executor.name());
+        point.set("threads", machine::cores());
+        let given = UNSET
+            .iter()
+            .map(|(param, _)| param)
+            .filter(|param| self.point.get(param.name).is_some());
+        for declared in [
+            &self.workload.params(),
+            self.executor.params(),
+            &Vec::from_iter(given.copied()),
+            OF_A_RUN,
+        ] {
+            self.params(declared)?
+                .iter()
+                .for_each(|(name, value)| point.set(name, value));
+        }
+        let resolved = Settings {
+            point: &point,
+            ..*self
+        };
+        if is_simulated(&point) && resolved.threads() > MOST_SIMULATED_WORKERS {
+            return Err(BadSetting::new(
+                "threads",
+                format!("a simulation has at most {MOST_SIMULATED_WORKERS} workers"),
+            ));
+        }
+        if resolved
+            .sample()
+            .is_some_and(|interval| resolved.expected_run() > interval.saturating_mul(100_000))
+        {
+            return Err(BadSetting::new(
+                "sample",
+                "a run holds at most 100000 samples; sample less often",
+            ));
+        }
+        // Only the workload knows which of its parameters don't go together.
+        self.workload
+            .generate(&resolved.plan(1, 0, Calibration::from_steps_per_us(1000.0))?)?;
+        Ok(point)
+    }
+
+    fn params(&self, declared: &[Param]) -> Result<Params, ParamError> {
+        let mut params = Params::new(declared);
+        for param in declared {
+            if let Some(value) = self.point.get(param.name) {
+                params.set(param.name, &value.to_string())?;
+            }
+        }
+        Ok(params)
+    }
+
+    pub fn plan(
+        &self,
+        events: usize,
+        seed: u64,
+        calibration: Calibration,
+    ) -> Result<Plan, ParamError> {
+        let mut plan = Plan::new(self.workload, events);
+        plan.params = self.params(&self.workload.params())?;
+        (plan.seed, plan.rate, plan.calibration) =
+            (seed, self.point.number("rate"), Some(calibration));
+        Ok(plan)
+    }
+
+    pub fn setup(&self) -> Result<Setup, ParamError> {
+        Ok(Setup::new(
+            self.threads(),
+            self.params(self.executor.params())?,
+        ))
+    }
+
+    /// The same point under `sequential`.
+    pub fn baseline(&self) -> Fields {
+        let mut baseline = self.point.clone().with("executor", "sequential");
+        let shared = [&self.workload.params(), OF_A_RUN].concat();
+        let own = self
+            .executor
+            .params()
+            .iter()
+            .filter(|param| shared.iter().all(|other| other.name != param.name));
+        own.for_each(|param| baseline.remove(param.name));
+        baseline
+    }
+
+    pub fn count(&self, name: &str) -> usize {
+        self.point.number(name).unwrap_or(0.0) as usize
+    }
+
+    pub fn flag(&self, name: &str) -> bool {
+        self.point.get(name) == Some(&Value::Bool(true))
+    }
+
+    fn duration(&self, name: &str) -> Duration {
+        Duration::from_nanos(self.count(name) as u64)
+    }
+
+    pub fn threads(&self) -> usize {
+        self.count("threads")
+    }
+
+    pub fn sample(&self) -> Option<Duration> {
+        Some(self.duration("sample")).filter(|interval| !interval.is_zero())
+    }
+
+    fn seconds_an_event(&self) -> f64 {
+        let busy = || (self.duration("work") + EVENT_OVERHEAD).as_secs_f64();
+        self.point.number("rate").map_or_else(busy, f64::recip)
+    }
+
+    /// A run is sized from its settings alone, so that a command always means the same events.
+    pub fn events(&self) -> usize {
+        if self.point.get("events").is_some() {
+            return self.count("events");
+        }
+        let events = (self.duration("duration").as_secs_f64() / self.seconds_an_event())
+            .clamp(FEWEST_SIZED_EVENTS, MOST_SIZED_EVENTS);
+        let step = 10_f64.powf(events.log10().floor() - 1.0);
+        ((events / step).round() * step) as usize
+    }
+
+    /// About how long the events take on one thread, or to arrive.
+    pub fn expected_run(&self) -> Duration {
+        Duration::from_secs_f64(
+            self.events() as f64
+                * self
+                    .seconds_an_event()
+                    .max(self.duration("work").as_secs_f64()),
+        )
+    }
+}
+
+impl From<ParamError> for BadSetting {
+    fn from(error: ParamError) -> Self {
+        match &error {
+            ParamError::Invalid { name, .. } | ParamError::Unknown { name, .. } => {
+                Self::new(name, &error)
+            }
+            _ => Self::new("", error),
+        }
+    }
+}

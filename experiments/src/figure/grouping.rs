@@ -1,0 +1,152 @@
+//! Sorts a figure's points into panels and series.
+
+use indexmap::{IndexMap, IndexSet};
+
+use crate::spec::{Figure, FigureKind};
+use crate::value::varying;
+use crate::{Fields, Value, units};
+
+const MOST_PANELS: usize = 36;
+const MOST_SERIES: usize = 40;
+
+/// The settings that tell a figure's panels and series apart.
+pub struct Grouping<'a> {
+    figure: &'a Figure,
+    panel: Vec<&'a str>,
+    series: Vec<&'a str>,
+}
+
+impl<'a> Grouping<'a> {
+    /// A swept setting that the figure doesn't mention splits series, so different points are never averaged.
+    pub fn new(figure: &'a Figure, points: &[&'a Fields]) -> Result<Self, String> {
+        let names = |levels: &'a crate::spec::Levels| {
+            levels.0.iter().map(String::as_str).collect::<Vec<_>>()
+        };
+        let mut series = figure.series.as_ref().map_or(vec!["executor"], names);
+        let mut panel = names(&figure.panel);
+        series.retain(|name| !panel.contains(name) && figure.x.as_deref() != Some(name));
+        let mut axes: Vec<&str> = figure.x.as_deref().into_iter().collect();
+        if figure.kind == FigureKind::Heatmap {
+            axes.extend(names(&figure.y));
+            series.retain(|name| !axes.contains(name));
+        }
+        // A line against a measurement, such as throughput, joins points of one swept setting.
+        if axes
+            .first()
+            .is_some_and(|x| points.iter().all(|point| point.get(x).is_none()))
+        {
+            let swept = varying(points.iter().copied());
+            axes.extend(
+                swept
+                    .into_iter()
+                    .rfind(|name| !series.contains(name) && !panel.contains(name)),
+            );
+        }
+        loop {
+            let used = [&axes[..], &panel, &series].concat();
+            let mut together: IndexMap<String, Vec<&Fields>> = IndexMap::new();
+            for &point in points {
+                together
+                    .entry(point.describe(&used))
+                    .or_default()
+                    .push(point);
+            }
+            let Some(name) = together
+                .into_values()
+                .find_map(|points| varying(points).first().copied())
+            else {
+                break;
+            };
+            series.push(name);
+        }
+        if figure.kind == FigureKind::Heatmap {
+            panel.append(&mut series);
+        }
+        let count = |names: &[&str]| {
+            points
+                .iter()
+                .map(|point| point.describe(names))
+                .collect::<IndexSet<_>>()
+                .len()
+        };
+        if count(&panel) * figure.y.0.len() > MOST_PANELS || count(&series) > MOST_SERIES {
+            return Err(format!(
+                "it has more than {MOST_PANELS} panels or {MOST_SERIES} series; narrow it with `where`"
+            ));
+        }
+        Ok(Self {
+            figure,
+            panel,
+            series,
+        })
+    }
+
+    pub fn series_label(&self, point: &Fields) -> String {
+        self.label(&self.series, point)
+    }
+
+    /// The executor whose style a series takes.
+    pub fn executor<'p>(&self, point: &'p Fields) -> Option<&'p str> {
+        point
+            .text("executor")
+            .filter(|_| self.series.contains(&"executor"))
+    }
+
+    /// Each panel's title and points. A point that lacks a panel's setting is a baseline, and is in them all.
+    pub fn panels(&self, points: &[&Fields]) -> Vec<(String, Vec<usize>)> {
+        let known = |point: &Fields| {
+            self.panel
+                .iter()
+                .filter(|name| point.get(name).is_some())
+                .count()
+        };
+        let most = points.iter().map(|point| known(point)).max();
+        let heads: IndexMap<_, _> = points
+            .iter()
+            .filter(|point| Some(known(point)) == most)
+            .map(|point| (self.label(&self.panel, point), point))
+            .collect();
+        let belongs = |point: &Fields, head: &Fields| {
+            self.panel.iter().all(|name| {
+                point
+                    .get(name)
+                    .is_none_or(|value| head.get(name) == Some(value))
+            })
+        };
+        let members = |head: &Fields| {
+            (0..points.len())
+                .filter(|&index| belongs(points[index], head))
+                .collect()
+        };
+        heads
+            .into_iter()
+            .map(|(title, head)| (title, members(head)))
+            .collect()
+    }
+
+    fn label(&self, names: &[&str], point: &Fields) -> String {
+        let part = |name: &&str| {
+            Some(match point.get(name)? {
+                Value::Text(text) if matches!(*name, "executor" | "workload" | "mode" | "part") => {
+                    text.clone()
+                }
+                value => format!("{} = {}", name.replace('_', " "), units::show(name, value)),
+            })
+        };
+        names.iter().filter_map(part).collect::<Vec<_>>().join(", ")
+    }
+
+    /// What the figure's `labels` call `text`, as a whole or part by part.
+    pub fn rename(&self, text: &str) -> String {
+        let renamed = |text: &str| self.figure.labels.get(text).cloned();
+        let parts = text
+            .split(", ")
+            .map(|part| renamed(part).unwrap_or_else(|| part.to_owned()));
+        renamed(text).unwrap_or_else(|| {
+            parts
+                .filter(|part| !part.is_empty())
+                .collect::<Vec<_>>()
+                .join(", ")
+        })
+    }
+}

@@ -1,0 +1,275 @@
+//! Draws the data of one panel.
+
+use plotters::style::{Color, RGBColor, WHITE};
+
+use super::canvas::{Align, Canvas, Frame, INK, Point, text_width};
+use super::chart::{Cell, Marks, Sample, Series, Shading, Span};
+use super::scale::Scale;
+use super::style::{BLUE, BOUND, RED};
+use crate::units::Unit;
+
+/// The strip beneath bars that holds their markers, which tell them apart in grey.
+pub const BAR_MARKER_STRIP: f64 = 7.0;
+
+pub struct Plot<'a, 'c> {
+    pub canvas: &'a Canvas<'c>,
+    pub frame: Frame,
+    pub x: &'a Scale,
+    pub y: &'a Scale,
+}
+
+impl Plot<'_, '_> {
+    pub fn draw(&self, marks: &Marks) {
+        match marks {
+            Marks::Lines(series) => series.iter().for_each(|series| self.line(series)),
+            Marks::Curves(all) => {
+                for (index, series) in all.iter().enumerate() {
+                    self.curve(series, (index as f64 + 0.5) / all.len() as f64);
+                }
+            }
+            Marks::Bars { series, bound } => self.bars(series, bound),
+            Marks::Heat { cells, shading } => {
+                cells.iter().for_each(|cell| self.cell(cell, shading))
+            }
+            Marks::Spans(spans) => spans.iter().for_each(|span| self.span(span)),
+        }
+    }
+
+    fn shares(&self, sample: &Sample) -> Point {
+        (self.x.share(sample.x), self.y.share(sample.y))
+    }
+
+    /// The place of a value, or the nearest one inside the frame.
+    fn clamped(&self, x: f64, y: f64) -> Point {
+        self.frame.at(
+            self.x.share(x).clamp(0.0, 1.0),
+            self.y.share(y).clamp(0.0, 1.0),
+        )
+    }
+
+    fn path(&self, series: &Series) {
+        let mut piece: Vec<Point> = Vec::new();
+        for pair in series.samples.windows(2) {
+            let Some(ends) = clip(self.shares(&pair[0]), self.shares(&pair[1])) else {
+                continue;
+            };
+            let [from, to] = ends.map(|(across, up)| self.frame.at(across, up));
+            if piece
+                .last()
+                .is_none_or(|last| (last.0 - from.0).hypot(last.1 - from.1) > 0.01)
+            {
+                self.canvas.stroke(&piece, series.style);
+                piece = vec![from];
+            }
+            piece.push(to);
+        }
+        self.canvas.stroke(&piece, series.style);
+    }
+
+    fn line(&self, series: &Series) {
+        self.path(series);
+        for sample in series
+            .samples
+            .iter()
+            .filter(|sample| is_inside(self.shares(sample)))
+        {
+            self.error_bar(sample, series.style.colour);
+            self.canvas
+                .marker(self.clamped(sample.x, sample.y), series.style);
+        }
+    }
+
+    /// An end that the frame cuts off gets no cap.
+    fn error_bar(&self, sample: &Sample, colour: RGBColor) {
+        let Some((low, high)) = sample.interval.filter(|(low, high)| low < high) else {
+            return;
+        };
+        self.canvas.line(
+            &[self.clamped(sample.x, low), self.clamped(sample.x, high)],
+            0.45,
+            colour,
+        );
+        for end in [low, high]
+            .into_iter()
+            .filter(|&end| (0.0..=1.0).contains(&self.y.share(end)))
+        {
+            let (x, y) = self.clamped(sample.x, end);
+            self.canvas
+                .line(&[(x - 1.2, y), (x + 1.2, y)], 0.45, colour);
+        }
+    }
+
+    /// `stagger` shifts this curve's markers, so that curves which coincide don't hide each other's.
+    fn curve(&self, series: &Series, stagger: f64) {
+        const MARKER_GAP: f64 = 42.0;
+        let edge = |pick: fn((f64, f64)) -> f64| {
+            series
+                .samples
+                .iter()
+                .filter_map(move |sample| Some(self.clamped(sample.x, pick(sample.interval?))))
+        };
+        let band: Vec<_> = edge(|interval| interval.0)
+            .chain(edge(|interval| interval.1).rev())
+            .collect();
+        self.canvas.polygon(&band, series.style.colour.mix(0.14));
+        self.path(series);
+        let (mut to_next, mut last) = (stagger * MARKER_GAP, None::<Point>);
+        for sample in series
+            .samples
+            .iter()
+            .filter(|sample| is_inside(self.shares(sample)))
+        {
+            let place = self.clamped(sample.x, sample.y);
+            to_next -= last.map_or(0.0, |last| {
+                (place.0 - last.0).abs().max((place.1 - last.1).abs() / 2.0)
+            });
+            if to_next <= 0.0 || series.samples.len() == 1 {
+                self.canvas.marker(place, series.style);
+                to_next = MARKER_GAP;
+            }
+            last = Some(place);
+        }
+    }
+
+    fn bars(&self, all: &[Series], bound: &[Sample]) {
+        const GROUP: f64 = 0.84;
+        let width = GROUP / all.len() as f64;
+        for (index, series) in all.iter().enumerate() {
+            for sample in &series.samples {
+                let x = sample.x - GROUP / 2.0 + (index as f64 + 0.5) * width;
+                let ((left, top), (right, bottom)) = (
+                    self.clamped(x - 0.44 * width, sample.y),
+                    self.clamped(x + 0.44 * width, 0.0),
+                );
+                let frame = Frame {
+                    left,
+                    top: top.min(bottom),
+                    right,
+                    bottom: top.max(bottom),
+                };
+                self.canvas.fill(frame, series.style.colour);
+                self.error_bar(&Sample { x, ..*sample }, INK);
+                self.canvas.marker(
+                    (
+                        (left + right) / 2.0,
+                        self.frame.bottom + 0.6 * BAR_MARKER_STRIP,
+                    ),
+                    series.style,
+                );
+            }
+        }
+        for sample in bound.iter().filter(|sample| is_inside(self.shares(sample))) {
+            self.canvas.stroke(
+                &[-0.45, 0.45].map(|side| self.clamped(sample.x + side, sample.y)),
+                BOUND,
+            );
+        }
+    }
+
+    /// Each cell carries its number, so the colours need no key and the map reads in grey.
+    fn cell(&self, cell: &Cell, shading: &Shading) {
+        let (column, row) = (cell.column as f64, cell.row as f64);
+        let ((left, top), (right, bottom)) = (
+            self.clamped(column - 0.5, row + 0.5),
+            self.clamped(column + 0.5, row - 0.5),
+        );
+        let neutral = shading.neutral.unwrap_or(0.0);
+        let (hue, depth) = match cell.value - neutral {
+            gain if gain >= 0.0 => (
+                BLUE,
+                gain / (shading.greatest - neutral)
+                    .max(neutral)
+                    .max(f64::MIN_POSITIVE),
+            ),
+            loss => (RED, 0.62 * (-loss / neutral).min(1.0)),
+        };
+        let tint = |full: u8| (246.0 + (f64::from(full) - 246.0) * depth) as u8;
+        let frame = Frame {
+            left: left + 0.4,
+            top: top + 0.4,
+            right: right - 0.4,
+            bottom: bottom - 0.4,
+        };
+        self.canvas
+            .fill(frame, RGBColor(tint(hue.0), tint(hue.1), tint(hue.2)));
+
+        let write = |value: f64| match shading.unit {
+            Unit::Plain if shading.neutral.is_some() && cell.value < 100.0 => format!("{value:.2}"),
+            unit => unit.brief(value),
+        };
+        let (text, ink) = (write(cell.value), if depth > 0.63 { WHITE } else { INK });
+        let size = 7.0_f64
+            .min(7.0 * (frame.width() - 2.0) / text_width(&text, 7.0))
+            .min(frame.height())
+            .max(1.0);
+        let (x, y) = frame.at(0.5, 0.5);
+        let margin = cell.margin.filter(|_| frame.height() > 15.0);
+        self.canvas.text(
+            &text,
+            (x, y - margin.map_or(0.0, |_| 2.4)),
+            size,
+            Align::Centre,
+            ink,
+        );
+        if let Some(margin) = margin {
+            self.canvas.text(
+                &format!("±{}", write(margin)),
+                (x, y + 4.6),
+                0.75 * size,
+                Align::Centre,
+                ink,
+            );
+        }
+    }
+
+    fn span(&self, span: &Span) {
+        let row = span.row as f64;
+        let ((left, top), (right, bottom)) = (
+            self.clamped(span.start, row + 0.32),
+            self.clamped(span.end, row - 0.32),
+        );
+        let frame = Frame {
+            left,
+            top,
+            right: (right - 0.3).max(left + 0.4),
+            bottom,
+        };
+        self.canvas.fill(frame, span.colour);
+        if text_width(&span.label, 5.5) + 1.0 < frame.width() {
+            self.canvas
+                .text(&span.label, frame.at(0.5, 0.5), 5.5, Align::Centre, WHITE);
+        }
+    }
+}
+
+fn is_inside((across, up): Point) -> bool {
+    [across, up]
+        .iter()
+        .all(|share| (-1e-9..=1.0 + 1e-9).contains(share))
+}
+
+/// The part of a segment that lies in the unit square.
+fn clip(from: Point, to: Point) -> Option<[Point; 2]> {
+    let (mut enter, mut leave) = (0.0_f64, 1.0_f64);
+    for (start, change) in [(from.0, to.0 - from.0), (from.1, to.1 - from.1)] {
+        if change != 0.0 {
+            let (at_low, at_high) = (-start / change, (1.0 - start) / change);
+            enter = enter.max(at_low.min(at_high));
+            leave = leave.min(at_low.max(at_high));
+        }
+    }
+    let ends = [enter, leave].map(|t| (from.0 + t * (to.0 - from.0), from.1 + t * (to.1 - from.1)));
+    (enter <= leave && ends.into_iter().all(is_inside)).then_some(ends)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_line_is_cut_at_the_frame_and_not_bent() {
+        assert_eq!(
+            super::clip((0.0, 0.0), (1.0, 2.0)),
+            Some([(0.0, 0.0), (0.5, 1.0)])
+        );
+        assert_eq!(super::clip((0.0, 2.0), (1.0, 2.0)), None);
+    }
+}

@@ -1,0 +1,116 @@
+//! The numbers that a figure draws for a point.
+
+use indexmap::IndexMap;
+
+use super::chart::Sample;
+use crate::analyse::stats::Estimate;
+use crate::analyse::summary::Summary;
+
+/// The mean of `field` over the repeats, placed at `x`.
+pub fn mean(summary: &Summary, x: f64, field: &str) -> Option<Sample> {
+    summary.estimate(field).map(|estimate| Sample {
+        x,
+        y: estimate.mean,
+        interval: estimate.interval(),
+    })
+}
+
+/// For each value in the pooled histograms of all repeats, the share of events at or above it.
+pub fn distribution(summary: &Summary, name: &str) -> Vec<Sample> {
+    let mut buckets: Vec<_> = summary
+        .ok_rows()
+        .filter_map(|row| row.outcome.histograms.get(name))
+        .flatten()
+        .collect();
+    buckets.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let total: u64 = buckets.iter().map(|(_, count)| count).sum();
+    let mut left = total;
+    let mut samples = Vec::new();
+    for same in buckets.chunk_by(|a, b| a.0 == b.0) {
+        if left > 0 {
+            samples.push(Sample {
+                x: same[0].0,
+                y: left as f64 / total as f64,
+                interval: None,
+            });
+        }
+        left -= same.iter().map(|(_, count)| count).sum::<u64>();
+    }
+    samples
+}
+
+/// The mean of a time series over the repeats, at the times that they all reached.
+///
+/// Repeats that were sampled at different times cannot be averaged, so the first one stands for them.
+pub fn over_time(summary: &Summary, name: &str) -> Vec<Sample> {
+    let repeats: Vec<_> = summary
+        .ok_rows()
+        .filter_map(|row| row.outcome.series.get(name))
+        .collect();
+    let Some(first) = repeats.first() else {
+        return Vec::new();
+    };
+    let mut by_time: IndexMap<u64, Vec<f64>> = IndexMap::new();
+    for (time, value) in repeats.iter().copied().flatten() {
+        by_time.entry(time.to_bits()).or_default().push(*value);
+    }
+    by_time.retain(|_, values| values.len() == repeats.len());
+    if by_time.len() * 2 < first.len() {
+        return first
+            .iter()
+            .map(|&(x, y)| Sample {
+                x,
+                y,
+                interval: None,
+            })
+            .collect();
+    }
+    let sample = |(time, values): (u64, Vec<f64>)| {
+        Estimate::of(&values).map(|estimate| Sample {
+            x: f64::from_bits(time),
+            y: estimate.mean,
+            interval: estimate.interval(),
+        })
+    };
+    by_time.into_iter().filter_map(sample).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analyse::summary::summarise;
+    use crate::row::Row;
+    use crate::{Fields, Outcome};
+
+    #[test]
+    fn repeats_are_pooled_and_a_failed_one_is_left_out() {
+        let row = |repeat, mut outcome: Outcome, value: f64| {
+            outcome.fields.set("y", value);
+            outcome.add_histogram("y", [(1.0, 3), (value, 1)]);
+            outcome.add_series("y", [(0.5, value)]);
+            Row {
+                point: Fields::new(),
+                repeat,
+                outcome,
+            }
+        };
+        let rows = [
+            row(0, Outcome::ok(), 2.0),
+            row(1, Outcome::ok(), 4.0),
+            row(2, Outcome::failed("wrong", ""), 1e9),
+        ];
+        let summary = &summarise(&[], &rows)[0];
+        let pairs = |samples: Vec<Sample>| {
+            samples
+                .iter()
+                .map(|sample| (sample.x, sample.y))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(mean(summary, 0.0, "y").unwrap().y, 3.0);
+        assert_eq!(
+            pairs(distribution(summary, "y")),
+            [(1.0, 1.0), (2.0, 0.25), (4.0, 0.125)]
+        );
+        assert_eq!(pairs(over_time(summary, "y")), [(0.5, 3.0)]);
+    }
+}

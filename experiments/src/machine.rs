@@ -1,0 +1,125 @@
+//! What the results were measured on. Nothing here names a host, a user or a path.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+
+use crate::analyse::stats::Estimate;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Machine {
+    pub cpu: String,
+    /// Those that this process may use, hardware threads included.
+    pub cores: usize,
+    pub memory_gib: u64,
+    pub os: String,
+    pub kernel: String,
+    pub arch: String,
+    pub cache_line_round_trip_ns: Option<f64>,
+}
+
+impl Machine {
+    pub fn this() -> Self {
+        let wanted = RefreshKind::nothing()
+            .with_cpu(CpuRefreshKind::nothing())
+            .with_memory(MemoryRefreshKind::nothing().with_ram());
+        let system = System::new_with_specifics(wanted).ok();
+        let round_trips: Vec<_> = (0..15).filter_map(|_| cache_line_round_trip_ns()).collect();
+        Self {
+            cpu: system
+                .as_ref()
+                .and_then(|system| system.cpus().first())
+                .map_or("unknown", |cpu| cpu.brand().trim())
+                .to_owned(),
+            cores: cores(),
+            memory_gib: system.map_or(0, |system| system.total_memory().div_ceil(1 << 30)),
+            os: System::long_os_version().unwrap_or_else(|_| std::env::consts::OS.to_owned()),
+            kernel: System::kernel_version().unwrap_or_default(),
+            arch: std::env::consts::ARCH.to_owned(),
+            cache_line_round_trip_ns: Estimate::of(&round_trips).map(|estimate| estimate.median),
+        }
+    }
+
+    /// Equal for machines whose timings can stand in one table.
+    pub fn model(&self) -> String {
+        format!("{} ({}, {} cores)", self.cpu, self.arch, self.cores)
+    }
+}
+
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// The time for two threads to pass a cache line there and back, if they get to run at once.
+///
+/// It is the floor under any hand-over between cores, and on a shared machine it moves.
+pub fn cache_line_round_trip_ns() -> Option<f64> {
+    const TRIPS: u64 = 200;
+    const LAPS: u64 = 5;
+    const PATIENCE: Duration = Duration::from_millis(5);
+    if cores() < 2 {
+        return None;
+    }
+    let (ball, deadline) = (AtomicU64::new(0), Instant::now() + PATIENCE);
+    // Relaxed is enough: the counter publishes nothing else.
+    let hit = |turn: u64| {
+        let mut spins = 0_u32;
+        while ball.load(Ordering::Relaxed) != turn {
+            spins += 1;
+            if spins.is_multiple_of(1 << 14) {
+                (Instant::now() < deadline).then(thread::yield_now)?;
+            }
+        }
+        ball.store(turn + 1, Ordering::Relaxed);
+        Some(())
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| (0..TRIPS * LAPS).try_for_each(|trip| hit(2 * trip + 1)));
+        let lap = |lap: u64| {
+            let start = Instant::now();
+            (lap * TRIPS..(lap + 1) * TRIPS).try_for_each(|trip| hit(2 * trip))?;
+            Some(start.elapsed().as_nanos() as f64 / TRIPS as f64)
+        };
+        let laps: Vec<_> = (0..LAPS).map(lap).collect::<Option<_>>()?;
+        Estimate::of(&laps).map(|estimate| estimate.median.round())
+    })
+}
+
+/// What this process has used, in all its threads.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub cpu_seconds: f64,
+    pub context_switches: u64,
+}
+
+impl Usage {
+    /// Runs `body`, and says what it used where the system can tell.
+    pub fn of<R>(body: impl FnOnce() -> R) -> (R, Option<Self>) {
+        let (before, result) = (Self::now(), body());
+        let used = before.zip(Self::now()).map(|(before, after)| Self {
+            cpu_seconds: ((after.cpu_seconds - before.cpu_seconds) * 1e6).round() / 1e6,
+            context_switches: after.context_switches - before.context_switches,
+        });
+        (result, used)
+    }
+
+    #[cfg(unix)]
+    fn now() -> Option<Self> {
+        use nix::sys::resource::{UsageWho, getrusage};
+        use nix::sys::time::TimeValLike;
+        let usage = getrusage(UsageWho::RUSAGE_SELF).ok()?;
+        Some(Self {
+            cpu_seconds: (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6,
+            context_switches: (usage.voluntary_context_switches()
+                + usage.involuntary_context_switches()) as u64,
+        })
+    }
+
+    #[cfg(not(unix))]
+    fn now() -> Option<Self> {
+        None
+    }
+}

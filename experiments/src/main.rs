@@ -1,0 +1,5 @@
+//! The `inorder` command.
+
+fn main() -> std::process::ExitCode {
+    inorder::Registry::builtin().main()
+}

@@ -1,0 +1,134 @@
+//! The order of runs: every point once, then every point again, each round shuffled afresh.
+
+use std::collections::HashSet;
+use std::str::FromStr;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use crate::plan::Plan;
+use crate::row::Row;
+use crate::{Fields, Trial};
+
+/// Share `index` of `count`, from 1.
+#[derive(Clone, Copy, Debug)]
+pub struct Shard {
+    index: usize,
+    count: usize,
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbers = text
+            .split_once('/')
+            .and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+        let shard = numbers.map(|(index, count)| Self { index, count });
+        shard
+            .filter(|shard| (1..=shard.count).contains(&shard.index))
+            .ok_or("write I/N, with I from 1 to N")
+    }
+}
+
+/// One repeat of the points that share a baseline. They run back to back, on one machine.
+#[derive(Debug)]
+pub struct Batch {
+    pub repeat: u32,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug)]
+pub struct Step {
+    pub point: Fields,
+    pub is_baseline: bool,
+    /// False for a baseline that wasn't asked for, or is already stored.
+    pub recorded: bool,
+    /// Its place in the whole sweep.
+    pub order: u64,
+}
+
+/// The runs of a plan that are still to do.
+#[derive(Debug)]
+pub struct Schedule {
+    pub batches: Vec<Batch>,
+}
+
+impl Schedule {
+    pub fn new(plan: &Plan, trial: &dyn Trial, done: &[Row], shard: Option<Shard>) -> Self {
+        let mut families: IndexMap<String, (Option<Fields>, Vec<&Fields>)> = IndexMap::new();
+        for point in &plan.points {
+            let baseline = trial.baseline(point);
+            let key = baseline.as_ref().unwrap_or(point).key();
+            families
+                .entry(key)
+                .or_insert((baseline, Vec::new()))
+                .1
+                .push(point);
+        }
+        let in_shard =
+            |number: usize| shard.is_none_or(|shard| number % shard.count + 1 == shard.index);
+        let mut families: Vec<_> = families
+            .into_values()
+            .enumerate()
+            .filter(|(number, _)| in_shard(*number))
+            .map(|(_, family)| family)
+            .collect();
+
+        let mut order = done
+            .iter()
+            .filter_map(|row| row.number("run_order"))
+            .fold(0.0, f64::max) as u64;
+        let done: HashSet<_> = done
+            .iter()
+            .map(|row| (row.point.key(), row.repeat))
+            .collect();
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(plan.seed);
+        let mut batches = Vec::new();
+        for repeat in 0..plan.repeats {
+            families.shuffle(&mut random);
+            for (baseline, points) in &families {
+                let step = |point: &Fields, recorded| Step {
+                    point: point.clone(),
+                    is_baseline: Some(point) == baseline.as_ref(),
+                    recorded,
+                    order: 0,
+                };
+                let missing = points
+                    .iter()
+                    .filter(|point| !done.contains(&(point.key(), repeat)));
+                let mut steps: Vec<_> = missing.map(|point| step(point, true)).collect();
+                if steps.is_empty() {
+                    continue;
+                }
+                if !steps.iter().any(|step| step.is_baseline) {
+                    steps.extend(baseline.iter().map(|point| step(point, false)));
+                }
+                steps.shuffle(&mut random);
+                for step in steps.iter_mut().filter(|step| step.recorded) {
+                    order += 1;
+                    step.order = order;
+                }
+                batches.push(Batch { repeat, steps });
+            }
+        }
+        Self { batches }
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.batches.iter().flat_map(|batch| &batch.steps)
+    }
+
+    pub fn recorded_runs(&self) -> usize {
+        self.steps().filter(|step| step.recorded).count()
+    }
+
+    pub fn expected_time(&self, trial: &dyn Trial) -> Duration {
+        self.steps()
+            .map(|step| trial.expected_time(&step.point))
+            .fold(Duration::ZERO, Duration::saturating_add)
+    }
+}

@@ -1,0 +1,178 @@
+//! `index.html`: one page that needs no other file.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use html_escape::encode_quoted_attribute as escape;
+
+use super::table::Table;
+use crate::analyse::claims::Judgement;
+use crate::error::Result;
+use crate::figure::Drawing;
+use crate::results::Results;
+use crate::spec::Figure;
+
+/// How every page starts, which tells it from a user's own `index.html`.
+pub const OPENING: &str = "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta name=\"generator\" content=\"inorder\">\n";
+
+pub fn page(experiments: &[Results]) -> Result<String> {
+    let verdicts: String = experiments.iter().map(verdict_rows).collect();
+    let sections = experiments
+        .iter()
+        .map(section)
+        .collect::<Result<String>>()?;
+    Ok(format!(
+        r#"{OPENING}<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>inorder results</title>
+<style>{}</style>
+<h1>inorder results</h1>
+<p>Each claim is this project's test of a statement, judged by conditions in its experiment file.
+Error bars, bands and ± are 95% intervals of the mean over repeats.</p>
+<div class="scroll"><table>
+<tr><th>Experiment<th>Claim<th>Verdict
+{verdicts}</table></div>
+{sections}</html>
+"#,
+        include_str!("page.css"),
+    ))
+}
+
+fn verdict_rows(results: &Results) -> String {
+    let link = format!(r##"<a href="#{0}">{0}</a>"##, escape(results.name()));
+    let row = |judgement: &Judgement| {
+        let claim = judgement.claim;
+        format!(
+            "<tr><td>{link}<td><b>{}</b> {}<td>{}\n",
+            escape(&claim.id),
+            escape(&claim.text),
+            verdict(judgement, results)
+        )
+    };
+    match &results.judgements()[..] {
+        [] => format!("<tr><td>{link}<td>No claims<td>\n"),
+        judgements => judgements.iter().map(row).collect(),
+    }
+}
+
+fn verdict(judgement: &Judgement, results: &Results) -> String {
+    format!(
+        r#"<b class="{0}">{0}</b> <small>{1}</small>"#,
+        judgement.verdict,
+        super::caveats(judgement, results)
+    )
+}
+
+fn section(results: &Results) -> Result<String> {
+    let (file, manifest) = (&results.spec.file, &results.manifest);
+    let name = escape(results.name());
+    let title = if file.title.is_empty() {
+        name.to_string()
+    } else {
+        format!("{name}: {}", escape(&file.title))
+    };
+    let figures = results
+        .spec
+        .figures()
+        .map(|spec| figure(spec, results))
+        .collect::<Result<String>>()?;
+    let claims: String = results
+        .judgements()
+        .iter()
+        .map(|judgement| claim(judgement, results))
+        .collect();
+    let warnings: String = results
+        .warnings()
+        .iter()
+        .map(|text| format!("<p class=\"warning\">{}</p>\n", escape(text)))
+        .collect();
+    let (build, machine) = (&manifest.provenance.build, &manifest.provenance.machine);
+    let round_trip = machine
+        .cache_line_round_trip_ns
+        .map(|ns| format!(", cache-line round trip {ns} ns"));
+    let setup = format!(
+        "{}, {} GiB, {}{}. inorder {}, build {}, {}. {} repeats from seed {}.",
+        machine.model(),
+        machine.memory_gib,
+        machine.os,
+        round_trip.unwrap_or_default(),
+        manifest.provenance.version,
+        build.id,
+        build.rustc,
+        manifest.repeats,
+        manifest.seed,
+    );
+    Ok(format!(
+        r#"<h2 id="{name}">{title}</h2>
+<p>{}</p>
+<div class="figures">{figures}</div>
+{claims}{warnings}<details><summary>Table</summary>{}</details>
+<details><summary>Experiment file</summary><pre class="scroll">{}</pre></details>
+<p>Repeat it with <code>{}</code><br><small>{}</small></p>
+"#,
+        escape(&file.description),
+        table(&super::summary_table(results)),
+        escape(&results.spec.text),
+        escape(&manifest.command),
+        escape(&setup),
+    ))
+}
+
+fn figure(figure: &Figure, results: &Results) -> Result<String> {
+    let drawing = Drawing::new(figure, results)?;
+    let (class, svg) = if drawing.panels > 1 {
+        ("wide", drawing.wide)
+    } else {
+        ("column", drawing.column)
+    };
+    Ok(format!(
+        "<figure class=\"{class}\" id=\"{experiment}/{name}\"><img alt=\"{name}\" src=\"data:image/svg+xml;base64,{}\">\
+         <figcaption><b>{name}</b> {}</figcaption></figure>\n",
+        BASE64_STANDARD.encode(svg),
+        escape(&figure.caption),
+        experiment = escape(results.name()),
+        name = escape(&figure.name),
+    ))
+}
+
+fn claim(judgement: &Judgement, results: &Results) -> String {
+    let claim = judgement.claim;
+    let link = |name: &String| {
+        format!(
+            r##" See <a href="#{}/{1}">{1}</a>."##,
+            escape(results.name()),
+            escape(name)
+        )
+    };
+    format!(
+        "<p><b>{}</b> {} {}{}</p>\n<ul class=\"evidence\">{}</ul>\n",
+        escape(&claim.id),
+        escape(&claim.text),
+        verdict(judgement, results),
+        claim.figure.as_ref().map(link).unwrap_or_default(),
+        judgement
+            .evidence
+            .iter()
+            .map(|line| format!("<li>{}", escape(line)))
+            .collect::<String>(),
+    )
+}
+
+fn table(table: &Table) -> String {
+    let row = |tag: &str, cells: &[String]| {
+        let class = |column| {
+            if column < table.settings {
+                ""
+            } else {
+                r#" class="right""#
+            }
+        };
+        let cells = cells
+            .iter()
+            .enumerate()
+            .map(|(column, cell)| format!("<{tag}{}>{}", class(column), escape(cell)));
+        format!("<tr>{}\n", cells.collect::<String>())
+    };
+    let lines: String = table.lines.iter().map(|line| row("td", line)).collect();
+    format!(
+        r#"<div class="scroll"><table class="numbers">{}{lines}</table></div>"#,
+        row("th", &table.header)
+    )
+}

@@ -1,0 +1,119 @@
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{Fields, Value};
+
+pub(crate) const OK: &str = "ok";
+pub(crate) const UNSUPPORTED: &str = "unsupported";
+
+/// What one run of a [`Trial`](crate::Trial) found.
+///
+/// ```
+/// let mut outcome = inorder::Outcome::ok();
+/// outcome.fields.set("throughput", 2.5e6);
+/// outcome.add_series("queue_length", [(0.0, 3.0), (0.1, 40.0)]);
+/// assert!(outcome.is_ok());
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The measurements, each a column of `runs.csv`.
+    pub fields: Fields,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub(crate) histograms: IndexMap<String, Vec<(f64, u64)>>,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub(crate) series: IndexMap<String, Vec<(f64, f64)>>,
+}
+
+impl Outcome {
+    /// A run that went well, with no measurements yet.
+    pub fn ok() -> Self {
+        Self {
+            fields: Fields::new().with("status", OK),
+            histograms: IndexMap::new(),
+            series: IndexMap::new(),
+        }
+    }
+
+    /// A run that cannot be made with these settings. It is recorded, and is no failure.
+    pub fn unsupported(reason: impl ToString) -> Self {
+        Self::failed(UNSUPPORTED, reason)
+    }
+
+    /// A run that went wrong. It enters no mean, and makes the command exit with status 1.
+    pub fn failed(status: &str, reason: impl ToString) -> Self {
+        let mut outcome = Self::ok();
+        outcome.fail(status, reason);
+        outcome
+    }
+
+    /// Marks the run as failed, and keeps its measurements as evidence.
+    pub fn fail(&mut self, status: &str, reason: impl ToString) {
+        self.fields.set("status", status);
+        self.fields.set("reason", reason.to_string());
+    }
+
+    /// Whether the run went well.
+    pub fn is_ok(&self) -> bool {
+        self.status() == OK
+    }
+
+    /// Keeps a histogram, as each bucket's highest value and its count, for `distribution` figures.
+    pub fn add_histogram(&mut self, name: &str, buckets: impl IntoIterator<Item = (f64, u64)>) {
+        let finite = buckets.into_iter().filter(|(value, _)| value.is_finite());
+        self.histograms.insert(name.to_owned(), finite.collect());
+    }
+
+    /// Keeps a time series, as seconds since the start and a value, for `time` figures.
+    pub fn add_series(&mut self, name: &str, samples: impl IntoIterator<Item = (f64, f64)>) {
+        let finite = samples
+            .into_iter()
+            .filter(|(time, value)| time.is_finite() && value.is_finite());
+        self.series.insert(name.to_owned(), finite.collect());
+    }
+
+    pub(crate) fn status(&self) -> &str {
+        self.fields.text("status").unwrap_or("unknown")
+    }
+
+    pub(crate) fn is_failure(&self) -> bool {
+        !matches!(self.status(), OK | UNSUPPORTED)
+    }
+}
+
+/// One run: a line of `runs.jsonl`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Row {
+    pub point: Fields,
+    pub repeat: u32,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+impl Row {
+    /// A measurement, or else a setting.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.outcome
+            .fields
+            .get(name)
+            .or_else(|| self.point.get(name))
+    }
+
+    pub fn number(&self, name: &str) -> Option<f64> {
+        self.get(name)?.number()
+    }
+
+    /// Settings and measurements together, as tables hold them.
+    pub fn flat(&self) -> Fields {
+        let mut all = self.point.clone().with("repeat", u64::from(self.repeat));
+        all.extend(&self.outcome.fields);
+        all.iter()
+            .map(|(name, value)| (name, value.plain()))
+            .collect()
+    }
+}
+
+/// Whether a point runs in virtual time.
+pub(crate) fn is_simulated(point: &Fields) -> bool {
+    point.text("mode") == Some("simulated")
+}

@@ -1,0 +1,168 @@
+use std::cmp::Ordering;
+use std::fmt;
+
+use serde::Deserialize;
+
+use super::Filter;
+use crate::Fields;
+use crate::value::varying;
+
+/// A statement, and the conditions on results that must all hold for it.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Claim {
+    pub id: String,
+    pub text: String,
+    pub figure: Option<String>,
+    #[serde(rename = "check")]
+    pub checks: Vec<Check>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    pub field: String,
+    #[serde(default, rename = "where")]
+    pub filter: Filter,
+    /// Divides by the field at the point that differs only in these settings.
+    pub over: Option<Filter>,
+    #[serde(rename = "is")]
+    pub condition: Condition,
+    #[serde(default, rename = "for")]
+    pub quantifier: Quantifier,
+    #[serde(default, rename = "by")]
+    pub basis: Basis,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Quantifier {
+    #[default]
+    Every,
+    Some,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    /// The mean's whole 95% interval must meet the condition.
+    #[default]
+    Interval,
+    /// Each run must meet it.
+    Runs,
+}
+
+impl Check {
+    /// The indices of the points by whose mean `over` divides `point`: one for each value that it lists.
+    pub fn partners<'a>(
+        &self,
+        point: &Fields,
+        candidates: impl Iterator<Item = &'a Fields>,
+        cores: usize,
+    ) -> Result<Vec<usize>, String> {
+        let Some(over) = &self.over else {
+            return Ok(Vec::new());
+        };
+        let differs_only_as_told = |other: &Fields| {
+            other != point
+                && varying([point, other])
+                    .iter()
+                    .all(|name| over.names().any(|told| told == *name))
+        };
+        let (indices, partners): (Vec<_>, Vec<_>) = candidates
+            .enumerate()
+            .filter(|(_, other)| over.accepts(other, cores) && differs_only_as_told(other))
+            .unzip();
+        match indices.len().cmp(&over.combinations()) {
+            Ordering::Equal => Ok(indices),
+            Ordering::Less => Err(format!(
+                "`over` finds no point with {over} and the other settings equal"
+            )),
+            Ordering::Greater => Err(format!(
+                "`over` finds several points; say which by {}",
+                varying(partners).join(", ")
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.field)?;
+        if self.filter.names().next().is_some() {
+            write!(f, " of {}", self.filter)?;
+        }
+        if let Some(over) = &self.over {
+            write!(f, " over {over}")?;
+        }
+        write!(f, " {} {}", self.condition.relation, self.condition.limit)
+    }
+}
+
+/// A comparison with a number, such as `>= 1.5`.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Condition {
+    relation: Relation,
+    pub limit: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Relation {
+    AtMost,
+    AtLeast,
+    Equal,
+    Below,
+    Above,
+}
+
+impl fmt::Display for Relation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::AtMost => "<=",
+            Self::AtLeast => ">=",
+            Self::Equal => "==",
+            Self::Below => "<",
+            Self::Above => ">",
+        })
+    }
+}
+
+impl Condition {
+    pub fn accepts(self, value: f64) -> bool {
+        match self.relation {
+            Relation::Below | Relation::Above => self.slack(value) > 0.0,
+            _ => self.slack(value) >= 0.0,
+        }
+    }
+
+    /// How far `value` lies on the accepted side of the limit.
+    pub fn slack(self, value: f64) -> f64 {
+        match self.relation {
+            Relation::AtMost | Relation::Below => self.limit - value,
+            Relation::AtLeast | Relation::Above => value - self.limit,
+            Relation::Equal => -(value - self.limit).abs(),
+        }
+    }
+}
+
+impl TryFrom<String> for Condition {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        use Relation::{Above, AtLeast, AtMost, Below, Equal};
+        let read = |relation: Relation| {
+            let limit: f64 = text
+                .trim()
+                .strip_prefix(&relation.to_string())?
+                .trim()
+                .parse()
+                .ok()?;
+            limit.is_finite().then_some(Self { relation, limit })
+        };
+        [AtMost, AtLeast, Equal, Below, Above]
+            .into_iter()
+            .find_map(read)
+            .ok_or_else(|| format!("`{text}` is no condition; write <, <=, ==, >= or > and a number, as in \">= 1.5\""))
+    }
+}

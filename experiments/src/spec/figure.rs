@@ -1,0 +1,116 @@
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use super::{Filter, Levels};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Figure {
+    pub name: String,
+    #[serde(default)]
+    pub caption: String,
+    #[serde(default)]
+    pub kind: FigureKind,
+    pub x: Option<String>,
+    /// Several fields make a panel each.
+    pub y: Levels,
+    /// What a heat map's cells show.
+    pub value: Option<String>,
+    /// The settings that tell lines or bars apart.
+    pub series: Option<Levels>,
+    /// The settings that tell panels apart.
+    #[serde(default)]
+    pub panel: Levels,
+    #[serde(default, rename = "where")]
+    pub filter: Filter,
+    /// Draws `speedup_bound` beside `speedup`.
+    #[serde(default)]
+    pub bound: bool,
+    pub x_log: Option<bool>,
+    pub y_log: Option<bool>,
+    pub x_range: Option<[f64; 2]>,
+    pub y_range: Option<[f64; 2]>,
+    pub x_label: Option<String>,
+    pub y_label: Option<String>,
+    /// Replaces the names of series, panels, categories and axes.
+    #[serde(default)]
+    pub labels: IndexMap<String, String>,
+    /// Inches across one column.
+    pub width: Option<f64>,
+    /// Inches down one panel's plotting area.
+    pub height: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FigureKind {
+    #[default]
+    Lines,
+    Bars,
+    Distribution,
+    Time,
+    Heatmap,
+}
+
+impl Figure {
+    /// Says what is wrong, of all that can be told without the sweep.
+    pub fn check_shape(&self) -> Result<(), String> {
+        use FigureKind::{Bars, Heatmap, Lines};
+        match (matches!(self.kind, Lines | Bars | Heatmap), &self.x) {
+            (true, None) => return Err("it needs an `x`".into()),
+            (false, Some(_)) => return Err("a distribution or time figure takes no `x`".into()),
+            _ => {}
+        }
+        if (self.kind == Heatmap) != self.value.is_some()
+            || (self.kind == Heatmap && self.y.0.len() > 1)
+        {
+            return Err(
+                "a heat map takes one `y` and a `value`, and no other figure takes a `value`"
+                    .into(),
+            );
+        }
+        for (axis, range, log) in [
+            ("x", self.x_range, self.x_log),
+            ("y", self.y_range, self.y_log),
+        ] {
+            let Some([low, high]) = range else { continue };
+            if !(low < high && (high - low).is_finite()) {
+                return Err(format!(
+                    "`{axis}_range` must be two finite numbers, the lower first"
+                ));
+            }
+            if low <= 0.0 && log.unwrap_or(self.kind == FigureKind::Distribution) {
+                return Err(format!("`{axis}_range` must start above 0 on a log axis"));
+            }
+        }
+        for (name, inches, least) in [("width", self.width, 2.0), ("height", self.height, 0.5)] {
+            if inches.is_some_and(|inches| !(least..=12.0).contains(&inches)) {
+                return Err(format!("`{name}` must be from {least} to 12 inches"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The names that must be settings of the sweep.
+    pub fn settings(&self) -> impl Iterator<Item = &str> {
+        let rows = (self.kind == FigureKind::Heatmap).then_some(&self.y);
+        let lists = [self.series.as_ref(), Some(&self.panel), rows]
+            .into_iter()
+            .flatten();
+        let columns = self.x.iter().filter(|_| self.kind != FigureKind::Lines);
+        lists
+            .flat_map(|levels| &levels.0)
+            .chain(columns)
+            .map(String::as_str)
+            .chain(self.filter.names())
+    }
+
+    /// The names that may be settings or measurements.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        self.x
+            .iter()
+            .chain(&self.y.0)
+            .chain(&self.value)
+            .map(String::as_str)
+    }
+}

@@ -1,0 +1,112 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Fields, Outcome};
+
+/// A kind of thing to measure, named by `trial = "…"` in an experiment file.
+///
+/// The harness sweeps its settings, repeats it in a child process, and stores, judges and draws
+/// what it returns. The built-in kind, `executor`, runs a workload under an executor.
+///
+/// ```
+/// use inorder::{BadSetting, Fields, Outcome, Registry, Run, Trial};
+///
+/// struct Sorting;
+///
+/// impl Trial for Sorting {
+///     fn name(&self) -> &str {
+///         "sorting"
+///     }
+///
+///     fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
+///         let length = given.text("length").unwrap_or("1000").parse::<u64>();
+///         Ok(Fields::new().with("length", length.map_err(|cause| BadSetting::new("length", cause))?))
+///     }
+///
+///     fn measures(&self) -> Vec<String> {
+///         vec!["seconds".into()]
+///     }
+///
+///     fn run(&self, run: &Run) -> Outcome {
+///         let mut numbers: Vec<_> = (0..run.point.number("length").unwrap() as u64).rev().collect();
+///         let start = std::time::Instant::now();
+///         std::hint::black_box(&mut numbers).sort();
+///         let mut outcome = Outcome::ok();
+///         outcome.fields.set("seconds", start.elapsed().as_secs_f64());
+///         outcome
+///     }
+/// }
+///
+/// let registry = Registry::builtin().trial(Sorting);
+/// ```
+pub trait Trial: Send + Sync {
+    /// The name that experiment files use.
+    fn name(&self) -> &str;
+
+    /// Turns settings, given as text, into a point: checked, typed, and with defaults filled in.
+    ///
+    /// Leave out a setting that doesn't apply to this point. Points that then coincide run once,
+    /// and a setting that applies to no point is reported as unknown. A point whose `mode` is
+    /// `simulated` is marked so everywhere, and may run beside others.
+    fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting>;
+
+    /// Every field, histogram and time series that a run may return, so that a misspelt figure or
+    /// claim is caught before the sweep.
+    fn measures(&self) -> Vec<String>;
+
+    /// Makes one run.
+    fn run(&self, run: &Run) -> Outcome;
+
+    /// Settings that have no default, to suggest for a misspelt name.
+    fn optional_settings(&self) -> &[&str] {
+        &[]
+    }
+
+    /// The point over whose `throughput` this one's `speedup` is taken. Points that share a
+    /// baseline run next to it, with the same seed.
+    fn baseline(&self, _point: &Fields) -> Option<Fields> {
+        None
+    }
+
+    /// Measures the constants of this machine that runs of `points` depend on and `known` lacks.
+    /// They are recorded, and reused when a sweep resumes.
+    fn calibrate(&self, _points: &[Fields], _known: &mut Fields) {}
+
+    /// Roughly how long a run takes, for `--dry-run` and the default time limit.
+    fn expected_time(&self, _point: &Fields) -> Duration {
+        Duration::from_secs(1)
+    }
+}
+
+/// One run for a [`Trial`] to make.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Run {
+    /// The settings, as [`Trial::resolve`] returned them.
+    pub point: Fields,
+    /// The seed of this repeat.
+    pub seed: u64,
+    /// What [`Trial::calibrate`] found.
+    pub calibration: Fields,
+    /// False for a warm-up or an unlisted baseline, of which only status and throughput are used.
+    pub recorded: bool,
+}
+
+/// A setting that a [`Trial`] cannot accept.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct BadSetting {
+    pub(crate) name: String,
+    cause: String,
+}
+
+impl BadSetting {
+    /// The harness adds where the setting `name` was given.
+    pub fn new(name: &str, cause: impl ToString) -> Self {
+        Self {
+            name: name.to_owned(),
+            cause: cause.to_string(),
+        }
+    }
+}

@@ -1,0 +1,206 @@
+use std::fmt;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use inorder_stm::params;
+use serde::{Deserialize, Serialize};
+
+/// One cell of a result: a setting of a run, or something that it measured.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Value {
+    /// True or false.
+    Bool(bool),
+    /// A whole number from zero up.
+    Count(u64),
+    /// Any other number.
+    Number(f64),
+    /// A name or a digest.
+    Text(String),
+    /// A length of time. Tables hold it in nanoseconds, and figures give it a unit.
+    Duration {
+        /// Nanoseconds.
+        ns: u64,
+    },
+}
+
+impl Value {
+    /// The value as a number, if it is one. A duration is in nanoseconds, and `true` is 1.
+    pub fn number(&self) -> Option<f64> {
+        match *self {
+            Self::Bool(flag) => Some(f64::from(flag)),
+            Self::Count(count) | Self::Duration { ns: count } => Some(count as f64),
+            Self::Number(number) => Some(number),
+            Self::Text(_) => None,
+        }
+    }
+
+    /// The value as tables hold it, with a duration as bare nanoseconds.
+    pub(crate) fn plain(&self) -> Self {
+        match *self {
+            Self::Duration { ns } => Self::Count(ns),
+            _ => self.clone(),
+        }
+    }
+}
+
+/// Writes the value as `--set` reads it.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bool(flag) => flag.fmt(f),
+            Self::Count(count) => count.fmt(f),
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+            Self::Duration { ns } => params::Value::Duration(Duration::from_nanos(*ns)).fmt(f),
+        }
+    }
+}
+
+macro_rules! value_from {
+    ($($source:ty => $convert:expr),* $(,)?) => {$(
+        impl From<$source> for Value {
+            fn from(source: $source) -> Self {
+                $convert(source)
+            }
+        }
+    )*};
+}
+
+value_from! {
+    bool => Value::Bool,
+    u64 => Value::Count,
+    usize => |count| Value::Count(count as u64),
+    f64 => Value::Number,
+    String => Value::Text,
+    &str => |text: &str| Value::Text(text.to_owned()),
+    Duration => |time: Duration| Value::Duration { ns: time.as_nanos().try_into().unwrap_or(u64::MAX) },
+}
+
+impl From<&params::Value> for Value {
+    fn from(value: &params::Value) -> Self {
+        match *value {
+            params::Value::Integer(count) => count.into(),
+            params::Value::Real(number) => number.into(),
+            params::Value::Duration(time) => time.into(),
+            params::Value::Flag(flag) => flag.into(),
+            _ => value.to_string().into(),
+        }
+    }
+}
+
+/// Named values, in the order in which they were first set.
+///
+/// ```
+/// let fields = inorder::Fields::new().with("executor", "speculative").with("threads", 2_u64);
+/// assert_eq!(fields.text("executor"), Some("speculative"));
+/// assert_eq!(fields.number("threads"), Some(2.0));
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fields(IndexMap<String, Value>);
+
+impl Fields {
+    /// No fields.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets a field. An infinite or undefined number is no measurement, so it leaves the field absent.
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) {
+        match value.into() {
+            Value::Number(number) if !number.is_finite() => self.remove(name),
+            value => drop(self.0.insert(name.to_owned(), value)),
+        }
+    }
+
+    /// [`set`](Self::set), for chaining.
+    #[must_use]
+    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.set(name, value);
+        self
+    }
+
+    /// Leaves a field absent.
+    pub fn remove(&mut self, name: &str) {
+        self.0.shift_remove(name);
+    }
+
+    /// A field's value.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.0.get(name)
+    }
+
+    /// A field's value, if it is a [number](Value::number).
+    pub fn number(&self, name: &str) -> Option<f64> {
+        self.get(name)?.number()
+    }
+
+    /// A field's value, if it is text.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        match self.get(name)? {
+            Value::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Every name and value.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    pub(crate) fn extend(&mut self, other: &Self) {
+        self.0.extend(other.0.clone());
+    }
+
+    pub(crate) fn json(&self) -> String {
+        serde_json::to_string(self).expect("fields are plain data")
+    }
+
+    /// Equal for equal fields, in whatever order they were set.
+    pub(crate) fn key(&self) -> String {
+        let mut pairs: Vec<_> = self
+            .iter()
+            .map(|(name, value)| (name, value.to_string()))
+            .collect();
+        pairs.sort();
+        format!("{pairs:?}")
+    }
+
+    /// `name=value` for each of `names` that is present.
+    pub(crate) fn describe(&self, names: &[impl AsRef<str>]) -> String {
+        let pair = |name: &str| Some(format!("{name}={}", self.get(name)?));
+        names
+            .iter()
+            .filter_map(|name| pair(name.as_ref()))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+}
+
+impl<N: AsRef<str>, V: Into<Value>> FromIterator<(N, V)> for Fields {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        pairs
+            .into_iter()
+            .fold(Self::new(), |fields, (name, value)| {
+                fields.with(name.as_ref(), value)
+            })
+    }
+}
+
+/// The names whose value differs among those of `all` that have them.
+pub(crate) fn varying<'a>(all: impl IntoIterator<Item = &'a Fields>) -> Vec<&'a str> {
+    let mut seen: IndexMap<&str, (&Value, bool)> = IndexMap::new();
+    for (name, value) in all.into_iter().flat_map(Fields::iter) {
+        let (first, varies) = seen.entry(name).or_insert((value, false));
+        *varies |= *first != value;
+    }
+    seen.into_iter()
+        .filter(|(_, (_, varies))| *varies)
+        .map(|(name, _)| name)
+        .collect()
+}

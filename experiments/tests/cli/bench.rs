@@ -1,0 +1,161 @@
+use crate::sandbox::{Sandbox, column, records};
+
+crate::tests![
+    bench_runs_every_combination_and_checks_it,
+    an_executor_that_breaks_its_promise_is_caught,
+    an_outside_workload_gets_the_command_line,
+    a_paced_run_reports_latency,
+    the_same_seed_and_costs_simulate_identical_rows,
+    a_timeline_shows_aborts_and_their_keys_are_named,
+    every_built_in_experiment_is_valid,
+    replay_prints_outputs_and_stats,
+];
+
+fn bench_runs_every_combination_and_checks_it() {
+    let line = "bench --workload transfers --executor speculative,partitioned --threads 1,2 --set keys=2,50 --set work=100ns";
+    let printed = Sandbox::new().run(
+        &format!("{line} --events 500 --repeats 2 --seed 7 --format json"),
+        0,
+    );
+    let rows: Vec<serde_json::Value> = printed
+        .out
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert_eq!(rows.len(), 16);
+    for row in &rows {
+        assert_eq!(
+            (row["work"].as_u64(), row["mode"].as_str()),
+            (Some(100), Some("measured"))
+        );
+        assert_eq!(row["seed"], 7 + row["repeat"].as_u64().unwrap());
+        if row["executor"] == "partitioned" {
+            assert_eq!(
+                (row["status"].as_str(), row.get("speedup")),
+                (Some("unsupported"), None)
+            );
+            continue;
+        }
+        assert!(
+            row["speedup"].as_f64().unwrap() > 0.0
+                && row["state_matches"] == true
+                && row["order_violations"] == 0,
+            "{row}"
+        );
+        for other in rows.iter().filter(|other| other["status"] == "ok") {
+            let same_events = other["keys"] == row["keys"] && other["seed"] == row["seed"];
+            assert_eq!(other["output_digest"] == row["output_digest"], same_events);
+        }
+    }
+}
+
+fn an_executor_that_breaks_its_promise_is_caught() {
+    let line = "bench --workload transfers --executor backwards --set keys=2 --set work=0 --events 100 --repeats 1 --format csv";
+    let row = &records(&Sandbox::outsider().run(line, 1).out)[0];
+    assert_eq!(
+        [
+            &row["status"],
+            &row["order_violations"],
+            &row["reordered_outputs"]
+        ],
+        ["wrong", "50", "50"]
+    );
+    assert!(!row.contains_key("speedup"));
+}
+
+fn an_outside_workload_gets_the_command_line() {
+    let sandbox = Sandbox::outsider();
+    assert!(sandbox.run("list", 0).out.contains("auction"));
+    let line = "bench --workload auction --executor speculative,in-turn --set lots=3 --events 500 --repeats 1 --format csv";
+    assert_eq!(
+        column(&records(&sandbox.run(line, 0).out), "state_matches"),
+        ["true", "true"]
+    );
+}
+
+fn a_paced_run_reports_latency() {
+    let line = "bench --workload synthetic --executor sequential --set work=50us --rate 1000 --events 200 --repeats 1 --simulate --format csv";
+    let row = &records(&Sandbox::new().run(line, 0).out)[0];
+    // In virtual time an event that never queues takes just its work.
+    assert!(
+        (50.0..55.0).contains(&row["latency_p50_us"].parse::<f64>().unwrap()),
+        "{row:?}"
+    );
+}
+
+fn the_same_seed_and_costs_simulate_identical_rows() {
+    let sandbox = Sandbox::new();
+    sandbox.write("costs.json", &sandbox.run("calibrate", 0).out);
+    let line = "bench --workload transfers --executor speculative,fine-locks,block-stm --threads 8 --set keys=10 --set work=10us \
+                --events 400 --repeats 2 --simulate --calibration costs.json --format csv";
+    let first = sandbox.run(line, 0).out;
+    assert_eq!(first, sandbox.run(line, 0).out);
+    let rows = records(&first);
+    let reordered: Vec<_> = rows
+        .iter()
+        .map(|row| row["order_violations"] != "0")
+        .collect();
+    assert_eq!(reordered, [false, false, true, true, false, false]);
+    assert_ne!(rows[0]["seconds"], rows[1]["seconds"]);
+}
+
+fn a_timeline_shows_aborts_and_their_keys_are_named() {
+    let sandbox = Sandbox::new();
+    let line = "bench --workload transfers --executor speculative-basic --threads 3 --set keys=4 --set work=10us --events 60 --simulate";
+    assert!(
+        sandbox
+            .run(&format!("{line} --timeline t.json"), 0)
+            .err
+            .contains("most aborts: accounts[")
+    );
+    let trace: serde_json::Value = serde_json::from_str(&sandbox.read("t.json")).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap();
+    for name in ["speculate", "abort", "commit"] {
+        assert!(
+            events
+                .iter()
+                .any(|event| event["name"] == name && event["ph"] == "X"),
+            "{name}"
+        );
+    }
+    assert_eq!(
+        events
+            .iter()
+            .filter(|event| event["name"] == "thread_name")
+            .count(),
+        3
+    );
+    sandbox.run(&format!("{line} --timeline t.svg"), 0);
+    assert!(sandbox.read("t.svg").contains("Simulated."));
+}
+
+fn every_built_in_experiment_is_valid() {
+    let sandbox = Sandbox::new();
+    let planned = |line: &str| sandbox.run(line, 0).out;
+    assert!(planned("run all --dry-run").len() > planned("run all --dry-run --quick").len());
+    sandbox.write("mine/conflict.toml", &planned("show conflict"));
+    assert_eq!(
+        planned("run mine/conflict.toml --dry-run"),
+        planned("run conflict --dry-run")
+    );
+    assert!(planned("completions bash").contains("--dry-run"));
+}
+
+fn replay_prints_outputs_and_stats() {
+    let sandbox = Sandbox::new();
+    let trace = "payer,to,amount\na,b,7\na,b,7\n";
+    sandbox.write("t.csv", trace);
+    let line = "replay t.csv --operator ledger --map from=payer --set initial=10 --threads 2";
+    let expected = "event,accepted,from_balance,to_balance\n1,true,3,17\n2,false,3,17\n";
+    assert_eq!(sandbox.run(line, 0).out, expected);
+    sandbox.run(&format!("{line} --check --output o.csv --stats s.json"), 0);
+    assert_eq!(sandbox.read("o.csv"), expected);
+    let stats: serde_json::Value = serde_json::from_str(&sandbox.read("s.json")).unwrap();
+    assert_eq!(
+        (stats["events"].as_u64(), stats["state_matches"].as_bool()),
+        (Some(2), Some(true))
+    );
+    sandbox.refuses(&format!("{line} --output t.csv"), "t.csv");
+    sandbox.refuses(&format!("{line} --set initail=1"), "`initial`");
+    sandbox.refuses("replay t.csv --operator ledger --output o.csv", "from");
+}

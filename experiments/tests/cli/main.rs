@@ -1,0 +1,41 @@
+//! The command line, end to end.
+//!
+//! Runs happen in a child process of the program under test, so a test of an outside trial or
+//! executor needs a whole program. This binary doubles as that one.
+
+mod bad_input;
+mod bench;
+mod outsider;
+mod report;
+mod sandbox;
+mod sweeps;
+
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Trial};
+
+/// Lists test functions under their module's name.
+macro_rules! tests {
+    ($($test:ident),* $(,)?) => {
+        pub const TESTS: &[(&str, fn())] = &[$((concat!(module_path!(), "::", stringify!($test)), $test)),*];
+    };
+}
+use tests;
+
+fn main() -> ExitCode {
+    if std::env::var_os(sandbox::AS_OUTSIDER).is_some() {
+        return outsider::registry().main();
+    }
+    let tests = [bad_input::TESTS, bench::TESTS, report::TESTS, sweeps::TESTS].concat();
+    let trial = |(name, test): (&str, fn())| {
+        Trial::test(name, move || {
+            test();
+            Ok(())
+        })
+    };
+    libtest_mimic::run(
+        &Arguments::from_args(),
+        tests.into_iter().map(trial).collect(),
+    )
+    .exit_code()
+}

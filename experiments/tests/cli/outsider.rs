@@ -1,0 +1,118 @@
+//! What another crate could add, written with the public API alone.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use inorder::executors::{Executor, Setup};
+use inorder::stm::drive::Worker;
+use inorder::stm::{Error, Job, Report, State};
+use inorder::{BadSetting, Fields, Outcome, Registry, Run, Trial};
+
+#[allow(dead_code, reason = "its `main` is not this program's")]
+#[path = "../../examples/own_workload.rs"]
+mod example;
+
+pub fn registry() -> Registry {
+    example::registry().trial(Scripted).executor(Backwards)
+}
+
+/// Its throughput is `size` times 100, plus the seed, unless `style` makes it misbehave.
+struct Scripted;
+
+impl Trial for Scripted {
+    fn name(&self) -> &str {
+        "scripted"
+    }
+
+    fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
+        let size: u64 = given
+            .text("size")
+            .unwrap_or("1")
+            .parse()
+            .map_err(|cause| BadSetting::new("size", cause))?;
+        Ok(Fields::new()
+            .with("style", given.text("style").unwrap_or("plain"))
+            .with("size", size))
+    }
+
+    fn measures(&self) -> Vec<String> {
+        ["throughput", "speedup", "delay_us", "queue"]
+            .map(String::from)
+            .into()
+    }
+
+    fn baseline(&self, point: &Fields) -> Option<Fields> {
+        Some(point.clone().with("style", "plain"))
+    }
+
+    fn run(&self, run: &Run) -> Outcome {
+        let mut throughput = run.point.number("size").unwrap() * 100.0 + run.seed as f64;
+        match run.point.text("style").unwrap() {
+            "double" => throughput *= 2.0,
+            "panic" => panic!("as scripted"),
+            "exit" => std::process::exit(7),
+            "hang" => hang(),
+            "chatty" => print!("no line end"),
+            _ => {}
+        }
+        if run.recorded && Path::new("stop-after-3").exists() {
+            let mut tally = fs::File::options()
+                .append(true)
+                .open("stop-after-3")
+                .unwrap();
+            tally.write_all(b".").unwrap();
+            if tally.metadata().unwrap().len() > 3 {
+                eprintln!("stopped");
+                hang();
+            }
+        }
+        let mut outcome = Outcome::ok();
+        outcome.fields.set(
+            "throughput",
+            if Path::new("slow").exists() {
+                throughput / 2.0
+            } else {
+                throughput
+            },
+        );
+        outcome.add_histogram("delay_us", [(10.0, 90), (throughput, 10)]);
+        outcome.add_series("queue", [(0.0, 0.0), (0.5, throughput)]);
+        outcome
+    }
+}
+
+fn hang() -> ! {
+    loop {
+        std::thread::park();
+    }
+}
+
+/// Says that it keeps order, and runs each pair of events backwards.
+struct Backwards;
+
+impl Executor for Backwards {
+    fn name(&self) -> &'static str {
+        "backwards"
+    }
+
+    fn help(&self) -> &'static str {
+        "breaks its promise"
+    }
+
+    fn preserves_order(&self) -> bool {
+        true
+    }
+
+    fn run(&self, job: &Job<'_>, state: &mut State, _: &Setup) -> Result<Report, Error> {
+        let (mut chunk, mut outputs, mut worker) = (job.chunk(), job.outputs(), Worker::default());
+        while chunk.fill(2) {
+            let ran = (0..chunk.len())
+                .rev()
+                .try_for_each(|at| chunk.run(at..at + 1, state, &mut worker, &mut outputs));
+            job.deliver(&chunk, &mut outputs, ran)?;
+        }
+        job.finish(state)?;
+        Ok(worker.report)
+    }
+}

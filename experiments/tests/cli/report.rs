@@ -1,0 +1,125 @@
+use crate::sandbox::{Sandbox, column};
+
+crate::tests![
+    every_kind_of_figure_is_drawn_and_text_stays_text,
+    plot_redraws_without_measuring,
+    simulated_results_say_so
+];
+
+const EXPERIMENT: &str = r#"
+format = 1
+trial = "scripted"
+title = "<script>alert(1)</script>"
+repeats = 3
+sweep = { style = ["double", "=<b>&_"], size = [0, 10] }
+figure = [
+    { name = "lines", x = "size", y = "throughput", x_log = true, y_label = "First label" },
+    { name = "bars", kind = "bars", x = "size", y = "speedup" },
+    { name = "tail", kind = "distribution", y = "delay_us", where = { size = 10 } },
+    { name = "time", kind = "time", y = "queue", panel = "size" },
+    { name = "map", kind = "heatmap", x = "size", y = "style", value = "speedup" },
+]
+
+[[claim]]
+id = "yes"
+text = "Double is faster."
+check = [{ field = "speedup", where = { style = "double" }, is = "> 1.9" }]
+
+[[claim]]
+id = "no"
+text = "All are faster."
+check = [{ field = "speedup", is = "> 1.9" }]
+"#;
+
+fn every_kind_of_figure_is_drawn_and_text_stays_text() {
+    let sandbox = Sandbox::outsider();
+    sandbox.write("e.toml", EXPERIMENT);
+    assert!(
+        sandbox
+            .run("run e.toml --quick --out r", 0)
+            .out
+            .contains("(quick run")
+    );
+    for name in ["lines", "bars", "tail", "time", "map"] {
+        for (width, points) in [("", "239.76pt"), ("-wide", "504.00pt")] {
+            let bytes =
+                |kind| std::fs::read(sandbox.path(&format!("r/e/{name}{width}.{kind}"))).unwrap();
+            assert!(bytes("pdf").starts_with(b"%PDF") && bytes("png").starts_with(b"\x89PNG"));
+            let svg = String::from_utf8(bytes("svg")).unwrap();
+            assert!(
+                svg.contains(points)
+                    && svg.contains("=&lt;b&gt;&amp;_")
+                    && svg.contains("Quick run."),
+                "{name}"
+            );
+        }
+    }
+    let page = sandbox.read("r/index.html");
+    assert!(
+        !page.contains("<script>") && !page.contains("=<b>") && page.contains("&lt;script&gt;")
+    );
+    assert_eq!(page.matches("src=\"data:").count(), 5);
+    assert!(
+        sandbox
+            .read("r/e/summary.tex")
+            .contains(r"=\textless{}b\textgreater{}\&\_")
+    );
+    assert_eq!(sandbox.csv("r/e/summary.csv")[2]["style"], "'=<b>&_");
+    let claims = sandbox.csv("r/claims.csv");
+    assert_eq!(
+        (column(&claims, "verdict"), column(&claims, "quick")),
+        (vec!["holds", "fails"], vec!["true"; 2])
+    );
+    assert!(
+        !sandbox
+            .read("r/e/manifest.json")
+            .contains(sandbox.path("").to_str().unwrap().trim_end_matches('/'))
+    );
+}
+
+fn plot_redraws_without_measuring() {
+    let sandbox = Sandbox::outsider();
+    let experiment = "format = 1\ntrial = 'scripted'\nsweep.size = [1, 2]\nfigure = [{ name = 'f', x = 'size', y = 'throughput' }]";
+    sandbox.write("e.toml", experiment);
+    sandbox.run("run e.toml --out r", 0);
+    let runs = sandbox.read("r/e/runs.csv");
+    sandbox.write("slow", "");
+    sandbox.write(
+        "e.toml",
+        &experiment.replace(
+            " }]",
+            ", y_label = 'Mine', y_range = [0, 150], width = 2.5 }]",
+        ),
+    );
+    sandbox.run("plot r --spec e.toml", 0);
+    sandbox.run("plot r/e", 0);
+    let svg = sandbox.read("r/e/f.svg");
+    assert!(svg.contains("Mine") && svg.contains("180.00pt") && !svg.contains("\n200\n"));
+    assert_eq!(sandbox.read("r/e/runs.csv"), runs);
+}
+
+fn simulated_results_say_so() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "e.toml",
+        "format = 1\nworkload = 'transfers'\nexecutors = 'speculative'\nrepeats = 2\nfixed.events = 300\nsweep.threads = [1, 256]\n\
+         figure = [{ name = 'f', x = 'threads', y = 'speedup' }]\n\
+         claim = [{ id = 'C', text = '', check = [{ field = 'speedup', is = '> 0', by = 'runs' }] }]",
+    );
+    assert!(
+        sandbox
+            .run("run e.toml --simulate --out r", 0)
+            .out
+            .contains("(simulated, extrapolated")
+    );
+    assert!(
+        sandbox
+            .read("r/e/f.svg")
+            .contains("Simulated. Extrapolated")
+    );
+    assert_eq!(
+        column(&sandbox.csv("r/e/runs.csv"), "extrapolated"),
+        ["false", "false", "true", "true"]
+    );
+    assert_eq!(sandbox.csv("r/claims.csv")[0]["mode"], "simulated");
+}

@@ -1,0 +1,111 @@
+//! A temporary folder in which to run the command.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub const AS_OUTSIDER: &str = "INORDER_TEST_AS_OUTSIDER";
+
+pub type Record = HashMap<String, String>;
+
+pub struct Sandbox {
+    folder: tempfile::TempDir,
+    program: PathBuf,
+}
+
+pub struct Printed {
+    pub out: String,
+    pub err: String,
+}
+
+impl Sandbox {
+    /// Runs the `inorder` binary.
+    pub fn new() -> Self {
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            program: env!("CARGO_BIN_EXE_inorder").into(),
+        }
+    }
+
+    /// Runs a program with the additions of `outsider`.
+    pub fn outsider() -> Self {
+        Self {
+            program: std::env::current_exe().unwrap(),
+            ..Self::new()
+        }
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(&self.program);
+        command
+            .args(line.split_whitespace())
+            .current_dir(&self.folder)
+            .env(AS_OUTSIDER, "1");
+        command
+    }
+
+    #[track_caller]
+    pub fn run(&self, line: &str, status: i32) -> Printed {
+        let output = self.command(line).output().unwrap();
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(output.status.code(), Some(status), "{line}\n{out}\n{err}");
+        Printed { out, err }
+    }
+
+    /// Asserts exit status 2, a message with `cause` in it, and that no file changed.
+    #[track_caller]
+    pub fn refuses(&self, line: &str, cause: &str) {
+        let before = files(self.folder.path());
+        let printed = self.run(line, 2);
+        assert!(
+            printed.err.contains(cause),
+            "{line}: expected {cause:?} in {:?}",
+            printed.err
+        );
+        assert!(files(self.folder.path()) == before, "{line} changed files");
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn csv(&self, name: &str) -> Vec<Record> {
+        records(&self.read(name))
+    }
+}
+
+pub fn records(text: &str) -> Vec<Record> {
+    csv::Reader::from_reader(text.as_bytes())
+        .deserialize()
+        .map(Result::unwrap)
+        .collect()
+}
+
+pub fn column<'a>(records: &'a [Record], name: &str) -> Vec<&'a str> {
+    records.iter().map(|record| record[name].as_str()).collect()
+}
+
+fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut all = BTreeMap::new();
+    for path in fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
+        if path.is_dir() {
+            all.extend(files(&path));
+        }
+        all.insert(path.clone(), fs::read(&path).unwrap_or_default());
+    }
+    all
+}

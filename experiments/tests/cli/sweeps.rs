@@ -1,0 +1,195 @@
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use crate::sandbox::{Sandbox, column};
+
+crate::tests![
+    an_interrupted_sweep_keeps_whole_rows_and_resumes,
+    adding_points_keeps_the_old_ones,
+    other_settings_and_builds_are_refused_until_set_aside,
+    a_hang_or_crash_is_a_failed_row_and_the_sweep_goes_on,
+    repeats_are_interleaved_in_a_seeded_order,
+    shards_merge_and_missing_points_are_named,
+    compare_fails_on_a_regression_only,
+    a_dry_run_writes_nothing,
+];
+
+const RUNS: &str = "results/latest/e/runs.csv";
+
+fn with(settings: &str) -> Sandbox {
+    let sandbox = Sandbox::outsider();
+    rewrite(&sandbox, settings);
+    sandbox
+}
+
+fn rewrite(sandbox: &Sandbox, settings: &str) {
+    sandbox.write(
+        "e.toml",
+        &format!("format = 1\ntrial = 'scripted'\n{settings}"),
+    );
+}
+
+fn an_interrupted_sweep_keeps_whole_rows_and_resumes() {
+    let sandbox = with("repeats = 1\nsweep.size = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]");
+    sandbox.write("stop-after-3", "");
+    let mut running = sandbox
+        .command("run e.toml")
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut messages = BufReader::new(running.stderr.take().unwrap()).lines();
+    assert_eq!(messages.next().unwrap().unwrap(), "stopped");
+    sandbox.refuses("run e.toml", "another run is writing here");
+    running.kill().unwrap();
+    running.wait().unwrap();
+    // The pipe closes only when the hung child has gone too.
+    assert_eq!(messages.count(), 0);
+    let before = sandbox.csv(RUNS);
+    assert_eq!(before.len(), 3);
+
+    let log = "results/latest/e/runs.jsonl";
+    sandbox.write(log, &(sandbox.read(log) + "{\"point\":{\"si"));
+    std::fs::remove_file(sandbox.path("stop-after-3")).unwrap();
+    assert!(sandbox.run("run e.toml", 0).err.contains("7 runs"));
+    let after = sandbox.csv(RUNS);
+    assert_eq!(
+        column(&after, "size"),
+        ["1", "2", "3", "4", "5", "6", "7", "8", "9", "10"]
+    );
+    assert!(before.iter().all(|row| after.contains(row)));
+}
+
+fn adding_points_keeps_the_old_ones() {
+    let sandbox = with("repeats = 1\nsweep.style = ['plain']");
+    sandbox.run("run e.toml", 0);
+    sandbox.write("slow", "");
+    rewrite(&sandbox, "repeats = 1\nsweep.style = ['plain', 'double']");
+    sandbox.run("run e.toml", 0);
+    let rows = sandbox.csv(RUNS);
+    assert_eq!(column(&rows, "throughput"), ["101", "101"]);
+    // The new point's baseline ran again beside it, on the machine as it is now.
+    assert_eq!(column(&rows, "speedup"), ["1", "2"]);
+}
+
+fn other_settings_and_builds_are_refused_until_set_aside() {
+    let sandbox = with("repeats = 1\nfixed.size = 1");
+    sandbox.run("run e.toml", 0);
+    let first = sandbox.read(RUNS);
+    sandbox.refuses("run e.toml --set size=2", "other settings (size=1)");
+    sandbox.refuses("run e.toml --seed 2", "another seed");
+    sandbox.refuses("run e.toml --quick", "--fresh");
+    let manifest = "results/latest/e/manifest.json";
+    sandbox.write(
+        manifest,
+        &sandbox
+            .read(manifest)
+            .replace("\"id\": \"", "\"id\": \"old"),
+    );
+    sandbox.refuses("run e.toml", "another build");
+    sandbox.run("run e.toml --set size=2 --fresh", 0);
+    assert_eq!(column(&sandbox.csv(RUNS), "size"), ["2"]);
+    assert_eq!(sandbox.read("results/latest/.replaced/e-1/runs.csv"), first);
+    sandbox.write(
+        manifest,
+        &sandbox
+            .read(manifest)
+            .replacen("\"format\": 1", "\"format\": 2", 1),
+    );
+    sandbox.refuses("plot results/latest", "format 2");
+}
+
+fn a_hang_or_crash_is_a_failed_row_and_the_sweep_goes_on() {
+    let sandbox = with(
+        "repeats = 1\ntimeout = '2s'\nsweep.style = ['hang', 'panic', 'exit', 'chatty', 'double']",
+    );
+    sandbox.run("run e.toml", 1);
+    let rows = sandbox.csv(RUNS);
+    assert_eq!(
+        column(&rows, "status"),
+        ["timeout", "crashed", "crashed", "ok", "ok"]
+    );
+    assert_eq!(rows[1]["reason"], "panicked: as scripted");
+    assert_eq!(
+        column(&sandbox.csv("results/latest/e/summary.csv"), "speedup_mean"),
+        ["", "", "", "1", "2"]
+    );
+}
+
+fn repeats_are_interleaved_in_a_seeded_order() {
+    let sandbox = with("repeats = 3\nsweep = { style = ['plain', 'double'], size = [1, 2, 3] }");
+    let order = |out: &str, seed: u32| {
+        sandbox.run(&format!("run e.toml --out {out} --seed {seed}"), 0);
+        let mut rows = sandbox.csv(&format!("{out}/e/runs.csv"));
+        rows.sort_by_key(|row| row["run_order"].parse::<u32>().unwrap());
+        assert!(column(&rows, "repeat").is_sorted());
+        rows.iter()
+            .map(|row| format!("{} {}", row["style"], row["size"]))
+            .collect::<Vec<_>>()
+    };
+    let first = order("a", 1);
+    assert_ne!(first[..6], first[6..12]);
+    assert_eq!(first, order("b", 1));
+    assert_ne!(first, order("c", 2));
+}
+
+fn shards_merge_and_missing_points_are_named() {
+    let sandbox = with("repeats = 2\nsweep = { style = ['plain', 'double'], size = [1, 2, 3] }");
+    for shard in 1..=3 {
+        sandbox.run(&format!("run e.toml --shard {shard}/3 --out s{shard}"), 0);
+    }
+    let partial = sandbox.run("plot s1 s3 --out all", 0).err;
+    assert!(
+        partial.contains("missing at 2 of 6 points (style=plain size=2; style=double size=2)"),
+        "{partial}"
+    );
+    assert!(
+        !sandbox
+            .run("plot s1 s2 s3 --out all", 0)
+            .err
+            .contains("missing")
+    );
+    assert_eq!(
+        column(&sandbox.csv("all/e/summary.csv"), "speedup_mean"),
+        ["1", "1", "1", "2", "2", "2"]
+    );
+    sandbox.refuses("plot s1 --out all", "it holds other runs");
+    sandbox.write(
+        "s2/e/manifest.json",
+        &sandbox
+            .read("s2/e/manifest.json")
+            .replace("\"cpu\": \"", "\"cpu\": \"other "),
+    );
+    sandbox.refuses("plot s1 s2 --out mixed", "another machine");
+}
+
+fn compare_fails_on_a_regression_only() {
+    let sandbox = with("repeats = 3\nfixed.size = 10");
+    sandbox.run("run e.toml --out before", 0);
+    sandbox.write("slow", "");
+    sandbox.run("run e.toml --out after", 0);
+    assert!(
+        sandbox
+            .run("compare before after", 1)
+            .out
+            .contains("-50.0%")
+    );
+    assert!(
+        sandbox
+            .run("compare after before", 0)
+            .out
+            .contains("improvement")
+    );
+    sandbox.run("compare before before", 0);
+    sandbox.run("compare before after --threshold 60", 0);
+}
+
+fn a_dry_run_writes_nothing() {
+    let sandbox = with("repeats = 4\nsweep.size = [1, 2]");
+    assert!(
+        sandbox
+            .run("run e.toml --dry-run", 0)
+            .out
+            .contains("2 points, 8 runs to do, about 8 seconds\n  size=1\n  size=2\n")
+    );
+    assert!(!sandbox.path("results").exists());
+}
