@@ -5,6 +5,7 @@
 
 mod block_stm;
 pub mod channel;
+pub mod conformance;
 mod executor;
 mod fine_locks;
 mod global_lock;

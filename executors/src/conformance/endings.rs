@@ -1,0 +1,99 @@
+//! How a run must end when something goes wrong.
+
+use std::sync::mpsc;
+
+use inorder_stm::stream::{self, Emitted};
+use inorder_stm::{Error, Job, Schema};
+
+use super::case::Fitful;
+use super::script::{At, Interpreter, Step, Table};
+use super::{Failure, Subject, require};
+
+const EVENTS: usize = 200;
+const AT_FAULT: usize = 120;
+const KEY: At = At(Table::Words, [0; 2]);
+
+/// A chain on one key, so that workers are waiting for each other when the fault comes.
+fn chain() -> (Schema, Interpreter, Vec<Vec<Step>>) {
+    let mut schema = Schema::new();
+    let operator = Interpreter::new(&mut schema, 2, true);
+    let link = vec![Step::Get(KEY), Step::Dawdle, Step::Put(KEY), Step::Emit];
+    (schema, operator, vec![link; EVENTS])
+}
+
+impl Subject<'_> {
+    pub(super) fn check_endings(&self, threads: usize) -> Result<(), Failure> {
+        self.a_panic_is_reported(threads)?;
+        self.a_source_failure_is_reported(threads)?;
+        self.a_sink_failure_stops_the_run(threads)?;
+        self.cancelling_stops_the_run(threads)?;
+        self.a_false_hint_is_harmless_or_reported(threads)
+    }
+
+    fn require_prefix(&self, outputs: &[Emitted<u64>], fault: &str) -> Result<(), Failure> {
+        let events = outputs.iter().map(|output| output.event);
+        require(!self.executor.preserves_order() || events.eq(0..AT_FAULT as u64), || {
+            format!("{fault} must come after exactly the outputs of all earlier events")
+        })
+    }
+
+    fn a_panic_is_reported(&self, threads: usize) -> Result<(), Failure> {
+        let (schema, operator, mut events) = chain();
+        events[AT_FAULT].push(Step::Panic);
+        let ran = self.run(&schema, &operator, Fitful::new(&events, 0), threads);
+        let reported = matches!(&ran.result, Err(Error::Panic { event, message })
+            if *event == AT_FAULT as u64 && message.contains("as scripted"));
+        require(reported, || format!("a panic in event {AT_FAULT} gave {:?}", ran.result))?;
+        self.require_prefix(&ran.outputs, "a panic")
+    }
+
+    fn a_source_failure_is_reported(&self, threads: usize) -> Result<(), Failure> {
+        let (schema, operator, events) = chain();
+        let source = Fitful::new(&events, 0).failing_after(AT_FAULT);
+        let ran = self.run(&schema, &operator, source, threads);
+        let reported = matches!(ran.result, Err(Error::Source(_)));
+        require(reported, || format!("a failing source gave {:?}", ran.result))?;
+        self.require_prefix(&ran.outputs, "a source's failure")
+    }
+
+    fn a_sink_failure_stops_the_run(&self, threads: usize) -> Result<(), Failure> {
+        let (schema, operator, events) = chain();
+        let mut calls = 0;
+        let sink = stream::for_each(|_| {
+            calls += 1;
+            if calls < AT_FAULT { Ok(()) } else { Err("the sink broke".into()) }
+        });
+        let result = self.drive(&Job::new(&operator, stream::slice(&events), sink), &mut schema.state(), threads);
+        require(matches!(result, Err(Error::Sink(_))) && calls == AT_FAULT, || {
+            format!("a sink that failed at call {AT_FAULT} had {calls} calls, and gave {result:?}")
+        })
+    }
+
+    /// The source stays open but silent, so workers are asleep in it.
+    fn cancelling_stops_the_run(&self, threads: usize) -> Result<(), Failure> {
+        let (schema, operator, events) = chain();
+        let (feed, fed) = mpsc::sync_channel(EVENTS);
+        let (tell, told) = mpsc::sync_channel(EVENTS);
+        let sink = stream::for_each(move |output: Emitted<u64>| Ok(tell.send(output.event)?));
+        let job = Job::new(&operator, stream::channel(fed), sink);
+        let (result, delivered) = std::thread::scope(|scope| {
+            let run = scope.spawn(|| self.drive(&job, &mut schema.state(), threads));
+            let sent = events.into_iter().filter_map(|event| feed.send(event).ok());
+            let patience = std::time::Duration::from_secs(60);
+            let delivered = (0..sent.count()).all(|_| told.recv_timeout(patience).is_ok());
+            job.cancel();
+            (run.join(), delivered)
+        });
+        require(delivered, || "outputs were held back while the source was silent".to_owned())?;
+        require(matches!(result, Ok(Err(Error::Cancelled))), || format!("cancelling gave {result:?}"))
+    }
+
+    fn a_false_hint_is_harmless_or_reported(&self, threads: usize) -> Result<(), Failure> {
+        let (schema, operator, mut events) = chain();
+        events[AT_FAULT].push(Step::Sneak(At(Table::Words, [1; 2])));
+        match self.run(&schema, &operator, Fitful::new(&events, 0), threads).result {
+            Err(Error::FalseHint { event, .. }) if event == AT_FAULT as u64 => Ok(()),
+            _ => self.check_stream(schema, &operator, &events, 0, threads).map(drop),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! What the engine's tuning achieves, in virtual time so that no test depends on the host.
+
+use inorder_stm::runtime::{Activity, record_timeline};
+use inorder_stm::{Array, Context, Engine, Hints, Job, Operator, Reject, Schema, Work, WorkerLimit, stream};
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use crate::support::{run, simulated};
+
+/// Reads two cells, works, and writes both.
+struct Pairs(Array<u64>, Work);
+
+impl Operator for Pairs {
+    type Event = [usize; 2];
+    type Output = u64;
+
+    fn process(&self, keys: &[usize; 2], cx: &mut impl Context<u64>) -> Result<(), Reject> {
+        let [first, second] = keys.map(|key| *self.0.get(cx, key));
+        let result = cx.work(self.1, first ^ second);
+        self.0.put(cx, keys[0], first + 1);
+        self.0.put(cx, keys[1], second + 1);
+        cx.emit(result);
+        Ok(())
+    }
+
+    fn hints(&self, keys: &[usize; 2], hints: &mut Hints) -> bool {
+        keys.iter().for_each(|&key| self.0.hint_write(hints, key));
+        true
+    }
+}
+
+fn pairs(work_ns: u64) -> (Schema, Pairs) {
+    let mut schema = Schema::new();
+    let cells = schema.array("cells", 10_000, 0);
+    (schema, Pairs(cells, Work::from_steps(work_ns)))
+}
+
+fn events(count: usize, keys: usize) -> Vec<[usize; 2]> {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(7);
+    let pair = |_| {
+        let first = rng.random_range(0..keys);
+        [first, (first + rng.random_range(1..keys)) % keys]
+    };
+    (0..count).map(pair).collect()
+}
+
+fn speedup(line: &str, threads: usize, work_ns: u64, events: &[[usize; 2]]) -> f64 {
+    let [reference, ran] = ["sequential", line].map(|line| simulated(1, || run(line, threads, &pairs(work_ns), events)));
+    assert_eq!(ran.outputs, reference.outputs);
+    reference.elapsed_ns as f64 / ran.elapsed_ns as f64
+}
+
+#[test]
+fn it_speeds_up_independent_events() {
+    assert!(speedup("speculative", 2, 1_000, &events(40_000, 10_000)) > 1.8);
+}
+
+#[test]
+fn it_stays_solo_where_speculation_cannot_pay() {
+    for (work_ns, keys) in [(0, 10_000), (1_000, 2)] {
+        let ran = simulated(1, || run("speculative", 2, &pairs(work_ns), &events(100_000, keys)));
+        assert!(ran.report().speculated < 2_000, "{:?}", ran.result);
+    }
+}
+
+#[test]
+fn it_follows_a_change_of_contention() {
+    let phases = [events(5_000, 2), events(5_000, 10_000)].concat().repeat(2);
+    // Run apart, the phases give 1 and 2, and so 4/3 together.
+    assert!(speedup("speculative", 2, 10_000, &phases) > 4.0 / 3.0 * 0.9);
+}
+
+#[test]
+fn it_keeps_up_with_block_stm_on_many_workers() {
+    for keys in [2, 10, 100, 1_000, 10_000] {
+        let [ours, theirs] = ["speculative", "block-stm"].map(|line| speedup(line, 32, 100_000, &events(6_000, keys)));
+        assert!(ours > 0.95 * theirs, "{keys} keys: {ours} against {theirs}");
+    }
+}
+
+#[test]
+fn predictors_save_work() {
+    let wasted = |predictor| {
+        let line = format!("speculative speculation=always forwarding=on horizon=32 predictor={predictor}");
+        simulated(1, || run(&line, 8, &pairs(10_000), &events(3_000, 50))).report().wasted_work()
+    };
+    assert!(wasted("learned").max(wasted("hints")) < wasted("none") / 2.0);
+}
+
+#[test]
+fn a_simulation_repeats_exactly() {
+    for line in ["speculative", "block-stm", "unordered-stm", "global-lock"] {
+        let once = |seed| {
+            let ran = simulated(seed, || run(line, 5, &pairs(5_000), &events(1_000, 40)));
+            (ran.elapsed_ns, ran.outputs, ran.result.unwrap())
+        };
+        assert!(once(3) == once(3) && once(3).0 != once(4).0, "{line}");
+    }
+}
+
+#[test]
+fn a_limit_steers_a_running_engine() {
+    let ((schema, operator), events, limit) = (pairs(10_000), events(6_000, 10_000), WorkerLimit::new(4));
+    let sink = stream::for_each(|output| {
+        limit.set([4, 1, 3][output.event as usize / 2_000]);
+        Ok(())
+    });
+    let job = Job::new(&operator, stream::slice(&events), sink);
+    let mut engine = Engine::new(4).steered_by(limit.clone());
+    let (result, spans) = simulated(1, || record_timeline(1 << 20, || engine.run(&job, &mut schema.state())));
+    result.unwrap();
+    let workers_in = |events: std::ops::Range<u64>| {
+        let running = spans.iter().filter(|span| span.activity != Activity::Wait);
+        let workers = running.filter(|span| span.event.is_some_and(|event| events.contains(&event)));
+        workers.map(|span| span.worker + 1).max()
+    };
+    assert_eq!([1_000..2_000, 3_000..4_000, 5_000..6_000].map(workers_in), [Some(4), Some(1), Some(3)]);
+}

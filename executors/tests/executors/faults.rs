@@ -1,0 +1,319 @@
+//! Ways in which speculative systems are known to fail. Each runs on real threads and under many
+//! simulated schedules. Cancelling and real panics are in the conformance suite.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use inorder_stm::{Array, Context, Error, Hints, Map, Operator, Reject, Schema, Work};
+
+use crate::support::{Ran, SPECULATING, run, simulated};
+
+#[derive(Clone, Copy, Debug)]
+enum Op {
+    RaiseBoth,
+    AssertEqual,
+    ReverseList,
+    WalkList,
+    Withdraw(u64),
+    Increment,
+    Set(usize, u64),
+    /// Writes to the cell that cell 0 names.
+    SetThrough(u64),
+    Show(usize),
+    ShowThrough,
+    Add(i64),
+    DebitEmitReject,
+    ReadTwice,
+    Insert(u64),
+    Delete,
+    Find,
+    Transfer(usize, usize),
+    /// Reads cell 0 this often.
+    Pore(usize),
+}
+
+const CELLS: usize = 6;
+const END: u64 = u64::MAX;
+
+struct Machine {
+    cells: Array<u64>,
+    map: Map<String, u64>,
+    impossible_states: AtomicUsize,
+}
+
+fn machine() -> (Schema, Machine) {
+    let mut schema = Schema::new();
+    let (cells, map) = (schema.array("cells", CELLS, 0), schema.map("map"));
+    let impossible_states = AtomicUsize::new(0);
+    (schema, Machine { cells, map, impossible_states })
+}
+
+/// Lets other events in, for a time that varies from one event to the next.
+fn pause(cx: &mut impl Context<u64>) {
+    let steps = 200 + cx.random() % 3000;
+    cx.work(Work::from_steps(steps), 0);
+}
+
+impl Operator for Machine {
+    type Event = Op;
+    type Output = u64;
+
+    fn process(&self, &op: &Op, cx: &mut impl Context<u64>) -> Result<(), Reject> {
+        let (cells, key) = (&self.cells, "key".to_owned());
+        let get = |cx: &mut _, cell| {
+            let value = *cells.get(cx, cell);
+            pause(cx);
+            value
+        };
+        let note_impossible = || self.impossible_states.fetch_add(1, Ordering::Relaxed);
+        let output = match op {
+            Op::RaiseBoth => [0, 1].map(|cell| {
+                let raised = get(cx, cell) + 1;
+                cells.put(cx, cell, raised);
+                raised
+            })[1],
+            Op::AssertEqual | Op::ReadTwice => {
+                let other = usize::from(matches!(op, Op::AssertEqual));
+                let (first, second) = (get(cx, 0), get(cx, other));
+                if first != second {
+                    note_impossible();
+                }
+                assert!(first == second || other == 0);
+                second - first.min(second)
+            }
+            // Cell 0 is the head, and each other cell names the next.
+            Op::ReverseList => {
+                let (mut reversed, mut node) = (END, get(cx, 0));
+                while node != END {
+                    let next = get(cx, node as usize);
+                    cells.put(cx, node as usize, reversed);
+                    (reversed, node) = (node, next);
+                }
+                cells.put(cx, 0, reversed);
+                reversed
+            }
+            Op::WalkList => {
+                let (mut length, mut node) = (0, get(cx, 0));
+                while node != END {
+                    length += 1;
+                    if length == CELLS as u64 {
+                        note_impossible();
+                    }
+                    node = match length < CELLS as u64 {
+                        true => get(cx, node as usize),
+                        false => *cells.get(cx, node as usize),
+                    };
+                }
+                length
+            }
+            Op::Withdraw(amount) => {
+                if let Some(left) = get(cx, 0).checked_sub(amount) {
+                    cells.put(cx, 0, left);
+                    let count = get(cx, 1);
+                    cells.put(cx, 1, count + 1);
+                }
+                return Ok(());
+            }
+            Op::Increment => {
+                let raised = get(cx, 0) + 1;
+                cells.put(cx, 0, raised);
+                raised
+            }
+            Op::Set(cell, value) => {
+                pause(cx);
+                cells.put(cx, cell, value);
+                return Ok(());
+            }
+            Op::SetThrough(value) => {
+                let cell = get(cx, 0) as usize;
+                cells.put(cx, cell, value);
+                return Ok(());
+            }
+            Op::Show(cell) => get(cx, cell),
+            Op::ShowThrough => {
+                let cell = get(cx, 1) as usize;
+                get(cx, cell)
+            }
+            Op::Add(amount) => {
+                cells.add(cx, 0, amount);
+                pause(cx);
+                cx.event()
+            }
+            Op::DebitEmitReject => {
+                cells.put(cx, 0, 1);
+                self.map.put(cx, &key, 1);
+                cx.emit(1);
+                pause(cx);
+                return Err(Reject);
+            }
+            Op::Insert(_) | Op::Delete => {
+                pause(cx);
+                match op {
+                    Op::Insert(value) => self.map.put(cx, &key, value),
+                    _ => self.map.remove(cx, &key),
+                }
+                return Ok(());
+            }
+            Op::Find => self.map.get(cx, &key).map_or(END, |value| *value),
+            Op::Transfer(from, to) => {
+                let debited = get(cx, from).wrapping_sub(1);
+                cells.put(cx, from, debited);
+                let credited = get(cx, to).wrapping_add(1);
+                cells.put(cx, to, credited);
+                return Ok(());
+            }
+            Op::Pore(times) => (0..times).map(|_| *cells.get(cx, 0)).sum(),
+        };
+        cx.emit(output);
+        Ok(())
+    }
+
+    fn hints(&self, op: &Op, hints: &mut Hints) -> bool {
+        let Op::Transfer(from, to) = *op else {
+            return false;
+        };
+        self.cells.hint_write(hints, from);
+        self.cells.hint_write(hints, to);
+        true
+    }
+}
+
+/// Runs `events` under each executor, really and under `schedules` simulated ones. Returns how
+/// often an execution met a state that no sequential run has.
+fn always(lines: &[&str], schedules: u64, events: &[Op], check: impl Fn(&str, &Ran<u64>)) -> usize {
+    let machine = machine();
+    for line in lines {
+        check(line, &run(line, 4, &machine, events));
+        for seed in 0..schedules {
+            let threads = 2 + seed as usize % 7;
+            check(line, &simulated(seed, || run(line, threads, &machine, events)));
+        }
+    }
+    machine.1.impossible_states.into_inner()
+}
+
+/// `round`, repeated so that its events meet in many orders, must give `outputs` each time.
+fn each_round_gives(round: &[Op], outputs: &[u64]) -> usize {
+    const ROUNDS: usize = 40;
+    always(&SPECULATING, 7, &round.repeat(ROUNDS), |line, ran| {
+        assert_eq!(ran.values(), outputs.repeat(ROUNDS), "{line}: {:?}", ran.result);
+        assert!(ran.result.is_ok(), "{line}");
+    })
+}
+
+#[test]
+fn a_panic_on_an_impossible_state_is_contained() {
+    let events = [Op::RaiseBoth, Op::AssertEqual].repeat(150);
+    let expected: Vec<_> = (1..=150).flat_map(|raised| [raised, 0]).collect();
+    let seen = always(&SPECULATING, 7, &events, |line, ran| assert_eq!(ran.values(), expected, "{line}"));
+    assert!(seen > 0);
+}
+
+#[test]
+fn an_endless_loop_on_an_impossible_state_is_cut_off() {
+    let list = [Op::Set(0, 1), Op::Set(1, 2), Op::Set(2, 3), Op::Set(3, END)];
+    let turns = [Op::ReverseList, Op::WalkList].repeat(40);
+    let seen = always(&SPECULATING, 3, &[&list[..], &turns].concat(), |line, ran| {
+        assert_eq!(ran.values(), [3, 3, 1, 3].repeat(20), "{line}");
+    });
+    assert!(seen > 0);
+}
+
+#[test]
+fn an_event_too_long_to_speculate_on_still_runs() {
+    let events = [Op::Set(0, 2), Op::Pore(40_000), Op::Set(0, 3), Op::Pore(40_000)];
+    always(&SPECULATING, 2, &events, |line, ran| assert_eq!(ran.values(), [80_000, 120_000], "{line}"));
+    assert_eq!(run("unordered-stm", 1, &machine(), &events).values(), [80_000, 120_000]);
+}
+
+#[test]
+fn a_rerun_may_write_less_than_the_first_run() {
+    let take = Op::Withdraw(50);
+    each_round_gives(&[Op::Set(0, 100), Op::Set(1, 0), take, take, take, Op::Show(1)], &[2]);
+}
+
+#[test]
+fn the_end_waits_for_every_validation() {
+    for length in 2..=4 {
+        let expected: Vec<_> = (1..=length).collect();
+        for _ in 0..10 {
+            always(&SPECULATING, 2, &vec![Op::Increment; length as usize], |line, ran| {
+                assert_eq!(ran.values(), expected, "{line}");
+            });
+        }
+    }
+}
+
+#[test]
+fn an_event_invalidated_twice_is_run_again() {
+    let reset = [Op::Set(1, 2), Op::Set(0, 3), Op::Set(4, 0)];
+    // The last follows a pointer that one event moves, to a cell that another writes on its re-run.
+    let round = [Op::Set(1, 4), Op::Set(0, 4), Op::SetThrough(9), Op::ShowThrough];
+    each_round_gives(&[&reset[..], &round].concat(), &[9]);
+}
+
+#[test]
+fn a_deferred_add_overflows_at_the_right_event() {
+    let (up, down) = (Op::Add(1), Op::Add(-1));
+    for (adds, accepted, last) in [([up, up, down], vec![1, 3], END - 1), ([down, up, up], vec![1, 2, 3], END)] {
+        let round = [&[Op::Set(0, END - 1)], &adds[..], &[Op::Show(0)]].concat();
+        let of_round = |round: u64| accepted.iter().map(move |event| event + round * 5).chain([last]);
+        let expected: Vec<_> = (0..40).flat_map(of_round).collect();
+        always(&SPECULATING, 7, &round.repeat(40), |line, ran| assert_eq!(ran.values(), expected, "{line}"));
+    }
+}
+
+#[test]
+fn adds_do_not_conflict_with_each_other() {
+    let ran = simulated(1, || run("speculative-basic", 8, &machine(), &[Op::Add(1); 500]));
+    assert!(ran.report().speculated > 400 && ran.report().aborts == 0);
+    assert_eq!(*machine().1.cells.peek(&ran.state, 0), 500);
+}
+
+#[test]
+fn reruns_on_one_key_stay_bounded() {
+    let events = [Op::Increment; 10_000];
+    for line in SPECULATING.iter().filter(|line| line.starts_with("speculative")) {
+        let ran = simulated(1, || run(line, 8, &machine(), &events));
+        assert_eq!(ran.values().last(), Some(&10_000));
+        assert!((1..=30_000).contains(&ran.report().aborts), "{line}: {:?}", ran.result);
+        assert_eq!(ran.report().hottest_keys(1)[0].0, "cells[0]", "{line}");
+    }
+}
+
+#[test]
+fn a_rejected_event_leaves_nothing() {
+    each_round_gives(&[Op::DebitEmitReject, Op::Show(0), Op::Find], &[0, END]);
+}
+
+#[test]
+fn two_reads_of_a_key_that_differ_are_not_kept() {
+    assert!(each_round_gives(&[Op::Set(0, 1), Op::ReadTwice, Op::Set(0, 2), Op::ReadTwice], &[0, 0]) > 0);
+}
+
+#[test]
+fn a_read_of_a_missing_key_is_validated() {
+    let round = [Op::Find, Op::Insert(1), Op::Find, Op::Delete, Op::Insert(2), Op::Find, Op::Delete];
+    each_round_gives(&round, &[END, 1, 2]);
+}
+
+#[test]
+fn opposite_transfers_do_not_deadlock() {
+    let events = [Op::Transfer(0, 1), Op::Transfer(1, 0), Op::Transfer(0, 0)].repeat(60);
+    let others = ["global-lock", "fine-locks batch=1", "ordered-locks", "unordered-stm", "speculative"];
+    let untouched = machine().0.state().digest();
+    always(&[&SPECULATING[..], &others].concat(), 3, &events, |line, ran| {
+        assert!(ran.result.is_ok() && ran.state.digest() == untouched, "{line}");
+    });
+}
+
+#[test]
+fn executors_that_cannot_run_an_operator_say_why() {
+    let reason = |line, event| match run(line, 2, &machine(), &[event]).result {
+        Err(Error::Unsupported(reason)) => reason,
+        other => panic!("{line}: {other:?}"),
+    };
+    for line in ["fine-locks", "ordered-locks", "partitioned"] {
+        assert!(reason(line, Op::Increment).contains("needs access hints"));
+    }
+    assert!(reason("partitioned", Op::Transfer(0, 1)).contains("event 0 may touch several"));
+}
