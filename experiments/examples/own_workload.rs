@@ -1,6 +1,7 @@
 //! The whole command line, with a workload and an executor of your own.
 //!
 //! ```sh
+//! cargo run --release --example own_workload -- conform in-turn
 //! cargo run --release --example own_workload -- bench --workload auction --executor in-turn,speculative
 //! ```
 
@@ -8,11 +9,11 @@ use std::process::ExitCode;
 
 use inorder::Registry;
 use inorder::executors::{Executor, Setup};
+use inorder::rand::RngExt;
 use inorder::stm::drive::Worker;
 use inorder::stm::params::{Param, ParamError};
 use inorder::stm::{Array, Context, Error, Job, Operator, Reject, Report, Schema, State, Work};
 use inorder::workloads::{Instance, Plan, Workload};
-use rand::RngExt;
 
 /// Takes a bid if it beats the highest on its lot, and emits the price that it beat.
 struct Bids {

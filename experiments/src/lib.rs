@@ -38,6 +38,8 @@ mod web;
 pub use inorder_executors as executors;
 pub use inorder_stm as stm;
 pub use inorder_workloads as workloads;
+/// The version of `rand` whose generator workloads are given.
+pub use rand;
 pub use registry::Registry;
 pub use row::Outcome;
 pub use trial::{BadSetting, Run, Trial};

@@ -26,7 +26,7 @@ use crate::spec::builtin::{BUILTINS, Builtin};
 pub struct Registry {
     pub(crate) executor_trial: ExecutorTrial,
     pub(crate) experiments: Vec<Builtin>,
-    trials: Vec<Box<dyn Trial>>,
+    pub(crate) trials: Vec<Box<dyn Trial>>,
 }
 
 impl Registry {

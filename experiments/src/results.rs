@@ -42,7 +42,14 @@ impl Results {
             .file
             .claims
             .iter()
-            .map(|claim| judge(claim.get_ref(), &summaries, self.cores()))
+            .map(|claim| {
+                judge(
+                    claim.get_ref(),
+                    &summaries,
+                    self.manifest.repeats as usize,
+                    self.cores(),
+                )
+            })
             .collect()
     }
 

@@ -1,6 +1,8 @@
+use hdrhistogram::Histogram;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use crate::executor_trial::fields;
 use crate::{Fields, Value};
 
 pub(crate) const OK: &str = "ok";
@@ -62,6 +64,13 @@ impl Outcome {
     pub fn add_histogram(&mut self, name: &str, buckets: impl IntoIterator<Item = (f64, u64)>) {
         let finite = buckets.into_iter().filter(|(value, _)| value.is_finite());
         self.histograms.insert(name.to_owned(), finite.collect());
+    }
+
+    /// Keeps latencies in nanoseconds as the histogram `latency_us`, and as the fields
+    /// `latency_p50_us`, `latency_p90_us`, `latency_p99_us`, `latency_p999_us` and `latency_max_us`.
+    pub fn add_latency(&mut self, histogram_ns: &Histogram<u64>) {
+        fields::add_latency(&mut self.fields, histogram_ns);
+        self.add_histogram("latency_us", fields::buckets_us(histogram_ns));
     }
 
     /// Keeps a time series, as seconds since the start and a value, for `time` figures.

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use inorder_stm::params::{Param, ParamError};
 use serde::{Deserialize, Serialize};
 
 use crate::{Fields, Outcome};
@@ -10,7 +11,8 @@ use crate::{Fields, Outcome};
 /// what it returns. The built-in kind, `executor`, runs a workload under an executor.
 ///
 /// ```
-/// use inorder::{BadSetting, Fields, Outcome, Registry, Run, Trial};
+/// use inorder::stm::params::Param;
+/// use inorder::{Outcome, Registry, Run, Trial};
 ///
 /// struct Sorting;
 ///
@@ -19,9 +21,8 @@ use crate::{Fields, Outcome};
 ///         "sorting"
 ///     }
 ///
-///     fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
-///         let length = given.text("length").unwrap_or("1000").parse::<u64>();
-///         Ok(Fields::new().with("length", length.map_err(|cause| BadSetting::new("length", cause))?))
+///     fn params(&self) -> Vec<Param> {
+///         vec![Param::integer("length", "1000", 1..=1_000_000, "how many numbers to sort")]
 ///     }
 ///
 ///     fn measures(&self) -> Vec<String> {
@@ -44,12 +45,24 @@ pub trait Trial: Send + Sync {
     /// The name that experiment files use.
     fn name(&self) -> &str;
 
+    /// What it measures, in a line for `list`.
+    fn help(&self) -> &str {
+        ""
+    }
+
+    /// Its settings, for `list` and the default [`resolve`](Self::resolve).
+    fn params(&self) -> Vec<Param> {
+        Vec::new()
+    }
+
     /// Turns settings, given as text, into a point: checked, typed, and with defaults filled in.
     ///
     /// Leave out a setting that doesn't apply to this point. Points that then coincide run once,
     /// and a setting that applies to no point is reported as unknown. A point whose `mode` is
     /// `simulated` is marked so everywhere, and may run beside others.
-    fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting>;
+    fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
+        given.resolve(&self.params())
+    }
 
     /// Every field, histogram and time series that a run may return, so that a misspelt figure or
     /// claim is caught before the sweep.
@@ -107,6 +120,17 @@ impl BadSetting {
         Self {
             name: name.to_owned(),
             cause: cause.to_string(),
+        }
+    }
+}
+
+impl From<ParamError> for BadSetting {
+    fn from(error: ParamError) -> Self {
+        match &error {
+            ParamError::Invalid { name, .. } | ParamError::Unknown { name, .. } => {
+                Self::new(name, &error)
+            }
+            _ => Self::new("", error),
         }
     }
 }

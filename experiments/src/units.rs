@@ -10,6 +10,7 @@ pub enum Unit {
     Share,
     Nanoseconds,
     Microseconds,
+    Milliseconds,
 }
 
 impl Unit {
@@ -18,6 +19,7 @@ impl Unit {
             _ if matches!(sample, Some(Value::Duration { .. })) => Self::Nanoseconds,
             "conflict_rate" | "observed_conflict_rate" | "wasted_work" | "disorder" => Self::Share,
             _ if field.ends_with("_share") => Self::Share,
+            _ if field.ends_with("_ms") => Self::Milliseconds,
             _ if field.ends_with("_us") => Self::Microseconds,
             _ if field.ends_with("_ns") => Self::Nanoseconds,
             _ => Self::Plain,
@@ -49,6 +51,7 @@ impl Unit {
             Self::Plain => scaled(value, &[(1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, "")]),
             Self::Nanoseconds => scaled(value, &times),
             Self::Microseconds => scaled(value * 1e3, &times),
+            Self::Milliseconds => scaled(value * 1e6, &times),
         }
     }
 }
@@ -85,6 +88,14 @@ pub fn show(field: &str, value: &Value) -> String {
     }
 }
 
+/// A field's name, for where its numbers carry their own unit.
+pub fn without_unit(field: &str) -> &str {
+    let stem = ["_ms", "_us", "_ns"]
+        .iter()
+        .find_map(|unit| field.strip_suffix(unit));
+    stem.unwrap_or(field)
+}
+
 /// A field's name, as an axis shows it.
 pub fn title(field: &str) -> String {
     let known = match field {
@@ -104,10 +115,7 @@ pub fn title(field: &str) -> String {
         "speculated_share" => "Events run early",
         "cpu_seconds" => "CPU time (s)",
         _ => {
-            let words = field
-                .trim_end_matches("_us")
-                .trim_end_matches("_ns")
-                .replace('_', " ");
+            let words = without_unit(field).replace('_', " ");
             let mut letters = words.chars();
             return letters
                 .next()

@@ -2,8 +2,10 @@ use std::fmt;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use inorder_stm::params;
+use inorder_stm::params::{self, Param, ParamError, Params};
 use serde::{Deserialize, Serialize};
+
+use crate::BadSetting;
 
 /// One cell of a result: a setting of a run, or something that it measured.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -142,6 +144,35 @@ impl Fields {
             Value::Text(text) => Some(text),
             _ => None,
         }
+    }
+
+    /// A field's value, if it is a duration.
+    pub fn duration(&self, name: &str) -> Option<Duration> {
+        match self.get(name)? {
+            Value::Duration { ns } => Some(Duration::from_nanos(*ns)),
+            _ => None,
+        }
+    }
+
+    /// Whether a field is `true`.
+    pub fn flag(&self, name: &str) -> bool {
+        self.get(name) == Some(&Value::Bool(true))
+    }
+
+    /// The `declared` parameters, with the values given here or else their defaults.
+    pub fn params(&self, declared: &[Param]) -> Result<Params, ParamError> {
+        let mut params = Params::new(declared);
+        for param in declared {
+            if let Some(value) = self.get(param.name) {
+                params.set(param.name, &value.to_string())?;
+            }
+        }
+        Ok(params)
+    }
+
+    /// [`params`](Self::params), as the fields of a point.
+    pub fn resolve(&self, declared: &[Param]) -> Result<Self, BadSetting> {
+        Ok(self.params(declared)?.iter().collect())
     }
 
     /// Every name and value.

@@ -88,7 +88,13 @@ pub struct Plan {
 impl Plan {
     /// A plan with default parameters, seed 0 and no rate.
     pub fn new(workload: &dyn Workload, events: usize) -> Self {
-        Self { params: Params::new(&workload.params()), seed: 0, events, rate: None, calibration: None }
+        Self {
+            params: Params::new(&workload.params()),
+            seed: 0,
+            events,
+            rate: None,
+            calibration: None,
+        }
     }
 
     /// The synthetic work that takes as long as the duration parameter `name`.
@@ -105,7 +111,13 @@ impl Plan {
 
     /// The error for a parameter that doesn't fit the others.
     pub(crate) fn invalid(&self, name: &str, expected: &str) -> ParamError {
-        invalid(name, expected, self.params.get(name).map_or(String::new(), ToString::to_string))
+        invalid(
+            name,
+            expected,
+            self.params
+                .get(name)
+                .map_or(String::new(), ToString::to_string),
+        )
     }
 }
 
@@ -116,5 +128,9 @@ pub(crate) enum Stream {
 }
 
 pub(crate) fn invalid(name: &str, expected: &str, given: impl ToString) -> ParamError {
-    ParamError::Invalid { name: name.to_owned(), expected: expected.to_owned(), given: given.to_string() }
+    ParamError::Invalid {
+        name: name.to_owned(),
+        expected: expected.to_owned(),
+        given: given.to_string(),
+    }
 }

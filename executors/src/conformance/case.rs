@@ -50,12 +50,19 @@ impl Case {
         let mut script = |_| {
             let at = |rng: &mut Xoshiro256PlusPlus| {
                 let table = *tables.choose(rng).expect("not empty");
-                At(table, [rng.random_range(0..keys), rng.random_range(0..keys)])
+                At(
+                    table,
+                    [rng.random_range(0..keys), rng.random_range(0..keys)],
+                )
             };
             let At(table, [key, _]) = at(&mut rng);
             let mut steps = Vec::new();
             for _ in 0..rng.random_range(0..=longest) {
-                let at = if one_key_each { At(table, [key; 2]) } else { at(&mut rng) };
+                let at = if one_key_each {
+                    At(table, [key; 2])
+                } else {
+                    at(&mut rng)
+                };
                 steps.push(random_step(&mut rng, at));
             }
             steps.push(Step::Emit);
@@ -73,7 +80,12 @@ fn random_step(rng: &mut Xoshiro256PlusPlus, at: At) -> Step {
         0..=5 => Step::Get(at),
         6..=9 => Step::Put(at),
         10 => Step::Remove(at),
-        11..=13 => Step::Add(at, *[1, 1, 2, -1, i64::MAX, i64::MIN].choose(rng).expect("not empty")),
+        11..=13 => Step::Add(
+            at,
+            *[1, 1, 2, -1, i64::MAX, i64::MIN]
+                .choose(rng)
+                .expect("not empty"),
+        ),
         14 => Step::SkipNextOneIn(2),
         15 => Step::RejectOneIn(4),
         16 => Step::Emit,
@@ -111,7 +123,10 @@ impl<'a, E> Fitful<'a, E> {
     }
 
     pub(super) fn failing_after(self, fails_after: usize) -> Self {
-        Self { fails_after, ..self }
+        Self {
+            fails_after,
+            ..self
+        }
     }
 }
 
@@ -151,7 +166,11 @@ impl<E: Clone + Send + Sync> Source<E> for Fitful<'_, E> {
                 (Pull::Early, early..early + 1)
             }
             luck => {
-                let count = if luck < 5 { self.rng.random_range(0..=request.max) } else { request.max };
+                let count = if luck < 5 {
+                    self.rng.random_range(0..=request.max)
+                } else {
+                    request.max
+                };
                 let first = self.released;
                 self.released = end.min(first + count);
                 (Pull::Ready, first..self.released)

@@ -32,9 +32,10 @@ impl Subject<'_> {
 
     fn require_prefix(&self, outputs: &[Emitted<u64>], fault: &str) -> Result<(), Failure> {
         let events = outputs.iter().map(|output| output.event);
-        require(!self.executor.preserves_order() || events.eq(0..AT_FAULT as u64), || {
-            format!("{fault} must come after exactly the outputs of all earlier events")
-        })
+        require(
+            !self.executor.preserves_order() || events.eq(0..AT_FAULT as u64),
+            || format!("{fault} must come after exactly the outputs of all earlier events"),
+        )
     }
 
     fn a_panic_is_reported(&self, threads: usize) -> Result<(), Failure> {
@@ -43,7 +44,9 @@ impl Subject<'_> {
         let ran = self.run(&schema, &operator, Fitful::new(&events, 0), threads);
         let reported = matches!(&ran.result, Err(Error::Panic { event, message })
             if *event == AT_FAULT as u64 && message.contains("as scripted"));
-        require(reported, || format!("a panic in event {AT_FAULT} gave {:?}", ran.result))?;
+        require(reported, || {
+            format!("a panic in event {AT_FAULT} gave {:?}", ran.result)
+        })?;
         self.require_prefix(&ran.outputs, "a panic")
     }
 
@@ -52,7 +55,9 @@ impl Subject<'_> {
         let source = Fitful::new(&events, 0).failing_after(AT_FAULT);
         let ran = self.run(&schema, &operator, source, threads);
         let reported = matches!(ran.result, Err(Error::Source(_)));
-        require(reported, || format!("a failing source gave {:?}", ran.result))?;
+        require(reported, || {
+            format!("a failing source gave {:?}", ran.result)
+        })?;
         self.require_prefix(&ran.outputs, "a source's failure")
     }
 
@@ -61,12 +66,25 @@ impl Subject<'_> {
         let mut calls = 0;
         let sink = stream::for_each(|_| {
             calls += 1;
-            if calls < AT_FAULT { Ok(()) } else { Err("the sink broke".into()) }
+            if calls < AT_FAULT {
+                Ok(())
+            } else {
+                Err("the sink broke".into())
+            }
         });
-        let result = self.drive(&Job::new(&operator, stream::slice(&events), sink), &mut schema.state(), threads);
-        require(matches!(result, Err(Error::Sink(_))) && calls == AT_FAULT, || {
-            format!("a sink that failed at call {AT_FAULT} had {calls} calls, and gave {result:?}")
-        })
+        let result = self.drive(
+            &Job::new(&operator, stream::slice(&events), sink),
+            &mut schema.state(),
+            threads,
+        );
+        require(
+            matches!(result, Err(Error::Sink(_))) && calls == AT_FAULT,
+            || {
+                format!(
+                    "a sink that failed at call {AT_FAULT} had {calls} calls, and gave {result:?}"
+                )
+            },
+        )
     }
 
     /// The source stays open but silent, so workers are asleep in it.
@@ -84,16 +102,25 @@ impl Subject<'_> {
             job.cancel();
             (run.join(), delivered)
         });
-        require(delivered, || "outputs were held back while the source was silent".to_owned())?;
-        require(matches!(result, Ok(Err(Error::Cancelled))), || format!("cancelling gave {result:?}"))
+        require(delivered, || {
+            "outputs were held back while the source was silent".to_owned()
+        })?;
+        require(matches!(result, Ok(Err(Error::Cancelled))), || {
+            format!("cancelling gave {result:?}")
+        })
     }
 
     fn a_false_hint_is_harmless_or_reported(&self, threads: usize) -> Result<(), Failure> {
         let (schema, operator, mut events) = chain();
         events[AT_FAULT].push(Step::Sneak(At(Table::Words, [1; 2])));
-        match self.run(&schema, &operator, Fitful::new(&events, 0), threads).result {
+        match self
+            .run(&schema, &operator, Fitful::new(&events, 0), threads)
+            .result
+        {
             Err(Error::FalseHint { event, .. }) if event == AT_FAULT as u64 => Ok(()),
-            _ => self.check_stream(schema, &operator, &events, 0, threads).map(drop),
+            _ => self
+                .check_stream(schema, &operator, &events, 0, threads)
+                .map(drop),
         }
     }
 }

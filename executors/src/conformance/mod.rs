@@ -28,7 +28,11 @@ use script::{Interpreter, Step};
 pub struct Failure(String);
 
 fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), Failure> {
-    if holds { Ok(()) } else { Err(Failure(otherwise())) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Failure(otherwise()))
+    }
 }
 
 /// Runs the whole suite with the executor's default parameters, and adds up its reports.
@@ -39,10 +43,17 @@ pub fn check(executor: &dyn Executor) -> Result<Report, Failure> {
 /// Like [`check`], with these parameters.
 pub fn check_with(executor: &dyn Executor, params: &Params) -> Result<Report, Failure> {
     let (mut total, mut accepted) = (Report::default(), false);
-    let modes = [true, false].into_iter().filter(|&simulated| !simulated || executor.can_simulate());
-    for (simulated, seed) in modes.flat_map(|simulated| (0..40).map(move |seed| (simulated, seed))) {
+    let modes = [true, false]
+        .into_iter()
+        .filter(|&simulated| !simulated || executor.can_simulate());
+    for (simulated, seed) in modes.flat_map(|simulated| (0..40).map(move |seed| (simulated, seed)))
+    {
         // Streams of a few events, on more threads than events, catch an end declared too soon.
-        let events = if seed % 2 == 0 { seed as usize / 2 % 5 } else { 200 };
+        let events = if seed % 2 == 0 {
+            seed as usize / 2 % 5
+        } else {
+            200
+        };
         let case = Case::new(seed, events, [2, 3, 1, 8, 4, 2, 5][seed as usize % 7]);
         if let Some(report) = check_case(executor, params, case.simulated(simulated))? {
             accepted |= events > 100;
@@ -58,7 +69,11 @@ pub fn check_with(executor: &dyn Executor, params: &Params) -> Result<Report, Fa
 }
 
 /// Runs one random case. `None` means that the executor refused its operator.
-pub fn check_case(executor: &dyn Executor, params: &Params, case: Case) -> Result<Option<Report>, Failure> {
+pub fn check_case(
+    executor: &dyn Executor,
+    params: &Params,
+    case: Case,
+) -> Result<Option<Report>, Failure> {
     let (schema, operator, events) = case.build();
     let subject = Subject { executor, params };
     let check = || subject.check_stream(schema, &operator, &events, case.seed, case.threads);
@@ -95,17 +110,30 @@ impl Subject<'_> {
         (self.executor).run(job, state, &Setup::new(threads, self.params.clone()))
     }
 
-    fn run<O: Operator>(&self, schema: &Schema, operator: &O, source: impl Source<O::Event>, threads: usize) -> Ran<O::Output> {
+    fn run<O: Operator>(
+        &self,
+        schema: &Schema,
+        operator: &O,
+        source: impl Source<O::Event>,
+        threads: usize,
+    ) -> Ran<O::Output> {
         let (mut state, mut outputs) = (schema.state(), Vec::new());
         let job = Job::new(operator, source, &mut outputs).with_seed(1, 0);
         let result = self.drive(&job, &mut state, threads);
         drop(job);
         let digest = state.digest();
-        Ran { result, outputs, digest }
+        Ran {
+            result,
+            outputs,
+            digest,
+        }
     }
 
     fn reference(&self) -> Self {
-        Self { executor: &Sequential, ..*self }
+        Self {
+            executor: &Sequential,
+            ..*self
+        }
     }
 
     fn check_stream(
@@ -133,23 +161,40 @@ impl Subject<'_> {
         };
         ran.outputs.sort_by_key(|record| record.event);
         let numbers = ran.outputs.iter().map(|record| record.event);
-        require(numbers.eq((0..events.len() as u64).chain([u64::MAX])), || {
-            "an event or the end-of-stream call was lost or repeated".to_owned()
-        })?;
+        require(
+            numbers.eq((0..events.len() as u64).chain([u64::MAX])),
+            || "an event or the end-of-stream call was lost or repeated".to_owned(),
+        )?;
         let order = serial_order::serial_order(&ran.outputs[..events.len()])
             .ok_or_else(|| Failure("no serial order explains what the events saw".to_owned()))?;
-        let mut expected = self.reference().run(&schema, &audited, source().in_order(order), 1);
+        let mut expected = self
+            .reference()
+            .run(&schema, &audited, source().in_order(order), 1);
         expected.outputs.sort_by_key(|record| record.event);
-        require_same(&ran, &expected, |record: &Emitted<Record<u64>>| record.value.outputs.clone())?;
+        require_same(&ran, &expected, |record: &Emitted<Record<u64>>| {
+            record.value.outputs.clone()
+        })?;
         Ok(Some(report))
     }
 }
 
-fn require_same<T, V: PartialEq>(ran: &Ran<T>, expected: &Ran<T>, value: impl Fn(&Emitted<T>) -> V) -> Result<(), Failure> {
-    let at = |ran: &Ran<T>, index: usize| ran.outputs.get(index).map(|output| (output.event, value(output)));
+fn require_same<T, V: PartialEq>(
+    ran: &Ran<T>,
+    expected: &Ran<T>,
+    value: impl Fn(&Emitted<T>) -> V,
+) -> Result<(), Failure> {
+    let at = |ran: &Ran<T>, index: usize| {
+        ran.outputs
+            .get(index)
+            .map(|output| (output.event, value(output)))
+    };
     let count = ran.outputs.len().max(expected.outputs.len());
     if let Some(index) = (0..count).find(|&index| at(ran, index) != at(expected, index)) {
-        return Err(Failure(format!("output {index} differs from the sequential run's")));
+        return Err(Failure(format!(
+            "output {index} differs from the sequential run's"
+        )));
     }
-    require(ran.digest == expected.digest, || "the final state differs from the sequential run's".to_owned())
+    require(ran.digest == expected.digest, || {
+        "the final state differs from the sequential run's".to_owned()
+    })
 }

@@ -72,7 +72,10 @@ pub(super) struct Interpreter {
 }
 
 fn stir(accumulator: u64, value: u64) -> u64 {
-    (accumulator ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23) ^ 1
+    (accumulator ^ value)
+        .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        .rotate_left(23)
+        ^ 1
 }
 
 impl Interpreter {
@@ -95,7 +98,10 @@ impl Interpreter {
             Table::Signed => self.signed.get(cx, key).cast_unsigned(),
             Table::Floats => self.floats.get(cx, key).to_bits(),
             Table::Pairs => self.pairs.get(cx, key).1,
-            Table::Named => self.named.get(cx, &key.to_string()).map_or(7, |value| *value),
+            Table::Named => self
+                .named
+                .get(cx, &key.to_string())
+                .map_or(7, |value| *value),
             Table::Lists => (self.lists.get(cx, &Colliding(key)))
                 .map_or(7, |list| list.iter().copied().fold(0, stir)),
             Table::Queues => self.queues.front(cx, &key).map_or(7, |value| *value),
@@ -107,11 +113,15 @@ impl Interpreter {
             Table::Words => self.words.put(cx, key, value),
             // Few values, so that a cell often comes back to one that it had.
             Table::Signed => self.signed.put(cx, key, value as i64 % 3),
-            Table::Floats => self.floats.put(cx, key, [0.0, -0.0, f64::NAN][value as usize % 3]),
+            Table::Floats => self
+                .floats
+                .put(cx, key, [0.0, -0.0, f64::NAN][value as usize % 3]),
             Table::Pairs => self.pairs.put(cx, key, (1, value)),
             Table::Named => self.named.put(cx, &key.to_string(), value),
             Table::Lists => (self.lists).put(cx, &Colliding(key), vec![value; value as usize % 4]),
-            Table::Queues if self.queues.len(cx, &key) < 4 => self.queues.push_back(cx, &key, value),
+            Table::Queues if self.queues.len(cx, &key) < 4 => {
+                self.queues.push_back(cx, &key, value)
+            }
             Table::Queues => drop(self.queues.pop_back(cx, &key)),
         }
     }

@@ -9,7 +9,9 @@ use inorder_stm::stream::Emitted;
 pub(super) fn serial_order<T>(records: &[Emitted<Record<T>>]) -> Option<Vec<usize>> {
     let touches = || {
         let records = records.iter().enumerate();
-        records.flat_map(|(event, record)| record.value.touches.iter().map(move |touch| (event, touch)))
+        records.flat_map(|(event, record)| {
+            record.value.touches.iter().map(move |touch| (event, touch))
+        })
     };
     let mut overwriters = HashMap::new();
     for (event, touch) in touches().filter(|(_, touch)| touch.put || touch.added) {
@@ -23,13 +25,17 @@ pub(super) fn serial_order<T>(records: &[Emitted<Record<T>>]) -> Option<Vec<usiz
     for (event, touch) in touches() {
         let writer = touch.previous_writer.map(|writer| (writer as usize, event));
         let overwriter = overwriters.get(&(touch.location, touch.previous_writer));
-        let edges = writer.into_iter().chain(overwriter.map(|&next| (event, next)));
+        let edges = writer
+            .into_iter()
+            .chain(overwriter.map(|&next| (event, next)));
         for (first, second) in edges.filter(|(first, second)| first != second) {
             followers[first].push(second);
             leaders[second] += 1;
         }
     }
-    let mut order: Vec<_> = (0..records.len()).filter(|&event| leaders[event] == 0).collect();
+    let mut order: Vec<_> = (0..records.len())
+        .filter(|&event| leaders[event] == 0)
+        .collect();
     let mut placed = 0;
     while let Some(&event) = order.get(placed) {
         placed += 1;

@@ -1,7 +1,9 @@
 //! What the engine's tuning achieves, in virtual time so that no test depends on the host.
 
 use inorder_stm::runtime::{Activity, record_timeline};
-use inorder_stm::{Array, Context, Engine, Hints, Job, Operator, Reject, Schema, Work, WorkerLimit, stream};
+use inorder_stm::{
+    Array, Context, Engine, Hints, Job, Operator, Reject, Schema, Work, WorkerLimit, stream,
+};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
@@ -45,7 +47,8 @@ fn events(count: usize, keys: usize) -> Vec<[usize; 2]> {
 }
 
 fn speedup(line: &str, threads: usize, work_ns: u64, events: &[[usize; 2]]) -> f64 {
-    let [reference, ran] = ["sequential", line].map(|line| simulated(1, || run(line, threads, &pairs(work_ns), events)));
+    let [reference, ran] = ["sequential", line]
+        .map(|line| simulated(1, || run(line, threads, &pairs(work_ns), events)));
     assert_eq!(ran.outputs, reference.outputs);
     reference.elapsed_ns as f64 / ran.elapsed_ns as f64
 }
@@ -58,7 +61,9 @@ fn it_speeds_up_independent_events() {
 #[test]
 fn it_stays_solo_where_speculation_cannot_pay() {
     for (work_ns, keys) in [(0, 10_000), (1_000, 2)] {
-        let ran = simulated(1, || run("speculative", 2, &pairs(work_ns), &events(100_000, keys)));
+        let ran = simulated(1, || {
+            run("speculative", 2, &pairs(work_ns), &events(100_000, keys))
+        });
         assert!(ran.report().speculated < 2_000, "{:?}", ran.result);
     }
 }
@@ -73,7 +78,8 @@ fn it_follows_a_change_of_contention() {
 #[test]
 fn it_keeps_up_with_block_stm_on_many_workers() {
     for keys in [2, 10, 100, 1_000, 10_000] {
-        let [ours, theirs] = ["speculative", "block-stm"].map(|line| speedup(line, 32, 100_000, &events(6_000, keys)));
+        let [ours, theirs] = ["speculative", "block-stm"]
+            .map(|line| speedup(line, 32, 100_000, &events(6_000, keys)));
         assert!(ours > 0.95 * theirs, "{keys} keys: {ours} against {theirs}");
     }
 }
@@ -81,8 +87,12 @@ fn it_keeps_up_with_block_stm_on_many_workers() {
 #[test]
 fn predictors_save_work() {
     let wasted = |predictor| {
-        let line = format!("speculative speculation=always forwarding=on horizon=32 predictor={predictor}");
-        simulated(1, || run(&line, 8, &pairs(10_000), &events(3_000, 50))).report().wasted_work()
+        let line = format!(
+            "speculative speculation=always forwarding=on horizon=32 predictor={predictor}"
+        );
+        simulated(1, || run(&line, 8, &pairs(10_000), &events(3_000, 50)))
+            .report()
+            .wasted_work()
     };
     assert!(wasted("learned").max(wasted("hints")) < wasted("none") / 2.0);
 }
@@ -100,19 +110,26 @@ fn a_simulation_repeats_exactly() {
 
 #[test]
 fn a_limit_steers_a_running_engine() {
-    let ((schema, operator), events, limit) = (pairs(10_000), events(6_000, 10_000), WorkerLimit::new(4));
+    let ((schema, operator), events, limit) =
+        (pairs(10_000), events(6_000, 10_000), WorkerLimit::new(4));
     let sink = stream::for_each(|output| {
         limit.set([4, 1, 3][output.event as usize / 2_000]);
         Ok(())
     });
     let job = Job::new(&operator, stream::slice(&events), sink);
     let mut engine = Engine::new(4).steered_by(limit.clone());
-    let (result, spans) = simulated(1, || record_timeline(1 << 20, || engine.run(&job, &mut schema.state())));
+    let (result, spans) = simulated(1, || {
+        record_timeline(1 << 20, || engine.run(&job, &mut schema.state()))
+    });
     result.unwrap();
     let workers_in = |events: std::ops::Range<u64>| {
         let running = spans.iter().filter(|span| span.activity != Activity::Wait);
-        let workers = running.filter(|span| span.event.is_some_and(|event| events.contains(&event)));
+        let workers =
+            running.filter(|span| span.event.is_some_and(|event| events.contains(&event)));
         workers.map(|span| span.worker + 1).max()
     };
-    assert_eq!([1_000..2_000, 3_000..4_000, 5_000..6_000].map(workers_in), [Some(4), Some(1), Some(3)]);
+    assert_eq!(
+        [1_000..2_000, 3_000..4_000, 5_000..6_000].map(workers_in),
+        [Some(4), Some(1), Some(3)]
+    );
 }

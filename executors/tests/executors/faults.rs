@@ -44,7 +44,14 @@ fn machine() -> (Schema, Machine) {
     let mut schema = Schema::new();
     let (cells, map) = (schema.array("cells", CELLS, 0), schema.map("map"));
     let impossible_states = AtomicUsize::new(0);
-    (schema, Machine { cells, map, impossible_states })
+    (
+        schema,
+        Machine {
+            cells,
+            map,
+            impossible_states,
+        },
+    )
 }
 
 /// Lets other events in, for a time that varies from one event to the next.
@@ -185,7 +192,10 @@ fn always(lines: &[&str], schedules: u64, events: &[Op], check: impl Fn(&str, &R
         check(line, &run(line, 4, &machine, events));
         for seed in 0..schedules {
             let threads = 2 + seed as usize % 7;
-            check(line, &simulated(seed, || run(line, threads, &machine, events)));
+            check(
+                line,
+                &simulated(seed, || run(line, threads, &machine, events)),
+            );
         }
     }
     machine.1.impossible_states.into_inner()
@@ -195,7 +205,12 @@ fn always(lines: &[&str], schedules: u64, events: &[Op], check: impl Fn(&str, &R
 fn each_round_gives(round: &[Op], outputs: &[u64]) -> usize {
     const ROUNDS: usize = 40;
     always(&SPECULATING, 7, &round.repeat(ROUNDS), |line, ran| {
-        assert_eq!(ran.values(), outputs.repeat(ROUNDS), "{line}: {:?}", ran.result);
+        assert_eq!(
+            ran.values(),
+            outputs.repeat(ROUNDS),
+            "{line}: {:?}",
+            ran.result
+        );
         assert!(ran.result.is_ok(), "{line}");
     })
 }
@@ -204,7 +219,9 @@ fn each_round_gives(round: &[Op], outputs: &[u64]) -> usize {
 fn a_panic_on_an_impossible_state_is_contained() {
     let events = [Op::RaiseBoth, Op::AssertEqual].repeat(150);
     let expected: Vec<_> = (1..=150).flat_map(|raised| [raised, 0]).collect();
-    let seen = always(&SPECULATING, 7, &events, |line, ran| assert_eq!(ran.values(), expected, "{line}"));
+    let seen = always(&SPECULATING, 7, &events, |line, ran| {
+        assert_eq!(ran.values(), expected, "{line}")
+    });
     assert!(seen > 0);
 }
 
@@ -212,23 +229,48 @@ fn a_panic_on_an_impossible_state_is_contained() {
 fn an_endless_loop_on_an_impossible_state_is_cut_off() {
     let list = [Op::Set(0, 1), Op::Set(1, 2), Op::Set(2, 3), Op::Set(3, END)];
     let turns = [Op::ReverseList, Op::WalkList].repeat(40);
-    let seen = always(&SPECULATING, 3, &[&list[..], &turns].concat(), |line, ran| {
-        assert_eq!(ran.values(), [3, 3, 1, 3].repeat(20), "{line}");
-    });
+    let seen = always(
+        &SPECULATING,
+        3,
+        &[&list[..], &turns].concat(),
+        |line, ran| {
+            assert_eq!(ran.values(), [3, 3, 1, 3].repeat(20), "{line}");
+        },
+    );
     assert!(seen > 0);
 }
 
 #[test]
 fn an_event_too_long_to_speculate_on_still_runs() {
-    let events = [Op::Set(0, 2), Op::Pore(40_000), Op::Set(0, 3), Op::Pore(40_000)];
-    always(&SPECULATING, 2, &events, |line, ran| assert_eq!(ran.values(), [80_000, 120_000], "{line}"));
-    assert_eq!(run("unordered-stm", 1, &machine(), &events).values(), [80_000, 120_000]);
+    let events = [
+        Op::Set(0, 2),
+        Op::Pore(40_000),
+        Op::Set(0, 3),
+        Op::Pore(40_000),
+    ];
+    always(&SPECULATING, 2, &events, |line, ran| {
+        assert_eq!(ran.values(), [80_000, 120_000], "{line}")
+    });
+    assert_eq!(
+        run("unordered-stm", 1, &machine(), &events).values(),
+        [80_000, 120_000]
+    );
 }
 
 #[test]
 fn a_rerun_may_write_less_than_the_first_run() {
     let take = Op::Withdraw(50);
-    each_round_gives(&[Op::Set(0, 100), Op::Set(1, 0), take, take, take, Op::Show(1)], &[2]);
+    each_round_gives(
+        &[
+            Op::Set(0, 100),
+            Op::Set(1, 0),
+            take,
+            take,
+            take,
+            Op::Show(1),
+        ],
+        &[2],
+    );
 }
 
 #[test]
@@ -236,9 +278,14 @@ fn the_end_waits_for_every_validation() {
     for length in 2..=4 {
         let expected: Vec<_> = (1..=length).collect();
         for _ in 0..10 {
-            always(&SPECULATING, 2, &vec![Op::Increment; length as usize], |line, ran| {
-                assert_eq!(ran.values(), expected, "{line}");
-            });
+            always(
+                &SPECULATING,
+                2,
+                &vec![Op::Increment; length as usize],
+                |line, ran| {
+                    assert_eq!(ran.values(), expected, "{line}");
+                },
+            );
         }
     }
 }
@@ -247,24 +294,41 @@ fn the_end_waits_for_every_validation() {
 fn an_event_invalidated_twice_is_run_again() {
     let reset = [Op::Set(1, 2), Op::Set(0, 3), Op::Set(4, 0)];
     // The last follows a pointer that one event moves, to a cell that another writes on its re-run.
-    let round = [Op::Set(1, 4), Op::Set(0, 4), Op::SetThrough(9), Op::ShowThrough];
+    let round = [
+        Op::Set(1, 4),
+        Op::Set(0, 4),
+        Op::SetThrough(9),
+        Op::ShowThrough,
+    ];
     each_round_gives(&[&reset[..], &round].concat(), &[9]);
 }
 
 #[test]
 fn a_deferred_add_overflows_at_the_right_event() {
     let (up, down) = (Op::Add(1), Op::Add(-1));
-    for (adds, accepted, last) in [([up, up, down], vec![1, 3], END - 1), ([down, up, up], vec![1, 2, 3], END)] {
+    for (adds, accepted, last) in [
+        ([up, up, down], vec![1, 3], END - 1),
+        ([down, up, up], vec![1, 2, 3], END),
+    ] {
         let round = [&[Op::Set(0, END - 1)], &adds[..], &[Op::Show(0)]].concat();
-        let of_round = |round: u64| accepted.iter().map(move |event| event + round * 5).chain([last]);
+        let of_round = |round: u64| {
+            accepted
+                .iter()
+                .map(move |event| event + round * 5)
+                .chain([last])
+        };
         let expected: Vec<_> = (0..40).flat_map(of_round).collect();
-        always(&SPECULATING, 7, &round.repeat(40), |line, ran| assert_eq!(ran.values(), expected, "{line}"));
+        always(&SPECULATING, 7, &round.repeat(40), |line, ran| {
+            assert_eq!(ran.values(), expected, "{line}")
+        });
     }
 }
 
 #[test]
 fn adds_do_not_conflict_with_each_other() {
-    let ran = simulated(1, || run("speculative-basic", 8, &machine(), &[Op::Add(1); 500]));
+    let ran = simulated(1, || {
+        run("speculative-basic", 8, &machine(), &[Op::Add(1); 500])
+    });
     assert!(ran.report().speculated > 400 && ran.report().aborts == 0);
     assert_eq!(*machine().1.cells.peek(&ran.state, 0), 500);
 }
@@ -272,10 +336,17 @@ fn adds_do_not_conflict_with_each_other() {
 #[test]
 fn reruns_on_one_key_stay_bounded() {
     let events = [Op::Increment; 10_000];
-    for line in SPECULATING.iter().filter(|line| line.starts_with("speculative")) {
+    for line in SPECULATING
+        .iter()
+        .filter(|line| line.starts_with("speculative"))
+    {
         let ran = simulated(1, || run(line, 8, &machine(), &events));
         assert_eq!(ran.values().last(), Some(&10_000));
-        assert!((1..=30_000).contains(&ran.report().aborts), "{line}: {:?}", ran.result);
+        assert!(
+            (1..=30_000).contains(&ran.report().aborts),
+            "{line}: {:?}",
+            ran.result
+        );
         assert_eq!(ran.report().hottest_keys(1)[0].0, "cells[0]", "{line}");
     }
 }
@@ -287,23 +358,50 @@ fn a_rejected_event_leaves_nothing() {
 
 #[test]
 fn two_reads_of_a_key_that_differ_are_not_kept() {
-    assert!(each_round_gives(&[Op::Set(0, 1), Op::ReadTwice, Op::Set(0, 2), Op::ReadTwice], &[0, 0]) > 0);
+    assert!(
+        each_round_gives(
+            &[Op::Set(0, 1), Op::ReadTwice, Op::Set(0, 2), Op::ReadTwice],
+            &[0, 0]
+        ) > 0
+    );
 }
 
 #[test]
 fn a_read_of_a_missing_key_is_validated() {
-    let round = [Op::Find, Op::Insert(1), Op::Find, Op::Delete, Op::Insert(2), Op::Find, Op::Delete];
+    let round = [
+        Op::Find,
+        Op::Insert(1),
+        Op::Find,
+        Op::Delete,
+        Op::Insert(2),
+        Op::Find,
+        Op::Delete,
+    ];
     each_round_gives(&round, &[END, 1, 2]);
 }
 
 #[test]
 fn opposite_transfers_do_not_deadlock() {
     let events = [Op::Transfer(0, 1), Op::Transfer(1, 0), Op::Transfer(0, 0)].repeat(60);
-    let others = ["global-lock", "fine-locks batch=1", "ordered-locks", "unordered-stm", "speculative"];
+    let others = [
+        "global-lock",
+        "fine-locks batch=1",
+        "ordered-locks",
+        "unordered-stm",
+        "speculative",
+    ];
     let untouched = machine().0.state().digest();
-    always(&[&SPECULATING[..], &others].concat(), 3, &events, |line, ran| {
-        assert!(ran.result.is_ok() && ran.state.digest() == untouched, "{line}");
-    });
+    always(
+        &[&SPECULATING[..], &others].concat(),
+        3,
+        &events,
+        |line, ran| {
+            assert!(
+                ran.result.is_ok() && ran.state.digest() == untouched,
+                "{line}"
+            );
+        },
+    );
 }
 
 #[test]

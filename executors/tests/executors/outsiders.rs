@@ -52,14 +52,23 @@ impl Executor for TakeTurns {
             let (mut worker, mut log) = (Worker::default(), Transaction::default());
             while chunk.fill(1) {
                 log.clear();
-                chunk.speculate(0..chunk.len(), state, None, &mut worker, (&mut log, &mut outputs));
-                let mine = |turn: u64| turn == chunk.ticket() || self.flaw == Flaw::CommitsOutOfTurn;
-                let mut held = moved.wait_for(|| Some(turn.lock()).filter(|turn| turn.is_none_or(mine)));
+                chunk.speculate(
+                    0..chunk.len(),
+                    state,
+                    None,
+                    &mut worker,
+                    (&mut log, &mut outputs),
+                );
+                let mine =
+                    |turn: u64| turn == chunk.ticket() || self.flaw == Flaw::CommitsOutOfTurn;
+                let mut held =
+                    moved.wait_for(|| Some(turn.lock()).filter(|turn| turn.is_none_or(mine)));
                 let turn = held.as_mut().ok_or(Error::Cancelled)?;
                 let mut ran = Ok(());
                 if !chunk.is_empty() && log.commit(0, state, &mut worker).is_err() {
                     if self.flaw == Flaw::SkipsValidation {
-                        log.writes(0).for_each(|(key, version)| state.install(key, &version));
+                        log.writes(0)
+                            .for_each(|(key, version)| state.install(key, &version));
                     } else {
                         worker.count_abort(log.effort(0));
                         outputs.clear();
@@ -93,10 +102,22 @@ fn an_outside_executor_passes() {
 
 #[test]
 fn broken_executors_fail() {
-    for flaw in [Flaw::SkipsValidation, Flaw::CommitsOutOfTurn, Flaw::ForgetsToFinish] {
-        assert!(verdict(flaw, true).unwrap_err().contains("differs from the sequential"));
+    for flaw in [
+        Flaw::SkipsValidation,
+        Flaw::CommitsOutOfTurn,
+        Flaw::ForgetsToFinish,
+    ] {
+        assert!(
+            verdict(flaw, true)
+                .unwrap_err()
+                .contains("differs from the sequential")
+        );
     }
-    assert!(verdict(Flaw::SkipsValidation, false).unwrap_err().contains("no serial order"));
+    assert!(
+        verdict(Flaw::SkipsValidation, false)
+            .unwrap_err()
+            .contains("no serial order")
+    );
 }
 
 #[test]
@@ -138,7 +159,9 @@ impl Executor for Misled {
     }
 
     fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
-        let engine = Engine::new(setup.threads).always_speculate(true).forwarding(true);
+        let engine = Engine::new(setup.threads)
+            .always_speculate(true)
+            .forwarding(true);
         engine.predictor(Liar(self.0)).run(job, state)
     }
 }

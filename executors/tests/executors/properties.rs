@@ -1,5 +1,5 @@
-use inorder_executors::conformance::{Case, check, check_case, check_with};
 use inorder_executors::built_ins;
+use inorder_executors::conformance::{Case, check, check_case, check_with};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -16,8 +16,12 @@ fn every_built_in_executor_conforms() {
 fn forced_speculation_conforms_and_does_overlap_and_abort() {
     for line in SPECULATING {
         let (executor, params) = configure(line);
-        let report = check_with(&*executor, &params).unwrap_or_else(|failure| panic!("{line}: {failure}"));
-        assert!(report.speculated > 1000 && report.aborts > 100, "{line}: {report:?}");
+        let report =
+            check_with(&*executor, &params).unwrap_or_else(|failure| panic!("{line}: {failure}"));
+        assert!(
+            report.speculated > 1000 && report.aborts > 100,
+            "{line}: {report:?}"
+        );
     }
 }
 
@@ -26,7 +30,9 @@ fn real_threads_overlap_and_abort_too() {
     for line in SPECULATING {
         let (executor, params) = configure(line);
         let aborted = (0..2000).any(|seed| {
-            let report = check_case(&*executor, &params, Case::new(seed, 300, 4)).unwrap().unwrap();
+            let report = check_case(&*executor, &params, Case::new(seed, 300, 4))
+                .unwrap()
+                .unwrap();
             report.speculated > 0 && report.aborts > 0
         });
         assert!(aborted, "{line}");
@@ -34,8 +40,9 @@ fn real_threads_overlap_and_abort_too() {
 }
 
 fn case() -> impl Strategy<Value = Case> {
-    (any::<u64>(), 0..400usize, 1..=9usize, any::<bool>())
-        .prop_map(|(seed, events, threads, simulated)| Case::new(seed, events, threads).simulated(simulated))
+    (any::<u64>(), 0..400usize, 1..=9usize, any::<bool>()).prop_map(
+        |(seed, events, threads, simulated)| Case::new(seed, events, threads).simulated(simulated),
+    )
 }
 
 fn conforms(line: &str, case: Case) -> Result<(), TestCaseError> {

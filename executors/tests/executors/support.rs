@@ -36,7 +36,10 @@ pub struct Ran<T> {
 
 impl<T: Clone> Ran<T> {
     pub fn values(&self) -> Vec<T> {
-        self.outputs.iter().map(|output| output.value.clone()).collect()
+        self.outputs
+            .iter()
+            .map(|output| output.value.clone())
+            .collect()
     }
 
     pub fn report(&self) -> &Report {
@@ -44,14 +47,24 @@ impl<T: Clone> Ran<T> {
     }
 }
 
-pub fn run<O: Operator>(line: &str, threads: usize, (schema, operator): &(Schema, O), events: &[O::Event]) -> Ran<O::Output> {
+pub fn run<O: Operator>(
+    line: &str,
+    threads: usize,
+    (schema, operator): &(Schema, O),
+    events: &[O::Event],
+) -> Ran<O::Output> {
     let (executor, params) = configure(line);
     let (mut state, mut outputs, start) = (schema.state(), Vec::new(), now());
     let job = Job::new(operator, stream::slice(events), &mut outputs);
     let result = executor.run(&job, &mut state, &Setup::new(threads, params));
     drop(job);
     let elapsed_ns = now() - start;
-    Ran { result, outputs, state, elapsed_ns }
+    Ran {
+        result,
+        outputs,
+        state,
+        elapsed_ns,
+    }
 }
 
 pub fn simulated<R>(seed: u64, body: impl FnOnce() -> R) -> R {

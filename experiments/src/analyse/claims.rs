@@ -7,6 +7,8 @@ use crate::spec::{Basis, Check, Claim, Quantifier};
 use crate::units::significant;
 use crate::value::varying;
 
+const FEWEST_FOR_MEDIAN: usize = 3;
+
 /// Ordered from worst to best, so that "all of" is the least and "any of" the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
@@ -46,12 +48,17 @@ impl Judgement<'_> {
 }
 
 /// `summaries` holds every planned point, also those with no runs yet.
-pub fn judge<'a>(claim: &'a Claim, summaries: &[Summary], cores: usize) -> Judgement<'a> {
+pub fn judge<'a>(
+    claim: &'a Claim,
+    summaries: &[Summary],
+    repeats: usize,
+    cores: usize,
+) -> Judgement<'a> {
     let mut used = Vec::new();
     let (verdicts, evidence): (Vec<_>, Vec<_>) = claim
         .checks
         .iter()
-        .map(|check| judge_check(check, summaries, cores, &mut used))
+        .map(|check| judge_check(check, summaries, repeats, cores, &mut used))
         .unzip();
     Judgement {
         claim,
@@ -65,7 +72,7 @@ pub fn judge<'a>(claim: &'a Claim, summaries: &[Summary], cores: usize) -> Judge
 
 struct Finding {
     verdict: Verdict,
-    /// How far the mean is on the right side of the limit, to pick the point worth quoting.
+    /// How far the point is on the right side of the limit, to pick the point worth quoting.
     slack: f64,
     text: String,
 }
@@ -73,6 +80,7 @@ struct Finding {
 fn judge_check<'s, 'r>(
     check: &Check,
     summaries: &'s [Summary<'r>],
+    repeats: usize,
     cores: usize,
     used: &mut Vec<&'s Summary<'r>>,
 ) -> (Verdict, String) {
@@ -95,7 +103,7 @@ fn judge_check<'s, 'r>(
             .map(|index| &summaries[index])
             .collect();
         used.extend([&summary].into_iter().chain(&partners));
-        let mut finding = judge_point(check, summary, &partners);
+        let mut finding = judge_point(check, summary, &partners, repeats);
         if !swept.is_empty() {
             finding.text += &format!(" at {}", summary.point.describe(&swept));
         }
@@ -126,13 +134,13 @@ fn judge_check<'s, 'r>(
     }
 }
 
-fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary]) -> Finding {
+fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats: usize) -> Finding {
     // A wrong result is no speed, but it is evidence against a claim about every run.
     let samples: Vec<f64> = (summary.rows.iter())
         .filter(|row| row.outcome.is_ok() || check.basis == Basis::Runs)
         .filter_map(|row| {
             let value = row.number(&check.field)?;
-            if check.over.is_none() {
+            if check.other().is_none() {
                 return Some(value);
             }
             let paired = |partner: &&Summary| {
@@ -141,8 +149,13 @@ fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary]) -> Findi
                     .find(|other| other.repeat == row.repeat)?
                     .number(&check.field)
             };
-            let total = partners.iter().map(paired).sum::<Option<f64>>()?;
-            Some(value / (total / partners.len() as f64)).filter(|ratio| ratio.is_finite())
+            let other = partners.iter().map(paired).sum::<Option<f64>>()? / partners.len() as f64;
+            Some(if check.over.is_some() {
+                value / other
+            } else {
+                value - other
+            })
+            .filter(|sample| sample.is_finite())
         })
         .collect();
     let Some(estimate) = Estimate::of(&samples) else {
@@ -153,6 +166,11 @@ fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary]) -> Findi
         };
     };
     let condition = check.condition;
+    let centre = if check.basis == Basis::Median {
+        estimate.median
+    } else {
+        estimate.mean
+    };
     let (mut verdict, spread) = match (check.basis, estimate.interval()) {
         (Basis::Runs, _) => {
             let met = samples
@@ -165,6 +183,19 @@ fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary]) -> Findi
                 Verdict::Fails
             };
             (verdict, format!("met in {met} of {} runs", samples.len()))
+        }
+        (Basis::Median, _) => {
+            let verdict = match condition.accepts(centre) {
+                _ if samples.len() < FEWEST_FOR_MEDIAN => Verdict::Inconclusive,
+                true => Verdict::Holds,
+                false => Verdict::Fails,
+            };
+            let [least, most] = [f64::min, f64::max]
+                .map(|pick| significant(samples.iter().copied().fold(centre, pick)));
+            (
+                verdict,
+                format!("median of {} runs, from {least} to {most}", samples.len()),
+            )
         }
         (Basis::Interval, None) => (Verdict::Inconclusive, "one run, so no interval".to_owned()),
         (Basis::Interval, Some((low, high))) => {
@@ -181,14 +212,18 @@ fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary]) -> Findi
             )
         }
     };
-    let mut text = format!("{} ({spread})", significant(estimate.mean));
-    if samples.len() < summary.rows.len() || summary.failures().next().is_some() {
-        verdict = verdict.min(Verdict::Inconclusive);
-        text += ", with runs that failed or gave no value";
+    let mut text = format!("{} ({spread})", significant(centre));
+    // One run can refute a claim about every run. Nothing else is decided on a part of them.
+    let refuted = check.basis == Basis::Runs && verdict == Verdict::Fails;
+    if !refuted
+        && (samples.len() < summary.rows.len().max(repeats) || summary.failures().next().is_some())
+    {
+        verdict = Verdict::Inconclusive;
+        text += ", with runs that failed, are missing or gave no value";
     }
     Finding {
         verdict,
-        slack: condition.slack(estimate.mean),
+        slack: condition.slack(centre),
         text,
     }
 }
@@ -219,7 +254,12 @@ mod tests {
             "id = 'C'\ntext = ''\n[[check]]\nfield = 'y'\n{check}"
         ))
         .unwrap();
-        judge(&claim, &summarise(&[], rows), 2).verdict
+        let repeats = rows
+            .iter()
+            .map(|row| row.repeat as usize + 1)
+            .max()
+            .unwrap();
+        judge(&claim, &summarise(&[], rows), repeats, 2).verdict
     }
 
     #[test]
@@ -256,6 +296,28 @@ mod tests {
         let ratio = "where = { executor = 'a' }\nover = { executor = 'b' }\n";
         assert_eq!(verdict(&format!("{ratio}is = '> 1.99'"), &rows), Holds);
         assert_eq!(verdict(&format!("{ratio}is = '> 2.01'"), &rows), Fails);
+    }
+
+    #[test]
+    fn a_median_ignores_an_outlier_and_minus_subtracts() {
+        let rows = [
+            runs("a", 1, &[12.0, 13.0, 900.0]),
+            runs("b", 1, &[10.0, 10.0, 10.0]),
+        ]
+        .concat();
+        let gap = "where.executor = 'a'\nminus.executor = 'b'\nby = 'median'\n";
+        assert_eq!(verdict(&format!("{gap}is = '== 3'"), &rows), Holds);
+        assert_eq!(verdict(&format!("{gap}is = '< 3'"), &rows), Fails);
+        assert_eq!(
+            verdict("is = '> 0'\nby = 'median'", &rows[..2]),
+            Inconclusive
+        );
+    }
+
+    #[test]
+    fn a_point_with_missing_runs_supports_nothing() {
+        let rows = [runs("a", 1, &[1.0, 1.0]), runs("a", 2, &[1.0, 1.0, 1.0])].concat();
+        assert_eq!(verdict("is = '== 1'\nby = 'runs'", &rows), Inconclusive);
     }
 
     #[test]

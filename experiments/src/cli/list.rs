@@ -72,6 +72,8 @@ impl List {
                 &arrivals.collect::<Vec<_>>(),
             ),
         ];
+        let trials = (registry.trials.iter().rev())
+            .map(|trial| entry(trial.name(), trial.help(), &trial.params()));
         let experiments = (registry.experiments.iter()).map(|builtin| {
             Ok(entry(
                 builtin.name,
@@ -83,6 +85,7 @@ impl List {
             ("Executors", executors.collect::<Vec<_>>()),
             ("Workloads", workloads.collect()),
             ("Settings of every workload", shared.into()),
+            ("Other trials", trials.collect()),
             ("Experiments", experiments.collect::<Result<_>>()?),
         ];
         let section = match self.format {

@@ -52,6 +52,11 @@ enum Command {
         /// The experiment's name
         experiment: String,
     },
+    /// Runs the conformance suite on an executor, and exits with 1 if it breaks a promise
+    Conform {
+        /// The executor's name
+        executor: String,
+    },
     /// Prints this machine's speed of work and simulation costs, for --calibration
     Calibrate,
     /// Prints a script that completes commands in a shell
@@ -93,6 +98,13 @@ fn dispatch(command: Command, registry: &Registry) -> Result<()> {
                     .ok_or_else(|| Error::input("show", unknown("experiment", &experiment, names)))?
                     .text,
             )
+        }
+        Command::Conform { executor: name } => {
+            let executor = (registry.executor_trial.executor(&name))
+                .map_err(|cause| Error::input("conform", cause))?;
+            inorder_executors::conformance::check(executor)
+                .map_err(|failure| Error::Failed(failure.to_string()))?;
+            print(format!("{name} conforms\n"))
         }
         Command::Calibrate => print(options::calibration_file(
             &crate::executor_trial::full_calibration(),

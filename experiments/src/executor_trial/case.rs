@@ -64,7 +64,7 @@ impl Case {
         );
 
         let (audited, mut violations) = (self.prefix.as_ref().unwrap_or(&self.whole), 0);
-        if run.recorded && settings.flag("audit") {
+        if run.recorded && settings.point.flag("audit") {
             let audit = in_mode(settings, run, || audited.audited(&mut execute))?;
             violations = audit.order_violations;
             outcome.fields.set("order_violations", violations);
@@ -115,7 +115,7 @@ impl Case {
 fn in_mode<R: Send>(settings: &Settings, run: &Run, body: impl FnOnce() -> R + Send) -> R {
     if is_simulated(&run.point) {
         runtime::simulate(calibration::costs(&run.calibration), run.seed, body)
-    } else if settings.flag("pin") {
+    } else if settings.point.flag("pin") {
         runtime::with_pinning(body)
     } else {
         body()

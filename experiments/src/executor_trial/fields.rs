@@ -9,19 +9,14 @@ use inorder_workloads::{Comparison, Progress, Timed};
 use crate::machine::Usage;
 use crate::{Fields, Outcome};
 
-/// The fields, histogram and time series that a run may have.
+/// The fields and time series that a run may have, besides latencies.
 pub const MEASURES: &[&str] = &[
     "events",
     "seconds",
     "throughput",
     "speedup",
     "speedup_bound",
-    "latency_us",
-    "latency_p50_us",
-    "latency_p90_us",
-    "latency_p99_us",
-    "latency_p999_us",
-    "latency_max_us",
+    "busy_cores",
     "cpu_seconds",
     "context_switches",
     "cache_line_round_trip_ns",
@@ -41,6 +36,16 @@ pub const MEASURES: &[&str] = &[
     "late",
 ];
 
+/// What [`Outcome::add_latency`] adds.
+pub const LATENCIES: &[&str] = &[
+    "latency_us",
+    "latency_p50_us",
+    "latency_p90_us",
+    "latency_p99_us",
+    "latency_p999_us",
+    "latency_max_us",
+];
+
 const PERCENTILES: [(&str, f64); 5] = [
     ("p50", 0.5),
     ("p90", 0.9),
@@ -56,8 +61,7 @@ pub fn of_timed(timed: &Timed, sample: Option<Duration>) -> Outcome {
     let mut outcome = Outcome::ok();
     add_speed(&mut outcome.fields, timed.events, timed.seconds);
     if let Some(histogram) = &timed.latency_ns {
-        add_latency(&mut outcome.fields, histogram);
-        outcome.add_histogram("latency_us", buckets_us(histogram));
+        outcome.add_latency(histogram);
     }
     if let Some(interval) = sample {
         let progress: Vec<_> = timed
@@ -103,11 +107,9 @@ pub fn add_report(fields: &mut Fields, report: &Report, events: u64) {
         fields.set("abort_keys", keys.join(", "));
     }
     // An executor's own word never replaces a measurement.
-    for (name, &count) in report
-        .counters
-        .iter()
-        .filter(|(name, _)| !MEASURES.contains(name) && **name != "status")
-    {
+    for (name, &count) in report.counters.iter().filter(|(name, _)| {
+        !MEASURES.contains(name) && !LATENCIES.contains(name) && **name != "status"
+    }) {
         fields.set(name, count);
     }
 }
@@ -133,10 +135,13 @@ pub fn add_usage(fields: &mut Fields, usage: Option<Usage>) {
     if let Some(usage) = usage {
         fields.set("cpu_seconds", usage.cpu_seconds);
         fields.set("context_switches", usage.context_switches);
+        if let Some(seconds) = fields.number("seconds") {
+            fields.set("busy_cores", usage.cpu_seconds / seconds);
+        }
     }
 }
 
-fn buckets_us(histogram_ns: &Histogram<u64>) -> Vec<(f64, u64)> {
+pub fn buckets_us(histogram_ns: &Histogram<u64>) -> Vec<(f64, u64)> {
     let fine: Vec<_> = histogram_ns
         .iter_recorded()
         .map(|step| (step.value_iterated_to() as f64, step.count_at_value()))

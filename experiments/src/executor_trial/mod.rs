@@ -97,6 +97,7 @@ impl Trial for ExecutorTrial {
             .flat_map(|executor| executor.counters());
         fields::MEASURES
             .iter()
+            .chain(fields::LATENCIES)
             .chain(counters)
             .map(ToString::to_string)
             .collect()
@@ -129,7 +130,7 @@ impl Trial for ExecutorTrial {
         } else {
             settings.expected_run()
         };
-        let audited = if settings.flag("audit") {
+        let audited = if settings.point.flag("audit") {
             events.min(settings.count("audit_events") as u32)
         } else {
             0

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use inorder_executors::{Executor, Setup};
 use inorder_stm::Calibration;
-use inorder_stm::params::{Param, ParamError, Params};
+use inorder_stm::params::{Param, ParamError};
 use inorder_stm::runtime::MAX_THREADS;
 use inorder_workloads::{MAX_EVENTS, Plan, Workload};
 
 use super::ExecutorTrial;
 use crate::error::unknown;
 use crate::row::is_simulated;
-use crate::{BadSetting, Fields, Value, machine};
+use crate::{BadSetting, Fields, machine};
 
 const MOST_SIMULATED_WORKERS: usize = 256;
 /// About what an event costs besides its work, for sizing a run.
@@ -130,9 +130,7 @@ impl Settings<'_> {
             &Vec::from_iter(given.copied()),
             OF_A_RUN,
         ] {
-            self.params(declared)?
-                .iter()
-                .for_each(|(name, value)| point.set(name, value));
+            point.extend(&self.point.resolve(declared)?);
         }
         let resolved = Settings {
             point: &point,
@@ -159,16 +157,6 @@ impl Settings<'_> {
         Ok(point)
     }
 
-    fn params(&self, declared: &[Param]) -> Result<Params, ParamError> {
-        let mut params = Params::new(declared);
-        for param in declared {
-            if let Some(value) = self.point.get(param.name) {
-                params.set(param.name, &value.to_string())?;
-            }
-        }
-        Ok(params)
-    }
-
     pub fn plan(
         &self,
         events: usize,
@@ -176,7 +164,7 @@ impl Settings<'_> {
         calibration: Calibration,
     ) -> Result<Plan, ParamError> {
         let mut plan = Plan::new(self.workload, events);
-        plan.params = self.params(&self.workload.params())?;
+        plan.params = self.point.params(&self.workload.params())?;
         (plan.seed, plan.rate, plan.calibration) =
             (seed, self.point.number("rate"), Some(calibration));
         Ok(plan)
@@ -185,7 +173,7 @@ impl Settings<'_> {
     pub fn setup(&self) -> Result<Setup, ParamError> {
         Ok(Setup::new(
             self.threads(),
-            self.params(self.executor.params())?,
+            self.point.params(self.executor.params())?,
         ))
     }
 
@@ -206,12 +194,8 @@ impl Settings<'_> {
         self.point.number(name).unwrap_or(0.0) as usize
     }
 
-    pub fn flag(&self, name: &str) -> bool {
-        self.point.get(name) == Some(&Value::Bool(true))
-    }
-
     fn duration(&self, name: &str) -> Duration {
-        Duration::from_nanos(self.count(name) as u64)
+        self.point.duration(name).unwrap_or_default()
     }
 
     pub fn threads(&self) -> usize {
@@ -246,16 +230,5 @@ impl Settings<'_> {
                     .seconds_an_event()
                     .max(self.duration("work").as_secs_f64()),
         )
-    }
-}
-
-impl From<ParamError> for BadSetting {
-    fn from(error: ParamError) -> Self {
-        match &error {
-            ParamError::Invalid { name, .. } | ParamError::Unknown { name, .. } => {
-                Self::new(name, &error)
-            }
-            _ => Self::new("", error),
-        }
     }
 }

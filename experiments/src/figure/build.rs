@@ -150,7 +150,12 @@ impl Builder<'_> {
                 self.heat(members, x_field, field)
             }
         };
-        let told = |axis: Axis, label: &Option<String>, log: Option<bool>, range| Axis {
+        let told = |axis: Axis,
+                    label: &Option<String>,
+                    log: Option<bool>,
+                    range,
+                    rules: &IndexMap<_, _>| Axis {
+            rules: rules.clone(),
             label: label.clone().unwrap_or(axis.label.clone()),
             log: log.unwrap_or(axis.log),
             range,
@@ -161,8 +166,20 @@ impl Builder<'_> {
             && members.iter().any(|summary| summary.is_extrapolated());
         Panel {
             title: self.grouping.rename(title),
-            x: told(x, &figure.x_label, figure.x_log, figure.x_range),
-            y: told(y, &figure.y_label, figure.y_log, figure.y_range),
+            x: told(
+                x,
+                &figure.x_label,
+                figure.x_log,
+                figure.x_range,
+                &figure.x_rule,
+            ),
+            y: told(
+                y,
+                &figure.y_label,
+                figure.y_log,
+                figure.y_range,
+                &figure.y_rule,
+            ),
             marks,
             extrapolated_above: shaded.then_some(self.cores as f64),
         }

@@ -6,7 +6,7 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::style::{Marker, Style};
+use super::style::{DASHES, Marker, Style};
 
 pub const FONT: &str = "DejaVu Sans";
 /// Viewers of an SVG that lack the font fall back on these.
@@ -17,6 +17,10 @@ const PIXELS_PER_POINT: f64 = 20.0;
 const FONT_SCALE: f64 = 1.24;
 /// ab_glyph measures a font by its line, which in DejaVu Sans is this many ems.
 const LINE_EMS: f64 = 1.164;
+
+/// plotters writes no dashes. A series' line gets a width from here up, which [`svg`] turns into its dash.
+const DASHES_FROM: usize = 1000;
+const SERIES_WIDTH: f64 = 0.9;
 
 pub const INK: RGBColor = RGBColor(0x1a, 0x1a, 0x1a);
 pub const MUTED: RGBColor = RGBColor(0x5c, 0x5c, 0x5c);
@@ -79,10 +83,31 @@ pub fn svg(width: f64, height: f64, draw: impl FnOnce(&Canvas)) -> String {
         );
         draw(&canvas);
     }
-    let in_pixels = format!(r#"width="{across}" height="{down}""#);
-    text.replacen(
-        &in_pixels,
-        &format!(r#"width="{width:.2}pt" height="{height:.2}pt" stroke-linejoin="round""#),
+    for (index, dash) in DASHES.iter().enumerate() {
+        let lengths: Vec<_> = dash
+            .iter()
+            .map(|length| (length * PIXELS_PER_POINT).to_string())
+            .collect();
+        let pattern = if dash.is_empty() {
+            "none".to_owned()
+        } else {
+            lengths.join(" ")
+        };
+        text = text.replace(
+            &format!(r#"stroke-width="{}""#, DASHES_FROM + index),
+            &format!(
+                r#"stroke-width="{}" stroke-dasharray="{pattern}""#,
+                SERIES_WIDTH * PIXELS_PER_POINT
+            ),
+        );
+    }
+    // What every element would repeat is said once, at the root.
+    let family = format!(r#" font-family="{FONT_FAMILIES}""#);
+    let root =
+        format!(r#"width="{width:.2}pt" height="{height:.2}pt" stroke-linejoin="round"{family}"#);
+    (text.replace(&family, "").replace(r#" opacity="1""#, "")).replacen(
+        &format!(r#"width="{across}" height="{down}""#),
+        &root,
         1,
     )
 }
@@ -147,7 +172,13 @@ impl Canvas<'_> {
     }
 
     pub fn line(&self, points: &[Point], width: f64, colour: RGBColor) {
-        let stroke = colour.stroke_width((width * PIXELS_PER_POINT) as u32);
+        self.path(
+            points,
+            colour.stroke_width((width * PIXELS_PER_POINT) as u32),
+        );
+    }
+
+    fn path(&self, points: &[Point], stroke: ShapeStyle) {
         self.draw(PathElement::new(
             points.iter().copied().map(pixel).collect::<Vec<_>>(),
             stroke,
@@ -169,34 +200,14 @@ impl Canvas<'_> {
         ));
     }
 
-    /// A line in a series' colour and dash. plotters knows only even dashes, so they are cut here.
+    /// A line in a series' colour and dash.
     pub fn stroke(&self, points: &[Point], style: Style) {
-        const WIDTH: f64 = 0.9;
-        let (Some(&start), false) = (points.first(), style.dash.is_empty()) else {
-            return self.line(points, WIDTH, style.colour);
-        };
-        let (mut phase, mut left, mut piece) = (0, style.dash[0], vec![start]);
-        for pair in points.windows(2) {
-            let (mut from, to) = (pair[0], pair[1]);
-            let mut length = (to.0 - from.0).hypot(to.1 - from.1);
-            while length > left {
-                from = (
-                    from.0 + (to.0 - from.0) * left / length,
-                    from.1 + (to.1 - from.1) * left / length,
-                );
-                piece.push(from);
-                if phase % 2 == 0 {
-                    self.line(&piece, WIDTH, style.colour);
-                }
-                (length, phase, piece) = (length - left, phase + 1, vec![from]);
-                left = style.dash[phase % style.dash.len()];
-            }
-            left -= length;
-            piece.push(to);
-        }
-        if phase % 2 == 0 {
-            self.line(&piece, WIDTH, style.colour);
-        }
+        let stand_in = DASHES_FROM
+            + DASHES
+                .iter()
+                .position(|dash| *dash == style.dash)
+                .expect("every dash is listed");
+        self.path(points, style.colour.stroke_width(stand_in as u32));
     }
 
     pub fn marker(&self, (x, y): Point, style: Style) {

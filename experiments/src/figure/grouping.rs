@@ -8,6 +8,19 @@ use crate::{Fields, Value, units};
 
 const MOST_PANELS: usize = 36;
 const MOST_SERIES: usize = 40;
+/// Settings whose value makes a label without their name.
+const SELF_EXPLAINING: [&str; 8] = [
+    "executor",
+    "model",
+    "workload",
+    "mode",
+    "part",
+    "protocol",
+    "policy",
+    "controller",
+];
+/// Settings whose values each keep one style in every figure.
+const CONTENDERS: [&str; 2] = ["executor", "model"];
 
 /// The settings that tell a figure's panels and series apart.
 pub struct Grouping<'a> {
@@ -22,7 +35,7 @@ impl<'a> Grouping<'a> {
         let names = |levels: &'a crate::spec::Levels| {
             levels.0.iter().map(String::as_str).collect::<Vec<_>>()
         };
-        let mut series = figure.series.as_ref().map_or(vec!["executor"], names);
+        let mut series = figure.series.as_ref().map_or(CONTENDERS.to_vec(), names);
         let mut panel = names(&figure.panel);
         series.retain(|name| !panel.contains(name) && figure.x.as_deref() != Some(name));
         let mut axes: Vec<&str> = figure.x.as_deref().into_iter().collect();
@@ -85,11 +98,12 @@ impl<'a> Grouping<'a> {
         self.label(&self.series, point)
     }
 
-    /// The executor whose style a series takes.
+    /// The executor or server model whose style a series takes.
     pub fn executor<'p>(&self, point: &'p Fields) -> Option<&'p str> {
-        point
-            .text("executor")
-            .filter(|_| self.series.contains(&"executor"))
+        CONTENDERS
+            .iter()
+            .filter(|name| self.series.contains(name))
+            .find_map(|name| point.text(name))
     }
 
     /// Each panel's title and points. A point that lacks a panel's setting is a baseline, and is in them all.
@@ -127,9 +141,7 @@ impl<'a> Grouping<'a> {
     fn label(&self, names: &[&str], point: &Fields) -> String {
         let part = |name: &&str| {
             Some(match point.get(name)? {
-                Value::Text(text) if matches!(*name, "executor" | "workload" | "mode" | "part") => {
-                    text.clone()
-                }
+                Value::Text(text) if SELF_EXPLAINING.contains(name) => text.clone(),
                 value => format!("{} = {}", name.replace('_', " "), units::show(name, value)),
             })
         };

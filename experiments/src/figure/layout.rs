@@ -259,13 +259,14 @@ impl<'a> Placed<'a> {
         }
         self.draw_y_axis(canvas);
         self.draw_x_axis(canvas);
-        Plot {
+        let plot = Plot {
             canvas,
             frame,
             x: &self.x,
             y: &self.y,
-        }
-        .draw(&panel.marks);
+        };
+        plot.rules(panel);
+        plot.draw(&panel.marks);
         let centre = frame.at(0.5, 0.0).0;
         for (text, y) in [
             (&panel.title, frame.top - 6.0),

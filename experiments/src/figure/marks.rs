@@ -2,8 +2,8 @@
 
 use plotters::style::{Color, RGBColor, WHITE};
 
-use super::canvas::{Align, Canvas, Frame, INK, Point, text_width};
-use super::chart::{Cell, Marks, Sample, Series, Shading, Span};
+use super::canvas::{Align, Canvas, Frame, INK, MUTED, Point, text_width};
+use super::chart::{Cell, Marks, Panel, Sample, Series, Shading, Span};
 use super::scale::Scale;
 use super::style::{BLUE, BOUND, RED};
 use crate::units::Unit;
@@ -32,6 +32,37 @@ impl Plot<'_, '_> {
                 cells.iter().for_each(|cell| self.cell(cell, shading))
             }
             Marks::Spans(spans) => spans.iter().for_each(|span| self.span(span)),
+        }
+    }
+
+    pub fn rules(&self, panel: &Panel) {
+        const SIZE: f64 = 6.0;
+        let frame = self.frame;
+        for (label, &value) in panel
+            .x
+            .rules
+            .iter()
+            .filter(|(_, value)| is_inside((self.x.share(**value), 0.0)))
+        {
+            let (x, top) = frame.at(self.x.share(value), 1.0);
+            self.canvas.line(&[(x, top), (x, frame.bottom)], 0.5, MUTED);
+            let (x, align) = if x + 2.0 + text_width(label, SIZE) < frame.right {
+                (x + 2.0, Align::Left)
+            } else {
+                (x - 2.0, Align::Right)
+            };
+            self.canvas.text(label, (x, top + 2.5), SIZE, align, MUTED);
+        }
+        for (label, &value) in panel
+            .y
+            .rules
+            .iter()
+            .filter(|(_, value)| is_inside((0.0, self.y.share(**value))))
+        {
+            let (left, y) = frame.at(0.0, self.y.share(value));
+            self.canvas.line(&[(left, y), (frame.right, y)], 0.5, MUTED);
+            self.canvas
+                .text(label, (left + 2.5, y - 3.6), SIZE, Align::Left, MUTED);
         }
     }
 

@@ -1,5 +1,6 @@
 //! Where values lie along an axis, and which of them get a tick.
 
+use indexmap::IndexMap;
 use plotters::coord::ranged1d::Ranged;
 use plotters::coord::types::RangedCoordf64;
 
@@ -16,6 +17,8 @@ pub struct Axis {
     pub categories: Vec<String>,
     /// A swept setting is padded; a measurement runs from 0 to a round number.
     pub swept: bool,
+    /// Labelled lines across the panel.
+    pub rules: IndexMap<String, f64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +37,7 @@ impl Scale {
     pub fn fit(axis: &Axis, values: &[f64], most: usize) -> Self {
         let mut values: Vec<f64> = values
             .iter()
+            .chain(axis.rules.values())
             .copied()
             .filter(|value| value.is_finite())
             .collect();

@@ -47,33 +47,35 @@ const MARKERS: [Marker; 7] = [
     Marker::Left,
     Marker::Right,
 ];
-const DASHES: [&[f64]; 6] = [
+/// The last is the bound's alone.
+pub const DASHES: [&[f64]; 7] = [
     &[],
     &[4.0, 1.6],
     &[1.0, 1.4],
     &[5.0, 1.4, 1.0, 1.4],
     &[2.2, 1.6],
     &[4.0, 1.2, 1.0, 1.2, 1.0, 1.2],
+    &[7.0, 2.0],
 ];
 
 pub const BOUND: Style = Style {
     colour: RGBColor(0x8c, 0x8c, 0x8c),
     marker: Marker::None,
     filled: false,
-    dash: &[7.0, 2.0],
+    dash: DASHES[6],
 };
 
 impl Style {
     fn of_executor(name: &str) -> Self {
         let (colour, marker, filled, dash) = match name {
-            "speculative" => (BLUE, Marker::Circle, true, 0),
+            "speculative" | "staged" => (BLUE, Marker::Circle, true, 0),
             "speculative-basic" => (SKY, Marker::Circle, false, 1),
             "sequential" => (CHARCOAL, Marker::Plus, false, 2),
             "global-lock" => (PINK, Marker::Cross, false, 4),
-            "fine-locks" => (RED, Marker::Up, false, 3),
-            "ordered-locks" => (AMBER, Marker::Down, false, 5),
+            "fine-locks" | "threads" => (RED, Marker::Up, false, 3),
+            "ordered-locks" | "pool" => (AMBER, Marker::Down, false, 5),
             "partitioned" => (OLIVE, Marker::Left, false, 1),
-            "block-stm" => (GREEN, Marker::Square, false, 4),
+            "block-stm" | "event-loop" => (GREEN, Marker::Square, false, 4),
             "unordered-stm" => (BROWN, Marker::Diamond, false, 2),
             "passive" => (VIOLET, Marker::Diamond, true, 1),
             "active" => (RED, Marker::Square, true, 0),
@@ -99,7 +101,7 @@ impl Style {
             colour: COLOURS[index % COLOURS.len()],
             marker: MARKERS[index % MARKERS.len()],
             filled: (index / 42 + index / MARKERS.len()).is_multiple_of(2),
-            dash: DASHES[index % DASHES.len()],
+            dash: DASHES[index % (DASHES.len() - 1)],
         }
     }
 

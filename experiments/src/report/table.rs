@@ -2,7 +2,7 @@
 
 use crate::analyse::summary::Summary;
 use crate::row::OK;
-use crate::units::Unit;
+use crate::units::{Unit, without_unit};
 use crate::value::varying;
 
 pub struct Table {
@@ -29,12 +29,7 @@ impl<'a> Column<'a> {
     fn heading(self) -> String {
         match self {
             Self::Median(_) => "median".to_owned(),
-            // Cells carry their own unit.
-            _ => self
-                .field()
-                .trim_end_matches("_us")
-                .trim_end_matches("_ns")
-                .to_owned(),
+            _ => without_unit(self.field()).to_owned(),
         }
     }
 

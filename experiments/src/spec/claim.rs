@@ -26,6 +26,8 @@ pub struct Check {
     pub filter: Filter,
     /// Divides by the field at the point that differs only in these settings.
     pub over: Option<Filter>,
+    /// Subtracts it instead.
+    pub minus: Option<Filter>,
     #[serde(rename = "is")]
     pub condition: Condition,
     #[serde(default, rename = "for")]
@@ -50,19 +52,27 @@ pub enum Basis {
     Interval,
     /// Each run must meet it.
     Runs,
+    /// The median of the runs must meet it.
+    Median,
 }
 
 impl Check {
-    /// The indices of the points by whose mean `over` divides `point`: one for each value that it lists.
+    /// The settings of `over` or `minus`.
+    pub fn other(&self) -> Option<&Filter> {
+        self.over.as_ref().or(self.minus.as_ref())
+    }
+
+    /// The indices of the points whose mean `over` or `minus` sets against `point`: one for each value that it lists.
     pub fn partners<'a>(
         &self,
         point: &Fields,
         candidates: impl Iterator<Item = &'a Fields>,
         cores: usize,
     ) -> Result<Vec<usize>, String> {
-        let Some(over) = &self.over else {
+        let Some(over) = self.other() else {
             return Ok(Vec::new());
         };
+        let key = if self.over.is_some() { "over" } else { "minus" };
         let differs_only_as_told = |other: &Fields| {
             other != point
                 && varying([point, other])
@@ -76,10 +86,10 @@ impl Check {
         match indices.len().cmp(&over.combinations()) {
             Ordering::Equal => Ok(indices),
             Ordering::Less => Err(format!(
-                "`over` finds no point with {over} and the other settings equal"
+                "`{key}` finds no point with {over} and the other settings equal"
             )),
             Ordering::Greater => Err(format!(
-                "`over` finds several points; say which by {}",
+                "`{key}` finds several points; say which by {}",
                 varying(partners).join(", ")
             )),
         }
@@ -94,6 +104,9 @@ impl fmt::Display for Check {
         }
         if let Some(over) = &self.over {
             write!(f, " over {over}")?;
+        }
+        if let Some(minus) = &self.minus {
+            write!(f, " minus {minus}")?;
         }
         write!(f, " {} {}", self.condition.relation, self.condition.limit)
     }

@@ -30,6 +30,11 @@ pub struct Figure {
     pub y_log: Option<bool>,
     pub x_range: Option<[f64; 2]>,
     pub y_range: Option<[f64; 2]>,
+    /// Labelled lines across the figure, at these values.
+    #[serde(default)]
+    pub x_rule: IndexMap<String, f64>,
+    #[serde(default)]
+    pub y_rule: IndexMap<String, f64>,
     pub x_label: Option<String>,
     pub y_label: Option<String>,
     /// Replaces the names of series, panels, categories and axes.
@@ -82,6 +87,9 @@ impl Figure {
             if low <= 0.0 && log.unwrap_or(self.kind == FigureKind::Distribution) {
                 return Err(format!("`{axis}_range` must start above 0 on a log axis"));
             }
+        }
+        if !(self.x_rule.values().chain(self.y_rule.values())).all(|value| value.is_finite()) {
+            return Err("a rule must be at a finite number".into());
         }
         for (name, inches, least) in [("width", self.width, 2.0), ("height", self.height, 0.5)] {
             if inches.is_some_and(|inches| !(least..=12.0).contains(&inches)) {

@@ -168,6 +168,9 @@ impl Spec {
             if claim.checks.is_empty() {
                 return Err(self.error(spanned.span(), "a claim needs at least one check"));
             }
+            if (claim.checks.iter()).any(|check| check.over.is_some() && check.minus.is_some()) {
+                return Err(self.error(spanned.span(), "a check takes `over` or `minus`, not both"));
+            }
             let figures = || self.figures().map(|figure| figure.name.as_str());
             if let Some(name) = claim
                 .figure

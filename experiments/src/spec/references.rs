@@ -50,7 +50,7 @@ pub fn check_references(
             all_in(
                 "setting",
                 &settings,
-                &mut check.over.iter().flat_map(|over| over.names()),
+                &mut check.other().into_iter().flat_map(Filter::names),
             )?;
             choose(&check.filter)?
                 .iter()

@@ -8,7 +8,6 @@ crate::tests![
     the_same_seed_and_costs_simulate_identical_rows,
     a_timeline_shows_aborts_and_their_keys_are_named,
     every_built_in_experiment_is_valid,
-    replay_prints_outputs_and_stats,
 ];
 
 fn bench_runs_every_combination_and_checks_it() {
@@ -61,11 +60,13 @@ fn an_executor_that_breaks_its_promise_is_caught() {
         ["wrong", "50", "50"]
     );
     assert!(!row.contains_key("speedup"));
+    Sandbox::outsider().run("conform backwards", 1);
 }
 
 fn an_outside_workload_gets_the_command_line() {
     let sandbox = Sandbox::outsider();
     assert!(sandbox.run("list", 0).out.contains("auction"));
+    assert_eq!(sandbox.run("conform in-turn", 0).out, "in-turn conforms\n");
     let line = "bench --workload auction --executor speculative,in-turn --set lots=3 --events 500 --repeats 1 --format csv";
     assert_eq!(
         column(&records(&sandbox.run(line, 0).out), "state_matches"),
@@ -139,23 +140,4 @@ fn every_built_in_experiment_is_valid() {
         planned("run conflict --dry-run")
     );
     assert!(planned("completions bash").contains("--dry-run"));
-}
-
-fn replay_prints_outputs_and_stats() {
-    let sandbox = Sandbox::new();
-    let trace = "payer,to,amount\na,b,7\na,b,7\n";
-    sandbox.write("t.csv", trace);
-    let line = "replay t.csv --operator ledger --map from=payer --set initial=10 --threads 2";
-    let expected = "event,accepted,from_balance,to_balance\n1,true,3,17\n2,false,3,17\n";
-    assert_eq!(sandbox.run(line, 0).out, expected);
-    sandbox.run(&format!("{line} --check --output o.csv --stats s.json"), 0);
-    assert_eq!(sandbox.read("o.csv"), expected);
-    let stats: serde_json::Value = serde_json::from_str(&sandbox.read("s.json")).unwrap();
-    assert_eq!(
-        (stats["events"].as_u64(), stats["state_matches"].as_bool()),
-        (Some(2), Some(true))
-    );
-    sandbox.refuses(&format!("{line} --output t.csv"), "t.csv");
-    sandbox.refuses(&format!("{line} --set initail=1"), "`initial`");
-    sandbox.refuses("replay t.csv --operator ledger --output o.csv", "from");
 }

@@ -57,7 +57,10 @@ impl Accesses {
         let mut schema = schema.clone();
         let audited = Audited::new(operator, &mut schema);
         let mut records = Vec::new();
-        execute(&Job::new(&audited, source, &mut records).with_seed(seed, 0), &mut schema.state())?;
+        execute(
+            &Job::new(&audited, source, &mut records).with_seed(seed, 0),
+            &mut schema.state(),
+        )?;
         let mut events: Vec<_> = (records.into_iter())
             .filter(|record| record.event != u64::MAX)
             .map(|record| EventAccesses {
@@ -85,6 +88,9 @@ impl Accesses {
 
     /// Whether each of `events` events took effect exactly once.
     pub(crate) fn is_whole(&self, events: usize) -> bool {
-        self.events.iter().map(|accesses| accesses.event).eq(0..events as u64)
+        self.events
+            .iter()
+            .map(|accesses| accesses.event)
+            .eq(0..events as u64)
     }
 }

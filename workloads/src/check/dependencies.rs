@@ -58,8 +58,13 @@ impl Accesses {
         for (turn, event) in (0..).zip(&self.events) {
             let (mut start, mut conflicts) = (0, false);
             for touch in &event.touches {
-                let Some(history) = keys.get(&touch.location) else { continue };
-                let mut rivals = Mode::of(touch).rivals().iter().filter_map(|&mode| history.last[mode as usize]);
+                let Some(history) = keys.get(&touch.location) else {
+                    continue;
+                };
+                let mut rivals = Mode::of(touch)
+                    .rivals()
+                    .iter()
+                    .filter_map(|&mode| history.last[mode as usize]);
                 conflicts |= rivals.any(|rival| turn - rival <= CONFLICT_WINDOW);
                 if touch.read {
                     start = start.max(history.ready);

@@ -38,8 +38,12 @@ pub(crate) struct Fingerprint {
 impl Fingerprint {
     pub(crate) fn of<T: Serialize>(output: &Emitted<T>, scratch: &mut Vec<u8>) -> Self {
         scratch.clear();
-        *scratch = postcard::to_extend(&output.value, std::mem::take(scratch)).expect("an operator's outputs must serialise");
-        Self { event: output.event, hash: xxh3_64(scratch) }
+        *scratch = postcard::to_extend(&output.value, std::mem::take(scratch))
+            .expect("an operator's outputs must serialise");
+        Self {
+            event: output.event,
+            hash: xxh3_64(scratch),
+        }
     }
 
     pub(crate) fn to_bytes(self) -> [u8; 16] {
@@ -48,7 +52,10 @@ impl Fingerprint {
 
     pub(crate) fn from_bytes(bytes: [u8; 16]) -> Self {
         let both = u128::from_le_bytes(bytes);
-        Self { event: (both >> 64) as u64, hash: both as u64 }
+        Self {
+            event: (both >> 64) as u64,
+            hash: both as u64,
+        }
     }
 }
 
@@ -62,14 +69,19 @@ impl Results {
     pub(crate) fn new<T: Serialize>(outputs: &[Emitted<T>], state: &State) -> Self {
         let mut scratch = Vec::new();
         Self {
-            outputs: outputs.iter().map(|output| Fingerprint::of(output, &mut scratch)).collect(),
+            outputs: outputs
+                .iter()
+                .map(|output| Fingerprint::of(output, &mut scratch))
+                .collect(),
             state_digest: state.digest(),
         }
     }
 
     pub(crate) fn compare(self, reference: &Self) -> Comparison {
         let mut digest = Xxh3::new();
-        self.outputs.iter().for_each(|output| digest.update(&output.to_bytes()));
+        self.outputs
+            .iter()
+            .for_each(|output| digest.update(&output.to_bytes()));
         Comparison {
             reordered_outputs: reordered_outputs(self.outputs.iter().map(|output| output.event)),
             wrong_outputs: wrong_outputs(self.outputs, &reference.outputs),
@@ -100,7 +112,12 @@ pub(crate) fn wrong_outputs(mut actual: Vec<Fingerprint>, expected: &[Fingerprin
     expected.sort_by_key(|output| output.event);
     let (mut actual, mut expected) = (actual.iter().peekable(), expected.iter().peekable());
     let mut wrong = 0;
-    while let Some(event) = [actual.peek(), expected.peek()].into_iter().flatten().map(|output| output.event).min() {
+    while let Some(event) = [actual.peek(), expected.peek()]
+        .into_iter()
+        .flatten()
+        .map(|output| output.event)
+        .min()
+    {
         let of_event = |output: &&Fingerprint| output.event == event;
         wrong += u64::from(actual.next_if(of_event) != expected.next_if(of_event));
     }
@@ -113,10 +130,19 @@ mod tests {
 
     #[test]
     fn changed_missing_and_extra_outputs_count_once_each() {
-        let outputs = |pairs: &[(u64, u64)]| Vec::from_iter(pairs.iter().map(|&(event, hash)| Fingerprint { event, hash }));
+        let outputs = |pairs: &[(u64, u64)]| {
+            Vec::from_iter(
+                pairs
+                    .iter()
+                    .map(|&(event, hash)| Fingerprint { event, hash }),
+            )
+        };
         let expected = outputs(&[(0, 1), (1, 2), (1, 3), (2, 4), (4, 5)]);
         let moved = outputs(&[(4, 5), (1, 2), (1, 3), (0, 1), (2, 4)]);
-        assert_eq!(reordered_outputs(moved.iter().map(|output| output.event)), 4);
+        assert_eq!(
+            reordered_outputs(moved.iter().map(|output| output.event)),
+            4
+        );
         assert_eq!(wrong_outputs(moved, &expected), 0);
         let damaged = outputs(&[(0, 9), (1, 2), (2, 4), (3, 7), (4, 5), (4, 5)]);
         assert_eq!(wrong_outputs(damaged, &expected), 4);

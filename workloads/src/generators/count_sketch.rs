@@ -9,7 +9,12 @@ use crate::{Instance, Plan, Workload};
 const MAX_DEPTH: usize = 16;
 
 const PARAMS: &[Param] = &[
-    Param::integer("keys", "100000", 1..=1_000_000_000, "how many different items there are"),
+    Param::integer(
+        "keys",
+        "100000",
+        1..=1_000_000_000,
+        "how many different items there are",
+    ),
     skew("0.6"),
     Param::integer("depth", "5", 1..=MAX_DEPTH as u64, "rows of the sketch"),
     Param::integer("width", "16384", 1..=1 << 23, "counters in each row"),
@@ -49,7 +54,12 @@ struct Sketch {
 
 impl Sketch {
     fn new(schema: &mut Schema, depth: usize, width: usize, work: Work) -> Self {
-        Self { counters: schema.array("counters", depth * width, 0), depth, width, work }
+        Self {
+            counters: schema.array("counters", depth * width, 0),
+            depth,
+            width,
+            work,
+        }
     }
 
     /// The item's counter in each row, and the sign that it counts with there.
@@ -57,7 +67,10 @@ impl Sketch {
         (0..self.depth).map(move |row| {
             let hash = xxh3_64_with_seed(&item.to_le_bytes(), row as u64);
             let column = ((hash >> 32) * self.width as u64) >> 32;
-            (row * self.width + column as usize, 1 - 2 * (hash & 1) as i64)
+            (
+                row * self.width + column as usize,
+                1 - 2 * (hash & 1) as i64,
+            )
         })
     }
 }
@@ -74,14 +87,24 @@ impl Operator for Sketch {
             self.counters.put(cx, place, count);
             estimates.push(count * sign);
         }
-        let result = cx.work(self.work, estimates.iter().map(|&estimate| estimate as u64).fold(0, blend));
+        let result = cx.work(
+            self.work,
+            estimates
+                .iter()
+                .map(|&estimate| estimate as u64)
+                .fold(0, blend),
+        );
         estimates.sort_unstable();
-        cx.emit((estimates[(self.depth - 1) / 2].midpoint(estimates[self.depth / 2]), result));
+        cx.emit((
+            estimates[(self.depth - 1) / 2].midpoint(estimates[self.depth / 2]),
+            result,
+        ));
         Ok(())
     }
 
     fn hints(&self, &item: &u32, hints: &mut Hints) -> bool {
-        self.places(item).for_each(|(place, _)| self.counters.hint_write(hints, place));
+        self.places(item)
+            .for_each(|(place, _)| self.counters.hint_write(hints, place));
         true
     }
 }
@@ -91,5 +114,8 @@ fn a_roomy_sketch_counts_exactly() {
     let mut schema = Schema::new();
     let sketch = Sketch::new(&mut schema, 5, 1024, Work::default());
     let outputs = super::outputs_of(&sketch, &schema, &[7, 7, 9, 7, 9, 1]);
-    assert_eq!(Vec::from_iter(outputs.iter().map(|output| output.0)), [1, 2, 1, 3, 2, 1]);
+    assert_eq!(
+        Vec::from_iter(outputs.iter().map(|output| output.0)),
+        [1, 2, 1, 3, 2, 1]
+    );
 }

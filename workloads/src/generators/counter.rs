@@ -7,7 +7,11 @@ use crate::{Instance, Plan, Workload};
 const PARAMS: &[Param] = &[
     Param::integer("keys", "10000", 1..=MAX_KEYS, "how many cells there are"),
     WORK,
-    Param::flag("commutative", true, "increment by a commutative add, not by a read and a write"),
+    Param::flag(
+        "commutative",
+        true,
+        "increment by a commutative add, not by a read and a write",
+    ),
 ];
 
 pub(super) struct Counter;

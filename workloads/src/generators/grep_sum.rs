@@ -8,7 +8,12 @@ use crate::{Instance, Plan, Workload};
 const PARAMS: &[Param] = &[
     Param::integer("keys", "10000", 1..=MAX_KEYS, "how many records there are"),
     skew("0.6"),
-    Param::real("read_share", "0.5", 0.0..=1.0, "the share of events that sum and don't write"),
+    Param::real(
+        "read_share",
+        "0.5",
+        0.0..=1.0,
+        "the share of events that sum and don't write",
+    ),
     WORK,
 ];
 
@@ -30,7 +35,10 @@ impl Workload for GrepSum {
     fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
         let (law, read_share) = (KeyLaw::of(plan), plan.params.real("read_share"));
         let mut schema = Schema::new();
-        let operator = Records { records: schema.array("records", law.keys(), 1), work: plan.work("work") };
+        let operator = Records {
+            records: schema.array("records", law.keys(), 1),
+            work: plan.work("work"),
+        };
         Instance::generate(plan, schema, operator, |_, rng| Event {
             keys: std::array::from_fn(|_| law.draw(rng)),
             overwrite: Some(rng.random()).filter(|_| !rng.random_bool(read_share)),
@@ -57,7 +65,10 @@ impl Operator for Records {
         let keys = event.keys.iter().map(|&key| key as usize);
         let input = match event.overwrite {
             Some(value) => value.into(),
-            None => keys.clone().map(|key| *self.records.get(cx, key)).fold(0, u64::wrapping_add),
+            None => keys
+                .clone()
+                .map(|key| *self.records.get(cx, key))
+                .fold(0, u64::wrapping_add),
         };
         let result = cx.work(self.work, input);
         if event.overwrite.is_some() {
@@ -81,8 +92,17 @@ impl Operator for Records {
 #[test]
 fn a_sum_sees_earlier_overwrites() {
     let mut schema = Schema::new();
-    let operator = Records { records: schema.array("records", 20, 1), work: Work::default() };
-    let event = |first: u32, overwrite| Event { keys: std::array::from_fn(|at| first + at as u32), overwrite };
+    let operator = Records {
+        records: schema.array("records", 20, 1),
+        work: Work::default(),
+    };
+    let event = |first: u32, overwrite| Event {
+        keys: std::array::from_fn(|at| first + at as u32),
+        overwrite,
+    };
     let events = [event(0, None), event(7, Some(100)), event(0, None)];
-    assert_eq!(super::outputs_of(&operator, &schema, &events), [10, 100, 307]);
+    assert_eq!(
+        super::outputs_of(&operator, &schema, &events),
+        [10, 100, 307]
+    );
 }

@@ -22,7 +22,10 @@ impl KeyLaw {
     /// A law over `keys` keys (at least one), which is uniform unless `skew` is above 0.
     pub fn new(keys: u32, skew: f64) -> Self {
         let keys = keys.max(1);
-        Self { keys, zipf: Zipf::new(keys.into(), skew).ok().filter(|_| skew > 0.0) }
+        Self {
+            keys,
+            zipf: Zipf::new(keys.into(), skew).ok().filter(|_| skew > 0.0),
+        }
     }
 
     /// The law of the parameters `keys` and `skew`.

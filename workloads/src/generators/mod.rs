@@ -40,7 +40,12 @@ const MAX_RECORDS: u64 = 10_000_000;
 const WORK: Param = Param::duration("work", "1us", "1s", "computation in each event");
 
 const fn skew(default: &'static str) -> Param {
-    Param::real("skew", default, 0.0..=4.0, "the exponent of the keys' Zipf law; 0 is uniform")
+    Param::real(
+        "skew",
+        default,
+        0.0..=4.0,
+        "the exponent of the keys' Zipf law; 0 is uniform",
+    )
 }
 
 /// Folds a value into a running one so that order matters, even where work is 0 or simulated.
@@ -51,7 +56,11 @@ fn blend(running: u64, value: u64) -> u64 {
 
 /// The outputs of `events` run in order.
 #[cfg(test)]
-fn outputs_of<O: inorder_stm::Operator>(operator: &O, schema: &inorder_stm::Schema, events: &[O::Event]) -> Vec<O::Output> {
+fn outputs_of<O: inorder_stm::Operator>(
+    operator: &O,
+    schema: &inorder_stm::Schema,
+    events: &[O::Event],
+) -> Vec<O::Output> {
     let mut outputs = Vec::new();
     let job = inorder_stm::Job::new(operator, inorder_stm::stream::slice(events), &mut outputs);
     job.run(&mut schema.state()).unwrap();

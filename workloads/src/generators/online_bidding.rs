@@ -7,7 +7,12 @@ use super::{KeyLaw, MAX_RECORDS, WORK, blend, skew};
 use crate::{Instance, Plan, Workload};
 
 const PARAMS: &[Param] = &[
-    Param::integer("keys", "10000", 1..=MAX_RECORDS, "how many items are on sale"),
+    Param::integer(
+        "keys",
+        "10000",
+        1..=MAX_RECORDS,
+        "how many items are on sale",
+    ),
     skew("0.6"),
     WORK,
 ];
@@ -35,18 +40,30 @@ impl Workload for OnlineBidding {
         let shop = Shop::new(&mut schema, law.keys(), plan.work("work"));
         Instance::generate(plan, schema, shop, |_, rng| {
             let kind = rng.random_range(0..8);
-            let mut list = |most: u32| (0..ITEMS_IN_A_LIST).map(|_| (law.draw(rng), rng.random_range(1..=most))).collect();
+            let mut list = |most: u32| {
+                (0..ITEMS_IN_A_LIST)
+                    .map(|_| (law.draw(rng), rng.random_range(1..=most)))
+                    .collect()
+            };
             match kind {
                 0 => Event::Alter(list(100)),
                 1 => Event::TopUp(list(3)),
-                _ => Event::Bid { item: law.draw(rng), price: rng.random_range(1..=100), quantity: rng.random_range(1..=30) },
+                _ => Event::Bid {
+                    item: law.draw(rng),
+                    price: rng.random_range(1..=100),
+                    quantity: rng.random_range(1..=30),
+                },
             }
         })
     }
 }
 
 enum Event {
-    Bid { item: u32, price: u32, quantity: u32 },
+    Bid {
+        item: u32,
+        price: u32,
+        quantity: u32,
+    },
     /// Items and their new prices.
     Alter(Box<[(u32, u32)]>),
     /// Items and their added stock.
@@ -66,7 +83,17 @@ struct Shop {
 
 impl Shop {
     fn new(schema: &mut Schema, items: usize, work: Work) -> Self {
-        Self { items: schema.array("items", items, Item { price: 50, stock: 20 }), work }
+        Self {
+            items: schema.array(
+                "items",
+                items,
+                Item {
+                    price: 50,
+                    stock: 20,
+                },
+            ),
+            work,
+        }
     }
 }
 
@@ -80,16 +107,29 @@ impl Operator for Shop {
         let mut update = |key: u32, change: &dyn Fn(Item) -> Option<Item>| {
             let item = *self.items.get(cx, key as usize);
             seen = blend(blend(seen, item.price.into()), item.stock);
-            change(item).map(|changed| self.items.put(cx, key as usize, changed)).is_some()
+            change(item)
+                .map(|changed| self.items.put(cx, key as usize, changed))
+                .is_some()
         };
         let granted = match *event {
-            Event::Bid { item, price, quantity } => update(item, &|item| {
+            Event::Bid {
+                item,
+                price,
+                quantity,
+            } => update(item, &|item| {
                 let stock = item.stock.checked_sub(quantity.into())?;
                 (price >= item.price).then_some(Item { stock, ..item })
             }),
-            Event::Alter(ref list) => list.iter().all(|&(key, price)| update(key, &|item| Some(Item { price, ..item }))),
+            Event::Alter(ref list) => list
+                .iter()
+                .all(|&(key, price)| update(key, &|item| Some(Item { price, ..item }))),
             Event::TopUp(ref list) => list.iter().all(|&(key, more)| {
-                update(key, &|item| Some(Item { stock: item.stock + u64::from(more), ..item }))
+                update(key, &|item| {
+                    Some(Item {
+                        stock: item.stock + u64::from(more),
+                        ..item
+                    })
+                })
             }),
         };
         let result = cx.work(self.work, seen);
@@ -101,7 +141,8 @@ impl Operator for Shop {
         match event {
             Event::Bid { item, .. } => self.items.hint_write(hints, *item as usize),
             Event::Alter(list) | Event::TopUp(list) => {
-                list.iter().for_each(|&(item, _)| self.items.hint_write(hints, item as usize));
+                list.iter()
+                    .for_each(|&(item, _)| self.items.hint_write(hints, item as usize));
             }
         }
         true
@@ -112,8 +153,22 @@ impl Operator for Shop {
 fn a_bid_needs_the_price_and_the_stock() {
     let mut schema = Schema::new();
     let shop = Shop::new(&mut schema, 1, Work::default());
-    let bid = |price, quantity| Event::Bid { item: 0, price, quantity };
-    let events = [bid(49, 1), bid(50, 20), bid(50, 1), Event::TopUp([(0, 2)].into()), Event::Alter([(0, 10)].into()), bid(10, 2)];
+    let bid = |price, quantity| Event::Bid {
+        item: 0,
+        price,
+        quantity,
+    };
+    let events = [
+        bid(49, 1),
+        bid(50, 20),
+        bid(50, 1),
+        Event::TopUp([(0, 2)].into()),
+        Event::Alter([(0, 10)].into()),
+        bid(10, 2),
+    ];
     let outputs = super::outputs_of(&shop, &schema, &events);
-    assert_eq!(Vec::from_iter(outputs.iter().map(|output| output.0)), [false, true, false, true, true, true]);
+    assert_eq!(
+        Vec::from_iter(outputs.iter().map(|output| output.0)),
+        [false, true, false, true, true, true]
+    );
 }

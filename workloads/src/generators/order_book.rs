@@ -9,9 +9,19 @@ use super::{KeyLaw, MAX_RECORDS, WORK, blend, skew};
 use crate::{Instance, Plan, Workload};
 
 const PARAMS: &[Param] = &[
-    Param::integer("keys", "1000", 1..=MAX_RECORDS, "how many symbols are traded"),
+    Param::integer(
+        "keys",
+        "1000",
+        1..=MAX_RECORDS,
+        "how many symbols are traded",
+    ),
     skew("0.6"),
-    Param::integer("depth", "32", 1..=10_000, "a symbol's oldest order is cancelled once it has had this many more"),
+    Param::integer(
+        "depth",
+        "32",
+        1..=10_000,
+        "a symbol's oldest order is cancelled once it has had this many more",
+    ),
     WORK,
 ];
 
@@ -38,13 +48,28 @@ impl Workload for OrderBook {
         Instance::generate(plan, schema, exchange, |id, rng| {
             let symbol = law.draw(rng);
             let placed = placed.entry(symbol).or_default();
-            if placed.len() > depth && let Some(oldest) = placed.pop_front() {
-                return Request { quantity: None, ..oldest };
+            if placed.len() > depth
+                && let Some(oldest) = placed.pop_front()
+            {
+                return Request {
+                    quantity: None,
+                    ..oldest
+                };
             }
             // The two sides' prices overlap, so that some orders cross and others rest.
-            let (side, prices) = if rng.random() { (Side::Buy, 993..=1_003) } else { (Side::Sell, 997..=1_007) };
+            let (side, prices) = if rng.random() {
+                (Side::Buy, 993..=1_003)
+            } else {
+                (Side::Sell, 997..=1_007)
+            };
             let (price, quantity) = (rng.random_range(prices), Some(rng.random_range(1..=100)));
-            let request = Request { symbol, id: id as u64, side, price, quantity };
+            let request = Request {
+                symbol,
+                id: id as u64,
+                side,
+                price,
+                quantity,
+            };
             placed.push_back(request);
             request
         })
@@ -79,7 +104,11 @@ struct Request {
 
 #[derive(Debug, PartialEq, Serialize)]
 enum Execution {
-    Trade { maker: u64, price: u32, quantity: u32 },
+    Trade {
+        maker: u64,
+        price: u32,
+        quantity: u32,
+    },
     /// Ends each request: the quantity that it left resting or took away, and the work's result.
     Done(u32, u64),
 }
@@ -96,7 +125,11 @@ struct Exchange {
 
 impl Exchange {
     fn new(schema: &mut Schema, work: Work) -> Self {
-        Self { prices: schema.grouped_map("prices"), levels: schema.grouped_map("levels"), work }
+        Self {
+            prices: schema.grouped_map("prices"),
+            levels: schema.grouped_map("levels"),
+            work,
+        }
     }
 
     /// Changes one price level, and keeps the side's list of prices in step.
@@ -114,10 +147,18 @@ impl Exchange {
             return 0;
         }
         if before.is_none() || level.is_empty() {
-            let mut prices = self.prices.get(cx, &(symbol, side)).as_deref().cloned().unwrap_or_default();
+            let mut prices = self
+                .prices
+                .get(cx, &(symbol, side))
+                .as_deref()
+                .cloned()
+                .unwrap_or_default();
             prices.retain(|&other| other != price);
             if !level.is_empty() {
-                prices.insert(prices.partition_point(|&other| side.rank(other) < side.rank(price)), price);
+                prices.insert(
+                    prices.partition_point(|&other| side.rank(other) < side.rank(price)),
+                    price,
+                );
             }
             self.prices.put(cx, &(symbol, side), prices);
         }
@@ -131,17 +172,29 @@ impl Exchange {
 
     /// Trades against the other side as far as the limit allows, and returns what is left.
     fn cross(&self, cx: &mut impl Context<Execution>, request: &Request, mut open: u32) -> u32 {
-        let other = if request.side == Side::Buy { Side::Sell } else { Side::Buy };
-        let Some(prices) = self.prices.get(cx, &(request.symbol, other)) else { return open };
+        let other = if request.side == Side::Buy {
+            Side::Sell
+        } else {
+            Side::Buy
+        };
+        let Some(prices) = self.prices.get(cx, &(request.symbol, other)) else {
+            return open;
+        };
         for &price in prices.iter() {
             if open == 0 || other.rank(price) > other.rank(request.price) {
                 break;
             }
             open -= self.edit(cx, (request.symbol, other, price), |cx, level| {
                 let mut filled = 0;
-                while filled < open && let Some((maker, resting)) = level.pop_front() {
+                while filled < open
+                    && let Some((maker, resting)) = level.pop_front()
+                {
                     let quantity = resting.min(open - filled);
-                    cx.emit(Execution::Trade { maker, price, quantity });
+                    cx.emit(Execution::Trade {
+                        maker,
+                        price,
+                        quantity,
+                    });
                     filled += quantity;
                     if resting > quantity {
                         level.push_front((maker, resting - quantity));
@@ -160,7 +213,10 @@ impl Operator for Exchange {
 
     fn process(&self, request: &Request, cx: &mut impl Context<Execution>) -> Result<(), Reject> {
         let own_level = (request.symbol, request.side, request.price);
-        let quantity = match request.quantity.map(|quantity| self.cross(cx, request, quantity)) {
+        let quantity = match request
+            .quantity
+            .map(|quantity| self.cross(cx, request, quantity))
+        {
             Some(0) => 0,
             Some(left) => self.edit(cx, own_level, |_, level| {
                 level.push_back((request.id, left));
@@ -168,7 +224,9 @@ impl Operator for Exchange {
             }),
             None => self.edit(cx, own_level, |_, level| {
                 let place = level.iter().position(|&(id, _)| id == request.id);
-                place.and_then(|place| level.remove(place)).map_or(0, |(_, open)| open)
+                place
+                    .and_then(|place| level.remove(place))
+                    .map_or(0, |(_, open)| open)
             }),
         };
         let result = cx.work(self.work, blend(request.id, quantity.into()));
@@ -177,8 +235,10 @@ impl Operator for Exchange {
     }
 
     fn hints(&self, request: &Request, hints: &mut Hints) -> bool {
-        self.prices.hint_write(hints, &(request.symbol, request.side));
-        self.levels.hint_write(hints, &(request.symbol, (request.side, request.price)));
+        self.prices
+            .hint_write(hints, &(request.symbol, request.side));
+        self.levels
+            .hint_write(hints, &(request.symbol, (request.side, request.price)));
         true
     }
 }
@@ -197,11 +257,21 @@ fn orders_match_by_price_and_then_time() {
         (5, Side::Buy, 11, Some(9)),
         (6, Side::Sell, 9, Some(1)),
     ]
-    .map(|(id, side, price, quantity)| Request { symbol: 0, id, side, price, quantity });
+    .map(|(id, side, price, quantity)| Request {
+        symbol: 0,
+        id,
+        side,
+        price,
+        quantity,
+    });
     let (mut trades, mut done) = (Vec::new(), Vec::new());
     for execution in super::outputs_of(&exchange, &schema, &requests) {
         match execution {
-            Execution::Trade { maker, price, quantity } => trades.push((maker, price, quantity)),
+            Execution::Trade {
+                maker,
+                price,
+                quantity,
+            } => trades.push((maker, price, quantity)),
             Execution::Done(quantity, _) => done.push(quantity),
         }
     }

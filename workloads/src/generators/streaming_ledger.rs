@@ -6,7 +6,12 @@ use super::{KeyLaw, MAX_KEYS, WORK, blend, skew};
 use crate::{Instance, Plan, Workload};
 
 const PARAMS: &[Param] = &[
-    Param::integer("keys", "10000", 2..=MAX_KEYS, "how many accounts there are, and how many assets"),
+    Param::integer(
+        "keys",
+        "10000",
+        2..=MAX_KEYS,
+        "how many accounts there are, and how many assets",
+    ),
     skew("0.6"),
     WORK,
 ];
@@ -34,7 +39,11 @@ impl Workload for StreamingLedger {
             let transfer = rng.random_bool(0.5);
             std::array::from_fn(|_| {
                 let (to, from) = law.draw_pair(rng);
-                Leg { from: transfer.then_some(from), to, amount: rng.random_range(1..=1_000) }
+                Leg {
+                    from: transfer.then_some(from),
+                    to,
+                    amount: rng.random_range(1..=1_000),
+                }
             })
         })
     }
@@ -55,7 +64,10 @@ struct Books {
 
 impl Books {
     fn new(schema: &mut Schema, keys: usize, work: Work) -> Self {
-        Self { books: ["accounts", "assets"].map(|name| schema.array(name, keys, 1_000)), work }
+        Self {
+            books: ["accounts", "assets"].map(|name| schema.array(name, keys, 1_000)),
+            work,
+        }
     }
 }
 
@@ -66,9 +78,21 @@ impl Operator for Books {
 
     fn process(&self, legs: &[Leg; 2], cx: &mut impl Context<Self::Output>) -> Result<(), Reject> {
         let mut receivers = [0, 1].map(|book| *self.books[book].get(cx, legs[book].to as usize));
-        let senders = [0, 1].map(|book| legs[book].from.map(|from| *self.books[book].get(cx, from as usize)));
-        let result = cx.work(self.work, senders.into_iter().flatten().chain(receivers).fold(0, blend));
-        let covered = (0..2).all(|book| senders[book].is_none_or(|held| held >= legs[book].amount.into()));
+        let senders = [0, 1].map(|book| {
+            legs[book]
+                .from
+                .map(|from| *self.books[book].get(cx, from as usize))
+        });
+        let result = cx.work(
+            self.work,
+            senders
+                .into_iter()
+                .flatten()
+                .chain(receivers)
+                .fold(0, blend),
+        );
+        let covered =
+            (0..2).all(|book| senders[book].is_none_or(|held| held >= legs[book].amount.into()));
         if covered {
             for (book, leg) in legs.iter().enumerate() {
                 if let Some((from, held)) = leg.from.zip(senders[book]) {
@@ -84,7 +108,10 @@ impl Operator for Books {
 
     fn hints(&self, legs: &[Leg; 2], hints: &mut Hints) -> bool {
         for (book, leg) in self.books.iter().zip(legs) {
-            leg.from.into_iter().chain([leg.to]).for_each(|key| book.hint_write(hints, key as usize));
+            leg.from
+                .into_iter()
+                .chain([leg.to])
+                .for_each(|key| book.hint_write(hints, key as usize));
         }
         true
     }
@@ -95,10 +122,20 @@ fn a_transfer_moves_both_legs_or_neither() {
     let mut schema = Schema::new();
     let books = Books::new(&mut schema, 2, Work::default());
     let legs = |from, to, amounts: [u32; 2]| amounts.map(|amount| Leg { from, to, amount });
-    let events = [legs(Some(0), 1, [5, 1_001]), legs(None, 0, [2, 1]), legs(Some(0), 1, [5, 1_001]), legs(None, 0, [1, 1])];
+    let events = [
+        legs(Some(0), 1, [5, 1_001]),
+        legs(None, 0, [2, 1]),
+        legs(Some(0), 1, [5, 1_001]),
+        legs(None, 0, [1, 1]),
+    ];
     let outputs = super::outputs_of(&books, &schema, &events);
     assert_eq!(
         Vec::from_iter(outputs.iter().map(|output| (output.0, output.1))),
-        [(false, [1_000, 1_000]), (true, [1_002, 1_001]), (true, [1_005, 2_001]), (true, [998, 1])]
+        [
+            (false, [1_000, 1_000]),
+            (true, [1_002, 1_001]),
+            (true, [1_005, 2_001]),
+            (true, [998, 1])
+        ]
     );
 }

@@ -9,13 +9,43 @@ use crate::{Instance, Plan, Workload};
 const PARAMS: &[Param] = &[
     Param::integer("keys", "10000", 1..=MAX_KEYS, "how many cells there are"),
     skew("0"),
-    Param::integer("reads", "2", 0..=1_000, "how many of its keys an event reads"),
-    Param::integer("writes", "2", 0..=1_000, "how many of its keys an event writes, starting with those it reads"),
-    Param::real("conflict_rate", "0", 0.0..=1.0, "the share of events that also read and write a hot cell"),
-    Param::integer("hot_keys", "1", 1..=MAX_KEYS, "how many hot cells there are"),
+    Param::integer(
+        "reads",
+        "2",
+        0..=1_000,
+        "how many of its keys an event reads",
+    ),
+    Param::integer(
+        "writes",
+        "2",
+        0..=1_000,
+        "how many of its keys an event writes, starting with those it reads",
+    ),
+    Param::real(
+        "conflict_rate",
+        "0",
+        0.0..=1.0,
+        "the share of events that also read and write a hot cell",
+    ),
+    Param::integer(
+        "hot_keys",
+        "1",
+        1..=MAX_KEYS,
+        "how many hot cells there are",
+    ),
     WORK,
-    Param::real("work_spread", "0", 0.0..=1.0, "work varies uniformly by this share of itself, either way"),
-    Param::duration("phase", "0", "1h", "flips between conflict_rate and total conflict this often; 0 never does"),
+    Param::real(
+        "work_spread",
+        "0",
+        0.0..=1.0,
+        "work varies uniformly by this share of itself, either way",
+    ),
+    Param::duration(
+        "phase",
+        "0",
+        "1h",
+        "flips between conflict_rate and total conflict this often; 0 never does",
+    ),
 ];
 
 /// Keys in all events together, which take 4 bytes each.
@@ -38,8 +68,14 @@ impl Workload for Synthetic {
 
     fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
         let params = &plan.params;
-        let (law, hot_law) = (KeyLaw::of(plan), KeyLaw::new(params.integer("hot_keys") as u32, 0.0));
-        let (reads, writes) = (params.integer("reads") as usize, params.integer("writes") as usize);
+        let (law, hot_law) = (
+            KeyLaw::of(plan),
+            KeyLaw::new(params.integer("hot_keys") as u32, 0.0),
+        );
+        let (reads, writes) = (
+            params.integer("reads") as usize,
+            params.integer("writes") as usize,
+        );
         let (conflict_rate, spread) = (params.real("conflict_rate"), params.real("work_spread"));
         let mean_steps = plan.work("work").steps() as f64;
         let phase_events = phase_events(plan)?;
@@ -51,16 +87,32 @@ impl Workload for Synthetic {
         let mut schema = Schema::new();
         let cells = schema.array("cells", law.keys(), 0);
         let hot = schema.array("hot", hot_law.keys(), 0);
-        Instance::generate(plan, schema, Cells { cells, hot, reads, writes }, |event, rng| {
-            // Every draw is made whatever the rates, so sweeping them leaves the keys alone.
-            let (chance, stretch, hot) = (rng.random::<f64>(), rng.random_range(-1.0..1.0), hot_law.draw(rng));
-            let contended = event.checked_div(phase_events).is_some_and(|phase| phase % 2 == 1);
-            Event {
-                keys: (0..touched).map(|_| law.draw(rng)).collect(),
-                hot: (contended || chance < conflict_rate).then_some(hot),
-                work: Work::from_steps((mean_steps * (1.0 + spread * stretch)).round() as u64),
-            }
-        })
+        Instance::generate(
+            plan,
+            schema,
+            Cells {
+                cells,
+                hot,
+                reads,
+                writes,
+            },
+            |event, rng| {
+                // Every draw is made whatever the rates, so sweeping them leaves the keys alone.
+                let (chance, stretch, hot) = (
+                    rng.random::<f64>(),
+                    rng.random_range(-1.0..1.0),
+                    hot_law.draw(rng),
+                );
+                let contended = event
+                    .checked_div(phase_events)
+                    .is_some_and(|phase| phase % 2 == 1);
+                Event {
+                    keys: (0..touched).map(|_| law.draw(rng)).collect(),
+                    hot: (contended || chance < conflict_rate).then_some(hot),
+                    work: Work::from_steps((mean_steps * (1.0 + spread * stretch)).round() as u64),
+                }
+            },
+        )
     }
 }
 
@@ -70,7 +122,9 @@ fn phase_events(plan: &Plan) -> Result<usize, ParamError> {
     let events = match plan.rate {
         _ if phase.is_zero() => return Ok(0),
         Some(rate) => phase.as_secs_f64() * rate,
-        None if work.is_zero() => return Err(plan.invalid("phase", "0 unless there is work or a rate to time it by")),
+        None if work.is_zero() => {
+            return Err(plan.invalid("phase", "0 unless there is work or a rate to time it by"));
+        }
         None => phase.div_duration_f64(work),
     };
     Ok((events.round() as usize).max(1))
@@ -115,8 +169,12 @@ impl Operator for Cells {
 
     fn hints(&self, event: &Event, hints: &mut Hints) -> bool {
         let (written, only_read) = event.keys.split_at(self.writes);
-        written.iter().for_each(|&key| self.cells.hint_write(hints, key as usize));
-        only_read.iter().for_each(|&key| self.cells.hint_read(hints, key as usize));
+        written
+            .iter()
+            .for_each(|&key| self.cells.hint_write(hints, key as usize));
+        only_read
+            .iter()
+            .for_each(|&key| self.cells.hint_read(hints, key as usize));
         if let Some(hot) = event.hot {
             self.hot.hint_write(hints, hot as usize);
         }

@@ -6,7 +6,12 @@ use super::{KeyLaw, MAX_KEYS, WORK, blend, skew};
 use crate::{Instance, Plan, Workload};
 
 const PARAMS: &[Param] = &[
-    Param::integer("keys", "100", 1..=MAX_KEYS, "how many road segments there are"),
+    Param::integer(
+        "keys",
+        "100",
+        1..=MAX_KEYS,
+        "how many road segments there are",
+    ),
     skew("0.2"),
     WORK,
 ];
@@ -73,7 +78,11 @@ impl Operator for Road {
     /// The new speed, the new count or the toll; and the work's result.
     type Output = (u64, u64);
 
-    fn process(&self, &(segment, report): &Self::Event, cx: &mut impl Context<Self::Output>) -> Result<(), Reject> {
+    fn process(
+        &self,
+        &(segment, report): &Self::Event,
+        cx: &mut impl Context<Self::Output>,
+    ) -> Result<(), Reject> {
         let segment = segment as usize;
         let (answer, seen) = match report {
             Report::Speed(speed) => {
@@ -82,14 +91,24 @@ impl Operator for Road {
                 (smoothed as u64, smoothed.to_bits())
             }
             Report::Vehicles(change) => {
-                let vehicles = self.vehicles.get(cx, segment).saturating_add_signed(change.into());
+                let vehicles = self
+                    .vehicles
+                    .get(cx, segment)
+                    .saturating_add_signed(change.into());
                 self.vehicles.put(cx, segment, vehicles);
                 (vehicles, vehicles)
             }
             Report::Toll => {
-                let (speed, vehicles) = (*self.speeds.get(cx, segment), *self.vehicles.get(cx, segment));
+                let (speed, vehicles) = (
+                    *self.speeds.get(cx, segment),
+                    *self.vehicles.get(cx, segment),
+                );
                 let excess = vehicles.saturating_sub(FREE_FLOW_VEHICLES);
-                let toll = if speed < FREE_FLOW_SPEED { 2 * excess * excess } else { 0 };
+                let toll = if speed < FREE_FLOW_SPEED {
+                    2 * excess * excess
+                } else {
+                    0
+                };
                 (toll, blend(speed.to_bits(), vehicles))
             }
         };
@@ -116,7 +135,16 @@ impl Operator for Road {
 fn only_a_slow_and_full_segment_has_a_toll() {
     let mut schema = Schema::new();
     let road = Road::new(&mut schema, 1, Work::default());
-    let events = [Report::Vehicles(3), Report::Toll, Report::Speed(0), Report::Toll].map(|report| (0, report));
+    let events = [
+        Report::Vehicles(3),
+        Report::Toll,
+        Report::Speed(0),
+        Report::Toll,
+    ]
+    .map(|report| (0, report));
     let outputs = super::outputs_of(&road, &schema, &events);
-    assert_eq!(Vec::from_iter(outputs.iter().map(|output| output.0)), [53, 0, 35, 18]);
+    assert_eq!(
+        Vec::from_iter(outputs.iter().map(|output| output.0)),
+        [53, 0, 35, 18]
+    );
 }

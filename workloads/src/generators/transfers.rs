@@ -8,7 +8,11 @@ const PARAMS: &[Param] = &[
     Param::integer("keys", "10000", 2..=MAX_KEYS, "how many accounts there are"),
     skew("0"),
     WORK,
-    Param::choice("key_type", &["index", "string"], "accounts in an array, or in a map by name"),
+    Param::choice(
+        "key_type",
+        &["index", "string"],
+        "accounts in an array, or in a map by name",
+    ),
 ];
 
 /// More than any run can take out of one account.
@@ -34,7 +38,9 @@ impl Workload for Transfers {
         let mut schema = Schema::new();
         if plan.params.text("key_type") == "index" {
             let accounts = schema.array("accounts", law.keys(), OPENING_BALANCE);
-            return Instance::generate(plan, schema, ByIndex { accounts, work }, |_, rng| law.draw_pair(rng));
+            return Instance::generate(plan, schema, ByIndex { accounts, work }, |_, rng| {
+                law.draw_pair(rng)
+            });
         }
         let accounts = schema.map("accounts");
         Instance::generate(plan, schema, ByName { accounts, work }, |_, rng| {
@@ -89,7 +95,11 @@ impl Operator for ByName {
 
     #[inline]
     fn process(&self, (from, to): &Self::Event, cx: &mut impl Context<u64>) -> Result<(), Reject> {
-        let before = [from, to].map(|name| self.accounts.get(cx, name).map_or(OPENING_BALANCE, |held| *held));
+        let before = [from, to].map(|name| {
+            self.accounts
+                .get(cx, name)
+                .map_or(OPENING_BALANCE, |held| *held)
+        });
         let after = settle(cx, self.work, before[0], before[1]);
         self.accounts.put(cx, from, after.0);
         self.accounts.put(cx, to, after.1);

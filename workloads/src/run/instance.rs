@@ -64,7 +64,11 @@ impl Instance {
         mut draw: impl FnMut(usize, &mut Xoshiro256PlusPlus) -> O::Event,
     ) -> Result<Self, ParamError> {
         if plan.events > MAX_EVENTS {
-            return Err(invalid("events", &format!("at most {MAX_EVENTS}"), plan.events));
+            return Err(invalid(
+                "events",
+                &format!("at most {MAX_EVENTS}"),
+                plan.events,
+            ));
         }
         let schedule = Schedule::new(plan)?;
         let mut events = Vec::new();
@@ -72,8 +76,18 @@ impl Instance {
             .map_err(|_| invalid("events", "few enough to fit in memory", plan.events))?;
         let mut rng = plan.rng(Stream::Events);
         events.extend((0..plan.events).map(|event| draw(event, &mut rng)));
-        let typed = Box::new(Typed { operator, schema, events, schedule, seed: plan.seed });
-        Ok(Self { typed, events: plan.events, references: Default::default() })
+        let typed = Box::new(Typed {
+            operator,
+            schema,
+            events,
+            schedule,
+            seed: plan.seed,
+        });
+        Ok(Self {
+            typed,
+            events: plan.events,
+            references: Default::default(),
+        })
     }
 
     /// How many events there are.
@@ -84,11 +98,20 @@ impl Instance {
     /// Times a run and checks its results. `series` asks for throughput at that interval.
     ///
     /// The first call runs the sequential reference too, unless [`Instance::baseline`] has.
-    pub fn timed(&self, series: Option<Duration>, execute: &mut Execute<'_>) -> Result<Timed, Error> {
+    pub fn timed(
+        &self,
+        series: Option<Duration>,
+        execute: &mut Execute<'_>,
+    ) -> Result<Timed, Error> {
         let reference = get_or_try(&self.reference().results, || {
-            Ok(self.typed.measure(Pace::Unpaced, 0, None, &mut sequential)?.results)
+            Ok(self
+                .typed
+                .measure(Pace::Unpaced, 0, None, &mut sequential)?
+                .results)
         })?;
-        let measured = self.typed.measure(Pace::Scheduled, reference.outputs.len(), series, execute)?;
+        let measured =
+            self.typed
+                .measure(Pace::Scheduled, reference.outputs.len(), series, execute)?;
         Ok(self.judged(measured, reference))
     }
 
@@ -96,7 +119,9 @@ impl Instance {
     pub fn baseline(&self, series: Option<Duration>) -> Result<Timed, Error> {
         let known = &self.reference().results;
         if known.get().is_none() {
-            let measured = self.typed.measure(Pace::Scheduled, self.events, series, &mut sequential)?;
+            let measured =
+                self.typed
+                    .measure(Pace::Scheduled, self.events, series, &mut sequential)?;
             let reference = known.get_or_init(|| measured.results.clone());
             // With more outputs than room, growing the vector slowed this run.
             if reference.outputs.len() <= self.events {
@@ -115,7 +140,10 @@ impl Instance {
             if order_violations == 0 && accesses.is_whole(self.events) {
                 return Ok(accesses.dependencies());
             }
-            Ok(self.typed.audit(Pace::Unpaced, &mut sequential)?.dependencies())
+            Ok(self
+                .typed
+                .audit(Pace::Unpaced, &mut sequential)?
+                .dependencies())
         })?;
         Ok(Audit::new(order_violations, *dependencies))
     }
@@ -165,7 +193,13 @@ struct Measured {
 }
 
 trait AnyInstance: Send + Sync {
-    fn measure(&self, pace: Pace, outputs: usize, series: Option<Duration>, execute: &mut Execute<'_>) -> Result<Measured, Error>;
+    fn measure(
+        &self,
+        pace: Pace,
+        outputs: usize,
+        series: Option<Duration>,
+        execute: &mut Execute<'_>,
+    ) -> Result<Measured, Error>;
     fn audit(&self, pace: Pace, execute: &mut Execute<'_>) -> Result<Accesses, Error>;
 }
 
@@ -188,11 +222,24 @@ impl<O: Operator> Typed<O> {
 }
 
 impl<O: Operator<Output: Serialize> + Send> AnyInstance for Typed<O> {
-    fn measure(&self, pace: Pace, outputs: usize, series: Option<Duration>, execute: &mut Execute<'_>) -> Result<Measured, Error> {
-        let schedule = self.schedule.as_ref().filter(|_| matches!(pace, Pace::Scheduled));
+    fn measure(
+        &self,
+        pace: Pace,
+        outputs: usize,
+        series: Option<Duration>,
+        execute: &mut Execute<'_>,
+    ) -> Result<Measured, Error> {
+        let schedule = self
+            .schedule
+            .as_ref()
+            .filter(|_| matches!(pace, Pace::Scheduled));
         // On lines of their own: different threads hold the two at once.
         let mut source = CachePadded::new(self.source(pace));
-        let mut sink = CachePadded::new(Recorder::new(outputs, schedule.map(|_| self.events.len()), series));
+        let mut sink = CachePadded::new(Recorder::new(
+            outputs,
+            schedule.map(|_| self.events.len()),
+            series,
+        ));
         let mut state = self.schema.state();
         let job = Job::new(&self.operator, &mut *source, &mut *sink).with_seed(self.seed, 0);
 
@@ -213,6 +260,12 @@ impl<O: Operator<Output: Serialize> + Send> AnyInstance for Typed<O> {
     }
 
     fn audit(&self, pace: Pace, execute: &mut Execute<'_>) -> Result<Accesses, Error> {
-        Accesses::record(&self.operator, &self.schema, self.source(pace), self.seed, execute)
+        Accesses::record(
+            &self.operator,
+            &self.schema,
+            self.source(pace),
+            self.seed,
+            execute,
+        )
     }
 }

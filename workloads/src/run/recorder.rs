@@ -39,13 +39,23 @@ struct Mark {
 const SERIES_MARKS: usize = 1 << 14;
 
 impl<T> Recorder<T> {
-    pub(super) fn new(outputs: usize, paced_events: Option<usize>, series: Option<Duration>) -> Self {
+    pub(super) fn new(
+        outputs: usize,
+        paced_events: Option<usize>,
+        series: Option<Duration>,
+    ) -> Self {
         let (spacing_ns, marks) = match (paced_events, series) {
             (Some(events), _) => (Some(0), events + 1),
             (None, Some(interval)) => (Some(interval.as_nanos() as u64), SERIES_MARKS),
             (None, None) => (None, 0),
         };
-        Self { outputs: touched(outputs), marks: touched(marks), spacing_ns, next_mark_ns: 0, events: 0 }
+        Self {
+            outputs: touched(outputs),
+            marks: touched(marks),
+            spacing_ns,
+            next_mark_ns: 0,
+            events: 0,
+        }
     }
 
     /// From each event's intended arrival to the delivery of its last output, in nanoseconds.
@@ -59,7 +69,10 @@ impl<T> Recorder<T> {
                 delivered_ns = mark.at_ns;
             }
             let event = output.event as usize;
-            if timed.get_mut(event).is_some_and(|timed| !std::mem::replace(timed, true)) {
+            if timed
+                .get_mut(event)
+                .is_some_and(|timed| !std::mem::replace(timed, true))
+            {
                 histogram.saturating_record(delivered_ns.saturating_sub(origin_ns + due[event]));
             }
         }
@@ -94,7 +107,11 @@ impl<T: Send> Sink<T> for Recorder<T> {
             // Simulated workers' clocks may lag each other, so a spacing of 0 must not compare.
             if spacing_ns == 0 || at_ns >= self.next_mark_ns {
                 self.next_mark_ns = at_ns.saturating_add(spacing_ns);
-                self.marks.push(Mark { at_ns, outputs: self.outputs.len(), events: self.events });
+                self.marks.push(Mark {
+                    at_ns,
+                    outputs: self.outputs.len(),
+                    events: self.events,
+                });
             }
         }
         Ok(())

@@ -7,9 +7,23 @@ use rand_distr::Exp1;
 use crate::workload::{Plan, Stream, invalid};
 
 pub(crate) const ARRIVAL_PARAMS: &[Param] = &[
-    Param::choice("arrivals", &["constant", "poisson", "bursty"], "how events are spaced at a given rate"),
-    Param::integer("burst", "100", 1..=1_000_000, "events that arrive together when arrivals are bursty"),
-    Param::real("disorder", "0", 0.0..=1.0, "the share of events that are delayed; needs a rate"),
+    Param::choice(
+        "arrivals",
+        &["constant", "poisson", "bursty"],
+        "how events are spaced at a given rate",
+    ),
+    Param::integer(
+        "burst",
+        "100",
+        1..=1_000_000,
+        "events that arrive together when arrivals are bursty",
+    ),
+    Param::real(
+        "disorder",
+        "0",
+        0.0..=1.0,
+        "the share of events that are delayed; needs a rate",
+    ),
     Param::duration("delay", "1ms", "1m", "how long a delayed event is held up"),
 ];
 
@@ -56,13 +70,22 @@ impl Schedule {
                 early.push(event);
             }
         }
-        Ok(Some(Self { due, released: arrivals, early, out_of_order }))
+        Ok(Some(Self {
+            due,
+            released: arrivals,
+            early,
+            out_of_order,
+        }))
     }
 }
 
 fn intended_arrivals(plan: &Plan, mean_gap_ns: f64) -> Vec<u64> {
     let together = match plan.params.text("arrivals") {
-        "constant" => return (0..plan.events).map(|event| (event as f64 * mean_gap_ns) as u64).collect(),
+        "constant" => {
+            return (0..plan.events)
+                .map(|event| (event as f64 * mean_gap_ns) as u64)
+                .collect();
+        }
         "poisson" => 1,
         _ => plan.params.integer("burst") as usize,
     };

@@ -35,11 +35,18 @@ impl<'a, E> Lender<'a, E> {
 
     /// The same events and clocks, with no waiting.
     pub(super) fn unpaced(self) -> Self {
-        Self { pacing: None, ..self }
+        Self {
+            pacing: None,
+            ..self
+        }
     }
 
     fn lend(&self, batch: &mut Lent<'a, E>, first: usize, count: usize) {
-        *batch = Lent { events: &self.events[first..first + count], due: self.due, first };
+        *batch = Lent {
+            events: &self.events[first..first + count],
+            due: self.due,
+            first,
+        };
     }
 
     fn release(&mut self, batch: &mut Lent<'a, E>, count: usize) -> Pull {
@@ -48,7 +55,12 @@ impl<'a, E> Lender<'a, E> {
         Pull::Ready
     }
 
-    fn pull_paced(&mut self, batch: &mut Lent<'a, E>, request: Request, schedule: &Schedule) -> Pull {
+    fn pull_paced(
+        &mut self,
+        batch: &mut Lent<'a, E>,
+        request: Request,
+        schedule: &Schedule,
+    ) -> Pull {
         let origin = *self.origin_ns.get_or_insert_with(runtime::now);
         let mut now = runtime::now().saturating_sub(origin);
         let give_up = now + MAX_WAIT.as_nanos() as u64;
@@ -63,7 +75,10 @@ impl<'a, E> Lender<'a, E> {
             runtime::sleep_until(origin + wake);
             now = runtime::now().saturating_sub(origin);
         }
-        let ready = waiting.iter().take(request.max).take_while(|&&at| at <= now);
+        let ready = waiting
+            .iter()
+            .take(request.max)
+            .take_while(|&&at| at <= now);
         match (ready.count(), preview) {
             (0, Some(event)) if preview_at <= now => {
                 self.early = &self.early[1..];
@@ -90,7 +105,11 @@ impl<'a, E: Send + Sync> Source<E> for Lender<'a, E> {
 
 impl<E> Default for Lent<'_, E> {
     fn default() -> Self {
-        Self { events: &[], due: &[], first: 0 }
+        Self {
+            events: &[],
+            due: &[],
+            first: 0,
+        }
     }
 }
 

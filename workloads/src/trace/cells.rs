@@ -30,7 +30,10 @@ pub(super) struct Cells<'a> {
 
 impl<'a> Cells<'a> {
     pub(super) fn new(record: &'a [u8], delimiter: u8) -> Self {
-        Self { rest: Some(record), delimiter }
+        Self {
+            rest: Some(record),
+            delimiter,
+        }
     }
 
     /// Takes the text up to the first delimiter at or after `from`.

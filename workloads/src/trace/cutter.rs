@@ -74,7 +74,10 @@ impl Cutter {
             }
             let broken = |cause| Cut::Broken { line, cause };
             let (length, inner_lines) = match scan(rest, delimiters, self.ended) {
-                Scan::Ends { length, inner_lines } if length <= MAX_RECORD_BYTES => (length, inner_lines),
+                Scan::Ends {
+                    length,
+                    inner_lines,
+                } if length <= MAX_RECORD_BYTES => (length, inner_lines),
                 Scan::Open { .. } if !self.ended && rest.len() <= MAX_RECORD_BYTES => {
                     return Cut::NeedsMore;
                 }
@@ -106,11 +109,19 @@ fn scan(text: &[u8], delimiters: &[u8], ended: bool) -> Scan {
         };
         let at = match found {
             Some(offset) => from + offset,
-            None if ended => return Scan::Ends { length: text.len(), inner_lines },
+            None if ended => {
+                return Scan::Ends {
+                    length: text.len(),
+                    inner_lines,
+                };
+            }
             None => return Scan::Open { in_quotes: false },
         };
         if text[at] != b'"' {
-            return Scan::Ends { length: at, inner_lines };
+            return Scan::Ends {
+                length: at,
+                inner_lines,
+            };
         }
         from = at + 1;
         let before = text[..at].iter().rfind(|&&byte| byte != b' ');
@@ -124,7 +135,9 @@ fn scan(text: &[u8], delimiters: &[u8], ended: bool) -> Scan {
         from += length + 1;
         // Two unrelated quotes would otherwise swallow the rows between them.
         let after = skip_spaces(&text[from..]).first();
-        if lines > 0 && after.is_some_and(|byte| !delimiters.contains(byte) && !b"\r\n".contains(byte)) {
+        if lines > 0
+            && after.is_some_and(|byte| !delimiters.contains(byte) && !b"\r\n".contains(byte))
+        {
             return Scan::StrayQuote;
         }
         inner_lines += lines;
@@ -139,7 +152,8 @@ fn count_line_ends(text: &[u8]) -> u64 {
 
 #[inline]
 fn is_blank(record: &[u8], delimiters: &[u8]) -> bool {
-    let filler = |byte: &u8| byte.is_ascii_whitespace() || *byte == b'"' || delimiters.contains(byte);
+    let filler =
+        |byte: &u8| byte.is_ascii_whitespace() || *byte == b'"' || delimiters.contains(byte);
     record.iter().all(filler)
         && (record.trim_ascii().is_empty()
             || delimiters
@@ -159,7 +173,9 @@ mod tests {
             match cutter.cut(b",") {
                 Cut::Record { bytes, line } => {
                     let cells = Cells::new(cutter.bytes(bytes), b',');
-                    let cells: Vec<_> = cells.map(|cell| String::from_utf8(cell.into()).unwrap()).collect();
+                    let cells: Vec<_> = cells
+                        .map(|cell| String::from_utf8(cell.into()).unwrap())
+                        .collect();
                     records.push((line, cells.join("|")));
                 }
                 Cut::NeedsMore => cutter.feed(pieces.next().unwrap_or_default()),
@@ -174,7 +190,8 @@ mod tests {
 
     #[test]
     fn records_do_not_depend_on_where_reads_end() {
-        let text = "a,b\r\n\r\n \"x\r\ny\" , \"say \"\"hi\"\"\"\r,\"\",\n5\" disk,\"a\" b\n\",\"\nlast";
+        let text =
+            "a,b\r\n\r\n \"x\r\ny\" , \"say \"\"hi\"\"\"\r,\"\",\n5\" disk,\"a\" b\n\",\"\nlast";
         let expected = [
             (1, "a|b"),
             (3, "x\r\ny|say \"hi\""),
@@ -192,7 +209,10 @@ mod tests {
     fn a_stray_quote_swallows_no_rows() {
         for text in ["a\nb,\"c\nd,e\n", "a\nb,\"c\nd,\"e\nf\n"] {
             for piece in 1..=text.len() {
-                assert_eq!(records(text, piece), [(1, "a".into()), (2, "broken".into())]);
+                assert_eq!(
+                    records(text, piece),
+                    [(1, "a".into()), (2, "broken".into())]
+                );
             }
         }
     }

@@ -31,7 +31,12 @@ impl fmt::Display for TraceError {
 
 impl TraceError {
     pub(crate) fn new(file: &str, line: Option<u64>, cause: impl Into<String>) -> Self {
-        Self { file: file.to_owned(), line, column: None, cause: cause.into() }
+        Self {
+            file: file.to_owned(),
+            line,
+            column: None,
+            cause: cause.into(),
+        }
     }
 }
 

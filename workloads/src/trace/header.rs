@@ -27,10 +27,16 @@ impl Wanted {
             return Vec::from_iter((index < header.len()).then_some(index));
         }
         let matching = |matches: fn(&str, &str) -> bool| -> Vec<usize> {
-            (0..header.len()).filter(|&at| matches(&header[at], self.column.trim())).collect()
+            (0..header.len())
+                .filter(|&at| matches(&header[at], self.column.trim()))
+                .collect()
         };
         let exact = matching(|a, b| a == b);
-        if exact.is_empty() { matching(same_name) } else { exact }
+        if exact.is_empty() {
+            matching(same_name)
+        } else {
+            exact
+        }
     }
 }
 
@@ -49,22 +55,34 @@ pub(super) enum Verdict {
     Header(Layout),
     FirstRow(Layout),
     /// The row may be a title. If no header follows, the closest miss is reported.
-    Miss { closeness: (usize, usize), cause: String },
+    Miss {
+        closeness: (usize, usize),
+        cause: String,
+    },
 }
 
 impl Expected<'_> {
     pub(super) fn delimiters(&self) -> &[u8] {
-        self.delimiter.as_ref().map_or(DELIMITERS, std::slice::from_ref)
+        self.delimiter
+            .as_ref()
+            .map_or(DELIMITERS, std::slice::from_ref)
     }
 
     pub(super) fn judge(&self, record: &[u8], line: u64) -> Result<Verdict, TraceError> {
-        let opening: Vec<u8> = record.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).take(2).collect();
+        let opening: Vec<u8> = record
+            .iter()
+            .copied()
+            .filter(|byte| !byte.is_ascii_whitespace())
+            .take(2)
+            .collect();
         let verdict = match opening[..] {
             _ if record.contains(&0) && record.iter().filter(|byte| **byte < 9).count() > 2 => {
                 Err("is not text: save it as CSV, TSV or JSON Lines in UTF-8".to_owned())
             }
             [b'{'] | [b'{', b'"' | b'}'] => self.json_lines().map(Verdict::FirstRow),
-            [b'['] | [b'[', b'{'] => Err("is a JSON array: write one object a line instead".to_owned()),
+            [b'['] | [b'[', b'{'] => {
+                Err("is a JSON array: write one object a line instead".to_owned())
+            }
             _ if !self.has_header => self.headless(record).map(Verdict::FirstRow),
             _ => self.header(record),
         };
@@ -73,14 +91,25 @@ impl Expected<'_> {
 
     pub(super) fn layout(&self, format: Format, mut columns: Vec<Column>) -> Layout {
         columns.sort_by_key(|column| column.index);
-        Layout { file: self.file.to_owned(), format, columns, times: self.times.clone() }
+        Layout {
+            file: self.file.to_owned(),
+            format,
+            columns,
+            times: self.times.clone(),
+        }
     }
 
     fn json_lines(&self) -> Result<Layout, String> {
         if let Some(wanted) = self.wanted.iter().find(|wanted| wanted.index().is_some()) {
-            return Err(format!("JSON Lines has no column numbers: use --map {}=NAME", wanted.name));
+            return Err(format!(
+                "JSON Lines has no column numbers: use --map {}=NAME",
+                wanted.name
+            ));
         }
-        let columns = self.wanted.iter().map(|wanted| column(wanted, 0, wanted.column.clone()));
+        let columns = self
+            .wanted
+            .iter()
+            .map(|wanted| column(wanted, 0, wanted.column.clone()));
         Ok(self.layout(Format::JsonLines, columns.collect()))
     }
 
@@ -88,13 +117,20 @@ impl Expected<'_> {
         let mut columns = Vec::new();
         for wanted in self.wanted.iter().filter(|wanted| !wanted.optional) {
             let index = wanted.index().ok_or_else(|| {
-                format!("with --no-header columns have no names: use --map {}=NUMBER", wanted.name)
+                format!(
+                    "with --no-header columns have no names: use --map {}=NUMBER",
+                    wanted.name
+                )
             })?;
             columns.push(column(wanted, index, (index + 1).to_string()));
         }
         let with = |delimiter| self.layout(Format::Delimited(delimiter), columns.clone());
         let splitting = self.splitting(record);
-        let readable: Vec<u8> = splitting.iter().copied().filter(|&delimiter| self.reads(&with(delimiter), record)).collect();
+        let readable: Vec<u8> = splitting
+            .iter()
+            .copied()
+            .filter(|&delimiter| self.reads(&with(delimiter), record))
+            .collect();
         match (&readable[..], &splitting[..]) {
             ([only], _) | ([], [only]) => Ok(with(*only)),
             _ => Err("more than one of comma, semicolon and tab could separate the cells: give --delimiter".to_owned()),
@@ -111,7 +147,12 @@ impl Expected<'_> {
             .map(|delimiter| (delimiter, names(record, delimiter)))
             .max_by_key(|(_, header)| closeness(header))
             .unwrap_or_default();
-        let miss = |cause| Ok(Verdict::Miss { closeness: closeness(&header), cause });
+        let miss = |cause| {
+            Ok(Verdict::Miss {
+                closeness: closeness(&header),
+                cause,
+            })
+        };
         if let Some(missing) = required().find(|wanted| wanted.places(&header).is_empty()) {
             return miss(no_such_column(missing, &header, record));
         }
@@ -119,22 +160,41 @@ impl Expected<'_> {
         for wanted in self.wanted {
             match wanted.places(&header)[..] {
                 [] => {}
-                [at] => columns.push(column(wanted, at, format!("{} ({})", at + 1, excerpt(header[at].as_bytes()).trim_matches('"')))),
+                [at] => columns.push(column(
+                    wanted,
+                    at,
+                    format!(
+                        "{} ({})",
+                        at + 1,
+                        excerpt(header[at].as_bytes()).trim_matches('"')
+                    ),
+                )),
                 [first, second, ..] => {
                     return Err(format!(
                         "columns {} and {} are both named {:?}: choose with --map {}=NUMBER",
-                        first + 1, second + 1, wanted.column, wanted.name
+                        first + 1,
+                        second + 1,
+                        wanted.column,
+                        wanted.name
                     ));
                 }
             }
         }
         let layout = self.layout(Format::Delimited(delimiter), columns);
         if required().all(|wanted| wanted.index().is_some()) {
-            let numbered_from_zero = header.len() > 1 && header.iter().enumerate().all(|(at, name)| *name == at.to_string());
+            let numbered_from_zero = header.len() > 1
+                && header
+                    .iter()
+                    .enumerate()
+                    .all(|(at, name)| *name == at.to_string());
             if self.reads(&layout, record) && !numbered_from_zero {
                 return Err("this row reads as data, not as a header: pass --no-header if the file has none".to_owned());
             }
-            if layout.columns.iter().all(|column| header[column.index].is_empty()) {
+            if layout
+                .columns
+                .iter()
+                .all(|column| header[column.index].is_empty())
+            {
                 return miss("the mapped columns have no names in this header".to_owned());
             }
         }
@@ -143,9 +203,14 @@ impl Expected<'_> {
 
     /// The delimiters that could be the record's. Never empty.
     fn splitting(&self, record: &[u8]) -> Vec<u8> {
-        let splits = |delimiter: &u8| self.delimiter.is_some() || Cells::new(record, *delimiter).count() > 1;
+        let splits =
+            |delimiter: &u8| self.delimiter.is_some() || Cells::new(record, *delimiter).count() > 1;
         let found: Vec<u8> = self.delimiters().iter().copied().filter(splits).collect();
-        if found.is_empty() { vec![NO_DELIMITER] } else { found }
+        if found.is_empty() {
+            vec![NO_DELIMITER]
+        } else {
+            found
+        }
     }
 
     fn reads(&self, layout: &Layout, record: &[u8]) -> bool {
@@ -155,19 +220,31 @@ impl Expected<'_> {
 }
 
 fn column(wanted: &Wanted, index: usize, label: String) -> Column {
-    Column { field: wanted.field, index, label, optional: wanted.optional }
+    Column {
+        field: wanted.field,
+        index,
+        label,
+        optional: wanted.optional,
+    }
 }
 
 fn names(record: &[u8], delimiter: u8) -> Vec<String> {
-    Cells::new(record, delimiter).map(|cell| String::from_utf8_lossy(&cell).into_owned()).collect()
+    Cells::new(record, delimiter)
+        .map(|cell| String::from_utf8_lossy(&cell).into_owned())
+        .collect()
 }
 
 fn no_such_column(missing: &Wanted, header: &[String], record: &[u8]) -> String {
     let Wanted { name, column, .. } = missing;
     if missing.index().is_some() {
-        return format!("{name} is mapped to column {column}, but the header has only {}", header.len());
+        return format!(
+            "{name} is mapped to column {column}, but the header has only {}",
+            header.len()
+        );
     }
-    let likeness = |candidate: &String| strsim::jaro_winkler(&candidate.to_lowercase(), &column.to_lowercase());
+    let likeness = |candidate: &String| {
+        strsim::jaro_winkler(&candidate.to_lowercase(), &column.to_lowercase())
+    };
     let nearest = (header.iter().filter(|candidate| candidate.len() < 100))
         .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
         .filter(|nearest| likeness(nearest) > 0.8);
@@ -175,5 +252,8 @@ fn no_such_column(missing: &Wanted, header: &[String], record: &[u8]) -> String 
         Some(nearest) => format!("did you mean --map {name}={}?", nearest.escape_debug()),
         None => format!("use --map {name}=COLUMN, with --no-header if the file has no header"),
     };
-    format!("no column is named {column:?} in {}; {remedy}", excerpt(record))
+    format!(
+        "no column is named {column:?} in {}; {remedy}",
+        excerpt(record)
+    )
 }

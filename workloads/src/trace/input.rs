@@ -31,15 +31,24 @@ impl Trace {
             return Ok(Self::from_stream("standard input", io::stdin()));
         }
         let name = path.display().to_string();
-        let failed = |error: io::Error| TraceError::new(&name, None, format!("cannot be opened: {error}"));
+        let failed =
+            |error: io::Error| TraceError::new(&name, None, format!("cannot be opened: {error}"));
         let file = File::open(path).map_err(failed)?;
         let may_stall = !file.metadata().map_err(failed)?.is_file();
-        Ok(Self { name, bytes: Box::new(file), may_stall })
+        Ok(Self {
+            name,
+            bytes: Box::new(file),
+            may_stall,
+        })
     }
 
     /// A trace from a pipe, a socket or any other stream. Messages call it `name`.
     pub fn from_stream(name: &str, stream: impl Read + Send + 'static) -> Self {
-        Self { name: name.to_owned(), bytes: Box::new(stream), may_stall: true }
+        Self {
+            name: name.to_owned(),
+            bytes: Box::new(stream),
+            may_stall: true,
+        }
     }
 }
 
@@ -60,19 +69,27 @@ impl Input {
         let mut text = decoded(trace.bytes)?;
         let mut buffer = vec![0; READ_BYTES];
         if !trace.may_stall {
-            return Ok(Self { feed: Feed::File(text), buffer });
+            return Ok(Self {
+                feed: Feed::File(text),
+                buffer,
+            });
         }
         let (sender, receiver) = mpsc::sync_channel(PIPED_READS_AHEAD);
-        std::thread::Builder::new().name("trace-pipe".into()).spawn(move || {
-            loop {
-                let read = read_some(&mut text, &mut buffer).map(<[u8]>::to_vec);
-                let last = !read.as_ref().is_ok_and(|read| !read.is_empty());
-                if sender.send(read).is_err() || last {
-                    return;
+        std::thread::Builder::new()
+            .name("trace-pipe".into())
+            .spawn(move || {
+                loop {
+                    let read = read_some(&mut text, &mut buffer).map(<[u8]>::to_vec);
+                    let last = !read.as_ref().is_ok_and(|read| !read.is_empty());
+                    if sender.send(read).is_err() || last {
+                        return;
+                    }
                 }
-            }
-        })?;
-        Ok(Self { feed: Feed::Pipe(receiver), buffer: Vec::new() })
+            })?;
+        Ok(Self {
+            feed: Feed::Pipe(receiver),
+            buffer: Vec::new(),
+        })
     }
 
     /// The next piece, which is empty at the end; or `None` if a pipe is silent for `patience`.
@@ -85,7 +102,9 @@ impl Input {
                     Ok(Some(&self.buffer))
                 }
                 Err(RecvTimeoutError::Timeout) => Ok(None),
-                Err(RecvTimeoutError::Disconnected) => Err(io::Error::other("the stream's reader stopped")),
+                Err(RecvTimeoutError::Disconnected) => {
+                    Err(io::Error::other("the stream's reader stopped"))
+                }
             },
         }
     }
@@ -96,9 +115,15 @@ fn decoded(mut bytes: Bytes) -> io::Result<Bytes> {
     bytes.by_ref().take(2).read_to_end(&mut magic)?;
     let gzipped = magic == [0x1f, 0x8b];
     let bytes = Cursor::new(magic).chain(bytes);
-    let bytes: Bytes = if gzipped { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
+    let bytes: Bytes = if gzipped {
+        Box::new(MultiGzDecoder::new(bytes))
+    } else {
+        Box::new(bytes)
+    };
     let mut decoder = DecodeReaderBytesBuilder::new();
-    Ok(Box::new(decoder.utf8_passthru(true).strip_bom(true).build(bytes)))
+    Ok(Box::new(
+        decoder.utf8_passthru(true).strip_bom(true).build(bytes),
+    ))
 }
 
 fn read_some<'a>(text: &mut Bytes, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {

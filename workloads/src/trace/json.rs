@@ -11,7 +11,11 @@ use super::layout::{Column, same_name};
 use super::row::Cell;
 
 /// Numbers stay as written, so that they are read as exactly as those in CSV.
-pub(super) fn pick<'a>(line: &'a [u8], columns: &[Column], cells: &mut [Cell<'a>]) -> Result<(), String> {
+pub(super) fn pick<'a>(
+    line: &'a [u8],
+    columns: &[Column],
+    cells: &mut [Cell<'a>],
+) -> Result<(), String> {
     let mut json = serde_json::Deserializer::from_slice(line);
     json.deserialize_map(Picker { columns, cells })
         .and_then(|()| json.end())
@@ -38,7 +42,11 @@ impl<'a> Visitor<'a> for Picker<'_, 'a> {
 
     fn visit_map<M: MapAccess<'a>>(self, mut members: M) -> Result<(), M::Error> {
         while let Some((Text(name), value)) = members.next_entry::<Text<'a>, &'a RawValue>()? {
-            for column in self.columns.iter().filter(|column| same_name(&column.label, &name)) {
+            for column in self
+                .columns
+                .iter()
+                .filter(|column| same_name(&column.label, &name))
+            {
                 let cell = &mut self.cells[column.field];
                 if !matches!(cell, Cell::Absent) {
                     return Err(M::Error::custom(format!("two members are named {name:?}")));

@@ -31,7 +31,9 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub(super) fn may_lack(&self, field: usize) -> bool {
-        self.columns.iter().all(|column| column.field != field || column.optional)
+        self.columns
+            .iter()
+            .all(|column| column.field != field || column.optional)
     }
 
     pub(super) fn delimiters(&self) -> &[u8] {

@@ -140,8 +140,9 @@ pub(crate) fn write_fixed(out: &mut Vec<u8>, digits: &str, places: usize) {
 /// An exact decimal, with up to 28 digits on each side of the point when read.
 ///
 /// The 256 bits behind it hold the sum of 2^64 such numbers, so adding cannot overflow.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(from = "(i128, i128)", into = "(i128, i128)")]
 pub struct Decimal(I256);
 
@@ -209,7 +210,13 @@ mod tests {
 
     #[test]
     fn amounts_are_exact_in_every_spelling() {
-        for text in ["12.5", "+12.50", "1.25e1", "1250E-2", "012.5000000000000000000000000000000000000000"] {
+        for text in [
+            "12.5",
+            "+12.50",
+            "1.25e1",
+            "1250E-2",
+            "012.5000000000000000000000000000000000000000",
+        ] {
             assert_eq!(units(text, 2), Ok(1250), "{text}");
         }
         assert_eq!(units("-0.0", 0), Ok(0));

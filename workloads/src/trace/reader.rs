@@ -36,7 +36,11 @@ impl Records {
 
     /// Splits each record into cells and hands it on.
     #[inline]
-    pub(crate) fn for_each(&self, layout: &Layout, mut visit: impl FnMut(Result<&Row<'_>, BadRow>)) {
+    pub(crate) fn for_each(
+        &self,
+        layout: &Layout,
+        mut visit: impl FnMut(Result<&Row<'_>, BadRow>),
+    ) {
         let mut start = 0;
         for (span, number) in self.spans.iter().zip(self.rows_before + 1..) {
             let mut row = Row::new(layout, number, span.line);
@@ -73,7 +77,9 @@ impl Reader {
         let layout = loop {
             match cutter.cut(expected.delimiters()) {
                 Cut::NeedsMore => {
-                    let more = input.read(Duration::MAX).map_err(|error| unreadable(file, None, &error))?;
+                    let more = input
+                        .read(Duration::MAX)
+                        .map_err(|error| unreadable(file, None, &error))?;
                     cutter.feed(more.unwrap_or_default());
                 }
                 Cut::Record { bytes, line } if title_rows <= MAX_TITLE_ROWS => {
@@ -87,19 +93,33 @@ impl Reader {
                             title_rows += 1;
                             // Of equally wide rows the first is the header, and data follows it.
                             if closest.as_ref().is_none_or(|(best, _)| closeness > *best) {
-                                closest = Some((closeness, TraceError::new(file, Some(line), cause)));
+                                closest =
+                                    Some((closeness, TraceError::new(file, Some(line), cause)));
                             }
                         }
                     }
                 }
-                Cut::Broken { line, cause } => return Err(TraceError::new(file, Some(line), cause)),
-                Cut::End if !expected.has_header => break expected.layout(Format::Delimited(NO_DELIMITER), Vec::new()),
+                Cut::Broken { line, cause } => {
+                    return Err(TraceError::new(file, Some(line), cause));
+                }
+                Cut::End if !expected.has_header => {
+                    break expected.layout(Format::Delimited(NO_DELIMITER), Vec::new());
+                }
                 Cut::End | Cut::Record { .. } => {
-                    return Err(closest.map_or_else(|| TraceError::new(file, None, "is empty"), |(_, error)| error));
+                    return Err(closest.map_or_else(
+                        || TraceError::new(file, None, "is empty"),
+                        |(_, error)| error,
+                    ));
                 }
             }
         };
-        Ok(Self { input, cutter, layout: Arc::new(layout), rows: 0, title_rows })
+        Ok(Self {
+            input,
+            cutter,
+            layout: Arc::new(layout),
+            rows: 0,
+            title_rows,
+        })
     }
 
     pub(crate) fn layout(&self) -> &Arc<Layout> {
@@ -116,7 +136,12 @@ impl Reader {
 
     /// Replaces `records` with up to `most` rows. It waits only for the first, and for no longer
     /// than `patience` a read. A fault is reported after all rows before it were handed out.
-    pub(crate) fn pull(&mut self, records: &mut Records, most: usize, patience: Duration) -> Result<Supply, TraceError> {
+    pub(crate) fn pull(
+        &mut self,
+        records: &mut Records,
+        most: usize,
+        patience: Duration,
+    ) -> Result<Supply, TraceError> {
         records.text.clear();
         records.spans.clear();
         records.rows_before = self.rows;
@@ -126,7 +151,10 @@ impl Reader {
             match self.cutter.cut(delimiters) {
                 Cut::Record { bytes, line } => {
                     records.text.extend_from_slice(self.cutter.bytes(bytes));
-                    records.spans.push(Span { end: records.text.len(), line });
+                    records.spans.push(Span {
+                        end: records.text.len(),
+                        line,
+                    });
                 }
                 _ if records.len() > 0 => break,
                 Cut::NeedsMore => match self.input.read(patience) {
@@ -135,7 +163,9 @@ impl Reader {
                     Err(error) => return Err(unreadable(file, Some(self.cutter.line()), &error)),
                 },
                 Cut::End => return Ok(Supply::Ended),
-                Cut::Broken { line, cause } => return Err(TraceError::new(file, Some(line), cause)),
+                Cut::Broken { line, cause } => {
+                    return Err(TraceError::new(file, Some(line), cause));
+                }
             }
         }
         self.rows += records.len() as u64;

@@ -34,15 +34,25 @@ pub struct Row<'a> {
 impl<'a> Row<'a> {
     #[inline]
     pub(crate) fn new(layout: &'a Layout, number: u64, line: u64) -> Self {
-        Self { layout, cells: Default::default(), number, line }
+        Self {
+            layout,
+            cells: Default::default(),
+            number,
+            line,
+        }
     }
 
     #[inline]
     pub(crate) fn split(&mut self, record: &'a [u8]) -> Result<(), BadRow> {
         let layout = self.layout;
         let Format::Delimited(delimiter) = layout.format else {
-            return json::pick(record, &layout.columns, &mut self.cells)
-                .map_err(|cause| BadRow(Box::new(TraceError::new(&layout.file, Some(self.line), cause))));
+            return json::pick(record, &layout.columns, &mut self.cells).map_err(|cause| {
+                BadRow(Box::new(TraceError::new(
+                    &layout.file,
+                    Some(self.line),
+                    cause,
+                )))
+            });
         };
         let mut cells = Cells::new(record, delimiter);
         let mut taken = 0;
@@ -76,7 +86,9 @@ impl<'a> Row<'a> {
             return Ok(Key::default());
         }
         self.read(field, |text| {
-            std::str::from_utf8(text).map(Key::from).map_err(|_| "is not UTF-8; save the file as UTF-8")
+            std::str::from_utf8(text)
+                .map(Key::from)
+                .map_err(|_| "is not UTF-8; save the file as UTF-8")
         })
     }
 
@@ -93,17 +105,24 @@ impl<'a> Row<'a> {
     /// A field as a whole, unsigned count of units of 10^-`scale`.
     #[inline]
     pub fn units(&self, field: usize, scale: u32) -> Result<u128, BadRow> {
-        self.read(field, |text| match Literal::parse(text).and_then(|number| number.unsigned(scale)) {
-            Ok(units) => Ok(units),
-            Err(error @ NumberError::TooFine(_)) => Err(format!("{error}; raise them with --set scale=N")),
-            Err(error) => Err(error.to_string()),
+        self.read(field, |text| {
+            match Literal::parse(text).and_then(|number| number.unsigned(scale)) {
+                Ok(units) => Ok(units),
+                Err(error @ NumberError::TooFine(_)) => {
+                    Err(format!("{error}; raise them with --set scale=N"))
+                }
+                Err(error) => Err(error.to_string()),
+            }
         })
     }
 
     /// A field as a float below 10^280 in size, so that no sum of them overflows.
     pub fn float(&self, field: usize) -> Result<f64, BadRow> {
         self.read(field, |text| {
-            match std::str::from_utf8(text).ok().and_then(|text| text.parse::<f64>().ok()) {
+            match std::str::from_utf8(text)
+                .ok()
+                .and_then(|text| text.parse::<f64>().ok())
+            {
                 Some(value) if value.abs() < 1e280 => Ok(value),
                 _ => Err(Literal::parse(text).err().unwrap_or(NumberError::TooLarge)),
             }
@@ -113,9 +132,14 @@ impl<'a> Row<'a> {
     /// A field as `parse` reads it. Its error follows the cell's text in the message, as in
     /// `"abc" is not a colour`.
     #[inline]
-    pub fn read<T, E: ToString>(&self, field: usize, parse: impl FnOnce(&[u8]) -> Result<T, E>) -> Result<T, BadRow> {
+    pub fn read<T, E: ToString>(
+        &self,
+        field: usize,
+        parse: impl FnOnce(&[u8]) -> Result<T, E>,
+    ) -> Result<T, BadRow> {
         let text = self.text(field)?;
-        parse(text).map_err(|cause| self.bad(field, format!("{} {}", excerpt(text), cause.to_string())))
+        parse(text)
+            .map_err(|cause| self.bad(field, format!("{} {}", excerpt(text), cause.to_string())))
     }
 
     #[inline]
@@ -130,7 +154,11 @@ impl<'a> Row<'a> {
 
     #[cold]
     fn bad(&self, field: usize, cause: String) -> BadRow {
-        let column = self.layout.columns.iter().find(|column| column.field == field);
+        let column = self
+            .layout
+            .columns
+            .iter()
+            .find(|column| column.field == field);
         BadRow(Box::new(TraceError {
             column: column.map(|column| column.label.clone()),
             ..TraceError::new(&self.layout.file, Some(self.line), cause)

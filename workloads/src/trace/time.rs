@@ -23,7 +23,9 @@ impl Time {
     #[must_use]
     pub fn minus(self, span: Duration) -> Self {
         let attos = span.as_nanos() as i128 * ATTOS_PER_NANO;
-        Self { attos: self.attos - attos }
+        Self {
+            attos: self.attos - attos,
+        }
     }
 
     /// Whole nanoseconds since the Unix epoch, rounded down.
@@ -78,7 +80,9 @@ impl TimeSyntax {
             (Some(format), _) => formatted(format, text)
                 .map_err(|error| format!("does not follow --time-format {format:?}: {error}"))?,
             (None, Ok(number)) => return self.since_epoch(number),
-            (None, Err(error @ NumberError::Separators)) if !text.contains(&b':') && text.contains(&b',') => {
+            (None, Err(error @ NumberError::Separators))
+                if !text.contains(&b':') && text.contains(&b',') =>
+            {
                 return Err(error.to_string());
             }
             (None, Err(_)) => iso_8601(text).ok_or(
@@ -86,7 +90,9 @@ impl TimeSyntax {
                  for another layout give --time-format, such as '%d/%m/%Y %H:%M:%S'",
             )?,
         };
-        Ok(Time { attos: instant.as_nanosecond() * ATTOS_PER_NANO })
+        Ok(Time {
+            attos: instant.as_nanosecond() * ATTOS_PER_NANO,
+        })
     }
 
     fn since_epoch(&self, number: Literal) -> Result<Time, String> {
@@ -120,7 +126,10 @@ fn iso_8601(text: &[u8]) -> Option<Timestamp> {
 
 fn formatted(format: &str, text: &[u8]) -> Result<Timestamp, jiff::Error> {
     let parsed = strtime::parse(format, text)?;
-    if parsed.offset().is_some() || parsed.timestamp().is_some() || parsed.iana_time_zone().is_some() {
+    if parsed.offset().is_some()
+        || parsed.timestamp().is_some()
+        || parsed.iana_time_zone().is_some()
+    {
         return parsed.to_timestamp();
     }
     let dateless = parsed.year().is_none() && parsed.month().is_none() && parsed.day().is_none();
@@ -137,7 +146,9 @@ mod tests {
 
     fn nanos(unit: TimeUnit, format: Option<&str>, text: &str) -> Result<i128, String> {
         let format = format.map(str::to_owned);
-        TimeSyntax { unit, format }.parse(text.as_bytes()).map(Time::nanos)
+        TimeSyntax { unit, format }
+            .parse(text.as_bytes())
+            .map(Time::nanos)
     }
 
     #[test]
@@ -159,9 +170,16 @@ mod tests {
             ("%d/%m/%Y %H:%M:%S%.f", "02/01/1970 00:00:01.5"),
             ("%d/%b/%Y:%H:%M:%S%.f %z", "01/Jan/1970:20:00:01.5 -0400"),
         ] {
-            assert_eq!(nanos(TimeUnit::Seconds, Some(format), text), instant, "{text}");
+            assert_eq!(
+                nanos(TimeUnit::Seconds, Some(format), text),
+                instant,
+                "{text}"
+            );
         }
-        assert_eq!(nanos(TimeUnit::Seconds, Some("%H:%M"), "00:01"), Ok(60_000_000_000));
+        assert_eq!(
+            nanos(TimeUnit::Seconds, Some("%H:%M"), "00:01"),
+            Ok(60_000_000_000)
+        );
     }
 
     #[test]
