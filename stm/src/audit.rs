@@ -5,10 +5,12 @@
 //! exactly as well as it isolates the values, so it cannot misreport them, and no shared counter
 //! changes its timing.
 
+use smallvec::SmallVec;
+
 use crate::access::Backend;
 use crate::hints::{Hints, Location};
 use crate::operator::{Access, Context, Operator, Reject};
-use crate::state::{Address, Delta, Map, Part, Ref, Schema, Slot, from_word, to_word};
+use crate::state::{Address, Delta, Map, Part, Ref, Schema, Slot, from_word, hash_key, to_word};
 use crate::work::Work;
 
 /// An operator that runs `O` and emits one [`Record`] for every event, rejected ones too.
@@ -63,7 +65,7 @@ pub struct Record<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Touch {
-    /// The key: an array's index, or a map's key by its 64-bit hash.
+    /// The key: an array's index, or a 64-bit hash of a map's whole key.
     pub location: Location,
     /// The event whose write it saw or replaced; `None` for the initial value.
     pub previous_writer: Option<u64>,
@@ -175,6 +177,18 @@ impl<C: Access, T> Auditing<'_, C, T> {
     }
 }
 
+/// A key's own `Hash` may skip part of it, and would then make up conflicts.
+fn identify<P: Part>(slot: Slot<'_, P>) -> Address {
+    let serialised = || postcard::to_extend(slot.key, SmallVec::<[u8; 64]>::new()).ok();
+    match (!P::DENSE).then(serialised).flatten() {
+        Some(bytes) => Address {
+            hash: hash_key(&bytes),
+            ..slot.address
+        },
+        None => slot.address,
+    }
+}
+
 impl<C: Access, T> Backend for Auditing<'_, C, T> {
     fn get_word(&mut self, at: Address) -> u64 {
         self.touch(at, at.location(), Kind::Read);
@@ -194,17 +208,17 @@ impl<C: Access, T> Backend for Auditing<'_, C, T> {
     }
 
     fn get<P: Part>(&mut self, slot: Slot<'_, P>) -> Option<Ref<P::Value>> {
-        self.touch(slot.address, slot.hinted_as, Kind::Read);
+        self.touch(identify(slot), slot.hinted_as, Kind::Read);
         self.cx.get(slot)
     }
 
     fn put<P: Part>(&mut self, slot: Slot<'_, P>, value: Option<P::Value>) {
-        self.touch(slot.address, slot.hinted_as, Kind::Put);
+        self.touch(identify(slot), slot.hinted_as, Kind::Put);
         self.cx.put(slot, value);
     }
 
     fn add<P: Part>(&mut self, slot: Slot<'_, P>, delta: Delta) {
-        self.touch(slot.address, slot.hinted_as, Kind::Add);
+        self.touch(identify(slot), slot.hinted_as, Kind::Add);
         let old = self.cx.get(slot).map_or(0, |old| to_word(&*old));
         let sum = self.sum(old, delta);
         self.cx.put(slot, Some(from_word(sum)));

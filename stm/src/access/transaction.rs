@@ -83,11 +83,16 @@ impl Transaction {
         self.attempts[attempt].effort
     }
 
-    /// An attempt's puts and removes, in order. A later one of the same key wins.
+    /// An attempt's last put or remove of each key. Earlier ones must never be seen by others.
     pub fn writes(&self, attempt: usize) -> impl Iterator<Item = (KeyRef<'_>, Version)> {
-        (self.spans(attempt).1).filter_map(|place| match self.writes.change(place) {
-            Change::Put(version) => Some((self.writes.key(place), version)),
-            Change::Add(_) => None,
+        let places = self.spans(attempt).1;
+        places.clone().filter_map(move |place| {
+            let key = self.writes.key(place);
+            let last = self.writes.places(key).find(|other| places.contains(other));
+            match self.writes.change(place) {
+                Change::Put(version) if last == Some(place) => Some((key, version)),
+                _ => None,
+            }
         })
     }
 

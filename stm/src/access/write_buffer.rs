@@ -91,13 +91,16 @@ impl WriteBuffer {
 
     /// The changes of `key` with their places, the newest first.
     pub(super) fn changes(&self, key: KeyRef<'_>) -> impl Iterator<Item = (usize, Change)> {
+        self.places(key).map(|at| (at, self.change(at)))
+    }
+
+    pub(super) fn places(&self, key: KeyRef<'_>) -> impl Iterator<Item = usize> {
         let place = |entry: u32| (entry as usize).checked_sub(1);
         let newest = self.buckets.get(self.bucket(key.address)).copied();
         std::iter::successors(newest.and_then(place), move |&at| {
             place(self.writes[at].older)
         })
         .filter(move |&at| self.key(at) == key)
-        .map(|at| (at, self.change(at)))
     }
 
     #[inline(always)]
