@@ -39,7 +39,7 @@ impl Executor for OrderedLocks {
     }
 
     fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
-        let (queues, outbox) = (Queues::new(), Outbox::new(job, setup.threads));
+        let (queues, outbox) = (Queues::new(STRIPES), Outbox::new(job, setup.threads));
         let stop = || {
             queues.stop();
             outbox.close();
@@ -141,13 +141,13 @@ struct Joined {
 }
 
 impl Queues {
-    fn new() -> Self {
+    fn new(stripes: usize) -> Self {
         Self {
             entrance: Lock::new(Entrance {
                 next_ticket: 0,
-                stripes: vec![Joined::default(); STRIPES],
+                stripes: vec![Joined::default(); stripes],
             }),
-            left: (0..STRIPES).map(|_| AtomicU64::new(0)).collect(),
+            left: (0..stripes).map(|_| AtomicU64::new(0)).collect(),
             stopped: AtomicU64::new(0),
             changed: Signal::default(),
         }
@@ -204,5 +204,36 @@ impl Queues {
         // Relaxed: the notification publishes it.
         self.stopped.store(1, Relaxed);
         self.changed.notify();
+    }
+}
+
+#[cfg(all(test, loom))]
+mod models {
+    use loom::sync::Arc;
+
+    use super::*;
+
+    #[test]
+    fn an_event_at_the_front_sees_the_write_of_the_one_before() {
+        loom::model(|| {
+            let shared = Arc::new((Queues::new(1), AtomicU64::new(0)));
+            let event = |(queues, cell): &(Queues, AtomicU64), ticket| {
+                let mut plan = Plan::default();
+                plan.places.push(Place {
+                    stripe: 0,
+                    writes: true,
+                    after: 0,
+                });
+                queues.join(ticket, &mut plan).unwrap();
+                queues.await_front(&plan.places).unwrap();
+                assert_eq!(cell.load(Relaxed), ticket);
+                cell.store(ticket + 1, Relaxed);
+                queues.leave(&plan.places);
+            };
+            let theirs = Arc::clone(&shared);
+            let first = loom::thread::spawn(move || event(&theirs, 0));
+            event(&shared, 1);
+            first.join().unwrap();
+        });
     }
 }

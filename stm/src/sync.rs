@@ -22,6 +22,15 @@ pub(crate) use model::{AtomicBool, Condvar, Mutex, MutexGuard};
 /// Spinning only adds states for a model checker to visit.
 pub(crate) const MODEL_CHECKED: bool = cfg!(any(loom, shuttle));
 
+/// A schedule must replay exactly, so under shuttle time is its length. That still makes the
+/// engine change phases.
+pub(crate) fn model_clock_ns() -> u64 {
+    #[cfg(shuttle)]
+    return shuttle::current::context_switches() as u64 * 2_000;
+    #[cfg(not(shuttle))]
+    0
+}
+
 /// A model checker's types behind parking_lot's interface.
 #[cfg(any(loom, shuttle))]
 mod model {

@@ -1,7 +1,10 @@
-//! Every executor against its promises, through the public API alone.
+//! Every executor against the sequential run.
 
 mod adaptation;
 mod faults;
 mod outsiders;
 mod properties;
+#[cfg(shuttle)]
+mod schedules;
+mod soak;
 mod support;

@@ -148,3 +148,31 @@ impl<'r, P> Desk<'r, P> {
         self.ring(books, usize::MAX);
     }
 }
+
+#[cfg(all(test, loom))]
+mod models {
+    use loom::sync::Arc;
+
+    use super::*;
+    use crate::Engine;
+
+    #[test]
+    fn whoever_finds_its_turn_sees_the_commit_before() {
+        loom::model(|| {
+            let engine = Engine::new(2);
+            let tuner = Box::leak(Box::new(Tuner::new(engine.settings, engine.limit)));
+            let desk = Desk::<()>::new(2, Scheduler::new(0, None), tuner);
+            let shared = Arc::new((desk, AtomicU64::new(0)));
+            let earlier = Arc::clone(&shared);
+            let committer = loom::thread::spawn(move || {
+                earlier.1.store(7, Ordering::Relaxed);
+                drop(earlier.0.pass_turn(None, false));
+            });
+            while !shared.0.is_turn(1) {
+                loom::thread::yield_now();
+            }
+            assert_eq!(shared.1.load(Ordering::Relaxed), 7);
+            committer.join().unwrap();
+        });
+    }
+}

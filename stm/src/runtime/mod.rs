@@ -37,8 +37,7 @@ pub fn now() -> u64 {
         return simulator::now();
     }
     if MODEL_CHECKED {
-        // A schedule must replay exactly.
-        return 0;
+        return crate::sync::model_clock_ns();
     }
     START.get_or_init(Instant::now).elapsed().as_nanos() as u64
 }

@@ -103,3 +103,37 @@ impl Signal {
         std::ptr::from_ref(self).addr()
     }
 }
+
+#[cfg(all(test, loom))]
+mod models {
+    use loom::sync::Arc;
+
+    use super::*;
+
+    /// A lost wake-up is a deadlock, and too weak an ordering shows the old value for ever.
+    #[test]
+    fn every_waiter_wakes_and_sees_what_was_announced() {
+        for (waiters, notifications) in [(1, 2), (2, 1)] {
+            loom::model(move || {
+                let shared = Arc::new((Signal::default(), AtomicU64::new(0)));
+                let wait = |_| {
+                    let shared = Arc::clone(&shared);
+                    loom::thread::spawn(move || {
+                        let (signal, value) = &*shared;
+                        signal.wait_for(|| {
+                            (value.load(Ordering::Relaxed) == notifications).then_some(())
+                        });
+                    })
+                };
+                let threads: Vec<_> = (0..waiters).map(wait).collect();
+                for value in 1..=notifications {
+                    shared.1.store(value, Ordering::Relaxed);
+                    shared.0.notify();
+                }
+                threads
+                    .into_iter()
+                    .for_each(|thread| thread.join().unwrap());
+            });
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! The real executors under shuttle, which picks each switch between threads. See
+//! `scripts/model-check.sh`.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use inorder_executors::conformance::{Case, check_case};
+use shuttle::rand::RngCore;
+use shuttle::scheduler::{PctScheduler, RandomScheduler};
+use shuttle::{Config, MaxSteps, Runner};
+
+use crate::support::{SPECULATING, configure};
+
+/// Returns the aborts of all schedules.
+fn explore(line: &'static str, most_events: u64, schedules: usize) -> u64 {
+    let aborts = Arc::new(AtomicU64::new(0));
+    let seen = Arc::clone(&aborts);
+    let one_schedule = move || {
+        let seed = shuttle::rand::thread_rng().next_u64();
+        let case = Case::new(
+            seed,
+            2 + (seed % most_events) as usize,
+            2 + (seed >> 32) as usize % 3,
+        );
+        let (executor, params) = configure(line);
+        let report = check_case(&*executor, &params, case)
+            .unwrap_or_else(|failure| panic!("{line}: {failure}"));
+        seen.fetch_add(report.map_or(0, |report| report.aborts), Relaxed);
+    };
+    let mut config = Config::new();
+    config.stack_size = 1 << 20;
+    config.max_steps = MaxSteps::FailAfter(10_000_000);
+    Runner::new(
+        RandomScheduler::new_from_seed(2010, schedules),
+        config.clone(),
+    )
+    .run(one_schedule.clone());
+    Runner::new(PctScheduler::new_from_seed(2010, 4, schedules), config).run(one_schedule);
+    aborts.load(Relaxed)
+}
+
+#[test]
+fn speculation_equals_sequential() {
+    for line in SPECULATING {
+        assert!(explore(line, 16, 500) > 100, "{line} hardly ever aborted");
+    }
+}
+
+#[test]
+fn the_engine_changes_phases_safely() {
+    assert!(
+        explore("speculative", 300, 100) > 100,
+        "it hardly ever left the plain loop"
+    );
+}
+
+#[test]
+fn the_other_ordered_executors_equal_sequential() {
+    for line in ["ordered-locks batch=2", "partitioned"] {
+        assert_eq!(explore(line, 12, 100), 0);
+    }
+}
