@@ -21,6 +21,8 @@ pub struct Setting {
     pub levels: Vec<String>,
     /// Where it was given, for messages.
     pub place: String,
+    /// Given to several experiments, of which some may lack it.
+    pub optional: bool,
 }
 
 /// Settings, of which every combination runs.
@@ -87,11 +89,16 @@ impl Plan {
         }
         let is_known =
             |name: &String| applied.contains(name) || OF_THE_SWEEP.contains(&name.as_str());
-        if let Some((name, setting)) = sweeps.iter().flatten().find(|(name, _)| !is_known(name)) {
+        if let Some((name, setting)) = sweeps
+            .iter()
+            .flatten()
+            .find(|(name, setting)| !setting.optional && !is_known(name))
+        {
             let known = applied
                 .iter()
                 .map(String::as_str)
-                .chain(trial.optional_settings().iter().copied());
+                .chain(trial.optional_settings().iter().copied())
+                .chain(OF_THE_SWEEP);
             return Err(Error::input(
                 &setting.place,
                 unknown("parameter", name, known),
@@ -110,6 +117,11 @@ impl Plan {
             seed: single(sweeps, "seed", |text| whole(text, 0, u64::MAX))?.unwrap_or(DEFAULT_SEED),
             timeout,
         })
+    }
+
+    /// Whether the setting `name` has any effect here.
+    pub fn takes(&self, name: &str) -> bool {
+        OF_THE_SWEEP.contains(&name) || self.points.iter().any(|point| point.get(name).is_some())
     }
 }
 

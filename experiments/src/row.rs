@@ -19,7 +19,8 @@ pub(crate) const UNSUPPORTED: &str = "unsupported";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// The measurements, each a column of `runs.csv`.
+    /// The measurements, each a column of `runs.csv`. The text in `warning` is shown to the user, after
+    /// "3 of 10 measured points".
     pub fields: Fields,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub(crate) histograms: IndexMap<String, Vec<(f64, u64)>>,

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use super::stats::Estimate;
-use super::summary::Summary;
+use super::summary::{Summary, mean_in_repeat};
 use crate::row::{UNSUPPORTED, is_simulated};
 use crate::spec::{Basis, Check, Claim, Quantifier};
 use crate::units::significant;
@@ -30,8 +30,8 @@ impl fmt::Display for Verdict {
 pub struct Judgement<'a> {
     pub claim: &'a Claim,
     pub verdict: Verdict,
-    /// For each check, the point that decided it.
-    pub evidence: Vec<String>,
+    /// Each check's verdict, and the point that decided it.
+    pub evidence: Vec<(Verdict, String)>,
     pub simulated: bool,
     pub measured: bool,
     pub extrapolated: bool,
@@ -55,14 +55,18 @@ pub fn judge<'a>(
     cores: usize,
 ) -> Judgement<'a> {
     let mut used = Vec::new();
-    let (verdicts, evidence): (Vec<_>, Vec<_>) = claim
+    let evidence: Vec<_> = claim
         .checks
         .iter()
         .map(|check| judge_check(check, summaries, repeats, cores, &mut used))
-        .unzip();
+        .collect();
     Judgement {
         claim,
-        verdict: verdicts.into_iter().min().unwrap_or(Verdict::Inconclusive),
+        verdict: evidence
+            .iter()
+            .map(|(verdict, _)| *verdict)
+            .min()
+            .unwrap_or(Verdict::Inconclusive),
         evidence,
         simulated: used.iter().any(|summary| is_simulated(summary.point)),
         measured: used.iter().any(|summary| !is_simulated(summary.point)),
@@ -92,16 +96,9 @@ fn judge_check<'s, 'r>(
         .collect();
     let swept = varying(chosen.iter().map(|summary| summary.point));
     let findings = chosen.iter().map(|&summary| {
-        let partners = check.partners(
-            summary.point,
-            summaries.iter().map(|other| other.point),
-            cores,
-        );
-        let partners: Vec<_> = partners
-            .into_iter()
-            .flatten()
-            .map(|index| &summaries[index])
-            .collect();
+        let partners = (check.other()).map_or(Vec::new(), |other| {
+            summary.partners(other, summaries, cores)
+        });
         used.extend([&summary].into_iter().chain(&partners));
         let mut finding = judge_point(check, summary, &partners, repeats);
         if !swept.is_empty() {
@@ -143,19 +140,8 @@ fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats:
             if check.other().is_none() {
                 return Some(value);
             }
-            let paired = |partner: &&Summary| {
-                partner
-                    .ok_rows()
-                    .find(|other| other.repeat == row.repeat)?
-                    .number(&check.field)
-            };
-            let other = partners.iter().map(paired).sum::<Option<f64>>()? / partners.len() as f64;
-            Some(if check.over.is_some() {
-                value / other
-            } else {
-                value - other
-            })
-            .filter(|sample| sample.is_finite())
+            let other = mean_in_repeat(partners, row.repeat, &check.field)?;
+            Some(check.combine(value, other)).filter(|sample| sample.is_finite())
         })
         .collect();
     let Some(estimate) = Estimate::of(&samples) else {
@@ -190,8 +176,7 @@ fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats:
                 true => Verdict::Holds,
                 false => Verdict::Fails,
             };
-            let [least, most] = [f64::min, f64::max]
-                .map(|pick| significant(samples.iter().copied().fold(centre, pick)));
+            let [least, most] = <[f64; 2]>::from(estimate.range).map(significant);
             (
                 verdict,
                 format!("median of {} runs, from {least} to {most}", samples.len()),

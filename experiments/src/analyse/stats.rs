@@ -9,6 +9,8 @@ pub struct Estimate {
     pub median: f64,
     /// Half the width of the mean's 95% interval. One sample gives none.
     pub margin: Option<f64>,
+    /// The least and greatest sample.
+    pub range: (f64, f64),
     variance: f64,
 }
 
@@ -21,6 +23,7 @@ impl Estimate {
             mean: samples.mean(),
             median: Data::new(samples.to_vec()).median(),
             margin: t_95(count as f64 - 1.0).map(|t| t * (variance / count as f64).sqrt()),
+            range: (Statistics::min(samples), Statistics::max(samples)),
             variance,
         })
     }

@@ -1,8 +1,9 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::stats::Estimate;
+use crate::Fields;
 use crate::row::{OK, Row};
-use crate::{Fields, Value};
+use crate::spec::Filter;
 
 /// Fields that say which run a row is, so that their mean would be nonsense.
 const IDENTIFIERS: [&str; 3] = ["seed", "run_order", "extrapolated"];
@@ -37,6 +38,26 @@ pub fn summarise<'a>(planned: &'a [Fields], rows: &'a [Row]) -> Vec<Summary<'a>>
     summaries.into_values().collect()
 }
 
+/// The mean of `field` over one repeat of these points, if it went well at them all.
+pub fn mean_in_repeat(summaries: &[&Summary], repeat: u32, field: &str) -> Option<f64> {
+    let value = |summary: &&Summary| {
+        summary
+            .ok_rows()
+            .find(|row| row.repeat == repeat)?
+            .number(field)
+    };
+    Some(summaries.iter().map(value).sum::<Option<f64>>()? / summaries.len() as f64)
+}
+
+/// Seven significant digits, which is more than any run can tell. A whole number stays exact.
+fn shortened(value: f64) -> f64 {
+    if value.fract() == 0.0 {
+        value
+    } else {
+        format!("{value:.6e}").parse().unwrap_or(value)
+    }
+}
+
 impl<'a> Summary<'a> {
     pub fn ok_rows(&self) -> impl Iterator<Item = &'a Row> {
         self.rows.iter().copied().filter(|row| row.outcome.is_ok())
@@ -68,10 +89,20 @@ impl<'a> Summary<'a> {
         )
     }
 
+    /// The points among `all` that differ from this one only as `other` says.
+    pub fn partners<'s>(&self, other: &Filter, all: &'s [Self], cores: usize) -> Vec<&'s Self> {
+        let found = other.partners(self.point, all.iter().map(|summary| summary.point), cores);
+        found
+            .into_iter()
+            .flatten()
+            .map(|index| &all[index])
+            .collect()
+    }
+
     pub fn is_extrapolated(&self) -> bool {
         self.rows
             .iter()
-            .any(|row| row.get("extrapolated") == Some(&Value::Bool(true)))
+            .any(|row| row.outcome.fields.flag("extrapolated"))
     }
 
     /// A line of `summary.csv`.
@@ -96,11 +127,17 @@ impl<'a> Summary<'a> {
             let Some(estimate) = self.estimate(field) else {
                 continue;
             };
-            line.set(&format!("{field}_mean"), estimate.mean);
-            line.set(&format!("{field}_median"), estimate.median);
-            if let Some((low, high)) = estimate.interval() {
-                line.set(&format!("{field}_low"), low);
-                line.set(&format!("{field}_high"), high);
+            let (low, high) = estimate.interval().unzip();
+            for (name, value) in [
+                ("mean", Some(estimate.mean)),
+                ("median", Some(estimate.median)),
+                ("low", low),
+                ("high", high),
+            ] {
+                line.set(
+                    &format!("{field}_{name}"),
+                    value.map_or(f64::NAN, shortened),
+                );
             }
         }
         line

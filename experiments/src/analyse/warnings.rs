@@ -1,3 +1,5 @@
+use indexmap::IndexSet;
+
 use super::summary::Summary;
 use crate::row::is_simulated;
 use crate::store::Provenance;
@@ -61,10 +63,22 @@ pub fn warnings(summaries: &[Summary], provenance: &Provenance) -> Vec<String> {
     );
     warn(
         &|summary| {
-            Some(summary.estimate("throughput")?.mean < KEPT_UP * summary.point.number("rate")?)
+            Some(summary.estimate("throughput")?.median < KEPT_UP * summary.point.number("rate")?)
         },
         "fell behind the offered rate, so their latency grows with the run's length: lower `rate`, or read them as overload",
     );
+    fn own_warning<'a>(summary: &Summary<'a>) -> Option<&'a str> {
+        summary
+            .ok_rows()
+            .find_map(|row| row.outcome.fields.text("warning"))
+    }
+    for text in measured
+        .iter()
+        .filter_map(|summary| own_warning(summary))
+        .collect::<IndexSet<_>>()
+    {
+        warn(&|summary| Some(own_warning(summary)? == text), text);
+    }
     let parallel = measured
         .iter()
         .filter(|summary| summary.point.number("threads") > Some(1.0));

@@ -7,13 +7,17 @@ pub(crate) mod options;
 mod plot;
 mod run;
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::Registry;
+use crate::analyse::summary::Summary;
 use crate::error::{Error, Result, print, unknown};
 use crate::measure::child;
+use crate::row::Row;
+use crate::value::varying;
 
 const DEFAULT_OUT: &str = "results/latest";
 
@@ -123,7 +127,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<()> {
 }
 
 /// Fails if any run did.
-fn check_runs<'a>(rows: impl Iterator<Item = &'a crate::row::Row>) -> Result<()> {
+fn check_runs<'a>(rows: impl Iterator<Item = &'a Row>) -> Result<()> {
     match rows.filter(|row| row.outcome.is_failure()).count() {
         0 => Ok(()),
         1 => Err(Error::Failed("1 run failed".to_owned())),
@@ -131,32 +135,21 @@ fn check_runs<'a>(rows: impl Iterator<Item = &'a crate::row::Row>) -> Result<()>
     }
 }
 
-/// Says why points did not run well, once for each reason.
-fn explain_statuses(summaries: &[crate::analyse::summary::Summary]) {
-    let swept = crate::value::varying(summaries.iter().map(|summary| summary.point));
-    let mut reasons = indexmap::IndexMap::new();
-    for row in summaries
-        .iter()
-        .flat_map(|summary| &summary.rows)
-        .filter(|row| !row.outcome.is_ok())
-    {
-        let reason = format!(
-            "{}: {}",
-            row.outcome.status(),
-            row.outcome.fields.text("reason").unwrap_or_default()
-        );
-        reasons
-            .entry(reason)
-            .or_insert_with(|| row.point.describe(&swept));
-    }
-    for (reason, first) in reasons {
-        eprintln!(
-            "{reason}{}",
-            if first.is_empty() {
-                first
-            } else {
-                format!(" (first at {first})")
-            }
-        );
+/// Says why points did not run well, once for each kind of reason.
+fn explain_statuses(summaries: &[Summary]) {
+    let swept = varying(summaries.iter().map(|summary| summary.point));
+    let mut said = HashSet::new();
+    for row in summaries.iter().flat_map(|summary| &summary.rows) {
+        let Some(reason) = row.outcome.fields.text("reason") else {
+            continue;
+        };
+        let kind = reason.replace(char::is_numeric, "");
+        if !row.outcome.is_ok() && said.insert((kind, row.point.text("executor"))) {
+            let place = match row.point.describe(&swept).as_str() {
+                "" => String::new(),
+                settings => format!(" (first at {settings})"),
+            };
+            eprintln!("{}: {reason}{place}", row.outcome.status());
+        }
     }
 }

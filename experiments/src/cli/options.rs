@@ -66,6 +66,7 @@ pub fn add(sweep: &mut Sweep, name: &str, flag: &str, values: &str) -> Result<()
         Setting {
             levels,
             place: flag.to_owned(),
+            optional: false,
         },
     ) {
         Some(_) => Err(Error::input(

@@ -78,7 +78,7 @@ impl Plot {
                 .for_each(|warning| eprintln!("warning: {}: {warning}", results.name()));
         }
         report::write_root(&out)?;
-        print(all.values().map(report::verdict_lines).collect::<String>())
+        print(report::verdict_lines(&Vec::from_iter(all.into_values())))
     }
 
     fn out(&self) -> PathBuf {

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -14,7 +15,7 @@ use crate::results::Results;
 use crate::row::Row;
 use crate::spec::{Spec, check_figure_sizes, check_references};
 use crate::store::{self, Log, Manifest, Provenance};
-use crate::{Registry, Trial, report};
+use crate::{Fields, Registry, Trial, report};
 
 #[derive(Args)]
 pub struct Run {
@@ -53,19 +54,32 @@ struct Checked<'a> {
 impl Run {
     pub fn execute(&self, registry: &Registry) -> Result<()> {
         let provenance = Provenance::here()?;
-        let checked = (self.specs(registry)?.into_iter())
-            .map(|(argument, spec)| self.check(&argument, spec, registry, &provenance))
+        let (specs, mut flags) = (self.specs(registry)?, Sweep::new());
+        self.measuring.add_to(&mut flags)?;
+        flags
+            .values_mut()
+            .for_each(|flag| flag.optional = specs.len() > 1);
+        let checked = (specs.into_iter())
+            .map(|(argument, spec)| self.check(&argument, spec, &flags, registry, &provenance))
             .collect::<Result<Vec<_>>>()?;
+        check_flags_apply(&flags, &checked)?;
         if self.dry_run {
             return self.describe(&checked);
         }
         report::prepare_root(&self.out)?;
-        let all = checked
-            .into_iter()
-            .map(|checked| self.measure(checked))
-            .collect::<Result<Vec<_>>>()?;
+        let (mut all, mut warned) = (Vec::new(), HashSet::new());
+        for checked in checked {
+            let results = self.measure(checked)?;
+            super::explain_statuses(&results.summaries());
+            for warning in results.warnings() {
+                if warned.insert(warning.clone()) {
+                    eprintln!("  warning: {warning}");
+                }
+            }
+            all.push(results);
+        }
         report::write_root(&self.out)?;
-        print(all.iter().map(report::verdict_lines).collect::<String>())?;
+        print(report::verdict_lines(&all))?;
         super::check_runs(all.iter().flat_map(|results| &results.rows))
     }
 
@@ -118,6 +132,7 @@ impl Run {
         &self,
         argument: &str,
         spec: Spec,
+        flags: &Sweep,
         registry: &'a Registry,
         provenance: &Provenance,
     ) -> Result<Checked<'a>> {
@@ -127,8 +142,6 @@ impl Run {
                 .map_err(|cause| spec.error(name.span(), cause))?,
             None => &registry.executor_trial,
         };
-        let mut flags = Sweep::new();
-        self.measuring.add_to(&mut flags)?;
         let mut sweeps = spec.sweeps(self.quick)?;
         for sweep in &mut sweeps {
             // A file that sets measured against simulated keeps both.
@@ -141,22 +154,20 @@ impl Run {
             );
         }
         let plan = Plan::new(&sweeps, trial, provenance.machine.cores, &spec.origin)?;
-        // A flag may remove points that a claim needs. That leaves it inconclusive, and is no fault of the file.
+        // A flag, `--quick` too, may remove points that a claim needs. That leaves it inconclusive, and is no fault of the file.
         let cores = provenance.machine.cores;
-        check_references(&spec, &plan.points, &trial.measures(), cores).or_else(|error| {
-            let as_written = spec
-                .sweeps(self.quick)
+        let check = |plan: &Plan| check_references(&spec, &plan.points, &trial.measures(), cores);
+        check(&plan).or_else(|error| {
+            let as_written = (spec.sweeps(false))
                 .and_then(|sweeps| Plan::new(&sweeps, trial, cores, &spec.origin));
-            as_written.map_or(Err(error), |plan| {
-                check_references(&spec, &plan.points, &trial.measures(), cores)
-            })
+            as_written.map_or(Err(error), |plan| check(&plan))
         })?;
         check_figure_sizes(&spec, &plan.points, cores)?;
 
         let mut manifest = Manifest {
             format: store::FORMAT,
             experiment: spec.name.clone(),
-            command: self.command(argument, &flags),
+            command: self.command(argument, flags, &plan),
             quick: self.quick,
             seed: plan.seed,
             repeats: plan.repeats,
@@ -197,9 +208,10 @@ impl Run {
     }
 
     /// The command that repeats one experiment, with no path in it.
-    fn command(&self, argument: &str, flags: &Sweep) -> String {
+    fn command(&self, argument: &str, flags: &Sweep, plan: &Plan) -> String {
         let settings: Vec<_> = flags
             .iter()
+            .filter(|(name, _)| plan.takes(name))
             .map(|(name, setting)| format!("--set={name}={}", setting.levels.join(",")))
             .collect();
         let words = ["inorder", "run", argument]
@@ -222,7 +234,7 @@ impl Run {
             let (runs, time) = (schedule.recorded_runs(), schedule.expected_time(*trial));
             total = total.saturating_add(time);
             let swept = crate::value::varying(&plan.points);
-            let to_run: std::collections::HashSet<_> = schedule
+            let to_run: HashSet<_> = schedule
                 .steps()
                 .filter(|step| step.recorded)
                 .map(|step| step.point.key())
@@ -296,11 +308,31 @@ impl Run {
             schedule.recorded_runs(),
             start.elapsed().as_secs_f64()
         );
-        super::explain_statuses(&results.summaries());
-        results
-            .warnings()
-            .iter()
-            .for_each(|warning| eprintln!("  warning: {warning}"));
         Ok(results)
     }
+}
+
+/// A flag must apply to some experiment. Those that it passes by are named.
+fn check_flags_apply(flags: &Sweep, all: &[Checked]) -> Result<()> {
+    for (name, flag) in flags {
+        let unaffected = all.iter().filter(|checked| !checked.plan.takes(name));
+        let unaffected: Vec<_> = unaffected
+            .map(|checked| checked.spec.name.as_str())
+            .collect();
+        if unaffected.len() == all.len() {
+            let points = all.iter().flat_map(|checked| &checked.plan.points);
+            return Err(Error::input(
+                &flag.place,
+                unknown("parameter", name, points.flat_map(Fields::names)),
+            ));
+        }
+        if !unaffected.is_empty() {
+            eprintln!(
+                "warning: {}: `{name}` is no setting of {}",
+                flag.place,
+                unaffected.join(", ")
+            );
+        }
+    }
+    Ok(())
 }

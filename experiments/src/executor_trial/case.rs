@@ -55,9 +55,9 @@ impl Case {
         })?;
         let mut outcome = fields::of_timed(&timed, settings.sample());
         fields::add_usage(&mut outcome.fields, usage.filter(|_| !simulated));
-        round_trip
-            .into_iter()
-            .for_each(|ns| outcome.fields.set("cache_line_round_trip_ns", ns));
+        if let Some(ns) = round_trip {
+            outcome.fields.set("cache_line_round_trip_ns", ns);
+        }
         outcome.fields.set(
             "extrapolated",
             simulated && settings.threads() > machine::cores(),
@@ -89,7 +89,12 @@ impl Case {
         if settings.executor.preserves_order() && (!timed.comparison.is_exact() || violations > 0) {
             outcome.fail(
                 "wrong",
-                "an executor that promises the sequential result gave another",
+                format!(
+                    "it promises the sequential result, and had {} wrong outputs, {} reordered ones, {violations} order violations and {} state",
+                    timed.comparison.wrong_outputs,
+                    timed.comparison.reordered_outputs,
+                    if timed.comparison.state_matches { "the right" } else { "a wrong" },
+                ),
             );
         }
         Ok(outcome)

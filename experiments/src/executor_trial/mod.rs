@@ -1,6 +1,6 @@
 //! The built-in trial: a workload under an executor.
 
-mod calibration;
+pub mod calibration;
 mod case;
 pub mod fields;
 pub mod settings;

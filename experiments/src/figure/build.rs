@@ -9,21 +9,31 @@ use super::scale::Axis;
 use super::style::{self, BOUND, Style};
 use crate::analyse::summary::Summary;
 use crate::row::{UNSUPPORTED, is_simulated};
-use crate::spec::{Figure, FigureKind};
+use crate::spec::{Centre, Figure, FigureKind};
 use crate::units::{self, Unit};
 
 pub fn chart(figure: &Figure, summaries: &[Summary], cores: usize) -> Result<Chart, String> {
-    let chosen: Vec<_> = (summaries.iter())
-        .filter(|summary| {
-            figure.filter.accepts(summary.point, cores) && summary.status() != UNSUPPORTED
-        })
+    let accepted =
+        || (summaries.iter()).filter(|summary| figure.filter.accepts(summary.point, cores));
+    let chosen: Vec<_> = accepted()
+        .filter(|summary| summary.status() != UNSUPPORTED)
         .collect();
     let points: Vec<_> = chosen.iter().map(|summary| summary.point).collect();
     let grouping = Grouping::new(figure, &points)?;
-    let executors: IndexMap<_, _> = points
-        .iter()
-        .map(|point| (grouping.series_label(point), grouping.executor(point)))
+    // Series keep the file's order, also where one cannot run at the first points.
+    let mut executors: IndexMap<_, _> = accepted()
+        .map(|summary| {
+            (
+                grouping.series_label(summary.point),
+                grouping.executor(summary.point),
+            )
+        })
         .collect();
+    let present: IndexSet<_> = points
+        .iter()
+        .map(|point| grouping.series_label(point))
+        .collect();
+    executors.retain(|label, _| present.contains(label));
     let styles = style::assign(&executors.values().copied().collect::<Vec<_>>());
     let builder = Builder {
         figure,
@@ -33,10 +43,7 @@ pub fn chart(figure: &Figure, summaries: &[Summary], cores: usize) -> Result<Cha
         cores,
     };
 
-    let mut chart = Chart {
-        notes: builder.notes(),
-        ..Chart::default()
-    };
+    let mut chart = Chart::default();
     for y in &figure.y.0 {
         for (title, members) in builder.grouping.panels(&points) {
             let members: Vec<_> = members
@@ -46,6 +53,7 @@ pub fn chart(figure: &Figure, summaries: &[Summary], cores: usize) -> Result<Cha
             chart.panels.push(builder.panel(&title, y, &members));
         }
     }
+    chart.notes = builder.notes(&chart.panels);
     let named = builder.styles.iter().filter(|(label, _)| !label.is_empty());
     chart.legend = named
         .map(|(label, style)| (builder.grouping.rename(label), *style))
@@ -87,7 +95,7 @@ impl Builder<'_> {
         let means = |summary: &Summary, field: &str| -> Vec<Sample> {
             self.places(summary, &x)
                 .into_iter()
-                .filter_map(|x| samples::mean(summary, x, field))
+                .filter_map(|x| Some(Sample::new(x, summary.estimate(field)?, figure.centre)))
                 .collect()
         };
         let bound = || {
@@ -126,7 +134,9 @@ impl Builder<'_> {
                     label: self.grouping.rename("Time (s)"),
                     ..Axis::default()
                 };
-                Marks::Curves(self.series(members, |summary| samples::over_time(summary, field)))
+                Marks::Curves(self.series(members, |summary| {
+                    samples::over_time(summary, field, figure.centre)
+                }))
             }
             FigureKind::Distribution => {
                 let label = self.grouping.rename("Share at least this high");
@@ -186,6 +196,17 @@ impl Builder<'_> {
     }
 
     fn axis(&self, field: &str) -> Axis {
+        if self.figure.over.is_some() && self.figure.drawn().iter().any(|drawn| drawn == field) {
+            let name = units::title(field);
+            return Axis {
+                label: self.grouping.rename(&format!(
+                    "{} ratio",
+                    name.split(" (").next().unwrap_or(&name)
+                )),
+                swept: self.figure.kind == FigureKind::Lines,
+                ..Axis::default()
+            };
+        }
         let setting = self
             .chosen
             .iter()
@@ -268,12 +289,14 @@ impl Builder<'_> {
     fn heat(&self, members: &[&Summary], x: &str, y: &str) -> Marks {
         let field = self.figure.value.as_deref().unwrap_or_default();
         let cell = |summary: &&Summary| {
-            let estimate = summary.estimate(field)?;
+            let Sample {
+                y: value, interval, ..
+            } = Sample::new(0.0, summary.estimate(field)?, self.figure.centre);
             Some(Cell {
                 column: self.category(summary, x)?,
                 row: self.category(summary, y)?,
-                value: estimate.mean,
-                margin: estimate.margin,
+                value,
+                interval,
             })
         };
         let greatest = self
@@ -285,7 +308,8 @@ impl Builder<'_> {
         let shading = Shading {
             unit: self.axis(field).unit,
             greatest,
-            neutral: (field == "speedup").then_some(1.0),
+            neutral: (field == "speedup" || self.figure.over.is_some()).then_some(1.0),
+            centre: self.figure.centre,
         };
         Marks::Heat {
             cells: members.iter().filter_map(cell).collect(),
@@ -293,7 +317,7 @@ impl Builder<'_> {
         }
     }
 
-    fn notes(&self) -> Vec<String> {
+    fn notes(&self, panels: &[Panel]) -> Vec<String> {
         let count = |test: &dyn Fn(&Summary) -> bool| {
             self.chosen.iter().filter(|summary| test(summary)).count()
         };
@@ -307,17 +331,19 @@ impl Builder<'_> {
             .iter()
             .map(|summary| summary.failures().count())
             .sum();
-        let cells = self
-            .figure
-            .value
-            .as_deref()
-            .map(|field| self.grouping.rename(&units::title(field)));
+        let cells = (self.figure.value.as_deref()).map(|field| self.axis(field).label);
+        let spread = match (cells, self.figure.centre) {
+            (Some(title), Centre::Mean) => format!("{title}: mean, with 95% interval."),
+            (Some(title), Centre::Median) => format!("{title}: median, with range of runs."),
+            (None, Centre::Median) => "Median, with range of runs.".to_owned(),
+            (None, Centre::Mean) => String::new(),
+        };
+        let is_shaded = panels
+            .iter()
+            .any(|panel| panel.extrapolated_above.is_some());
         let cores = self.cores;
         [
-            (
-                cells.is_some(),
-                format!("{}, with 95% interval.", cells.unwrap_or_default()),
-            ),
+            (!spread.is_empty(), spread),
             (self.chosen.is_empty(), "No point can run.".to_owned()),
             (
                 simulated > 0,
@@ -330,7 +356,10 @@ impl Builder<'_> {
             ),
             (
                 count(&|summary| summary.is_extrapolated()) > 0,
-                format!("Extrapolated beyond {cores} workers."),
+                format!(
+                    "Extrapolated beyond {cores} workers{}.",
+                    if is_shaded { " (shaded)" } else { "" }
+                ),
             ),
             (count(&crowded) > 0, format!("Measured on {cores} cores.")),
             (failed > 0, format!("Failed runs left out: {failed}.")),

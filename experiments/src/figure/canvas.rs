@@ -21,6 +21,7 @@ const LINE_EMS: f64 = 1.164;
 /// plotters writes no dashes. A series' line gets a width from here up, which [`svg`] turns into its dash.
 const DASHES_FROM: usize = 1000;
 const SERIES_WIDTH: f64 = 0.9;
+const OUTLINE: f64 = 0.65;
 
 pub const INK: RGBColor = RGBColor(0x1a, 0x1a, 0x1a);
 pub const MUTED: RGBColor = RGBColor(0x5c, 0x5c, 0x5c);
@@ -137,6 +138,28 @@ pub fn text_width(text: &str, size: f64) -> f64 {
     f64::from(measured.expect("the font is registered").0) / PIXELS_PER_POINT
 }
 
+/// The font size, at most `size`, at which `text` fits `room`.
+pub fn shrunk(text: &str, size: f64, room: f64) -> f64 {
+    (size * room / text_width(text, size)).clamp(1.0, size)
+}
+
+/// Lines that fit `room`, broken after any of `breaks`.
+pub fn wrap(text: &str, size: f64, room: f64, breaks: &[char]) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_inclusive(breaks) {
+        match lines.last_mut() {
+            Some(line) if text_width(format!("{line}{word}").trim_end(), size) <= room => {
+                line.push_str(word)
+            }
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines
+        .iter()
+        .map(|line| line.trim_end().to_owned())
+        .collect()
+}
+
 impl Canvas<'_> {
     fn draw<E>(&self, element: E)
     where
@@ -210,13 +233,22 @@ impl Canvas<'_> {
         self.path(points, style.colour.stroke_width(stand_in as u32));
     }
 
-    pub fn marker(&self, (x, y): Point, style: Style) {
+    pub fn marker(&self, at: Point, style: Style) {
+        self.scaled_marker(at, style, 1.0);
+    }
+
+    pub fn scaled_marker(&self, (x, y): Point, style: Style, scale: f64) {
         let corners = |count: u32, radius: f64, turn: f64| -> Vec<Point> {
             let angle =
                 |corner| std::f64::consts::TAU * (f64::from(corner) / f64::from(count) + turn);
             (0..count + 2)
                 .map(angle)
-                .map(|angle| (x + radius * angle.sin(), y - radius * angle.cos()))
+                .map(|angle| {
+                    (
+                        x + scale * radius * angle.sin(),
+                        y - scale * radius * angle.cos(),
+                    )
+                })
                 .collect()
         };
         let outline = match style.marker {
@@ -234,7 +266,19 @@ impl Canvas<'_> {
                 self.line(&[ends[0], ends[2]], 0.8, style.colour);
                 return self.line(&[ends[1], ends[3]], 0.8, style.colour);
             }
-            Marker::Circle => corners(20, if style.filled { 1.7 } else { 2.1 }, 0.0),
+            Marker::Circle => {
+                let paint = ShapeStyle {
+                    filled: style.filled,
+                    ..style
+                        .colour
+                        .stroke_width((OUTLINE * PIXELS_PER_POINT) as u32)
+                };
+                return self.draw(Circle::new(
+                    pixel((x, y)),
+                    (2.1 * scale * PIXELS_PER_POINT) as u32,
+                    paint,
+                ));
+            }
             Marker::Square => corners(4, 2.6, 0.125),
             Marker::Diamond => corners(4, 2.6, 0.0),
             Marker::Up => corners(3, 2.7, 0.0),
@@ -245,6 +289,6 @@ impl Canvas<'_> {
         if style.filled {
             self.polygon(&outline, style.colour.into());
         }
-        self.line(&outline, 0.65, style.colour);
+        self.line(&outline, OUTLINE, style.colour);
     }
 }

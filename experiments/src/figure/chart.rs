@@ -1,9 +1,12 @@
 //! What a figure shows, apart from its size.
 
+use std::collections::HashSet;
+
 use plotters::style::RGBColor;
 
 use super::scale::Axis;
 use super::style::Style;
+use crate::spec::Centre;
 use crate::units::Unit;
 
 #[derive(Clone, Debug, Default)]
@@ -59,7 +62,7 @@ pub struct Cell {
     pub column: usize,
     pub row: usize,
     pub value: f64,
-    pub margin: Option<f64>,
+    pub interval: Option<(f64, f64)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -68,6 +71,7 @@ pub struct Shading {
     pub greatest: f64,
     /// The value that is neither gain nor loss, if there is one.
     pub neutral: Option<f64>,
+    pub centre: Centre,
 }
 
 #[derive(Clone, Debug)]
@@ -77,6 +81,14 @@ pub struct Span {
     pub end: f64,
     pub colour: RGBColor,
     pub label: String,
+}
+
+/// Each series has its own place in a group, unless no two ever meet.
+pub fn bars_a_group(all: &[Series]) -> usize {
+    let mut places = HashSet::new();
+    let apart = (all.iter().flat_map(|series| &series.samples))
+        .all(|sample| places.insert(sample.x.to_bits()));
+    if apart { 1 } else { all.len() }
 }
 
 impl Panel {
@@ -94,6 +106,14 @@ impl Panel {
         }
     }
 
+    /// How many bars stand side by side.
+    pub fn bars(&self) -> usize {
+        match &self.marks {
+            Marks::Bars { series, .. } => bars_a_group(series) * self.x.categories.len(),
+            _ => 0,
+        }
+    }
+
     pub fn x_values(&self) -> Vec<f64> {
         match &self.marks {
             Marks::Spans(spans) => spans
@@ -106,11 +126,15 @@ impl Panel {
 
     /// The values that the y axis must hold. One wild interval is cut off, lest it flatten every line.
     pub fn y_values(&self) -> Vec<f64> {
+        const LEEWAY: f64 = 1.15;
         let samples = self.samples();
-        let ceiling = 1.15 * samples.iter().map(|sample| sample.y).fold(0.0, f64::max);
-        let tops = samples
+        let centres = || samples.iter().map(|sample| sample.y);
+        let ceiling = centres().fold(0.0, f64::max) * LEEWAY;
+        let floor = centres().fold(f64::INFINITY, f64::min) / LEEWAY;
+        let ends = samples
             .iter()
-            .filter_map(|sample| Some(sample.interval?.1.min(ceiling)));
-        samples.iter().map(|sample| sample.y).chain(tops).collect()
+            .filter_map(|sample| sample.interval)
+            .flat_map(|(low, high)| [low.max(floor), high.min(ceiling)]);
+        centres().chain(ends).collect()
     }
 }

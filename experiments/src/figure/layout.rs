@@ -2,8 +2,9 @@
 
 use plotters::style::RGBColor;
 
-use super::canvas::{self, Align, Canvas, Frame, INK, MUTED, text_width};
+use super::canvas::{self, Align, Canvas, Frame, INK, MUTED, shrunk, text_width, wrap};
 use super::chart::{Chart, Marks, Panel};
+use super::legend::Legend;
 use super::marks::{BAR_MARKER_STRIP, Plot};
 use super::scale::Scale;
 
@@ -11,16 +12,35 @@ const LABEL: f64 = 7.5;
 const TICK: f64 = 6.5;
 const NOTE: f64 = 6.0;
 const LINE: f64 = 9.0;
-const SWATCH: f64 = 17.0;
+const NARROWEST_BAR: f64 = 5.0;
 const NARROWEST_PANEL: f64 = 112.0;
 const GRID: RGBColor = RGBColor(0xe4, 0xe4, 0xe4);
 const SHADE: RGBColor = RGBColor(0xf3, 0xf3, 0xf3);
 
-/// Draws `chart` as SVG, `width` points across, with plotting areas `height` points tall if given.
-pub fn draw(chart: &Chart, width: f64, height: Option<f64>) -> String {
+/// The size asked of a figure, in points.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub width: f64,
+    /// Of one panel's plotting area.
+    pub height: Option<f64>,
+    pub columns: Option<usize>,
+}
+
+/// Draws `chart` as SVG.
+pub fn draw(
+    chart: &Chart,
+    Shape {
+        width,
+        height,
+        columns,
+    }: Shape,
+) -> String {
     let count = chart.panels.len().max(1);
-    let mut rows = count.div_ceil(((width / NARROWEST_PANEL) as usize).max(1));
-    if count == 3 && rows == 2 {
+    let narrowest = (chart.panels.iter())
+        .map(|panel| 25.0 + panel.bars() as f64 * NARROWEST_BAR)
+        .fold(NARROWEST_PANEL, f64::max);
+    let mut rows = count.div_ceil(columns.unwrap_or((width / narrowest) as usize).max(1));
+    if count == 3 && rows == 2 && columns.is_none() {
         rows = 3;
     }
     let columns = count.div_ceil(rows);
@@ -29,11 +49,17 @@ pub fn draw(chart: &Chart, width: f64, height: Option<f64>) -> String {
         height.unwrap_or((0.47 * cell_width).clamp(72.0, if rows > 1 { 84.0 } else { 140.0 }));
 
     let legend = Legend::fit(chart, width);
-    let mut top = legend.rows as f64 * LINE + 2.0;
+    let mut top = legend.height() + 2.0;
     let mut placed: Vec<_> = (chart.panels.iter().enumerate())
         .map(|(index, panel)| {
             let repeats_axis = index % columns > 0 && chart.panels[index - 1].y == panel.y;
-            Placed::fit(chart, panel, cell_width, height, !repeats_axis)
+            let beneath = chart.panels.get(index + columns);
+            Placed {
+                labels_y: !repeats_axis,
+                titles_x: !panel.x.label.is_empty()
+                    && beneath.is_none_or(|beneath| beneath.x != panel.x),
+                ..Placed::fit(chart, panel, cell_width, height)
+            }
         })
         .collect();
     // Margins are shared down a column so that frames line up, and all frames get one width.
@@ -83,86 +109,20 @@ pub fn draw(chart: &Chart, width: f64, height: Option<f64>) -> String {
     })
 }
 
-struct Legend {
-    rows: usize,
-    column_widths: Vec<f64>,
-}
-
-impl Legend {
-    /// The fewest rows that fit.
-    fn fit(chart: &Chart, width: f64) -> Self {
-        let entries: Vec<_> = chart
-            .legend
-            .iter()
-            .map(|(label, _)| SWATCH + 9.0 + text_width(label, TICK))
-            .collect();
-        let with_rows = |rows| Self {
-            rows,
-            column_widths: entries
-                .chunks(rows)
-                .map(|column| column.iter().copied().fold(0.0, f64::max))
-                .collect(),
-        };
-        (1..=entries.len())
-            .map(with_rows)
-            .find(|legend| {
-                legend.column_widths.len() == 1
-                    || legend.column_widths.iter().sum::<f64>() <= width + 4.0
-            })
-            .unwrap_or(Self {
-                rows: 0,
-                column_widths: Vec::new(),
-            })
-    }
-
-    fn draw(&self, canvas: &Canvas, chart: &Chart, width: f64) {
-        let mut left = ((width + 6.0 - self.column_widths.iter().sum::<f64>()) / 2.0).max(1.0);
-        let has_lines = chart
-            .panels
-            .iter()
-            .any(|panel| matches!(panel.marks, Marks::Lines(_) | Marks::Curves(_)));
-        for (entries, column_width) in chart
-            .legend
-            .chunks(self.rows.max(1))
-            .zip(&self.column_widths)
-        {
-            for (row, (label, style)) in entries.iter().enumerate() {
-                let y = (row as f64 + 0.6) * LINE;
-                if has_lines || *style == super::style::BOUND {
-                    canvas.stroke(&[(left, y), (left + SWATCH, y)], *style);
-                    canvas.marker((left + SWATCH / 2.0, y), *style);
-                } else {
-                    canvas.marker((left + 4.0, y), *style);
-                    canvas.fill(
-                        Frame {
-                            left: left + 9.0,
-                            top: y - 2.6,
-                            right: left + SWATCH,
-                            bottom: y + 2.6,
-                        },
-                        style.colour,
-                    );
-                }
-                let size = shrunk(label, TICK, width - left - SWATCH - 3.0);
-                canvas.text(label, (left + SWATCH + 3.0, y), size, Align::Left, INK);
-            }
-            left += column_width;
-        }
-    }
-}
-
 struct Placed<'a> {
     panel: &'a Panel,
     x: Scale,
     y: Scale,
+    /// An axis that the panel to the left has is not labelled again, nor titled if the one beneath has it.
     labels_y: bool,
+    titles_x: bool,
     label_x: f64,
     frame: Frame,
 }
 
 impl<'a> Placed<'a> {
     /// Panels that show the same quantity share its scale.
-    fn fit(chart: &Chart, panel: &'a Panel, width: f64, height: f64, labels_y: bool) -> Self {
+    fn fit(chart: &Chart, panel: &'a Panel, width: f64, height: f64) -> Self {
         let xs: Vec<_> = chart
             .panels
             .iter()
@@ -179,7 +139,8 @@ impl<'a> Placed<'a> {
             panel,
             x: Scale::fit(&panel.x, &xs, ((width / 34.0) as usize).clamp(4, 9)),
             y: Scale::fit(&panel.y, &ys, ((height / 14.0) as usize).min(7)),
-            labels_y,
+            labels_y: true,
+            titles_x: true,
             label_x: 0.0,
             frame: Frame {
                 left: 0.0,
@@ -238,14 +199,7 @@ impl<'a> Placed<'a> {
             .map(|(_, label)| self.x_tick_lines(label).len())
             .max()
             .unwrap_or(1);
-        self.marker_strip()
-            + 5.0
-            + lines as f64 * 7.5
-            + if self.panel.x.label.is_empty() {
-                0.0
-            } else {
-                11.0
-            }
+        self.marker_strip() + 5.0 + lines as f64 * 7.5 + if self.titles_x { 11.0 } else { 0.0 }
     }
 
     fn draw(&self, canvas: &Canvas) {
@@ -268,17 +222,18 @@ impl<'a> Placed<'a> {
         plot.rules(panel);
         plot.draw(&panel.marks);
         let centre = frame.at(0.5, 0.0).0;
-        for (text, y) in [
-            (&panel.title, frame.top - 6.0),
-            (&panel.x.label, frame.bottom + self.bottom_margin() - 6.5),
-        ] {
+        let write = |text: &str, y| {
             canvas.text(
                 text,
                 (centre, y),
                 shrunk(text, LABEL, frame.width() + 10.0),
                 Align::Centre,
                 INK,
-            );
+            )
+        };
+        write(&panel.title, frame.top - 6.0);
+        if self.titles_x {
+            write(&panel.x.label, frame.bottom + self.bottom_margin() - 6.5);
         }
         if self.labels_y {
             let size = shrunk(&panel.y.label, LABEL, frame.height() + 12.0);
@@ -395,25 +350,4 @@ fn draw_break(canvas: &Canvas, (x, y): (f64, f64), (along_x, along_y): (f64, f64
             INK,
         );
     }
-}
-
-/// The font size, at most `size`, at which `text` fits `room`.
-fn shrunk(text: &str, size: f64, room: f64) -> f64 {
-    (size * room / text_width(text, size)).clamp(1.0, size)
-}
-
-fn wrap(text: &str, size: f64, room: f64, breaks: &[char]) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split_inclusive(breaks) {
-        match lines.last_mut() {
-            Some(line) if text_width(format!("{line}{word}").trim_end(), size) <= room => {
-                line.push_str(word)
-            }
-            _ => lines.push(word.to_owned()),
-        }
-    }
-    lines
-        .iter()
-        .map(|line| line.trim_end().to_owned())
-        .collect()
 }

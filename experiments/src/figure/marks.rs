@@ -2,10 +2,11 @@
 
 use plotters::style::{Color, RGBColor, WHITE};
 
-use super::canvas::{Align, Canvas, Frame, INK, MUTED, Point, text_width};
-use super::chart::{Cell, Marks, Panel, Sample, Series, Shading, Span};
+use super::canvas::{Align, Canvas, Frame, INK, MUTED, Point, shrunk, text_width};
+use super::chart::{Cell, Marks, Panel, Sample, Series, Shading, Span, bars_a_group};
 use super::scale::Scale;
 use super::style::{BLUE, BOUND, RED};
+use crate::spec::Centre;
 use crate::units::Unit;
 
 /// The strip beneath bars that holds their markers, which tell them apart in grey.
@@ -164,10 +165,11 @@ impl Plot<'_, '_> {
 
     fn bars(&self, all: &[Series], bound: &[Sample]) {
         const GROUP: f64 = 0.84;
-        let width = GROUP / all.len() as f64;
+        let slots = bars_a_group(all);
+        let width = GROUP / (slots as f64).max(1.3);
         for (index, series) in all.iter().enumerate() {
             for sample in &series.samples {
-                let x = sample.x - GROUP / 2.0 + (index as f64 + 0.5) * width;
+                let x = sample.x + ((index % slots) as f64 + 0.5 - slots as f64 / 2.0) * width;
                 let ((left, top), (right, bottom)) = (
                     self.clamped(x - 0.44 * width, sample.y),
                     self.clamped(x + 0.44 * width, 0.0),
@@ -180,13 +182,12 @@ impl Plot<'_, '_> {
                 };
                 self.canvas.fill(frame, series.style.colour);
                 self.error_bar(&Sample { x, ..*sample }, INK);
-                self.canvas.marker(
-                    (
-                        (left + right) / 2.0,
-                        self.frame.bottom + 0.6 * BAR_MARKER_STRIP,
-                    ),
-                    series.style,
+                let beneath = (
+                    (left + right) / 2.0,
+                    self.frame.bottom + 0.6 * BAR_MARKER_STRIP,
                 );
+                self.canvas
+                    .scaled_marker(beneath, series.style, ((right - left) / 4.8).min(1.0));
             }
         }
         for sample in bound.iter().filter(|sample| is_inside(self.shares(sample))) {
@@ -229,27 +230,25 @@ impl Plot<'_, '_> {
             unit => unit.brief(value),
         };
         let (text, ink) = (write(cell.value), if depth > 0.63 { WHITE } else { INK });
-        let size = 7.0_f64
-            .min(7.0 * (frame.width() - 2.0) / text_width(&text, 7.0))
-            .min(frame.height())
-            .max(1.0);
+        let size = shrunk(&text, frame.height().clamp(1.0, 7.0), frame.width() - 2.0);
         let (x, y) = frame.at(0.5, 0.5);
-        let margin = cell.margin.filter(|_| frame.height() > 15.0);
+        let spread = (cell.interval.filter(|_| frame.height() > 15.0)).map(|(low, high)| {
+            match shading.centre {
+                Centre::Mean => format!("±{}", write((high - low) / 2.0)),
+                Centre::Median => format!("{}–{}", write(low), write(high)),
+            }
+        });
         self.canvas.text(
             &text,
-            (x, y - margin.map_or(0.0, |_| 2.4)),
+            (x, y - spread.as_ref().map_or(0.0, |_| 2.4)),
             size,
             Align::Centre,
             ink,
         );
-        if let Some(margin) = margin {
-            self.canvas.text(
-                &format!("±{}", write(margin)),
-                (x, y + 4.6),
-                0.75 * size,
-                Align::Centre,
-                ink,
-            );
+        if let Some(spread) = spread {
+            let size = shrunk(&spread, 0.75 * size, frame.width() - 2.0);
+            self.canvas
+                .text(&spread, (x, y + 4.6), size, Align::Centre, ink);
         }
     }
 

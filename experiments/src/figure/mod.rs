@@ -6,6 +6,7 @@ mod chart;
 mod export;
 mod grouping;
 mod layout;
+mod legend;
 mod marks;
 mod samples;
 mod scale;
@@ -17,6 +18,7 @@ use std::path::Path;
 pub use grouping::Grouping;
 pub use timeline::save_timeline;
 
+use crate::analyse::summary::summarise;
 use crate::error::{Error, Result};
 use crate::results::Results;
 use crate::spec::Figure;
@@ -26,48 +28,62 @@ const GUTTER_INCHES: f64 = 0.34;
 const POINTS_PER_INCH: f64 = 72.0;
 pub const WIDE_SUFFIX: &str = "-wide";
 
-/// One figure as SVG, one column wide and two.
+/// One figure, ready to lay out one column wide or two.
 pub struct Drawing {
-    pub column: String,
-    pub wide: String,
-    pub panels: usize,
+    chart: chart::Chart,
+    /// For one column.
+    shape: layout::Shape,
 }
 
 impl Drawing {
     pub fn new(figure: &Figure, results: &Results) -> Result<Self> {
-        let chart = build::chart(figure, &results.summaries(), results.cores());
-        let mut chart =
-            chart.map_err(|cause| Error::input(format!("figure `{}`", figure.name), cause))?;
+        let (summaries, cores) = (results.summaries(), results.cores());
+        let ratios =
+            (figure.over.as_ref()).map(|over| samples::ratios(&summaries, figure, over, cores));
+        let summaries = ratios
+            .as_ref()
+            .map_or(summaries, |rows| summarise(&[], rows));
+        let mut chart = build::chart(figure, &summaries, cores)
+            .map_err(|cause| Error::input(format!("figure `{}`", figure.name), cause))?;
         if results.manifest.provenance.build.debug {
             chart.notes.push("Debug build.".to_owned());
         }
         if results.manifest.quick {
             chart.notes.push("Quick run.".to_owned());
         }
-        Ok(Self::of_chart(&chart, figure.width, figure.height))
+        let shape = layout::Shape {
+            width: figure.width.unwrap_or(COLUMN_INCHES) * POINTS_PER_INCH,
+            height: figure.height.map(|inches| inches * POINTS_PER_INCH),
+            columns: figure.columns.map(usize::from),
+        };
+        Ok(Self { chart, shape })
     }
 
-    fn of_chart(chart: &chart::Chart, width: Option<f64>, height: Option<f64>) -> Self {
-        let column = width.unwrap_or(COLUMN_INCHES);
-        let draw = |inches: f64| {
-            layout::draw(
-                chart,
-                inches * POINTS_PER_INCH,
-                height.map(|inches| inches * POINTS_PER_INCH),
-            )
+    /// As SVG, one column wide.
+    pub fn column(&self) -> String {
+        layout::draw(&self.chart, self.shape)
+    }
+
+    fn wide(&self) -> String {
+        let shape = layout::Shape {
+            width: 2.0 * self.shape.width + GUTTER_INCHES * POINTS_PER_INCH,
+            columns: self.shape.columns.map(|columns| columns.saturating_mul(2)),
+            ..self.shape
         };
-        Self {
-            column: draw(column),
-            wide: draw(2.0 * column + GUTTER_INCHES),
-            panels: chart.panels.len(),
-        }
+        layout::draw(&self.chart, shape)
     }
 
     pub fn save(&self, folder: &Path, name: &str) -> Result<()> {
-        let paths = |suffix: &str| {
-            ["svg", "pdf", "png"].map(|kind| folder.join(format!("{name}{suffix}.{kind}")))
+        let save = |svg: String, suffix: &str| {
+            export::save(
+                &svg,
+                &["svg", "pdf", "png"].map(|kind| folder.join(format!("{name}{suffix}.{kind}"))),
+            )
         };
-        export::save(&self.column, &paths(""))?;
-        export::save(&self.wide, &paths(WIDE_SUFFIX))
+        let (column, wide) = rayon::join(
+            || save(self.column(), ""),
+            || save(self.wide(), WIDE_SUFFIX),
+        );
+        column.and(wide)
     }
 }

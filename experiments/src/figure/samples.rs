@@ -4,15 +4,42 @@ use indexmap::IndexMap;
 
 use super::chart::Sample;
 use crate::analyse::stats::Estimate;
-use crate::analyse::summary::Summary;
+use crate::analyse::summary::{Summary, mean_in_repeat};
+use crate::row::Row;
+use crate::spec::{Centre, Figure, Filter};
 
-/// The mean of `field` over the repeats, placed at `x`.
-pub fn mean(summary: &Summary, x: f64, field: &str) -> Option<Sample> {
-    summary.estimate(field).map(|estimate| Sample {
-        x,
-        y: estimate.mean,
-        interval: estimate.interval(),
-    })
+impl Sample {
+    pub fn new(x: f64, estimate: Estimate, centre: Centre) -> Self {
+        let (y, interval) = match centre {
+            Centre::Mean => (estimate.mean, estimate.interval()),
+            Centre::Median => (
+                estimate.median,
+                (estimate.count > 1).then_some(estimate.range),
+            ),
+        };
+        Self { x, y, interval }
+    }
+}
+
+/// The figure's runs, with each field that it draws divided by that of the partner in the same repeat.
+pub fn ratios(summaries: &[Summary], figure: &Figure, over: &Filter, cores: usize) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for summary in (summaries.iter()).filter(|summary| figure.filter.accepts(summary.point, cores))
+    {
+        let partners = summary.partners(over, summaries, cores);
+        for mut row in summary.rows.iter().copied().cloned() {
+            for field in figure.drawn() {
+                let pair = row
+                    .number(field)
+                    .zip(mean_in_repeat(&partners, row.repeat, field));
+                row.outcome
+                    .fields
+                    .set(field, pair.map_or(f64::NAN, |(own, other)| own / other));
+            }
+            rows.push(row);
+        }
+    }
+    rows
 }
 
 /// For each value in the pooled histograms of all repeats, the share of events at or above it.
@@ -39,10 +66,10 @@ pub fn distribution(summary: &Summary, name: &str) -> Vec<Sample> {
     samples
 }
 
-/// The mean of a time series over the repeats, at the times that they all reached.
+/// A time series over the repeats, at the times that they all reached.
 ///
 /// Repeats that were sampled at different times cannot be averaged, so the first one stands for them.
-pub fn over_time(summary: &Summary, name: &str) -> Vec<Sample> {
+pub fn over_time(summary: &Summary, name: &str, centre: Centre) -> Vec<Sample> {
     let repeats: Vec<_> = summary
         .ok_rows()
         .filter_map(|row| row.outcome.series.get(name))
@@ -66,11 +93,11 @@ pub fn over_time(summary: &Summary, name: &str) -> Vec<Sample> {
             .collect();
     }
     let sample = |(time, values): (u64, Vec<f64>)| {
-        Estimate::of(&values).map(|estimate| Sample {
-            x: f64::from_bits(time),
-            y: estimate.mean,
-            interval: estimate.interval(),
-        })
+        Some(Sample::new(
+            f64::from_bits(time),
+            Estimate::of(&values)?,
+            centre,
+        ))
     };
     by_time.into_iter().filter_map(sample).collect()
 }
@@ -79,7 +106,6 @@ pub fn over_time(summary: &Summary, name: &str) -> Vec<Sample> {
 mod tests {
     use super::*;
     use crate::analyse::summary::summarise;
-    use crate::row::Row;
     use crate::{Fields, Outcome};
 
     #[test]
@@ -106,11 +132,12 @@ mod tests {
                 .map(|sample| (sample.x, sample.y))
                 .collect::<Vec<_>>()
         };
-        assert_eq!(mean(summary, 0.0, "y").unwrap().y, 3.0);
+        let median = Sample::new(0.0, summary.estimate("y").unwrap(), Centre::Median);
+        assert_eq!((median.y, median.interval), (3.0, Some((2.0, 4.0))));
         assert_eq!(
             pairs(distribution(summary, "y")),
             [(1.0, 1.0), (2.0, 0.25), (4.0, 0.125)]
         );
-        assert_eq!(pairs(over_time(summary, "y")), [(0.5, 3.0)]);
+        assert_eq!(pairs(over_time(summary, "y", Centre::Mean)), [(0.5, 3.0)]);
     }
 }

@@ -15,7 +15,7 @@ pub struct Axis {
     pub range: Option<[f64; 2]>,
     /// Names for the places 0, 1, 2 and so on, in place of numbers.
     pub categories: Vec<String>,
-    /// A swept setting is padded; a measurement runs from 0 to a round number.
+    /// A swept setting or a ratio is padded; any other measurement runs from 0.
     pub swept: bool,
     /// Labelled lines across the panel.
     pub rules: IndexMap<String, f64>,
@@ -150,8 +150,11 @@ impl Scale {
         let doubling = axis.swept
             && positive.len() > 1
             && positive.iter().all(|value| value.log2().fract() == 0.0);
+        let few_settings = axis.swept
+            && (3..=most + 1).contains(&positive.len())
+            && positive.iter().all(|value| value.fract() == 0.0);
         let mut ticks = match [multiples(&[1.0]), multiples(&[1.0, 2.0, 5.0]), all.clone()] {
-            _ if doubling => positive.iter().copied().filter(inside).collect(),
+            _ if doubling || few_settings => positive.iter().copied().filter(inside).collect(),
             [decades, ..] if decades.len() >= 3 => decades,
             [_, thirds, _] if thirds.len() >= 3 => thirds,
             [.., ninths] if ninths.len() >= 3 => ninths,

@@ -6,16 +6,17 @@ use inorder_stm::runtime::{self, Activity};
 use plotters::style::RGBColor;
 
 use super::chart::{Chart, Marks, Panel, Span};
+use super::layout::Shape;
 use super::scale::Axis;
 use super::style::{BLUE, GREEN, Marker, SKY, Style};
-use super::{Drawing, export};
+use super::{COLUMN_INCHES, Drawing, POINTS_PER_INCH, export};
 use crate::error::Result;
 use crate::units::Unit;
 
 /// More would be too narrow to read.
 const SPANS_A_WORKER: usize = 60;
 const MOST_WORKERS: usize = 32;
-const INCHES_A_WORKER: f64 = 0.24;
+const POINTS_A_WORKER: f64 = 17.0;
 /// Later ones are drawn on top. They differ in lightness, for grey.
 const COLOURS: [(Activity, RGBColor); 5] = [
     (Activity::Run, BLUE),
@@ -94,8 +95,10 @@ pub fn save_timeline(spans: &[runtime::Span], simulated: bool, path: &Path) -> R
         marks: Marks::Spans(bars),
         extrapolated_above: None,
     });
-    export::save(
-        &Drawing::of_chart(&chart, None, Some(workers as f64 * INCHES_A_WORKER)).wide,
-        &[path.to_owned()],
-    )
+    let shape = Shape {
+        width: COLUMN_INCHES * POINTS_PER_INCH,
+        height: Some(workers as f64 * POINTS_A_WORKER),
+        columns: None,
+    };
+    export::save(&Drawing { chart, shape }.wide(), &[path.to_owned()])
 }

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 pub use table::{Column, Table};
 
 use crate::Fields;
-use crate::analyse::claims::Judgement;
+use crate::analyse::claims::{Judgement, Verdict};
 use crate::analyse::summary::Summary;
 use crate::error::{At, Error, Result};
 use crate::figure::Drawing;
@@ -114,25 +114,49 @@ fn claim_line(judgement: &Judgement, results: &Results) -> Fields {
         .with("quick", results.manifest.quick)
         .with("figure", figure.unwrap_or_default())
         .with("statement", claim.text.as_str())
-        .with("evidence", judgement.evidence.join("; "))
+        .with(
+            "evidence",
+            Vec::from_iter(judgement.evidence.iter().map(|(_, text)| text.as_str())).join("; "),
+        )
 }
 
-/// A line for each claim, for the terminal.
-pub fn verdict_lines(results: &Results) -> String {
-    let line = |judgement: &Judgement| {
-        let (claim, caveats) = (judgement.claim, caveats(judgement, results));
-        format!(
-            "{:<12} {:<9} {:<12} {} {caveats}",
-            results.name(),
-            claim.id,
-            judgement.verdict,
-            claim.text
+/// A line for each claim, for the terminal, and beneath it each check that doesn't hold.
+pub fn verdict_lines(all: &[Results]) -> String {
+    let judged: Vec<_> = (all.iter())
+        .flat_map(|results| {
+            results
+                .judgements()
+                .into_iter()
+                .map(move |judgement| (results, judgement))
+        })
+        .map(|(results, judgement)| {
+            (
+                format!("{}/{}", results.name(), judgement.claim.id),
+                caveats(&judgement, results),
+                judgement,
+            )
+        })
+        .collect();
+    let width = judged
+        .iter()
+        .map(|(name, ..)| name.len())
+        .max()
+        .unwrap_or(0);
+    let mut text = String::new();
+    for (name, caveats, judgement) in judged {
+        text += format!(
+            "{name:width$}  {:12}  {} {caveats}",
+            judgement.verdict, judgement.claim.text
         )
-        .trim_end()
-        .to_owned()
-            + "\n"
-    };
-    results.judgements().iter().map(line).collect()
+        .trim_end();
+        for (_, evidence) in
+            (judgement.evidence.iter()).filter(|(verdict, _)| *verdict != Verdict::Holds)
+        {
+            text += &format!("\n    {evidence}");
+        }
+        text.push('\n');
+    }
+    text
 }
 
 /// What a verdict rests on, if that is less than a full measurement.

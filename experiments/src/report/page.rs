@@ -1,6 +1,5 @@
 //! `index.html`: one page that needs no other file.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use html_escape::encode_quoted_attribute as escape;
 
 use super::table::Table;
@@ -25,7 +24,7 @@ pub fn page(experiments: &[Results]) -> Result<String> {
 <style>{}</style>
 <h1>inorder results</h1>
 <p>Each claim is this project's test of a statement, judged by conditions in its experiment file.
-Error bars, bands and ± are 95% intervals of the mean over repeats.</p>
+Error bars, bands and ± are 95% intervals of the mean over repeats, unless a figure says otherwise.</p>
 <div class="scroll"><table>
 <tr><th>Experiment<th>Claim<th>Verdict
 {verdicts}</table></div>
@@ -116,16 +115,10 @@ fn section(results: &Results) -> Result<String> {
 }
 
 fn figure(figure: &Figure, results: &Results) -> Result<String> {
-    let drawing = Drawing::new(figure, results)?;
-    let (class, svg) = if drawing.panels > 1 {
-        ("wide", drawing.wide)
-    } else {
-        ("column", drawing.column)
-    };
     Ok(format!(
-        "<figure class=\"{class}\" id=\"{experiment}/{name}\"><img alt=\"{name}\" src=\"data:image/svg+xml;base64,{}\">\
+        "<figure id=\"{experiment}/{name}\"><div role=\"img\" aria-label=\"{name}\">{}</div>\
          <figcaption><b>{name}</b> {}</figcaption></figure>\n",
-        BASE64_STANDARD.encode(svg),
+        Drawing::new(figure, results)?.column(),
         escape(&figure.caption),
         experiment = escape(results.name()),
         name = escape(&figure.name),
@@ -150,7 +143,7 @@ fn claim(judgement: &Judgement, results: &Results) -> String {
         judgement
             .evidence
             .iter()
-            .map(|line| format!("<li>{}", escape(line)))
+            .map(|(_, line)| format!("<li>{}", escape(line)))
             .collect::<String>(),
     )
 }

@@ -1,11 +1,8 @@
-use std::cmp::Ordering;
 use std::fmt;
 
 use serde::Deserialize;
 
 use super::Filter;
-use crate::Fields;
-use crate::value::varying;
 
 /// A statement, and the conditions on results that must all hold for it.
 #[derive(Clone, Debug, Deserialize)]
@@ -62,36 +59,12 @@ impl Check {
         self.over.as_ref().or(self.minus.as_ref())
     }
 
-    /// The indices of the points whose mean `over` or `minus` sets against `point`: one for each value that it lists.
-    pub fn partners<'a>(
-        &self,
-        point: &Fields,
-        candidates: impl Iterator<Item = &'a Fields>,
-        cores: usize,
-    ) -> Result<Vec<usize>, String> {
-        let Some(over) = self.other() else {
-            return Ok(Vec::new());
-        };
-        let key = if self.over.is_some() { "over" } else { "minus" };
-        let differs_only_as_told = |other: &Fields| {
-            other != point
-                && varying([point, other])
-                    .iter()
-                    .all(|name| over.names().any(|told| told == *name))
-        };
-        let (indices, partners): (Vec<_>, Vec<_>) = candidates
-            .enumerate()
-            .filter(|(_, other)| over.accepts(other, cores) && differs_only_as_told(other))
-            .unzip();
-        match indices.len().cmp(&over.combinations()) {
-            Ordering::Equal => Ok(indices),
-            Ordering::Less => Err(format!(
-                "`{key}` finds no point with {over} and the other settings equal"
-            )),
-            Ordering::Greater => Err(format!(
-                "`{key}` finds several points; say which by {}",
-                varying(partners).join(", ")
-            )),
+    /// A run's value, set against that of its partners.
+    pub fn combine(&self, own: f64, other: f64) -> f64 {
+        if self.over.is_some() {
+            own / other
+        } else {
+            own - other
         }
     }
 }

@@ -1,3 +1,5 @@
+use std::num::NonZeroUsize;
+
 use indexmap::IndexMap;
 use serde::Deserialize;
 
@@ -23,6 +25,10 @@ pub struct Figure {
     pub panel: Levels,
     #[serde(default, rename = "where")]
     pub filter: Filter,
+    /// Divides what is drawn by the same field at the point that differs only in these settings.
+    pub over: Option<Filter>,
+    #[serde(default, rename = "by")]
+    pub centre: Centre,
     /// Draws `speedup_bound` beside `speedup`.
     #[serde(default)]
     pub bound: bool,
@@ -44,6 +50,19 @@ pub struct Figure {
     pub width: Option<f64>,
     /// Inches down one panel's plotting area.
     pub height: Option<f64>,
+    /// Panels side by side in one column.
+    pub columns: Option<NonZeroUsize>,
+}
+
+/// What stands for a point's repeats.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Centre {
+    /// With its 95% interval.
+    #[default]
+    Mean,
+    /// With the least and greatest run.
+    Median,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -74,6 +93,11 @@ impl Figure {
                     .into(),
             );
         }
+        if self.over.is_some() && (self.bound || self.x.is_none()) {
+            return Err(
+                "only lines, bars and heat maps take an `over`, and then no `bound`".into(),
+            );
+        }
         for (axis, range, log) in [
             ("x", self.x_range, self.x_log),
             ("y", self.y_range, self.y_log),
@@ -97,6 +121,11 @@ impl Figure {
             }
         }
         Ok(())
+    }
+
+    /// The measurements that the marks show.
+    pub fn drawn(&self) -> &[String] {
+        self.value.as_ref().map_or(&self.y.0, std::slice::from_ref)
     }
 
     /// The names that must be settings of the sweep.

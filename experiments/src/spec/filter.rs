@@ -1,9 +1,11 @@
+use std::cmp::Ordering;
 use std::fmt;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::error::unknown;
+use crate::value::varying;
 use crate::{Fields, Value};
 
 /// One value or a list, each as the text that `--set` would be given.
@@ -71,10 +73,35 @@ impl Filter {
             .ok_or_else(|| format!("no point has {self}"))
     }
 
-    pub fn combinations(&self) -> usize {
-        self.0
-            .values()
-            .fold(1, |count, levels| count.saturating_mul(levels.0.len()))
+    /// The indices of the candidates that differ from `point` only as this says: one for each value that it lists.
+    pub fn partners<'a>(
+        &self,
+        point: &Fields,
+        candidates: impl Iterator<Item = &'a Fields>,
+        cores: usize,
+    ) -> Result<Vec<usize>, String> {
+        let is_partner = |other: &Fields| {
+            self.accepts(other, cores)
+                && other != point
+                && (varying([point, other]).iter()).all(|name| self.0.contains_key(*name))
+        };
+        let (indices, partners): (Vec<_>, Vec<_>) = candidates
+            .enumerate()
+            .filter(|(_, other)| is_partner(other))
+            .unzip();
+        let wanted = (self.0.values()).fold(1_usize, |count, levels| {
+            count.saturating_mul(levels.0.len())
+        });
+        match indices.len().cmp(&wanted) {
+            Ordering::Equal => Ok(indices),
+            Ordering::Less => Err(format!(
+                "no point to compare with has {self} and the other settings equal"
+            )),
+            Ordering::Greater => Err(format!(
+                "several points to compare with have {self}; say which by {}",
+                varying(partners).join(", ")
+            )),
+        }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 pub use claim::{Basis, Check, Claim, Quantifier};
-pub use figure::{Figure, FigureKind};
+pub use figure::{Centre, Figure, FigureKind};
 pub use filter::{Filter, Levels};
 pub use references::{check_figure_sizes, check_references};
 
@@ -187,6 +187,7 @@ impl Spec {
         Setting {
             levels: levels.get_ref().0.clone(),
             place: place(&self.origin, &self.text, Some(levels.span())),
+            optional: false,
         }
     }
 

@@ -34,11 +34,19 @@ pub fn check_references(
                 .collect::<Vec<_>>(),
         )
     };
+    let check_points = |filter: &Filter, other: Option<&Filter>| {
+        let chosen = choose(filter)?;
+        other.map_or(Ok(()), |other| {
+            all_in("setting", &settings, &mut other.names())?;
+            (chosen.iter())
+                .try_for_each(|point| other.partners(point, points.iter(), cores).map(drop))
+        })
+    };
     for spanned in &spec.file.figures {
         let figure = spanned.get_ref();
         (all_in("setting", &settings, &mut figure.settings()))
             .and_then(|()| all_in("field", &fields, &mut figure.fields()))
-            .and_then(|()| choose(&figure.filter).map(drop))
+            .and_then(|()| check_points(&figure.filter, figure.over.as_ref()))
             .map_err(|cause| {
                 spec.error(spanned.span(), format!("figure `{}`: {cause}", figure.name))
             })?;
@@ -47,14 +55,7 @@ pub fn check_references(
         let claim = spanned.get_ref();
         let checked = claim.checks.iter().try_for_each(|check| {
             all_in("field", &fields, &mut [check.field.as_str()].into_iter())?;
-            all_in(
-                "setting",
-                &settings,
-                &mut check.other().into_iter().flat_map(Filter::names),
-            )?;
-            choose(&check.filter)?
-                .iter()
-                .try_for_each(|point| check.partners(point, points.iter(), cores).map(drop))
+            check_points(&check.filter, check.other())
         });
         checked.map_err(|cause| {
             spec.error(spanned.span(), format!("claim `{}`: {cause}", claim.id))

@@ -105,7 +105,7 @@ fn bad_experiment_files_are_refused_with_their_line() {
         ),
         (
             &check("is = '> 1', over = { keys = 5 }"),
-            "claim `C`: `over` finds no point",
+            "claim `C`: no point to compare with has keys=5",
         ),
     ] {
         sandbox.write("e.toml", &format!("{START}{line}"));

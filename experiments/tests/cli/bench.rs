@@ -5,6 +5,8 @@ crate::tests![
     an_executor_that_breaks_its_promise_is_caught,
     an_outside_workload_gets_the_command_line,
     a_paced_run_reports_latency,
+    a_stall_counts_against_every_event_that_it_holds_up,
+    no_event_runs_before_its_time,
     the_same_seed_and_costs_simulate_identical_rows,
     a_timeline_shows_aborts_and_their_keys_are_named,
     every_built_in_experiment_is_valid,
@@ -82,6 +84,24 @@ fn a_paced_run_reports_latency() {
         (50.0..55.0).contains(&row["latency_p50_us"].parse::<f64>().unwrap()),
         "{row:?}"
     );
+}
+
+fn a_stall_counts_against_every_event_that_it_holds_up() {
+    let line = "bench --workload transfers --executor stalling --rate 1000 --events 2000 --repeats 1 --simulate --format csv";
+    let row = &records(&Sandbox::outsider().run(line, 0).out)[0];
+    let ms = |name: &str| row[name].parse::<f64>().unwrap() / 1e3;
+    assert!(
+        (178.0..183.0).contains(&ms("latency_p99_us")) && ms("latency_p50_us") < 1.0,
+        "{row:?}"
+    );
+}
+
+fn no_event_runs_before_its_time() {
+    let line = "bench --workload transfers --executor speculative,block-stm,fine-locks --threads 2 --rate 1000 --events 21 \
+                --set audit=false --repeats 1 --format csv";
+    for row in records(&Sandbox::new().run(line, 0).out) {
+        assert!(row["seconds"].parse::<f64>().unwrap() >= 0.02, "{row:?}");
+    }
 }
 
 fn the_same_seed_and_costs_simulate_identical_rows() {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use inorder::executors::{Executor, Setup};
 use inorder::stm::drive::Worker;
-use inorder::stm::{Error, Job, Report, State};
+use inorder::stm::{Error, Job, Report, State, runtime};
 use inorder::{BadSetting, Fields, Outcome, Registry, Run, Trial};
 
 #[allow(dead_code, reason = "its `main` is not this program's")]
@@ -14,7 +14,10 @@ use inorder::{BadSetting, Fields, Outcome, Registry, Run, Trial};
 mod example;
 
 pub fn registry() -> Registry {
-    example::registry().trial(Scripted).executor(Backwards)
+    example::registry()
+        .trial(Scripted)
+        .executor(Backwards)
+        .executor(Stalling)
 }
 
 /// Its throughput is `size` times 100, plus the seed, unless `style` makes it misbehave.
@@ -110,6 +113,43 @@ impl Executor for Backwards {
             let ran = (0..chunk.len())
                 .rev()
                 .try_for_each(|at| chunk.run(at..at + 1, state, &mut worker, &mut outputs));
+            job.deliver(&chunk, &mut outputs, ran)?;
+        }
+        job.finish(state)?;
+        Ok(worker.report)
+    }
+}
+
+/// Stalls for 200 ms before its 500th event.
+struct Stalling;
+
+impl Executor for Stalling {
+    fn name(&self) -> &'static str {
+        "stalling"
+    }
+
+    fn help(&self) -> &'static str {
+        "stalls once"
+    }
+
+    fn preserves_order(&self) -> bool {
+        true
+    }
+
+    fn can_simulate(&self) -> bool {
+        true
+    }
+
+    fn run(&self, job: &Job<'_>, state: &mut State, _: &Setup) -> Result<Report, Error> {
+        let (mut chunk, mut outputs, mut worker) = (job.chunk(), job.outputs(), Worker::default());
+        for event in 1.. {
+            if !chunk.fill(1) {
+                break;
+            }
+            if event == 500 {
+                runtime::sleep_until(runtime::now() + 200_000_000);
+            }
+            let ran = chunk.run(0..chunk.len(), state, &mut worker, &mut outputs);
             job.deliver(&chunk, &mut outputs, ran)?;
         }
         job.finish(state)?;

@@ -3,6 +3,7 @@ use crate::sandbox::{Sandbox, column};
 crate::tests![
     every_kind_of_figure_is_drawn_and_text_stays_text,
     plot_redraws_without_measuring,
+    a_figure_can_show_median_ratios,
     simulated_results_say_so
 ];
 
@@ -58,7 +59,7 @@ fn every_kind_of_figure_is_drawn_and_text_stays_text() {
     assert!(
         !page.contains("<script>") && !page.contains("=<b>") && page.contains("&lt;script&gt;")
     );
-    assert_eq!(page.matches("src=\"data:").count(), 5);
+    assert_eq!(page.matches("<svg ").count(), 5);
     assert!(
         sandbox
             .read("r/e/summary.tex")
@@ -96,6 +97,22 @@ fn plot_redraws_without_measuring() {
     let svg = sandbox.read("r/e/f.svg");
     assert!(svg.contains("Mine") && svg.contains("180.00pt") && !svg.contains("\n200\n"));
     assert_eq!(sandbox.read("r/e/runs.csv"), runs);
+}
+
+fn a_figure_can_show_median_ratios() {
+    let sandbox = Sandbox::outsider();
+    sandbox.write(
+        "e.toml",
+        "format = 1\ntrial = 'scripted'\nrepeats = 3\nsweep.size = [1, 5]\n[[figure]]\nname = 'f'\nkind = 'heatmap'\n\
+         x = 'size'\ny = 'style'\nvalue = 'throughput'\nwhere.size = 5\nover.size = 1\nby = 'median'",
+    );
+    sandbox.run("run e.toml --out r", 0);
+    // 501 / 101, 502 / 102 and 503 / 103.
+    let svg = sandbox.read("r/e/f.svg");
+    assert!(
+        svg.contains("\n4.92\n") && svg.contains("\n4.88–4.96\n"),
+        "{svg}"
+    );
 }
 
 fn simulated_results_say_so() {

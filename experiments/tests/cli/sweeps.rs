@@ -12,6 +12,7 @@ crate::tests![
     shards_merge_and_missing_points_are_named,
     compare_fails_on_a_regression_only,
     a_dry_run_writes_nothing,
+    a_flag_must_apply_to_some_experiment,
 ];
 
 const RUNS: &str = "results/latest/e/runs.csv";
@@ -192,4 +193,12 @@ fn a_dry_run_writes_nothing() {
             .contains("2 points, 8 runs to do, about 8 seconds\n  size=1\n  size=2\n")
     );
     assert!(!sandbox.path("results").exists());
+}
+
+fn a_flag_must_apply_to_some_experiment() {
+    let sandbox = with("");
+    let printed = sandbox.run("run e.toml conflict --pin --dry-run", 0);
+    assert_eq!(printed.err, "warning: --pin: `pin` is no setting of e\n");
+    sandbox.refuses("run e.toml conflict --set szie=2", "did you mean `size`");
+    sandbox.refuses("run e.toml --pin", "`pin`");
 }
