@@ -2,6 +2,7 @@ use std::process::ExitCode;
 
 use inorder_executors::Executor;
 use inorder_workloads::Workload;
+use inorder_workloads::replay::{self, ReplayOperator, RowOperator};
 
 use crate::Trial;
 use crate::error::unknown;
@@ -26,6 +27,7 @@ use crate::spec::builtin::{BUILTINS, Builtin};
 pub struct Registry {
     pub(crate) executor_trial: ExecutorTrial,
     pub(crate) experiments: Vec<Builtin>,
+    pub(crate) operators: Vec<ReplayOperator>,
     pub(crate) trials: Vec<Box<dyn Trial>>,
 }
 
@@ -35,12 +37,15 @@ impl Registry {
         let mut registry = Self {
             executor_trial: ExecutorTrial::builtin(),
             experiments: BUILTINS.to_vec(),
+            operators: Vec::new(),
             trials: Vec::new(),
         };
         crate::stages::register(&mut registry);
         crate::web::register(&mut registry);
         crate::replication::register(&mut registry);
-        registry
+        replay::operators()
+            .into_iter()
+            .fold(registry, Self::erased_operator)
     }
 
     /// Adds a workload, which every executor can then run.
@@ -52,6 +57,18 @@ impl Registry {
             .workloads
             .push(Box::leak(Box::new(workload)));
         self
+    }
+
+    /// Adds an operator for `replay`, and a workload of the same name that reads a trace.
+    pub fn operator<O: RowOperator>(self) -> Self {
+        self.erased_operator(ReplayOperator::of::<O>())
+    }
+
+    fn erased_operator(mut self, operator: ReplayOperator) -> Self {
+        self.operators
+            .retain(|other| other.name() != operator.name());
+        self.operators.push(operator);
+        self.workload(operator.workload())
     }
 
     /// Adds an executor, for `bench`, `run` and `replay`.

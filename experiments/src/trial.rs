@@ -127,9 +127,9 @@ impl BadSetting {
 impl From<ParamError> for BadSetting {
     fn from(error: ParamError) -> Self {
         match &error {
-            ParamError::Invalid { name, .. } | ParamError::Unknown { name, .. } => {
-                Self::new(name, &error)
-            }
+            ParamError::Invalid { name, .. }
+            | ParamError::Unknown { name, .. }
+            | ParamError::Unusable { name, .. } => Self::new(name, &error),
             _ => Self::new("", error),
         }
     }

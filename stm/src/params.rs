@@ -89,6 +89,14 @@ pub enum ParamError {
         /// The value given.
         given: String,
     },
+    /// The value names something that cannot be used, such as a damaged file.
+    #[error("{cause}")]
+    Unusable {
+        /// The parameter.
+        name: String,
+        /// The place and the cause.
+        cause: String,
+    },
 }
 
 impl ParamError {

@@ -23,6 +23,7 @@
 
 mod check;
 mod generators;
+pub mod replay;
 mod run;
 pub mod trace;
 mod workload;
@@ -32,7 +33,7 @@ use inorder_stm::{Error, Job, Report, State};
 pub use check::{Audit, Comparison};
 pub use generators::{KeyLaw, workloads};
 pub use run::{Instance, Progress, Timed};
-pub use workload::{MAX_EVENTS, Plan, Workload};
+pub use workload::{MAX_EVENTS, Plan, Survey, Workload};
 
 /// Runs a job to its end on a state: an executor, with its threads and settings chosen.
 pub type Execute<'a> = dyn FnMut(&Job<'_>, &mut State) -> Result<Report, Error> + 'a;

@@ -67,6 +67,21 @@ pub trait Workload: Sync {
 
     /// Makes the events. The same plan gives the same ones, and a plan for fewer gives a prefix.
     fn generate(&self, plan: &Plan) -> Result<Instance, ParamError>;
+
+    /// Looks over the file that the events come from, if they come from one.
+    fn survey(&self, _params: &Params) -> Result<Option<Survey>, ParamError> {
+        Ok(None)
+    }
+}
+
+/// The file behind a workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Survey {
+    /// How many events it holds, up to [`MAX_EVENTS`]. A plan for more gets these.
+    pub events: usize,
+    /// A hash of its bytes.
+    pub digest: u64,
 }
 
 /// Everything that decides a workload's events.

@@ -1,5 +1,6 @@
 use clap::{Args, ValueEnum};
 use inorder_stm::params::Param;
+use inorder_workloads::replay::{Field, TRACE_PARAMS};
 
 use crate::Registry;
 use crate::error::{Result, print};
@@ -47,9 +48,30 @@ impl List {
                 executor.params(),
             )
         });
+        let operators = registry.operators.iter().map(|operator| {
+            let field =
+                |field: &Field| format!("{}{}", field.name, if field.optional { "?" } else { "" });
+            let fields = Vec::from_iter(operator.fields().iter().map(field)).join(", ");
+            entry(
+                operator.name(),
+                format!("{} (fields: {fields})", operator.help()),
+                operator.params(),
+            )
+        });
+        let on_a_trace = entry(
+            "any of these",
+            "is a workload too, with these settings and a FIELD_column for each field",
+            TRACE_PARAMS,
+        );
         let workloads = trial
             .workloads
             .iter()
+            .filter(|workload| {
+                registry
+                    .operators
+                    .iter()
+                    .all(|operator| operator.name() != workload.name())
+            })
             .map(|workload| entry(workload.name(), workload.help(), workload.own_params()));
         let arrivals = trial
             .workloads
@@ -85,6 +107,7 @@ impl List {
             ("Executors", executors.collect::<Vec<_>>()),
             ("Workloads", workloads.collect()),
             ("Settings of every workload", shared.into()),
+            ("Replay operators", operators.chain([on_a_trace]).collect()),
             ("Other trials", trials.collect()),
             ("Experiments", experiments.collect::<Result<_>>()?),
         ];

@@ -2,9 +2,11 @@
 
 mod bench;
 mod compare;
+mod destination;
 mod list;
 pub(crate) mod options;
 mod plot;
+pub(crate) mod replay;
 mod run;
 
 use std::collections::HashSet;
@@ -47,6 +49,8 @@ enum Command {
     Plot(plot::Plot),
     /// Shows what changed between two sets of results, and exits with 1 on a regression
     Compare(compare::Compare),
+    /// Streams a trace through an operator, and prints its outputs as CSV
+    Replay(replay::Replay),
     /// Serves a folder over HTTP, with one of four concurrency models
     Serve(crate::web::Serve),
     /// Runs one replica of an operator, on NATS JetStream
@@ -89,6 +93,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<()> {
         Command::Run(run) => run.execute(registry),
         Command::Plot(plot) => plot.execute(),
         Command::Compare(compare) => compare.execute(),
+        Command::Replay(replay) => replay.execute(registry),
         Command::Serve(serve) => serve.execute(),
         Command::Replica(replica) => replica.execute(registry),
         Command::Show { experiment } => {

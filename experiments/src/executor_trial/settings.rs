@@ -132,6 +132,17 @@ impl Settings<'_> {
         ] {
             point.extend(&self.point.resolve(declared)?);
         }
+        if let Some(survey) = self
+            .workload
+            .survey(&self.point.params(&self.workload.params())?)?
+        {
+            let asked = point
+                .number("events")
+                .map_or(usize::MAX, |events| events as usize);
+            point.set("events", asked.min(survey.events));
+            // In the point, so that runs on a changed file are never taken for earlier ones.
+            point.set("trace_digest", format!("{:#018x}", survey.digest));
+        }
         let resolved = Settings {
             point: &point,
             ..*self

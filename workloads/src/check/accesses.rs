@@ -73,19 +73,6 @@ impl Accesses {
         Ok(Self { events })
     }
 
-    /// Numbers events by their place in `order`, for streams that don't take effect by number.
-    pub(crate) fn renumber(&mut self, order: &[u64]) {
-        let turns: foldhash::HashMap<u64, u64> = order.iter().copied().zip(0..).collect();
-        let turn = |event: &u64| turns.get(event).copied().unwrap_or(u64::MAX);
-        for accesses in &mut self.events {
-            accesses.event = turn(&accesses.event);
-            for touch in &mut accesses.touches {
-                touch.previous_writer = touch.previous_writer.as_ref().map(turn);
-            }
-        }
-        self.events.sort_by_key(|accesses| accesses.event);
-    }
-
     /// Whether each of `events` events took effect exactly once.
     pub(crate) fn is_whole(&self, events: usize) -> bool {
         self.events

@@ -80,6 +80,7 @@ impl Operator for Sketch {
     /// The estimate, and the work's result.
     type Output = (i64, u64);
 
+    #[inline]
     fn process(&self, &item: &u32, cx: &mut impl Context<Self::Output>) -> Result<(), Reject> {
         let mut estimates = ArrayVec::<i64, MAX_DEPTH>::new();
         for (place, sign) in self.places(item) {
@@ -102,6 +103,7 @@ impl Operator for Sketch {
         Ok(())
     }
 
+    #[inline]
     fn hints(&self, &item: &u32, hints: &mut Hints) -> bool {
         self.places(item)
             .for_each(|(place, _)| self.counters.hint_write(hints, place));

@@ -68,6 +68,7 @@ impl Operator for Counting {
         Ok(())
     }
 
+    #[inline]
     fn hints(&self, &key: &u32, hints: &mut Hints) -> bool {
         self.cells.hint_write(hints, key as usize);
         self.counter.hint_write(hints, 0);

@@ -61,6 +61,7 @@ impl Operator for Records {
     /// The sum or the value written, after the work.
     type Output = u64;
 
+    #[inline]
     fn process(&self, event: &Event, cx: &mut impl Context<u64>) -> Result<(), Reject> {
         let keys = event.keys.iter().map(|&key| key as usize);
         let input = match event.overwrite {
@@ -78,6 +79,7 @@ impl Operator for Records {
         Ok(())
     }
 
+    #[inline]
     fn hints(&self, event: &Event, hints: &mut Hints) -> bool {
         for &key in &event.keys {
             match event.overwrite {

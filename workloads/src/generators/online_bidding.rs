@@ -102,6 +102,7 @@ impl Operator for Shop {
     /// Whether the request was granted, and the work's result.
     type Output = (bool, u64);
 
+    #[inline]
     fn process(&self, event: &Event, cx: &mut impl Context<Self::Output>) -> Result<(), Reject> {
         let mut seen = 0;
         let mut update = |key: u32, change: &dyn Fn(Item) -> Option<Item>| {
@@ -137,6 +138,7 @@ impl Operator for Shop {
         Ok(())
     }
 
+    #[inline]
     fn hints(&self, event: &Event, hints: &mut Hints) -> bool {
         match event {
             Event::Bid { item, .. } => self.items.hint_write(hints, *item as usize),

@@ -211,6 +211,7 @@ impl Operator for Exchange {
     type Event = Request;
     type Output = Execution;
 
+    #[inline]
     fn process(&self, request: &Request, cx: &mut impl Context<Execution>) -> Result<(), Reject> {
         let own_level = (request.symbol, request.side, request.price);
         let quantity = match request
@@ -234,6 +235,7 @@ impl Operator for Exchange {
         Ok(())
     }
 
+    #[inline]
     fn hints(&self, request: &Request, hints: &mut Hints) -> bool {
         self.prices
             .hint_write(hints, &(request.symbol, request.side));

@@ -76,6 +76,7 @@ impl Operator for Books {
     /// Whether both legs were covered, the receivers' balances, and the work's result.
     type Output = (bool, [u64; 2], u64);
 
+    #[inline]
     fn process(&self, legs: &[Leg; 2], cx: &mut impl Context<Self::Output>) -> Result<(), Reject> {
         let mut receivers = [0, 1].map(|book| *self.books[book].get(cx, legs[book].to as usize));
         let senders = [0, 1].map(|book| {
@@ -106,6 +107,7 @@ impl Operator for Books {
         Ok(())
     }
 
+    #[inline]
     fn hints(&self, legs: &[Leg; 2], hints: &mut Hints) -> bool {
         for (book, leg) in self.books.iter().zip(legs) {
             leg.from

@@ -167,6 +167,7 @@ impl Operator for Cells {
         Ok(())
     }
 
+    #[inline]
     fn hints(&self, event: &Event, hints: &mut Hints) -> bool {
         let (written, only_read) = event.keys.split_at(self.writes);
         written

@@ -78,6 +78,7 @@ impl Operator for Road {
     /// The new speed, the new count or the toll; and the work's result.
     type Output = (u64, u64);
 
+    #[inline]
     fn process(
         &self,
         &(segment, report): &Self::Event,
@@ -117,6 +118,7 @@ impl Operator for Road {
         Ok(())
     }
 
+    #[inline]
     fn hints(&self, &(segment, report): &Self::Event, hints: &mut Hints) -> bool {
         let segment = segment as usize;
         match report {

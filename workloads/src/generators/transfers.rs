@@ -77,6 +77,7 @@ impl Operator for ByIndex {
         Ok(())
     }
 
+    #[inline]
     fn hints(&self, &(from, to): &(u32, u32), hints: &mut Hints) -> bool {
         self.accounts.hint_write(hints, from as usize);
         self.accounts.hint_write(hints, to as usize);
@@ -107,6 +108,7 @@ impl Operator for ByName {
         Ok(())
     }
 
+    #[inline]
     fn hints(&self, (from, to): &Self::Event, hints: &mut Hints) -> bool {
         self.accounts.hint_write(hints, from);
         self.accounts.hint_write(hints, to);

@@ -70,12 +70,26 @@ impl Instance {
                 plan.events,
             ));
         }
-        let schedule = Schedule::new(plan)?;
         let mut events = Vec::new();
         (events.try_reserve_exact(plan.events))
             .map_err(|_| invalid("events", "few enough to fit in memory", plan.events))?;
         let mut rng = plan.rng(Stream::Events);
         events.extend((0..plan.events).map(|event| draw(event, &mut rng)));
+        Self::of_events(plan, schema, operator, events)
+    }
+
+    /// Like [`Instance::generate`], with these events whatever `plan.events` says.
+    pub(crate) fn of_events<O: Operator<Output: Serialize> + Send + 'static>(
+        plan: &Plan,
+        schema: Schema,
+        operator: O,
+        events: Vec<O::Event>,
+    ) -> Result<Self, ParamError> {
+        let plan = &Plan {
+            events: events.len(),
+            ..plan.clone()
+        };
+        let schedule = Schedule::new(plan)?;
         let typed = Box::new(Typed {
             operator,
             schema,

@@ -18,18 +18,21 @@ pub struct TraceError {
 
 impl fmt::Display for TraceError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.file)?;
-        if let Some(line) = self.line {
-            write!(f, ", line {line}")?;
-        }
-        if let Some(column) = &self.column {
-            write!(f, ", column {column}")?;
-        }
-        write!(f, ": {}", self.cause)
+        write!(f, "{}: {}", self.place(), self.cause)
     }
 }
 
 impl TraceError {
+    /// The file, line and column, as a message gives them.
+    pub fn place(&self) -> String {
+        let line = self.line.map(|line| format!(", line {line}"));
+        let column = self
+            .column
+            .as_ref()
+            .map(|column| format!(", column {column}"));
+        self.file.clone() + &line.unwrap_or_default() + &column.unwrap_or_default()
+    }
+
     pub(crate) fn new(file: &str, line: Option<u64>, cause: impl Into<String>) -> Self {
         Self {
             file: file.to_owned(),

@@ -1,7 +1,7 @@
 //! The text of a trace, from a file or a pipe.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor, Read, Seek};
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
@@ -19,8 +19,12 @@ type Bytes = Box<dyn Read + Send>;
 /// An opened trace: CSV, TSV or JSON Lines, perhaps gzipped.
 pub struct Trace {
     pub(crate) name: String,
-    bytes: Bytes,
-    may_stall: bool,
+    origin: Origin,
+}
+
+enum Origin {
+    File(File),
+    Stream(Bytes),
 }
 
 impl Trace {
@@ -34,21 +38,53 @@ impl Trace {
         let failed =
             |error: io::Error| TraceError::new(&name, None, format!("cannot be opened: {error}"));
         let file = File::open(path).map_err(failed)?;
-        let may_stall = !file.metadata().map_err(failed)?.is_file();
-        Ok(Self {
-            name,
-            bytes: Box::new(file),
-            may_stall,
-        })
+        let origin = match file.metadata().map_err(failed)? {
+            metadata if metadata.is_file() => Origin::File(file),
+            metadata if metadata.is_dir() => {
+                return Err(failed(io::ErrorKind::IsADirectory.into()));
+            }
+            _ => Origin::Stream(Box::new(file)),
+        };
+        Ok(Self { name, origin })
     }
 
     /// A trace from a pipe, a socket or any other stream. Messages call it `name`.
     pub fn from_stream(name: &str, stream: impl Read + Send + 'static) -> Self {
         Self {
             name: name.to_owned(),
-            bytes: Box::new(stream),
-            may_stall: true,
+            origin: Origin::Stream(Box::new(stream)),
         }
+    }
+
+    pub(crate) fn is_stream(&self) -> bool {
+        matches!(self.origin, Origin::Stream(_))
+    }
+
+    /// Two traces, to be read one after the other. A stream is first copied to a temporary file.
+    pub(crate) fn twice(self) -> Result<[Self; 2], TraceError> {
+        let Self { name, origin } = self;
+        let files = || {
+            let file = match origin {
+                Origin::File(file) => file,
+                Origin::Stream(mut stream) => {
+                    let mut copy = tempfile::tempfile()?;
+                    io::copy(&mut stream, &mut copy)?;
+                    copy
+                }
+            };
+            io::Result::Ok([file.try_clone()?, file])
+        };
+        let files = files().map_err(|error| {
+            TraceError::new(
+                &name,
+                None,
+                format!("cannot be kept for a second reading: {error}"),
+            )
+        })?;
+        Ok(files.map(|file| Self {
+            name: name.clone(),
+            origin: Origin::File(file),
+        }))
     }
 }
 
@@ -66,14 +102,17 @@ enum Feed {
 
 impl Input {
     pub(super) fn new(trace: Trace) -> io::Result<Self> {
-        let mut text = decoded(trace.bytes)?;
         let mut buffer = vec![0; READ_BYTES];
-        if !trace.may_stall {
-            return Ok(Self {
-                feed: Feed::File(text),
-                buffer,
-            });
-        }
+        let mut text = match trace.origin {
+            Origin::Stream(stream) => decoded(stream)?,
+            Origin::File(mut file) => {
+                file.rewind()?;
+                return Ok(Self {
+                    feed: Feed::File(decoded(Box::new(file))?),
+                    buffer,
+                });
+            }
+        };
         let (sender, receiver) = mpsc::sync_channel(PIPED_READS_AHEAD);
         std::thread::Builder::new()
             .name("trace-pipe".into())

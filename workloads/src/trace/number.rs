@@ -161,6 +161,11 @@ impl Decimal {
         Ok(Self(I256::from(units) * I256::from(padding)))
     }
 
+    /// The nearest float, or one next to it.
+    pub fn to_f64(self) -> f64 {
+        self.0.as_f64() / 1e28
+    }
+
     /// Whether `self` ≤ `other` × `numerator` ÷ `denominator`, with no rounding.
     pub(crate) fn at_most_share_of(self, other: Self, numerator: u64, denominator: u64) -> bool {
         self.0 * I256::from(denominator) <= other.0 * I256::from(numerator)
@@ -172,6 +177,14 @@ impl std::ops::Add for Decimal {
 
     fn add(self, other: Self) -> Self {
         Self(self.0 + other.0)
+    }
+}
+
+impl std::ops::Neg for Decimal {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self(-self.0)
     }
 }
 

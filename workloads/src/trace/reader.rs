@@ -34,20 +34,25 @@ impl Records {
         self.spans.len()
     }
 
+    pub(crate) fn rows_before(&self) -> u64 {
+        self.rows_before
+    }
+
     /// Splits each record into cells and hands it on.
     #[inline]
-    pub(crate) fn for_each(
+    pub(crate) fn try_for_each<E>(
         &self,
         layout: &Layout,
-        mut visit: impl FnMut(Result<&Row<'_>, BadRow>),
-    ) {
+        mut visit: impl FnMut(Result<&Row<'_>, BadRow>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut start = 0;
         for (span, number) in self.spans.iter().zip(self.rows_before + 1..) {
             let mut row = Row::new(layout, number, span.line);
             let split = row.split(&self.text[start..span.end]);
-            visit(split.map(|()| &row));
+            visit(split.map(|()| &row))?;
             start = span.end;
         }
+        Ok(())
     }
 }
 
@@ -128,6 +133,10 @@ impl Reader {
 
     pub(crate) fn rows(&self) -> u64 {
         self.rows
+    }
+
+    pub(crate) fn error(&self, cause: String) -> TraceError {
+        TraceError::new(&self.layout.file, None, cause)
     }
 
     pub(crate) fn title_rows(&self) -> u64 {

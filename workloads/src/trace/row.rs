@@ -29,6 +29,8 @@ pub struct Row<'a> {
     cells: [Cell<'a>; MAX_FIELDS],
     number: u64,
     line: u64,
+    /// The operator and the replay both ask for the time, which is slow to parse.
+    last_time: std::cell::Cell<Option<(usize, Time)>>,
 }
 
 impl<'a> Row<'a> {
@@ -37,6 +39,7 @@ impl<'a> Row<'a> {
         Self {
             layout,
             cells: Default::default(),
+            last_time: None.into(),
             number,
             line,
         }
@@ -94,7 +97,12 @@ impl<'a> Row<'a> {
 
     /// A field as a time.
     pub fn time(&self, field: usize) -> Result<Time, BadRow> {
-        self.read(field, |text| self.layout.times.parse(text))
+        let time = match self.last_time.get() {
+            Some((known, time)) if known == field => time,
+            _ => self.read(field, |text| self.layout.times.parse(text))?,
+        };
+        self.last_time.set(Some((field, time)));
+        Ok(time)
     }
 
     /// A field as an exact decimal.

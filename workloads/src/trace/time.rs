@@ -1,5 +1,6 @@
 //! Event times, and the ways in which traces spell them.
 
+use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -28,9 +29,32 @@ impl Time {
         }
     }
 
+    /// The start of its window, among windows of this length that are aligned to the epoch.
+    #[must_use]
+    pub fn floor(self, window: Duration) -> Self {
+        let attos = (window.as_nanos() as i128 * ATTOS_PER_NANO).max(1);
+        Self {
+            attos: self.attos - self.attos.rem_euclid(attos),
+        }
+    }
+
     /// Whole nanoseconds since the Unix epoch, rounded down.
     pub fn nanos(self) -> i128 {
         self.attos.div_euclid(ATTOS_PER_NANO)
+    }
+}
+
+/// ISO 8601 in UTC, to the nanosecond; outside the calendar, seconds since the epoch.
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (seconds, nanos) = (
+            self.nanos().div_euclid(1_000_000_000),
+            self.nanos().rem_euclid(1_000_000_000),
+        );
+        match Timestamp::new(seconds as i64, nanos as i32) {
+            Ok(instant) => instant.fmt(f),
+            Err(_) => seconds.fmt(f),
+        }
     }
 }
 

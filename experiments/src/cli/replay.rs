@@ -1,0 +1,345 @@
+//! `inorder replay`.
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use inorder_executors::{Executor, Setup};
+use inorder_stm::params::{Param, Params, parse_duration};
+use inorder_stm::{Job, State};
+use inorder_workloads::replay::{self, Options, ReplayError, Replayed};
+use inorder_workloads::trace::{TimeUnit, Trace};
+
+use super::destination::Destination;
+use super::options::assignment;
+use crate::error::{At, Error, Result, unknown};
+use crate::executor_trial::fields;
+use crate::executor_trial::settings::THREADS;
+use crate::machine::{self, Usage};
+use crate::{Fields, Registry};
+
+const WRITE_BYTES: usize = 64 << 10;
+
+#[derive(Args)]
+pub struct Replay {
+    /// CSV, TSV or JSON Lines, perhaps gzipped; - is standard input
+    file: PathBuf,
+    #[command(flatten)]
+    reading: Reading,
+    /// The executor
+    #[arg(long, value_name = "E", default_value = "speculative")]
+    executor: String,
+    /// Threads, reading and writing included
+    #[arg(long, value_name = "N", default_value = "cores")]
+    threads: String,
+    /// Applies events in order of time, and leaves out those more than this behind the latest
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    reorder: Option<Duration>,
+    /// The most events that may wait for their turn
+    #[arg(long, value_name = "N", requires = "reorder", default_value_t = Options::REORDER_BUFFER)]
+    reorder_buffer: usize,
+    /// Admits each row at its time, or at its field `arrival` if mapped, SPEED times as fast as recorded
+    #[arg(long, value_name = "SPEED", num_args = 0..=1, default_missing_value = "1")]
+    pace: Option<f64>,
+    /// Writes the outputs there, replacing the file only once the run has succeeded
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Writes the run's fields there, as one JSON object
+    #[arg(long, value_name = "FILE")]
+    stats: Option<PathBuf>,
+    /// Runs the sequential reference too, and compares
+    #[arg(long)]
+    check: bool,
+}
+
+/// The operator, and how to read its rows.
+#[derive(Args)]
+pub struct Reading {
+    /// The operator; `inorder list` shows each with its fields
+    #[arg(long, value_name = "O")]
+    operator: String,
+    /// A field's column, by name or by number from 1 [default: the column of its own name]
+    #[arg(long, value_name = "FIELD=COLUMN[,…]")]
+    map: Vec<String>,
+    /// Sets a parameter of the operator or the executor
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    set: Vec<(String, String)>,
+    /// The first row is data
+    #[arg(long)]
+    no_header: bool,
+    /// What separates cells: one character, or `tab` [default: comma, semicolon or tab, as found]
+    #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
+    delimiter: Option<u8>,
+    /// What a time that is written as a number counts
+    #[arg(long, value_name = "s|ms|us|ns", default_value = "s")]
+    time_unit: TimeUnit,
+    /// A strptime layout for times, such as '%d/%m/%Y %H:%M:%S'
+    #[arg(long, value_name = "F")]
+    time_format: Option<String>,
+    /// Leaves out and counts unreadable rows, which otherwise stop the run
+    #[arg(long)]
+    skip_bad_rows: bool,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    parse_duration(text).ok_or("write a duration with its unit, such as 500ms or 6s")
+}
+
+fn delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | br"\t" | b"\t" => Ok(b'\t'),
+        &[byte] if byte.is_ascii_punctuation() && byte != b'"' => Ok(byte),
+        _ => Err("write one punctuation mark, or `tab`"),
+    }
+}
+
+impl Reading {
+    /// The operator and its options, whose `params` hold `others` too.
+    pub fn options(
+        &self,
+        registry: &Registry,
+        others: &[Param],
+    ) -> Result<(replay::ReplayOperator, Options)> {
+        let names = registry.operators.iter().map(|operator| operator.name());
+        let operator = (registry
+            .operators
+            .iter()
+            .find(|operator| operator.name() == self.operator))
+        .ok_or_else(|| Error::input("--operator", unknown("operator", &self.operator, names)))?;
+        let mut options = Options::new(operator);
+        options.params = Params::new(operator.params().iter().chain(others));
+        for (at, (name, value)) in self.set.iter().enumerate() {
+            if self.set[..at].iter().any(|(earlier, _)| earlier == name) {
+                return Err(Error::input("--set", format!("`{name}` is set twice")));
+            }
+            options
+                .params
+                .set(name, value)
+                .map_err(|cause| Error::input("--set", cause))?;
+        }
+        options.map = self.mapping()?;
+        options.has_header = !self.no_header;
+        options.delimiter = self.delimiter;
+        options.time_unit = self.time_unit;
+        options.time_format = self.time_format.clone();
+        options.skip_bad_rows = self.skip_bad_rows;
+        Ok((*operator, options))
+    }
+
+    fn mapping(&self) -> Result<Vec<(String, String)>> {
+        let mut map: Vec<(String, String)> = Vec::new();
+        for piece in self
+            .map
+            .iter()
+            .flat_map(|list| list.trim_end_matches(',').split(','))
+        {
+            match (assignment(piece), map.last_mut()) {
+                (Ok(pair), _) => map.push(pair),
+                // A column's name may hold a comma.
+                (Err(_), Some((_, column))) => *column += &format!(",{piece}"),
+                (Err(_), None) => {
+                    return Err(Error::input(
+                        "--map",
+                        format!("write FIELD=COLUMN, not `{piece}`"),
+                    ));
+                }
+            }
+        }
+        Ok(map)
+    }
+}
+
+impl From<ReplayError> for Error {
+    fn from(error: ReplayError) -> Self {
+        match error {
+            ReplayError::Param(cause) => Self::input("replay", cause),
+            ReplayError::Map(cause) => Self::input("--map", cause),
+            ReplayError::Trace(fault) => Self::input(fault.place(), fault.cause),
+            ReplayError::Run(inorder_stm::Error::Unsupported(cause)) => {
+                Self::input("--executor", format!("unsupported: {cause}"))
+            }
+            ReplayError::Output(cause) if cause.kind() == io::ErrorKind::BrokenPipe => {
+                Self::OutputClosed
+            }
+            ReplayError::Output(cause) => {
+                Self::Failed(format!("cannot write the outputs: {cause}"))
+            }
+            other => Self::Failed(other.to_string()),
+        }
+    }
+}
+
+impl Replay {
+    pub fn execute(&self, registry: &Registry) -> Result<()> {
+        let executor = (registry.executor_trial.executor(&self.executor))
+            .map_err(|cause| Error::input("--executor", cause))?;
+        let (operator, mut options) = self.reading.options(registry, executor.params())?;
+        (options.reorder, options.reorder_buffer, options.pace) =
+            (self.reorder, self.reorder_buffer, self.pace);
+        let setup = Setup::new(self.threads()?, options.params.clone());
+        let replay = replay::Replay::new(&operator, options)?;
+
+        let trace = Trace::open(&self.file).map_err(ReplayError::from)?;
+        let mut taken = vec![self.file.clone()];
+        let mut output =
+            Destination::new(self.output.as_deref().unwrap_or(Path::new("-")), &mut taken)?;
+        let stats = self
+            .stats
+            .as_deref()
+            .map(|path| Destination::new(path, &mut taken))
+            .transpose()?;
+        let opened = if self.check {
+            replay.open_checked(trace)?
+        } else {
+            replay.open(trace)?
+        };
+
+        let mut state = replay.schema().state();
+        let mut execute = |job: &Job<'_>, state: &mut State| executor.run(job, state, &setup);
+        let (replayed, usage) = Usage::of(|| {
+            opened.run(
+                &mut BufWriter::with_capacity(WRITE_BYTES, &mut output),
+                &mut state,
+                &mut execute,
+            )
+        });
+        let replayed = replayed?;
+        self.tell(&replayed);
+        let wrong = executor.preserves_order()
+            && replayed.comparison.is_some_and(|found| !found.is_exact());
+        if !wrong {
+            output.keep()?;
+        }
+        if let Some((mut stats, path)) = stats.zip(self.stats.as_deref()) {
+            let mut fields = self.fields(executor, &setup, &replayed, &state);
+            fields.set("status", if wrong { "wrong" } else { "ok" });
+            fields::add_usage(&mut fields, usage);
+            peak_memory_bytes()
+                .into_iter()
+                .for_each(|bytes| fields.set("peak_memory_bytes", bytes));
+            let plain = Fields::from_iter(fields.iter().map(|(name, value)| (name, value.plain())));
+            writeln!(stats, "{}", plain.json()).at(path)?;
+            stats.keep()?;
+        }
+        match wrong {
+            true => Err(Error::Failed(format!(
+                "{} promises the sequential result and gave another",
+                executor.name()
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    fn threads(&self) -> Result<usize> {
+        if self.threads == "cores" {
+            return Ok(machine::cores());
+        }
+        let mut params = Params::new([&THREADS]);
+        params
+            .set(THREADS.name, &self.threads)
+            .map_err(|cause| Error::input("--threads", cause))?;
+        Ok(params.integer(THREADS.name) as usize)
+    }
+
+    /// Says what was left out, and what the check found.
+    fn tell(&self, replayed: &Replayed) {
+        let Replayed {
+            title_rows,
+            rows,
+            skipped,
+            late,
+            out_of_order,
+            ..
+        } = replayed;
+        if *title_rows > 0 {
+            eprintln!("rows above the header, ignored: {title_rows}");
+        }
+        if let Some(first) = &replayed.first_skipped {
+            eprintln!("skipped {skipped} of {rows} rows; the first is {first}");
+        }
+        if *late > 0 {
+            let remedy = match replayed.first_late {
+                Some(first) => format!(
+                    "the first is event {first}, and a longer --reorder would wait for them"
+                ),
+                None => "--reorder would wait for them".to_owned(),
+            };
+            eprintln!("{late} of {rows} rows came late and were left out; {remedy}");
+        } else if *out_of_order > 0 && self.reorder.is_none() {
+            eprintln!(
+                "{out_of_order} of {rows} rows are out of time order, and took effect in file order; --reorder would sort them"
+            );
+        }
+        match replayed.comparison {
+            Some(found) if found.is_exact() => {
+                eprintln!("check: the outputs and the final state equal the sequential run's")
+            }
+            Some(found) => eprintln!(
+                "check: {} wrong and {} reordered outputs, and the final state {}",
+                found.wrong_outputs,
+                found.reordered_outputs,
+                if found.state_matches {
+                    "matches"
+                } else {
+                    "differs"
+                }
+            ),
+            None => {}
+        }
+    }
+
+    fn fields(
+        &self,
+        executor: &dyn Executor,
+        setup: &Setup,
+        replayed: &Replayed,
+        state: &State,
+    ) -> Fields {
+        let mut all = Fields::new()
+            .with("format", u64::from(crate::store::FORMAT))
+            .with("trace", self.file.display().to_string())
+            .with("workload", &*self.reading.operator)
+            .with("operator", &*self.reading.operator)
+            .with("executor", executor.name())
+            .with("threads", setup.threads);
+        setup
+            .params
+            .iter()
+            .for_each(|(name, value)| all.set(name, value));
+        self.reorder
+            .into_iter()
+            .for_each(|lateness| all.set("reorder", lateness));
+        self.pace
+            .into_iter()
+            .for_each(|speed| all.set("pace", speed));
+        all.set("mode", "measured");
+        fields::add_speed(&mut all, replayed.events, replayed.seconds);
+        all.set("rows", replayed.rows);
+        all.set("skipped_rows", replayed.skipped);
+        all.set("out_of_order", replayed.out_of_order);
+        all.set("late", replayed.late);
+        if let Some(histogram) = replayed
+            .latency_ns
+            .as_ref()
+            .filter(|_| executor.preserves_order())
+        {
+            fields::add_latency(&mut all, histogram);
+        }
+        fields::add_report(&mut all, &replayed.report, replayed.events);
+        match &replayed.comparison {
+            Some(comparison) => fields::add_comparison(&mut all, comparison),
+            None => fields::add_digests(&mut all, replayed.output_digest, state.digest()),
+        }
+        all
+    }
+}
+
+/// On Linux. `getrusage` would not do, as its peak includes that of the program that forked this one.
+fn peak_memory_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let peak = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(peak.trim_end_matches("kB").trim().parse::<u64>().ok()? * 1024)
+}

@@ -1,0 +1,172 @@
+//! What an operator adds in order to take a trace.
+
+use inorder_stm::params::{Param, ParamError, Params};
+use inorder_stm::stream::Emitted;
+use inorder_stm::{Operator, Schema, State, StateValue};
+use serde::Serialize;
+
+use super::Line;
+use super::typed::{self, AnyOperator};
+use super::workload::TraceWorkload;
+use crate::Workload;
+use crate::trace::{BadRow, MAX_FIELDS, Row};
+
+/// An operator that reads its events from rows and writes its outputs as lines.
+///
+/// ```
+/// use inorder_stm::params::{ParamError, Params};
+/// use inorder_stm::stream::Emitted;
+/// use inorder_stm::{Context, Map, Operator, Reject, Schema};
+/// use inorder_workloads::replay::{Field, Line, ReplayOperator, RowOperator};
+/// use inorder_workloads::trace::{BadRow, Key, Row};
+///
+/// struct Firsts(Map<Key, ()>);
+///
+/// impl Operator for Firsts {
+///     type Event = Key;
+///     type Output = Key;
+///     fn process(&self, key: &Key, cx: &mut impl Context<Key>) -> Result<(), Reject> {
+///         if self.0.get(cx, key).is_none() {
+///             self.0.put(cx, key, ());
+///             cx.emit(key.clone());
+///         }
+///         Ok(())
+///     }
+/// }
+///
+/// impl RowOperator for Firsts {
+///     const NAME: &str = "firsts";
+///     const HELP: &str = "prints each key when it first appears";
+///     const FIELDS: &[Field] = &[Field::required("key")];
+///     const HEADER: &str = "event,key";
+///
+///     fn new(_: &Params, schema: &mut Schema) -> Result<Self, ParamError> {
+///         Ok(Self(schema.map("seen")))
+///     }
+///     fn read(&self, row: &Row<'_>) -> Result<Key, BadRow> {
+///         row.key(0)
+///     }
+///     fn write(&self, output: &Emitted<Key>, line: &mut Line<'_>) {
+///         line.count(output.event).text(output.value.as_str());
+///     }
+/// }
+///
+/// assert_eq!(ReplayOperator::of::<Firsts>().name(), "firsts");
+/// ```
+pub trait RowOperator:
+    Operator<Event: StateValue, Output: Serialize> + Send + Sized + 'static
+{
+    /// The name that `--operator` takes.
+    const NAME: &'static str;
+    /// What it does, in a line.
+    const HELP: &'static str;
+    /// Up to six fields, which a [`Row`] knows by their position here. One named `time` is the
+    /// event's time.
+    const FIELDS: &'static [Field];
+    /// Its parameters.
+    const PARAMS: &'static [Param] = &[];
+    /// The output's first line.
+    const HEADER: &'static str;
+
+    /// Declares its tables.
+    fn new(params: &Params, schema: &mut Schema) -> Result<Self, ParamError>;
+
+    /// Whether its parameters make it need this optional field.
+    fn needs(&self, _field: usize) -> bool {
+        false
+    }
+
+    /// Makes an event of a row.
+    fn read(&self, row: &Row<'_>) -> Result<Self::Event, BadRow>;
+
+    /// Writes an output. Its `event` is the row's number.
+    fn write(&self, output: &Emitted<Self::Output>, line: &mut Line<'_>);
+
+    /// How many events it left out because they came too late.
+    fn late(&self, _state: &State) -> u64 {
+        0
+    }
+}
+
+/// Something that an operator reads from each row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Field {
+    /// Its name, and that of its column unless it is mapped.
+    pub name: &'static str,
+    /// Whether a trace may lack it.
+    pub optional: bool,
+}
+
+impl Field {
+    /// A field that every trace must have.
+    pub const fn required(name: &'static str) -> Self {
+        Self {
+            name,
+            optional: false,
+        }
+    }
+
+    /// A field that a trace may lack.
+    pub const fn optional(name: &'static str) -> Self {
+        Self {
+            name,
+            optional: true,
+        }
+    }
+}
+
+pub(super) type Build = fn(&Params, &mut Schema) -> Result<Box<dyn AnyOperator>, ParamError>;
+
+/// A [`RowOperator`], with its type erased.
+#[derive(Clone, Copy, Debug)]
+pub struct ReplayOperator {
+    name: &'static str,
+    help: &'static str,
+    fields: &'static [Field],
+    params: &'static [Param],
+    pub(super) header: &'static str,
+    pub(super) build: Build,
+}
+
+impl ReplayOperator {
+    /// Erases the type.
+    pub fn of<O: RowOperator>() -> Self {
+        // A replay may add a time and an arrival.
+        const { assert!(O::FIELDS.len() + 2 <= MAX_FIELDS, "too many fields") };
+        Self {
+            name: O::NAME,
+            help: O::HELP,
+            fields: O::FIELDS,
+            params: O::PARAMS,
+            header: O::HEADER,
+            build: typed::build::<O>,
+        }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// What it does.
+    pub fn help(&self) -> &'static str {
+        self.help
+    }
+
+    /// What it reads from a row.
+    pub fn fields(&self) -> &'static [Field] {
+        self.fields
+    }
+
+    /// Its parameters.
+    pub fn params(&self) -> &'static [Param] {
+        self.params
+    }
+
+    /// A workload of the same name, whose events are the rows of the file that its parameter
+    /// `trace` names. Its declarations stay in memory for good.
+    pub fn workload(self) -> impl Workload {
+        TraceWorkload::new(self)
+    }
+}

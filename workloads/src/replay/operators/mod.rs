@@ -1,0 +1,35 @@
+//! The built-in replay operators.
+
+mod exact_sum;
+mod ledger;
+mod moving_average;
+mod ohlcv;
+mod price_drop;
+mod visits;
+
+use std::time::Duration;
+
+use inorder_stm::params::{ParamError, Params};
+
+use super::ReplayOperator;
+use crate::workload::invalid;
+
+/// The built-in replay operators.
+pub fn operators() -> Vec<ReplayOperator> {
+    vec![
+        ReplayOperator::of::<ledger::Ledger>(),
+        ReplayOperator::of::<visits::Visits>(),
+        ReplayOperator::of::<moving_average::MovingAverage>(),
+        ReplayOperator::of::<ohlcv::Ohlcv>(),
+        ReplayOperator::of::<price_drop::PriceDrop>(),
+    ]
+}
+
+/// A century.
+const LONGEST: &str = "36500d";
+
+fn window(params: &Params) -> Result<Duration, ParamError> {
+    Some(params.duration("window"))
+        .filter(|window| !window.is_zero())
+        .ok_or_else(|| invalid("window", "longer than 0", 0))
+}

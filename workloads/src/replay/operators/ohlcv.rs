@@ -1,0 +1,174 @@
+//! All bars close together, when the latest time leaves their window. So one window is open at a
+//! time, and an event that opens no bar writes only its own key's.
+
+use std::time::Duration;
+
+use inorder_stm::params::{Param, ParamError, Params};
+use inorder_stm::stream::Emitted;
+use inorder_stm::{Context, Hints, Map, Operator, Queues, Reject, Schema, State};
+use serde::{Deserialize, Serialize};
+
+use super::{LONGEST, window};
+use crate::replay::{Field, Line, RowOperator};
+use crate::trace::{BadRow, Decimal, Key, Row, Time};
+
+pub(super) struct Ohlcv {
+    /// The start of the open window.
+    start: Map<(), Time>,
+    /// One group, as any event may close them all.
+    bars: Map<((), Key), Bar>,
+    keys: Queues<(), Key>,
+    late: Map<(), u64>,
+    window: Duration,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Bar {
+    open: Decimal,
+    high: Decimal,
+    low: Decimal,
+    close: Decimal,
+    volume: Decimal,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Trade {
+    key: ((), Key),
+    /// Of its window.
+    start: Time,
+    price: Decimal,
+    size: Decimal,
+}
+
+type Closed = (Key, Time, Bar);
+
+impl Ohlcv {
+    fn close_all(&self, start: Time, cx: &mut impl Context<Closed>) {
+        let mut keys = Vec::from_iter(std::iter::from_fn(|| {
+            self.keys.pop_front(cx, &()).as_deref().cloned()
+        }));
+        keys.sort_unstable();
+        for key in keys.into_iter().map(|key| ((), key)) {
+            if let Some(bar) = self.bars.get(cx, &key) {
+                self.bars.remove(cx, &key);
+                cx.emit((key.1, start, Bar::clone(&bar)));
+            }
+        }
+    }
+}
+
+impl Operator for Ohlcv {
+    type Event = Trade;
+    type Output = Closed;
+
+    #[inline]
+    fn process(
+        &self,
+        &Trade {
+            ref key,
+            start,
+            price,
+            size,
+        }: &Trade,
+        cx: &mut impl Context<Closed>,
+    ) -> Result<(), Reject> {
+        let open = self.start.get(cx, &()).map(|start| *start);
+        if Some(start) < open {
+            self.late.add(cx, &(), 1);
+            return Ok(());
+        }
+        if Some(start) > open {
+            open.into_iter().for_each(|open| self.close_all(open, cx));
+            self.start.put(cx, &(), start);
+        }
+        let bar = match self.bars.get(cx, key) {
+            Some(bar) => Bar {
+                open: bar.open,
+                high: bar.high.max(price),
+                low: bar.low.min(price),
+                close: price,
+                volume: bar.volume + size,
+            },
+            None => {
+                self.keys.push_back(cx, &(), key.1.clone());
+                Bar {
+                    open: price,
+                    high: price,
+                    low: price,
+                    close: price,
+                    volume: size,
+                }
+            }
+        };
+        self.bars.put(cx, key, bar);
+        Ok(())
+    }
+
+    #[inline]
+    fn hints(&self, trade: &Trade, hints: &mut Hints) -> bool {
+        self.start.hint_write(hints, &());
+        self.bars.hint_write(hints, &trade.key);
+        self.keys.hint_write(hints, &());
+        self.late.hint_write(hints, &());
+        true
+    }
+
+    fn finish(&self, cx: &mut impl Context<Closed>) -> Result<(), Reject> {
+        if let Some(start) = self.start.get(cx, &()) {
+            self.close_all(*start, cx);
+        }
+        Ok(())
+    }
+}
+
+impl RowOperator for Ohlcv {
+    const NAME: &str = "ohlcv";
+    const HELP: &str = "makes open, high, low, close and volume bars of trades";
+    const FIELDS: &[Field] = &[
+        Field::required("time"),
+        Field::required("price"),
+        Field::required("size"),
+        Field::optional("key"),
+    ];
+    const PARAMS: &[Param] = &[Param::duration(
+        "window",
+        "1m",
+        LONGEST,
+        "the length of a bar",
+    )];
+    const HEADER: &str = "key,start,open,high,low,close,volume";
+
+    fn new(params: &Params, schema: &mut Schema) -> Result<Self, ParamError> {
+        Ok(Self {
+            start: schema.map("start"),
+            bars: schema.grouped_map("bars"),
+            keys: Queues::new(schema, "keys"),
+            late: schema.map("late"),
+            window: window(params)?,
+        })
+    }
+
+    #[inline]
+    fn read(&self, row: &Row<'_>) -> Result<Trade, BadRow> {
+        Ok(Trade {
+            start: row.time(0)?.floor(self.window),
+            price: row.decimal(1)?,
+            size: row.decimal(2)?,
+            key: ((), row.key(3)?),
+        })
+    }
+
+    fn write(&self, output: &Emitted<Closed>, line: &mut Line<'_>) {
+        let (key, start, bar) = &output.value;
+        line.text(key.as_str()).plain(start);
+        line.plain(bar.open)
+            .plain(bar.high)
+            .plain(bar.low)
+            .plain(bar.close)
+            .plain(bar.volume);
+    }
+
+    fn late(&self, state: &State) -> u64 {
+        self.late.peek(state, &()).map_or(0, |late| *late)
+    }
+}

@@ -1,0 +1,146 @@
+//! What a user says about a trace, and the columns that follow from it.
+
+use std::time::Duration;
+
+use inorder_stm::params::Params;
+
+use super::{Field, ReplayError, ReplayOperator};
+use crate::trace::{TimeUnit, Wanted};
+
+/// How to read a trace, and in which order and at what pace its events take effect.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Values for at least the operator's parameters.
+    pub params: Params,
+    /// Fields and their columns, each a name or a number from 1. Beside the operator's own there
+    /// are `time` and `arrival`.
+    pub map: Vec<(String, String)>,
+    /// Whether the columns have names.
+    pub has_header: bool,
+    /// What separates cells. `None` finds out whether it is a comma, a semicolon or a tab.
+    pub delimiter: Option<u8>,
+    /// What a time that is written as a number counts.
+    pub time_unit: TimeUnit,
+    /// A `strptime` layout, for times that are neither numbers nor ISO 8601.
+    pub time_format: Option<String>,
+    /// Whether an unreadable row is counted and left out. Otherwise it ends the run.
+    pub skip_bad_rows: bool,
+    /// Applies events in order of time, and leaves out those more than this older than the latest.
+    pub reorder: Option<Duration>,
+    /// The most events that may wait for their turn. One more ends the run.
+    pub reorder_buffer: usize,
+    /// Admits each row at its `arrival`, or else its `time`, sped up by this factor.
+    pub pace: Option<f64>,
+}
+
+impl Options {
+    /// The default of [`Options::reorder_buffer`].
+    pub const REORDER_BUFFER: usize = 5_000_000;
+
+    /// Default parameters, a header, and file order at full speed.
+    pub fn new(operator: &ReplayOperator) -> Self {
+        Self {
+            params: Params::new(operator.params()),
+            map: Vec::new(),
+            has_header: true,
+            delimiter: None,
+            time_unit: TimeUnit::default(),
+            time_format: None,
+            skip_bad_rows: false,
+            reorder: None,
+            reorder_buffer: Self::REORDER_BUFFER,
+            pace: None,
+        }
+    }
+
+    fn column_of(&self, field: &str) -> Option<&String> {
+        self.map
+            .iter()
+            .find_map(|(name, column)| name.eq_ignore_ascii_case(field).then_some(column))
+    }
+}
+
+/// The fields to read, and which of them order and pace the events.
+#[derive(Clone)]
+pub(super) struct Columns {
+    pub(super) wanted: Vec<Wanted>,
+    pub(super) time: Option<usize>,
+    pub(super) arrival: Option<usize>,
+}
+
+impl Columns {
+    pub(super) fn new(
+        operator: &ReplayOperator,
+        needs: impl Fn(usize) -> bool,
+        options: &Options,
+    ) -> Result<Self, ReplayError> {
+        let mut fields = operator.fields().to_vec();
+        let mut place_of = |name| {
+            fields
+                .iter()
+                .position(|field| field.name == name)
+                .unwrap_or_else(|| {
+                    fields.push(Field::optional(name));
+                    fields.len() - 1
+                })
+        };
+        let (time, arrival) = (place_of("time"), place_of("arrival"));
+        check_map(operator, &fields, options)?;
+        let paced_by = options
+            .pace
+            .map(|_| options.column_of("arrival").map_or(time, |_| arrival));
+        let mut wanted = Vec::new();
+        for (place, field) in fields.iter().enumerate() {
+            let mapped = options.column_of(field.name);
+            let needed = !field.optional
+                || mapped.is_some()
+                || Some(place) == paced_by
+                || (place == time && options.reorder.is_some());
+            if needed || place < operator.fields().len() {
+                wanted.push(Wanted {
+                    field: place,
+                    name: field.name,
+                    column: mapped.map_or(field.name, String::as_str).to_owned(),
+                    optional: !needed && !needs(place),
+                });
+            }
+        }
+        let time = Some(time).filter(|time| wanted.iter().any(|wanted| wanted.field == *time));
+        Ok(Self {
+            wanted,
+            time,
+            arrival: paced_by,
+        })
+    }
+}
+
+fn check_map(
+    operator: &ReplayOperator,
+    fields: &[Field],
+    options: &Options,
+) -> Result<(), ReplayError> {
+    for (at, (name, column)) in options.map.iter().enumerate() {
+        let cause = if !fields
+            .iter()
+            .any(|field| field.name.eq_ignore_ascii_case(name))
+        {
+            let names = Vec::from_iter(fields.iter().map(|field| field.name)).join(", ");
+            format!(
+                "{} has no field `{name}`; write FIELD=COLUMN, with one of {names}",
+                operator.name()
+            )
+        } else if options.map[..at]
+            .iter()
+            .any(|(earlier, _)| earlier.eq_ignore_ascii_case(name))
+        {
+            format!("`{name}` is mapped twice")
+        } else if matches!(column.trim(), "" | "0") {
+            format!("`{name}` needs a column's name, or its number from 1")
+        } else {
+            continue;
+        };
+        return Err(ReplayError::Map(cause));
+    }
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! The little of a replay that depends on the operator's type.
+
+use std::io;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use crossbeam_utils::CachePadded;
+use inorder_stm::params::{ParamError, Params};
+use inorder_stm::{Job, Report, Schema, State};
+
+use super::packets::{NextPacket, Packets, pack};
+use super::parser::{Parser, Tally};
+use super::sequencer::{Late, Sequencer};
+use super::sink::{CsvSink, Outlet};
+use super::source::TraceSource;
+use super::workload::Worked;
+use super::{Replay, ReplayError, RowOperator};
+use crate::run::latency_histogram;
+use crate::trace::{Reader, Row};
+use crate::{Execute, Instance, Plan};
+
+/// How many rows are read at a time where no executor asks.
+const STEP: usize = 1024;
+
+pub(super) trait AnyOperator: Send + Sync {
+    fn needs(&self, field: usize) -> bool;
+    fn reads(&self, row: &Row<'_>) -> bool;
+    fn feed(&self, replay: &Replay, reader: Reader) -> Box<dyn AnyFeed>;
+    fn late(&self, state: &State) -> u64;
+    fn packet_job<'a>(
+        &'a self,
+        next: &'a mut NextPacket<'_>,
+        outlet: &'a mut Outlet<'_>,
+    ) -> Job<'a>;
+}
+
+/// An operator and the source of its events.
+pub(super) trait AnyFeed: Send {
+    fn count(&mut self, most: usize) -> Result<usize, ReplayError>;
+    fn pack(
+        &mut self,
+        events: usize,
+        each: &mut dyn FnMut(Vec<u8>) -> io::Result<()>,
+    ) -> Result<u64, ReplayError>;
+    fn run(
+        &mut self,
+        outlet: &mut Outlet<'_>,
+        paced: bool,
+        state: &mut State,
+        execute: &mut Execute<'_>,
+    ) -> Result<Report, inorder_stm::Error>;
+    /// The rows that were read, what parsing them showed, and those too late to be reordered.
+    fn counts(&self) -> (u64, Tally, Late);
+    fn load(&mut self, plan: &Plan, schema: Schema) -> Result<Instance, ReplayError>;
+}
+
+pub(super) fn build<O: RowOperator>(
+    params: &Params,
+    schema: &mut Schema,
+) -> Result<Box<dyn AnyOperator>, ParamError> {
+    Ok(Box::new(Arc::new(O::new(params, schema)?)))
+}
+
+impl<O: RowOperator> AnyOperator for Arc<O> {
+    fn needs(&self, field: usize) -> bool {
+        O::needs(self, field)
+    }
+
+    fn late(&self, state: &State) -> u64 {
+        O::late(self, state)
+    }
+
+    fn packet_job<'a>(
+        &'a self,
+        next: &'a mut NextPacket<'_>,
+        outlet: &'a mut Outlet<'_>,
+    ) -> Job<'a> {
+        Job::new(
+            &**self,
+            Packets::<O>(next, PhantomData),
+            CsvSink {
+                operator: self,
+                outlet,
+            },
+        )
+    }
+
+    fn reads(&self, row: &Row<'_>) -> bool {
+        self.read(row).is_ok()
+    }
+
+    fn feed(&self, replay: &Replay, reader: Reader) -> Box<dyn AnyFeed> {
+        let parser = Arc::new(Parser {
+            operator: Arc::clone(self),
+            layout: Arc::clone(reader.layout()),
+            columns: replay.columns.clone(),
+            skip_bad_rows: replay.options.skip_bad_rows,
+            tally: Default::default(),
+        });
+        Box::new(CachePadded::new(TraceSource {
+            reader,
+            parser,
+            sequencer: Sequencer::new(&replay.options),
+        }))
+    }
+}
+
+impl<O: RowOperator> AnyFeed for CachePadded<TraceSource<O>> {
+    fn count(&mut self, most: usize) -> Result<usize, ReplayError> {
+        let mut count = 0;
+        self.drain(most, STEP, &mut |events| {
+            count += events.len();
+            Ok(())
+        })?;
+        Ok(count)
+    }
+
+    fn pack(
+        &mut self,
+        events: usize,
+        each: &mut dyn FnMut(Vec<u8>) -> io::Result<()>,
+    ) -> Result<u64, ReplayError> {
+        let mut count = 0;
+        self.drain(usize::MAX, events, &mut |events| {
+            count += events.len() as u64;
+            Ok(each(pack(events))?)
+        })?;
+        Ok(count)
+    }
+
+    fn run(
+        &mut self,
+        outlet: &mut Outlet<'_>,
+        paced: bool,
+        state: &mut State,
+        execute: &mut Execute<'_>,
+    ) -> Result<Report, inorder_stm::Error> {
+        let dues = self
+            .sequencer
+            .as_mut()
+            .filter(|_| paced)
+            .and_then(Sequencer::start_pacing);
+        outlet.latency = dues.map(|dues| (dues, latency_histogram()));
+        let operator = &Arc::clone(&self.parser.operator);
+        execute(
+            &Job::new(&**operator, &mut **self, CsvSink { operator, outlet }),
+            state,
+        )
+    }
+
+    fn counts(&self) -> (u64, Tally, Late) {
+        let late = self.sequencer.as_ref().map(|sequencer| sequencer.late);
+        (
+            self.reader.rows(),
+            std::mem::take(&mut self.parser.tally.lock()),
+            late.unwrap_or_default(),
+        )
+    }
+
+    fn load(&mut self, plan: &Plan, schema: Schema) -> Result<Instance, ReplayError> {
+        let mut events = Vec::new();
+        self.drain(plan.events, STEP, &mut |more| {
+            events.append(&mut more.events);
+            Ok(())
+        })?;
+        let operator = Worked {
+            operator: Arc::clone(&self.parser.operator),
+            work: plan.work("work"),
+        };
+        Ok(Instance::of_events(plan, schema, operator, events)?)
+    }
+}
