@@ -79,9 +79,9 @@ fn an_outside_workload_gets_the_command_line() {
 fn a_paced_run_reports_latency() {
     let line = "bench --workload synthetic --executor sequential --set work=50us --rate 1000 --events 200 --repeats 1 --simulate --format csv";
     let row = &records(&Sandbox::new().run(line, 0).out)[0];
-    // In virtual time an event that never queues takes just its work.
+    // In virtual time an event that never queues takes just its work, give or take the jitter.
     assert!(
-        (50.0..55.0).contains(&row["latency_p50_us"].parse::<f64>().unwrap()),
+        (49.0..52.0).contains(&row["latency_p50_us"].parse::<f64>().unwrap()),
         "{row:?}"
     );
 }
