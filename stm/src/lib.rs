@@ -11,6 +11,7 @@
 
 mod access;
 pub mod audit;
+mod compose;
 mod containers;
 pub mod drive;
 mod engine;
@@ -26,6 +27,7 @@ pub mod stream;
 mod sync;
 mod work;
 
+pub use compose::Compose;
 pub use containers::{Queues, Timers};
 pub use engine::{Engine, FromHints, HotKeys, NoPrediction, Predictor, WorkerLimit};
 pub use error::{BoxError, Error};

@@ -1,1 +1,25 @@
-//! Stages: bounded queues, batch handlers, thread pools and their controllers.
+//! Stages in the manner of SEDA: a bounded [`Queue`], a handler that takes batches, and a thread
+//! pool that the runtime owns and [`Controller`]s tune.
+//!
+//! All threads, time and waits come from [`inorder_stm::runtime`], so the same stages also run in
+//! a simulation. [`Stages`] has an example.
+
+mod control;
+mod ledger;
+mod monitor;
+mod policy;
+mod pool;
+mod queue;
+mod runtime;
+mod sample;
+mod shelf;
+mod worker;
+
+pub use control::{Backlog, Batching, Controller, Elastic, Gate, Knobs, ResponseTime, ThreadPool};
+pub use ledger::Counts;
+pub use policy::{Fifo, LowestFirst, Policy, Queued, WhenFull};
+pub use pool::Pool;
+pub use queue::{Queue, QueueBuilder, Reason, Refused};
+pub use runtime::{StageError, Stages};
+pub use sample::{Sample, StageHistory};
+pub use worker::Worker;
