@@ -60,7 +60,10 @@ pub(crate) fn unknown<'a>(
     known: impl IntoIterator<Item = &'a str>,
 ) -> String {
     let known: indexmap::IndexSet<&str> = known.into_iter().collect();
-    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), other);
+    let likeness = |other: &str| {
+        let stem = other.strip_suffix(".toml").unwrap_or(other);
+        strsim::jaro_winkler(&name.to_lowercase(), &stem.to_lowercase())
+    };
     match known
         .iter()
         .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))

@@ -7,6 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use inorder_stm::params::parse_duration;
 
 use crate::error::{Error, Result, unknown};
+use crate::executor_trial::settings::MOST_SIMULATED_WORKERS;
 use crate::{Fields, Trial};
 
 const MOST_POINTS: usize = 100_000;
@@ -43,6 +44,13 @@ impl Plan {
         let mut applied = IndexSet::new();
         let mut size = 0_usize;
         for sweep in sweeps {
+            let simulates = (sweep.get("mode"))
+                .is_some_and(|mode| mode.levels.iter().any(|mode| mode == "simulated"));
+            let cores = if simulates {
+                cores.min(MOST_SIMULATED_WORKERS)
+            } else {
+                cores
+            };
             let axes: Vec<_> = (sweep.iter())
                 .filter(|(name, _)| !OF_THE_SWEEP.contains(&name.as_str()))
                 .map(|(name, setting)| {

@@ -33,7 +33,7 @@ impl Unit {
 
     /// Writes a measurement to three digits.
     pub fn brief(self, value: f64) -> String {
-        self.write(value, significant)
+        self.write(value, |number| rounded(number, 3))
     }
 
     fn write(self, value: f64, digits: impl Fn(f64) -> String) -> String {
@@ -56,12 +56,8 @@ impl Unit {
     }
 }
 
-/// Three significant digits, or all of those before the point.
-pub fn significant(value: f64) -> String {
-    rounded(value, 3)
-}
-
-fn rounded(value: f64, digits: i32) -> String {
+/// So many significant `digits`, or all of those before the point.
+pub fn rounded(value: f64, digits: i32) -> String {
     if value == 0.0 {
         return "0".to_owned();
     }

@@ -4,7 +4,7 @@ use super::stats::Estimate;
 use super::summary::{Summary, mean_in_repeat};
 use crate::row::{UNSUPPORTED, is_simulated};
 use crate::spec::{Basis, Check, Claim, Quantifier};
-use crate::units::significant;
+use crate::units::rounded;
 use crate::value::varying;
 
 const FEWEST_FOR_MEDIAN: usize = 3;
@@ -129,6 +129,11 @@ fn judge_check<'s, 'r>(
             ),
         ),
     }
+}
+
+/// One digit more than tables have, since a limit may be that near.
+fn significant(value: f64) -> String {
+    rounded(value, 4)
 }
 
 fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats: usize) -> Finding {

@@ -14,6 +14,9 @@ const KEPT_UP: f64 = 0.95;
 /// Round trips that differ by this factor mean that threads move between near and far cores.
 const UNSTEADY: f64 = 3.0;
 
+pub const DEBUG_BUILD: &str =
+    "this is a debug build, so its timings mean little: build with --release";
+
 /// Reasons to doubt these results, each with its remedy.
 pub fn warnings(summaries: &[Summary], provenance: &Provenance) -> Vec<String> {
     let cores = provenance.machine.cores;
@@ -23,9 +26,7 @@ pub fn warnings(summaries: &[Summary], provenance: &Provenance) -> Vec<String> {
         .collect();
     let mut found = Vec::new();
     if provenance.build.debug {
-        found.push(
-            "this is a debug build, so its timings mean little: build with --release".to_owned(),
-        );
+        found.push(DEBUG_BUILD.to_owned());
     }
     let mut warn = |applies: &dyn Fn(&Summary) -> Option<bool>, what: &str| {
         let count = measured

@@ -2,7 +2,9 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use clap::Args;
+use indexmap::IndexSet;
 
+use crate::Fields;
 use crate::analyse::summary::Summary;
 use crate::error::{Error, Result, print, unknown};
 use crate::report::Table;
@@ -86,15 +88,18 @@ impl Compare {
                     new.name()
                 );
             }
-            let earlier: HashMap<_, _> = old
-                .summaries()
-                .into_iter()
-                .map(|summary| (summary.point.key(), summary))
+            // A later version may have settings that the earlier lacks.
+            let [old_names, new_names] = [old, new].map(|results| {
+                (results.manifest.points.iter().flat_map(Fields::names)).collect::<IndexSet<_>>()
+            });
+            let shared = Vec::from_iter(old_names.intersection(&new_names));
+            let earlier: HashMap<_, _> = (old.summaries().into_iter())
+                .map(|summary| (summary.point.describe(&shared), summary))
                 .collect();
             let swept = varying(&new.manifest.points);
             for summary in new.summaries() {
                 let cells = earlier
-                    .get(&summary.point.key())
+                    .get(&summary.point.describe(&shared))
                     .and_then(|earlier| self.cells(earlier, &summary));
                 table.lines.extend(cells.map(|cells| {
                     [
@@ -112,7 +117,8 @@ impl Compare {
             ));
         }
         print(table.text())?;
-        let left_out = count_points(&before) + count_points(&after) - 2 * table.lines.len();
+        let left_out =
+            (count_points(&before) + count_points(&after)).saturating_sub(2 * table.lines.len());
         if left_out > 0 {
             eprintln!("{left_out} points have no result on one side, and were not compared");
         }
@@ -134,11 +140,12 @@ impl Compare {
     }
 
     fn cells(&self, before: &Summary, after: &Summary) -> Option<Vec<String>> {
-        let default = if after.point.get("rate").is_some() {
-            "latency_p50_us"
-        } else {
-            "throughput"
-        };
+        let default =
+            if after.point.get("rate").is_some() && before.estimate("latency_p50_us").is_some() {
+                "latency_p50_us"
+            } else {
+                "throughput"
+            };
         let field = self.field.as_deref().unwrap_or(default);
         let (old, unit) = (before.estimate(field)?, Unit::of(field, None));
         let start = [field.to_owned(), unit.brief(old.mean)];

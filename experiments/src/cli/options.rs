@@ -57,10 +57,18 @@ pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
 
 /// Adds a flag's comma-separated values to `sweep`.
 pub fn add(sweep: &mut Sweep, name: &str, flag: &str, values: &str) -> Result<()> {
-    let levels = values
+    let levels: Vec<_> = values
         .split(',')
         .map(|level| level.trim().to_owned())
         .collect();
+    let is_thousands =
+        |level: &String| level.len() == 3 && level.starts_with('0') && level.parse::<u32>().is_ok();
+    if levels[1..].iter().any(is_thousands) {
+        return Err(Error::input(
+            flag,
+            format!("in `{values}`, commas separate values; write 1000 or 1_000 for a thousand"),
+        ));
+    }
     match sweep.insert(
         name.to_owned(),
         Setting {

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use indicatif::HumanDuration;
 
 use super::options::Measuring;
+use crate::analyse::warnings::DEBUG_BUILD;
 use crate::error::{Error, Result, print, unknown};
 use crate::measure::{Schedule, Shard, Sweeper};
 use crate::plan::{Plan, Sweep};
@@ -67,12 +68,12 @@ impl Run {
             return self.describe(&checked);
         }
         report::prepare_root(&self.out)?;
-        let (mut all, mut warned) = (Vec::new(), HashSet::new());
+        let mut all = Vec::new();
         for checked in checked {
             let results = self.measure(checked)?;
             super::explain_statuses(&results.summaries());
             for warning in results.warnings() {
-                if warned.insert(warning.clone()) {
+                if all.is_empty() || warning != DEBUG_BUILD {
                     eprintln!("  warning: {warning}");
                 }
             }
@@ -100,10 +101,11 @@ impl Run {
                         .experiments
                         .iter()
                         .flat_map(|builtin| [builtin.group, builtin.name]);
-                    return Err(Error::input(
-                        "run",
-                        unknown("experiment", argument, names.chain(["all"])),
-                    ));
+                    let file = format!("{argument}.toml");
+                    let names = names
+                        .chain(["all"])
+                        .chain(Path::new(&file).exists().then_some(&*file));
+                    return Err(Error::input("run", unknown("experiment", argument, names)));
                 }
                 found.push((
                     path.file_name()

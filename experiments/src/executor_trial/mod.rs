@@ -124,7 +124,7 @@ impl Trial for ExecutorTrial {
         let Ok(settings) = self.settings(point) else {
             return Duration::ZERO;
         };
-        let events = settings.events() as u32;
+        let events = settings.events().max(1) as u32;
         let timed = if is_simulated(point) {
             SIMULATED_EVENT * events
         } else {
@@ -135,6 +135,12 @@ impl Trial for ExecutorTrial {
         } else {
             0
         };
-        timed + (timed / events + AUDITED_EVENT) * audited
+        // The baseline stands for the reference run too, which each set of events gets once.
+        let runs = if settings.executor.name() == "sequential" {
+            2
+        } else {
+            1
+        };
+        timed * runs + (timed / events + AUDITED_EVENT) * audited
     }
 }

@@ -13,7 +13,7 @@ use crate::error::unknown;
 use crate::row::is_simulated;
 use crate::{BadSetting, Fields, machine};
 
-const MOST_SIMULATED_WORKERS: usize = 256;
+pub const MOST_SIMULATED_WORKERS: usize = 256;
 /// About what an event costs besides its work, for sizing a run.
 const EVENT_OVERHEAD: Duration = Duration::from_nanos(50);
 const FEWEST_SIZED_EVENTS: f64 = 20.0;

@@ -139,7 +139,7 @@ impl Builder<'_> {
                 }))
             }
             FigureKind::Distribution => {
-                let label = self.grouping.rename("Share at least this high");
+                let label = self.grouping.rename("Share at or above");
                 (x, y) = (
                     Axis { log: true, ..y },
                     Axis {

@@ -79,6 +79,8 @@ pub struct Span {
     pub row: usize,
     pub start: f64,
     pub end: f64,
+    /// As a share of its row.
+    pub height: f64,
     pub colour: RGBColor,
     pub label: String,
 }
@@ -92,7 +94,7 @@ pub fn bars_a_group(all: &[Series]) -> usize {
 }
 
 impl Panel {
-    fn samples(&self) -> Vec<Sample> {
+    pub fn samples(&self) -> Vec<Sample> {
         let of = |series: &[Series]| {
             series
                 .iter()

@@ -12,6 +12,9 @@ use crate::units::Unit;
 /// The strip beneath bars that holds their markers, which tell them apart in grey.
 pub const BAR_MARKER_STRIP: f64 = 7.0;
 
+/// Losses stay pale, so that in grey a dark cell is a gain.
+const DEEPEST_LOSS: f64 = 0.36;
+
 pub struct Plot<'a, 'c> {
     pub canvas: &'a Canvas<'c>,
     pub frame: Frame,
@@ -39,31 +42,72 @@ impl Plot<'_, '_> {
     pub fn rules(&self, panel: &Panel) {
         const SIZE: f64 = 6.0;
         let frame = self.frame;
-        for (label, &value) in panel
-            .x
-            .rules
-            .iter()
-            .filter(|(_, value)| is_inside((self.x.share(**value), 0.0)))
-        {
-            let (x, top) = frame.at(self.x.share(value), 1.0);
-            self.canvas.line(&[(x, top), (x, frame.bottom)], 0.5, MUTED);
-            let (x, align) = if x + 2.0 + text_width(label, SIZE) < frame.right {
-                (x + 2.0, Align::Left)
-            } else {
-                (x - 2.0, Align::Right)
+        let marks: Vec<_> = (panel.samples().iter())
+            .map(|sample| self.clamped(sample.x, sample.y))
+            .collect();
+        // Of the places for a label's centre, the first of those with most room around it.
+        let write = |label: &str, places: &[Point]| {
+            let half = text_width(label, SIZE) / 2.0;
+            let room = |(x, y): Point| {
+                let gap = |mark: &Point| {
+                    ((mark.0 - x).abs() - half)
+                        .max((mark.1 - y).abs() * 2.0)
+                        .min(20.0)
+                };
+                let fits =
+                    x - half >= frame.left && x + half <= frame.right && y + 3.0 <= frame.bottom;
+                if fits {
+                    marks.iter().map(gap).fold(20.0, f64::min)
+                } else {
+                    -1.0
+                }
             };
-            self.canvas.text(label, (x, top + 2.5), SIZE, align, MUTED);
+            let best = places
+                .iter()
+                .rev()
+                .max_by(|a, b| room(**a).total_cmp(&room(**b)));
+            self.canvas.text(
+                label,
+                *best.expect("there are places"),
+                SIZE,
+                Align::Centre,
+                MUTED,
+            );
+        };
+        for (label, &value) in &panel.x.rules {
+            let (x, aside) = (
+                frame.at(self.x.share(value), 0.0).0,
+                text_width(label, SIZE) / 2.0 + 2.0,
+            );
+            if (frame.left..=frame.right).contains(&x) {
+                self.canvas
+                    .line(&[(x, frame.top), (x, frame.bottom)], 0.5, MUTED);
+                let places =
+                    [frame.top + 2.5, frame.bottom - 5.0].map(|y| [(x + aside, y), (x - aside, y)]);
+                write(label, places.as_flattened());
+            }
         }
-        for (label, &value) in panel
-            .y
-            .rules
-            .iter()
-            .filter(|(_, value)| is_inside((0.0, self.y.share(**value))))
-        {
-            let (left, y) = frame.at(0.0, self.y.share(value));
-            self.canvas.line(&[(left, y), (frame.right, y)], 0.5, MUTED);
-            self.canvas
-                .text(label, (left + 2.5, y - 3.6), SIZE, Align::Left, MUTED);
+        for (label, &value) in &panel.y.rules {
+            let (y, aside) = (
+                frame.at(0.0, self.y.share(value)).1,
+                text_width(label, SIZE) / 2.0 + 2.0,
+            );
+            if (frame.top..=frame.bottom).contains(&y) {
+                self.canvas
+                    .line(&[(frame.left, y), (frame.right, y)], 0.5, MUTED);
+                let across = [
+                    frame.left + aside,
+                    frame.right - aside,
+                    frame.at(0.7, 0.0).0,
+                    frame.at(0.3, 0.0).0,
+                ];
+                write(
+                    label,
+                    [y - 3.6, y + 4.2]
+                        .map(|y| across.map(|x| (x, y)))
+                        .as_flattened(),
+                );
+            }
         }
     }
 
@@ -213,7 +257,7 @@ impl Plot<'_, '_> {
                     .max(neutral)
                     .max(f64::MIN_POSITIVE),
             ),
-            loss => (RED, 0.62 * (-loss / neutral).min(1.0)),
+            loss => (RED, DEEPEST_LOSS * (-loss / neutral).min(1.0)),
         };
         let tint = |full: u8| (246.0 + (f64::from(full) - 246.0) * depth) as u8;
         let frame = Frame {
@@ -255,13 +299,13 @@ impl Plot<'_, '_> {
     fn span(&self, span: &Span) {
         let row = span.row as f64;
         let ((left, top), (right, bottom)) = (
-            self.clamped(span.start, row + 0.32),
-            self.clamped(span.end, row - 0.32),
+            self.clamped(span.start, row + span.height / 2.0),
+            self.clamped(span.end, row - span.height / 2.0),
         );
         let frame = Frame {
             left,
             top,
-            right: (right - 0.3).max(left + 0.4),
+            right: (right - 0.4).max(left + 0.9),
             bottom,
         };
         self.canvas.fill(frame, span.colour);

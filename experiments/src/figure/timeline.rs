@@ -8,7 +8,7 @@ use plotters::style::RGBColor;
 use super::chart::{Chart, Marks, Panel, Span};
 use super::layout::Shape;
 use super::scale::Axis;
-use super::style::{BLUE, GREEN, Marker, SKY, Style};
+use super::style::{BLUE, GREEN, Marker, RED, SKY, Style};
 use super::{COLUMN_INCHES, Drawing, POINTS_PER_INCH, export};
 use crate::error::Result;
 use crate::units::Unit;
@@ -16,14 +16,14 @@ use crate::units::Unit;
 /// More would be too narrow to read.
 const SPANS_A_WORKER: usize = 60;
 const MOST_WORKERS: usize = 32;
-const POINTS_A_WORKER: f64 = 17.0;
-/// Later ones are drawn on top. They differ in lightness, for grey.
-const COLOURS: [(Activity, RGBColor); 5] = [
-    (Activity::Run, BLUE),
-    (Activity::Speculate, SKY),
-    (Activity::Wait, RGBColor(0xdd, 0xdd, 0xdd)),
-    (Activity::Commit, GREEN),
-    (Activity::Abort, RGBColor(0x7a, 0x16, 0x00)),
+const POINTS_A_WORKER: f64 = 20.0;
+/// Each activity's colour and share of a row. Later ones are drawn on top, and those that enclose them are taller.
+const LOOKS: [(Activity, RGBColor, f64); 5] = [
+    (Activity::Wait, RGBColor(0xdd, 0xdd, 0xdd), 0.5),
+    (Activity::Commit, GREEN, 0.88),
+    (Activity::Abort, RED, 0.72),
+    (Activity::Run, BLUE, 0.5),
+    (Activity::Speculate, SKY, 0.5),
 ];
 
 pub fn save_timeline(spans: &[runtime::Span], simulated: bool, path: &Path) -> Result<()> {
@@ -39,38 +39,31 @@ pub fn save_timeline(spans: &[runtime::Span], simulated: bool, path: &Path) -> R
         .take(workers * SPANS_A_WORKER);
     let mut chart = Chart::default();
     let mut bars = Vec::new();
-    for span in shown {
-        let Some(&(_, colour)) = COLOURS
-            .iter()
-            .find(|(activity, _)| *activity == span.activity)
-        else {
-            continue;
-        };
-        let label = span
-            .event
-            .map(|event| event.to_string())
-            .unwrap_or_default();
-        bars.push(Span {
-            row: workers - 1 - span.worker,
-            start: span.start_ns as f64,
-            end: span.end_ns as f64,
-            colour,
-            label,
-        });
-    }
-    for (activity, colour) in COLOURS
-        .into_iter()
-        .filter(|(_, colour)| bars.iter().any(|bar| bar.colour == *colour))
-    {
-        chart.legend.push((
-            crate::timeline::name(activity).to_owned(),
-            Style {
+    for (activity, colour, height) in LOOKS {
+        let drawn = bars.len();
+        let is_execution = matches!(activity, Activity::Run | Activity::Speculate);
+        bars.extend(
+            (shown.clone().filter(|span| span.activity == activity)).map(|span| Span {
+                row: workers - 1 - span.worker,
+                start: span.start_ns as f64,
+                end: span.end_ns as f64,
+                height,
+                colour,
+                label: (span.event.filter(|_| is_execution))
+                    .map_or(String::new(), |event| event.to_string()),
+            }),
+        );
+        if bars.len() > drawn {
+            let style = Style {
                 colour,
                 marker: Marker::None,
                 filled: true,
                 dash: &[],
-            },
-        ));
+            };
+            chart
+                .legend
+                .push((crate::timeline::name(activity).to_owned(), style));
+        }
     }
     chart
         .notes

@@ -3,7 +3,7 @@
 use html_escape::encode_quoted_attribute as escape;
 
 use super::table::Table;
-use crate::analyse::claims::Judgement;
+use crate::analyse::claims::{Judgement, Verdict};
 use crate::error::Result;
 use crate::figure::Drawing;
 use crate::results::Results;
@@ -14,6 +14,16 @@ pub const OPENING: &str = "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"
 
 pub fn page(experiments: &[Results]) -> Result<String> {
     let verdicts: String = experiments.iter().map(verdict_rows).collect();
+    let judged: Vec<_> = experiments.iter().flat_map(Results::judgements).collect();
+    let tally = [Verdict::Holds, Verdict::Inconclusive, Verdict::Fails]
+        .map(|verdict| {
+            let count = judged
+                .iter()
+                .filter(|judgement| judgement.verdict == verdict)
+                .count();
+            format!(r#"<b class="{verdict}">{verdict}</b>: {count}"#)
+        })
+        .join(" · ");
     let sections = experiments
         .iter()
         .map(section)
@@ -25,9 +35,10 @@ pub fn page(experiments: &[Results]) -> Result<String> {
 <h1>inorder results</h1>
 <p>Each claim is this project's test of a statement, judged by conditions in its experiment file.
 Error bars, bands and ± are 95% intervals of the mean over repeats, unless a figure says otherwise.</p>
-<div class="scroll"><table>
-<tr><th>Experiment<th>Claim<th>Verdict
-{verdicts}</table></div>
+<p>{tally}</p>
+<table class="verdicts">
+<tr><th>Experiment<th>Verdict<th>Claim
+{verdicts}</table>
 {sections}</html>
 "#,
         include_str!("page.css"),
@@ -39,24 +50,21 @@ fn verdict_rows(results: &Results) -> String {
     let row = |judgement: &Judgement| {
         let claim = judgement.claim;
         format!(
-            "<tr><td>{link}<td><b>{}</b> {}<td>{}\n",
+            "<tr><td>{link}<td>{}<td><b>{}</b> {} <small>{}</small>\n",
+            verdict(judgement),
             escape(&claim.id),
             escape(&claim.text),
-            verdict(judgement, results)
+            super::caveats(judgement, results)
         )
     };
     match &results.judgements()[..] {
-        [] => format!("<tr><td>{link}<td>No claims<td>\n"),
+        [] => format!("<tr><td>{link}<td><td>No claims\n"),
         judgements => judgements.iter().map(row).collect(),
     }
 }
 
-fn verdict(judgement: &Judgement, results: &Results) -> String {
-    format!(
-        r#"<b class="{0}">{0}</b> <small>{1}</small>"#,
-        judgement.verdict,
-        super::caveats(judgement, results)
-    )
+fn verdict(judgement: &Judgement) -> String {
+    format!(r#"<b class="{0}">{0}</b>"#, judgement.verdict)
 }
 
 fn section(results: &Results) -> Result<String> {
@@ -135,10 +143,11 @@ fn claim(judgement: &Judgement, results: &Results) -> String {
         )
     };
     format!(
-        "<p><b>{}</b> {} {}{}</p>\n<ul class=\"evidence\">{}</ul>\n",
+        "<p>{} · <b>{}</b> {} <small>{}</small>{}</p>\n<ul class=\"evidence\">{}</ul>\n",
+        verdict(judgement),
         escape(&claim.id),
         escape(&claim.text),
-        verdict(judgement, results),
+        super::caveats(judgement, results),
         claim.figure.as_ref().map(link).unwrap_or_default(),
         judgement
             .evidence

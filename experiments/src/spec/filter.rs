@@ -81,9 +81,12 @@ impl Filter {
         cores: usize,
     ) -> Result<Vec<usize>, String> {
         let is_partner = |other: &Fields| {
+            let agrees = |name: &str, own: &Value| {
+                other.get(name).is_none_or(|value| value == own) || self.0.contains_key(name)
+            };
             self.accepts(other, cores)
+                && point.iter().all(|(name, own)| agrees(name, own))
                 && other != point
-                && (varying([point, other]).iter()).all(|name| self.0.contains_key(*name))
         };
         let (indices, partners): (Vec<_>, Vec<_>) = candidates
             .enumerate()

@@ -106,7 +106,16 @@ impl Spec {
             format: Option<u32>,
         }
         let located = |error: toml::de::Error| {
-            Error::input(place(origin, text, error.span()), error.message().trim())
+            // Quoting the line shows up characters that look like others.
+            let line = (error.span().and_then(|span| text.get(..span.start)))
+                .and_then(|before| text.lines().nth(before.matches('\n').count()));
+            let quoted = line.map_or(String::new(), |line| {
+                format!(", in {:?}", String::from_iter(line.chars().take(80)))
+            });
+            Error::input(
+                place(origin, text, error.span()),
+                format!("{}{quoted}", error.message().trim()),
+            )
         };
         match toml::from_str::<Versioned>(text).map_err(located)?.format {
             Some(FORMAT) => {}

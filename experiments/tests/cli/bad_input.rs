@@ -23,6 +23,7 @@ fn bad_flags_are_refused() {
         ("--set kyes=5", "did you mean `keys`"),
         ("--set keys", "NAME=VALUE"),
         ("--set keys=1", "`keys` must be"),
+        ("--set horizon=1,024", "commas separate values"),
         ("--set keys=5 --set keys=6", "set twice"),
         ("--set work=5", "unit"),
         ("--threads 0", "--threads"),
@@ -113,6 +114,9 @@ fn bad_experiment_files_are_refused_with_their_line() {
     }
     sandbox.write("e.toml", "format = 2\nnovelty = true");
     sandbox.refuses("run e.toml", "format 2");
+    sandbox.write("e.toml", "format =\u{a0}1");
+    sandbox.refuses("run e.toml", r#"in "format =\u{a0}1""#);
+    sandbox.refuses("run e", "`e.toml`");
     sandbox.write("e.toml", "");
     sandbox.refuses("run e.toml", "format = 1");
 }

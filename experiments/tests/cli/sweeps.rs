@@ -181,6 +181,13 @@ fn compare_fails_on_a_regression_only() {
             .contains("improvement")
     );
     sandbox.run("compare before before", 0);
+    for file in ["before/e/manifest.json", "before/e/runs.jsonl"] {
+        sandbox.write(
+            file,
+            &sandbox.read(file).replace("\"style\"", "\"since_renamed\""),
+        );
+    }
+    sandbox.run("compare before after", 1);
     sandbox.run("compare before after --threshold 60", 0);
 }
 
