@@ -37,7 +37,12 @@ impl Executor for FineLocks {
                 (0..chunk.len()).try_for_each(|index| {
                     required_hints(chunk, index, &mut hints)?;
                     list_stripes(&hints, &mut stripes);
-                    held.extend((stripes.iter()).map(|&(at, writes)| locks[at].lock(writes)));
+                    let mut guards = stripes
+                        .iter()
+                        .map(|used| locks[used.stripe()].lock(used.writes()));
+                    // Most events have a key or two, whose guards then need not be copied to the heap.
+                    let _first_two = (guards.next(), guards.next());
+                    held.extend(guards);
                     let ran =
                         chunk.run_shared(index..index + 1, shared, Some(&hints), worker, outputs);
                     held.clear();

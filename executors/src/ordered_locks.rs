@@ -9,7 +9,9 @@ use inorder_stm::runtime::{AtomicU64, Cost, Lock, Signal, charge_many};
 use inorder_stm::{Error, Hints, Job, Report, State};
 
 use crate::outbox::{Outbox, Parcel};
-use crate::workers::{BATCH, BatchSize, STRIPES, list_stripes, required_hints, run_team};
+use crate::workers::{
+    BATCH, BatchSize, STRIPES, StripeUse, list_stripes, required_hints, run_team,
+};
 use crate::{Executor, Setup};
 
 /// A worker runs its batch in order, so one blocked event holds up the rest. Keep batches short.
@@ -90,7 +92,7 @@ struct Plan {
     places: Vec<Place>,
     /// Each event's stretch of `places`.
     spans: Vec<std::ops::Range<usize>>,
-    stripes: Vec<(usize, bool)>,
+    stripes: Vec<StripeUse>,
 }
 
 impl Plan {
@@ -103,12 +105,11 @@ impl Plan {
             required_hints(chunk, index, hints)?;
             list_stripes(hints, &mut self.stripes);
             let first = self.places.len();
-            self.places
-                .extend(self.stripes.iter().map(|&(stripe, writes)| Place {
-                    stripe,
-                    writes,
-                    after: 0,
-                }));
+            self.places.extend(self.stripes.iter().map(|used| Place {
+                stripe: used.stripe(),
+                writes: used.writes(),
+                after: 0,
+            }));
             self.spans.push(first..self.places.len());
         }
         Ok(())

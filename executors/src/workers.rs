@@ -109,16 +109,33 @@ pub(crate) fn required_hints(
 /// Keys share this many locks, so that memory does not grow with the keys seen.
 pub(crate) const STRIPES: usize = 1 << 14;
 
-/// Lists the stripes that `hints` name, in rising order and each once, with whether it is
-/// written. Locking in that order rules out deadlock.
-pub(crate) fn list_stripes(hints: &Hints, stripes: &mut Vec<(usize, bool)>) {
-    stripes.clear();
-    stripes.extend(
-        hints
-            .as_slice()
-            .iter()
-            .map(|hint| (hint.location.fingerprint() as usize % STRIPES, hint.writes)),
-    );
-    stripes.sort_unstable_by_key(|&(stripe, writes)| (stripe, !writes));
-    stripes.dedup_by_key(|&mut (stripe, _)| stripe);
+/// A stripe, and whether an event writes there. Of two uses of one stripe, a write sorts first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct StripeUse(u32);
+
+impl StripeUse {
+    pub(crate) fn stripe(self) -> usize {
+        self.0 as usize / 2
+    }
+
+    pub(crate) fn writes(self) -> bool {
+        self.0.is_multiple_of(2)
+    }
+}
+
+/// Lists the stripes that `hints` name, in rising order and each once. Locking in that order
+/// rules out deadlock.
+#[inline]
+pub(crate) fn list_stripes(hints: &Hints, uses: &mut Vec<StripeUse>) {
+    uses.clear();
+    uses.extend(hints.as_slice().iter().map(|hint| {
+        let stripe = hint.location.fingerprint() as usize % STRIPES;
+        StripeUse(2 * stripe as u32 + u32::from(!hint.writes))
+    }));
+    match &mut uses[..] {
+        // The commonest case, without a branch that is a toss of a coin.
+        [first, second] => (first.0, second.0) = (first.0.min(second.0), first.0.max(second.0)),
+        all => all.sort_unstable(),
+    }
+    uses.dedup_by_key(|used| used.stripe());
 }

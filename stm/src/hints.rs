@@ -35,8 +35,11 @@ pub struct Hint {
 #[derive(Clone, Debug, Default)]
 pub struct Hints(Vec<Hint>);
 
+/// So few hints are scanned whole: sorting and searching them would mispredict branches.
+const FEW: usize = 6;
+
 impl Hints {
-    /// The hints, in order of location.
+    /// The hints, in no set order.
     pub fn as_slice(&self) -> &[Hint] {
         &self.0
     }
@@ -50,15 +53,34 @@ impl Hints {
         self.0.push(Hint { location, writes });
     }
 
-    /// Sorts the hints, and keeps the strongest for each location.
+    /// Keeps the strongest hint for each location.
+    #[inline]
     pub(crate) fn settle(&mut self) {
-        (self.0).sort_unstable_by_key(|hint| (hint.location, !hint.writes));
-        self.0.dedup_by_key(|hint| hint.location);
+        let repeats = |(place, hint): (usize, &Hint)| {
+            self.0[..place]
+                .iter()
+                .any(|other| other.location == hint.location)
+        };
+        if self.0.len() > FEW || self.0.iter().enumerate().any(repeats) {
+            (self.0).sort_unstable_by_key(|hint| (hint.location, !hint.writes));
+            self.0.dedup_by_key(|hint| hint.location);
+        }
     }
 
     #[inline]
     pub(crate) fn allow(&self, location: Location, write: bool) -> bool {
+        let covers = |hint: &Hint| {
+            (hint.location.hash == location.hash)
+                & (hint.location.table == location.table)
+                & (hint.writes | !write)
+        };
+        if self.0.len() <= FEW {
+            return self
+                .0
+                .iter()
+                .fold(false, |found, hint| found | covers(hint));
+        }
         (self.0.binary_search_by_key(&location, |hint| hint.location))
-            .is_ok_and(|found| self.0[found].writes || !write)
+            .is_ok_and(|found| covers(&self.0[found]))
     }
 }

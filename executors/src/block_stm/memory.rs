@@ -4,7 +4,7 @@ use crossbeam_utils::CachePadded;
 use hashbrown::HashTable;
 use inorder_stm::State;
 use inorder_stm::drive::{Key, KeyRef, Version};
-use inorder_stm::runtime::{Cost, Lock, charge};
+use inorder_stm::runtime::{Cost, Lock, LockGuard, charge};
 use smallvec::SmallVec;
 
 use super::scheduler::Incarnation;
@@ -43,12 +43,16 @@ impl Memory {
 
     fn with_history<R>(&self, key: KeyRef<'_>, act: impl FnOnce(&mut History) -> R) -> Option<R> {
         let hash = key.location().fingerprint();
-        let mut shard = self.shard(hash).lock();
+        let mut shard = self.shard(hash);
         (shard.find_mut(hash, |history| history.key.as_ref() == key)).map(act)
     }
 
-    fn shard(&self, hash: u64) -> &Lock<HashTable<History>> {
-        &self.0[(hash >> 32) as usize % SHARDS]
+    fn shard(&self, hash: u64) -> LockGuard<'_, HashTable<History>> {
+        let shard = self.0[(hash >> 32) as usize % SHARDS].lock();
+        charge(Cost::Lookup);
+        // The table's control bytes, and the entry.
+        LockGuard::fetch_lines(&shard, 2);
+        shard
     }
 
     pub(super) fn latest<T>(
@@ -72,7 +76,7 @@ impl Memory {
 
     pub(super) fn write(&self, key: KeyRef<'_>, writer: Incarnation, version: Version) {
         let hash = key.location().fingerprint();
-        let mut shard = self.shard(hash).lock();
+        let mut shard = self.shard(hash);
         let entry = shard.entry(
             hash,
             |history| history.key.as_ref() == key,
@@ -110,7 +114,7 @@ impl Memory {
         for shard in self.0.iter().skip(worker).step_by(workers) {
             for history in shard.lock().drain() {
                 if let Some((_, Some(version))) = history.writes.last() {
-                    charge(Cost::Validation);
+                    charge(Cost::Lookup);
                     state.install(history.key.as_ref(), version);
                 }
             }

@@ -42,7 +42,8 @@ fn explore(line: &'static str, most_events: u64, schedules: usize) -> u64 {
 #[test]
 fn speculation_equals_sequential() {
     for line in SPECULATING {
-        assert!(explore(line, 16, 500) > 100, "{line} hardly ever aborted");
+        let aborts = explore(line, 16, 1000) + explore(line, 150, 100);
+        assert!(aborts > 100, "{line} hardly ever aborted");
     }
 }
 

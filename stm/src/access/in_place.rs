@@ -46,6 +46,7 @@ impl Hold for Shared<'_> {
 
     #[inline]
     fn with_part<P: Part, R>(&mut self, at: Address, act: impl FnOnce(&mut P) -> R) -> R {
+        P::charge_lookup();
         act(&mut self.tables[at.table as usize].part(at.hash).lock())
     }
 

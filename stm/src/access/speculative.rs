@@ -203,6 +203,7 @@ impl Backend for Speculative<'_, '_> {
         if !self.reads_state_directly(at) {
             return Some(self.resolve(slot.erased()).typed()?.value);
         }
+        P::charge_lookup();
         let part = self.state.tables[at.table as usize].part::<P>(at.hash);
         let found = part.lock().get(at.hash, slot.key).cloned();
         self.log_read(at, found.as_ref().map_or(MISSING, |found| found.token));

@@ -85,6 +85,7 @@ impl<'p> Board<'p> {
     }
 
     fn mark(&mut self, ticket: u64, location: Location) -> &mut Mark {
+        runtime::charge(Cost::Lookup);
         runtime::charge(Cost::HandOver);
         self.note(ticket);
         let marks =

@@ -121,6 +121,7 @@ impl<'j> Chunk<'j> {
     }
 
     /// Replaces `hints` with those of the event at `index`, and returns whether it has any.
+    #[inline]
     pub fn hints(&self, index: usize, hints: &mut Hints) -> bool {
         hints.clear();
         let given = self.batch.hints(index, hints);
@@ -147,11 +148,12 @@ impl<'j> Chunk<'j> {
         let backend = InPlace::new(&state.words, Exclusive(&mut state.tables), worker);
         let ran = self.batch.run_exclusive(range, backend, outputs);
         worker.report.effort += ran.effort;
-        ran.result
+        ran.result.map_err(|error| *error)
     }
 
     /// Like [`Chunk::run`], on a state that other threads use. Keeping them off these events' keys
     /// is the caller's job. An access outside `hints`, if given, is an [`Error::FalseHint`].
+    #[inline]
     pub fn run_shared(
         &self,
         range: Range<usize>,
@@ -165,7 +167,7 @@ impl<'j> Chunk<'j> {
         let backend = InPlace::new(&state.words, Shared { tables, hints }, worker);
         let ran = self.batch.run_shared(range, backend, outputs);
         worker.report.effort += ran.effort;
-        ran.result
+        ran.result.map_err(|error| *error)
     }
 
     /// Runs events without changing the state, and adds an attempt to `transaction` for each. It

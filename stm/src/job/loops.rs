@@ -19,7 +19,8 @@ pub(super) struct Program<'a, O> {
 /// What a loop cost, and how it ended.
 pub(super) struct Ran {
     pub(super) effort: u64,
-    pub(super) result: Result<(), Error>,
+    /// Boxed, so that the whole comes back in registers.
+    pub(super) result: Result<(), Box<Error>>,
 }
 
 /// Stops speculation once a counter reaches a value.
@@ -27,6 +28,7 @@ pub(super) struct Ran {
 pub(crate) struct Until<'a>(pub(crate) &'a AtomicU64, pub(crate) u64);
 
 impl<O: Operator> Program<'_, O> {
+    #[inline]
     pub(super) fn run_in_place<H: Hold>(
         &self,
         batch: &impl Batch<O::Event>,
@@ -74,8 +76,11 @@ impl<O: Operator> Program<'_, O> {
     ) -> Result<(), Error> {
         let mut cx = Execution::new(backend, outputs, self.seed);
         let stamp = Stamp::new(u64::MAX, clock_ns);
-        contain(|| cx.run(stamp, |cx| self.operator.finish(cx)))
-            .or_else(|payload| failed(stamp.event, payload, outputs).result)
+        contain(|| cx.run(stamp, |cx| self.operator.finish(cx))).or_else(|payload| {
+            failed(stamp.event, payload, outputs)
+                .result
+                .map_err(|error| *error)
+        })
     }
 
     /// Returns the effort spent.
@@ -133,6 +138,6 @@ fn failed<T>(event: u64, payload: Box<dyn Any + Send>, outputs: &mut Vec<Emitted
     };
     Ran {
         effort: 0,
-        result: Err(error),
+        result: Err(Box::new(error)),
     }
 }

@@ -16,28 +16,63 @@ trait AnyQueue: Any + Send {
     fn len(&self) -> usize;
 }
 
-impl<T: Send + 'static> AnyQueue for VecDeque<Emitted<T>> {
+/// A vector is the faster to push to, and a deque to take from. They convert without copying, and
+/// at most one of the two holds anything.
+struct Queue<T> {
+    filling: Vec<Emitted<T>>,
+    draining: VecDeque<Emitted<T>>,
+}
+
+impl<T> Queue<T> {
+    #[inline]
+    fn filling(&mut self) -> &mut Vec<Emitted<T>> {
+        if self.draining.capacity() > 0 {
+            self.filling = std::mem::take(&mut self.draining).into();
+        }
+        &mut self.filling
+    }
+
+    fn draining(&mut self) -> &mut VecDeque<Emitted<T>> {
+        if self.filling.capacity() > 0 {
+            self.draining = std::mem::take(&mut self.filling).into();
+        }
+        &mut self.draining
+    }
+}
+
+impl<T: Send + 'static> AnyQueue for Queue<T> {
     fn move_front(&mut self, count: usize, to: Option<&mut Outputs>) {
-        match to.map(Outputs::queue) {
-            Some(to) if to.is_empty() && count == self.len() => std::mem::swap(self, to),
-            Some(to) => to.extend(self.drain(..count)),
-            None => drop(self.drain(..count)),
+        match to.map(|to| downcast::<T>(&mut *to.queue)) {
+            Some(to) if AnyQueue::len(to) == 0 && count == self.len() => std::mem::swap(self, to),
+            Some(to) => to.filling().extend(self.draining().drain(..count)),
+            None => drop(self.draining().drain(..count)),
         }
     }
 
     fn clear(&mut self) {
-        VecDeque::clear(self);
+        self.filling.clear();
+        self.draining.clear();
     }
 
     fn len(&self) -> usize {
-        VecDeque::len(self)
+        self.filling.len() + self.draining.len()
     }
+}
+
+#[inline]
+fn downcast<T: 'static>(queue: &mut dyn AnyQueue) -> &mut Queue<T> {
+    (queue as &mut dyn Any)
+        .downcast_mut()
+        .expect("outputs of another job")
 }
 
 impl Outputs {
     pub(super) fn new<T: Send + 'static>() -> Self {
         Self {
-            queue: Box::new(VecDeque::<Emitted<T>>::new()),
+            queue: Box::new(Queue::<T> {
+                filling: Vec::new(),
+                draining: VecDeque::new(),
+            }),
             encoded: Vec::new(),
         }
     }
@@ -67,22 +102,12 @@ impl Outputs {
         self.encoded.clear();
     }
 
-    #[inline]
-    fn queue<T: 'static>(&mut self) -> &mut VecDeque<Emitted<T>> {
-        let queue = &mut *self.queue as &mut dyn Any;
-        queue.downcast_mut().expect("outputs of another job")
-    }
-
-    /// Lends the outputs as a vector, which is faster to push to. A queue that is only ever
-    /// appended to converts both ways without moving anything.
+    /// Lends the outputs, and their encoding.
     #[inline]
     pub(super) fn with_vec<T: 'static, R>(
         &mut self,
         act: impl FnOnce(&mut Vec<Emitted<T>>, &mut Vec<u8>) -> R,
     ) -> R {
-        let mut vec = Vec::from(std::mem::take(self.queue()));
-        let result = act(&mut vec, &mut self.encoded);
-        *self.queue() = vec.into();
-        result
+        act(downcast(&mut *self.queue).filling(), &mut self.encoded)
     }
 }

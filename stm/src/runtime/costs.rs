@@ -20,14 +20,16 @@ pub enum Cost {
     LoggedAccess,
     /// Checking one read, applying one write, or bookkeeping of that size.
     Validation,
+    /// Finding or inserting a key in a hash table of some thousands.
+    Lookup,
     /// Fetching a cache line that another core wrote.
     HandOver,
     /// Unwinding an interrupted execution.
     Unwind,
 }
 
-/// The prices of a simulation, in nanoseconds. They come from arrays of numbers, so keyed tables
-/// and an operator's own computation are undercharged.
+/// The prices of a simulation, in nanoseconds. An operator's own computation, apart from its
+/// synthetic work, is free.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Costs {
@@ -39,6 +41,8 @@ pub struct Costs {
     pub logged_access_ns: f64,
     /// [`Cost::Validation`].
     pub validation_ns: f64,
+    /// [`Cost::Lookup`].
+    pub lookup_ns: f64,
     /// Taking and releasing a free lock, and the little that is done under it.
     pub lock_ns: f64,
     /// [`Cost::HandOver`]: half of a round trip.
@@ -57,6 +61,7 @@ impl Default for Costs {
             access_ns: 1.0,
             logged_access_ns: 3.0,
             validation_ns: 2.0,
+            lookup_ns: 15.0,
             lock_ns: 10.0,
             hand_over_ns: 40.0,
             wake_ns: 20_000.0,
@@ -73,6 +78,7 @@ impl Costs {
         let mut costs = Self {
             step_ns: 1000.0 / work.steps_per_us(),
             lock_ns: median_ns(1000, || *black_box(&lock).lock() += 1),
+            lookup_ns: lookup_ns(),
             unwind_ns: median_ns(20, || {
                 drop(std::panic::catch_unwind(|| {
                     std::panic::resume_unwind(Box::new(()))
@@ -93,6 +99,7 @@ impl Costs {
             Cost::Access => self.access_ns,
             Cost::LoggedAccess => self.logged_access_ns,
             Cost::Validation => self.validation_ns,
+            Cost::Lookup => self.lookup_ns,
             Cost::HandOver => self.hand_over_ns,
             Cost::Unwind => self.unwind_ns,
         }
@@ -154,6 +161,16 @@ fn median_ns(calls: u32, mut call: impl FnMut()) -> f64 {
         start.elapsed().as_nanos() as f64 / f64::from(calls)
     };
     median((0..41).map(sample).collect())
+}
+
+/// Each key decides the next, so that look-ups don't overlap.
+fn lookup_ns() -> f64 {
+    const KEYS: u64 = 4096;
+    let table: foldhash::HashMap<u64, [u64; 8]> = (0..KEYS)
+        .map(|key| (key, [(key * 5 + 1) % KEYS; 8]))
+        .collect();
+    let mut key = 0;
+    median_ns(KEYS as u32, || key = black_box(&table)[&key][7])
 }
 
 /// Two threads take turns to raise a counter. `None` if they never got a core each.

@@ -33,7 +33,7 @@ impl KeyLock {
             false => self.lock.try_read().map(|_guard| Held::Shared { _guard }),
         };
         if is_simulated() {
-            let (_held, address) = acquire_simulated(&self.last_holder, try_lock);
+            let (_held, address, _) = acquire_simulated(&self.last_holder, try_lock);
             let _release = Some(Release(address, usize::MAX));
             return KeyGuard { _held, _release };
         }

@@ -1,7 +1,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU16, Ordering};
 
-use super::{Activity, is_simulated, simulator, span, spin_until};
+use super::{Activity, Cost, charge_many, is_simulated, simulator, span, spin_until};
 use crate::sync::{Mutex, MutexGuard};
 
 /// A mutex that spins briefly and then parks, and that a simulation can see. It is not poisoned
@@ -19,6 +19,8 @@ pub struct LockGuard<'a, T> {
     guard: MutexGuard<'a, T>,
     /// Dropped after the guard, so that simulated waiters wake to a free lock.
     _release: Option<Release>,
+    /// Whether, in a simulation, another worker held it last.
+    moved: bool,
 }
 
 /// Wakes this many simulated workers blocked on this address, when dropped.
@@ -44,15 +46,20 @@ impl<T> Lock<T> {
     pub fn lock(&self) -> LockGuard<'_, T> {
         let try_lock = || self.mutex.try_lock();
         if is_simulated() {
-            let (guard, address) = acquire_simulated(&self.last_holder, try_lock);
+            let (guard, address, moved) = acquire_simulated(&self.last_holder, try_lock);
             let _release = Some(Release(address, 1));
-            return LockGuard { guard, _release };
+            return LockGuard {
+                guard,
+                _release,
+                moved,
+            };
         }
         // Looking first keeps the cache line shared while the holder works.
         let poll = || (!self.mutex.is_locked()).then(try_lock).flatten();
         LockGuard {
             guard: try_lock().unwrap_or_else(|| acquire_contended(poll, || self.mutex.lock())),
             _release: None,
+            moved: false,
         }
     }
 
@@ -78,22 +85,33 @@ pub(super) fn acquire_contended<G>(poll: impl Fn() -> Option<G>, park: impl FnOn
     guard.unwrap_or_else(park)
 }
 
-/// Returns the guard, and the address on which other workers block.
+/// Returns the guard, the address on which other workers block, and whether another had it last.
 #[cold]
 pub(super) fn acquire_simulated<G>(
     last_holder: &AtomicU16,
     try_lock: impl Fn() -> Option<G>,
-) -> (G, usize) {
+) -> (G, usize, bool) {
     let address = std::ptr::from_ref(last_holder).addr();
     simulator::let_earlier_workers_run();
     loop {
         if let Some(guard) = try_lock() {
             let worker = simulator::current_worker() as u16;
-            simulator::touch_line(last_holder.swap(worker, Ordering::Relaxed) != worker);
-            return (guard, address);
+            let moved = last_holder.swap(worker, Ordering::Relaxed) != worker;
+            simulator::touch_line(moved);
+            return (guard, address, moved);
         }
         let _span = span(Activity::Wait, || None);
         simulator::block(address, u64::MAX);
+    }
+}
+
+impl<T> LockGuard<'_, T> {
+    /// Charges a simulation for more cache lines behind the lock, if another worker had it last.
+    #[inline]
+    pub fn fetch_lines(guard: &Self, lines: usize) {
+        if guard.moved {
+            charge_many(Cost::HandOver, lines);
+        }
     }
 }
 

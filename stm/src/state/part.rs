@@ -3,6 +3,7 @@
 use hashbrown::HashTable;
 
 use super::value::{MISSING, Stamped, StateKey, StateValue};
+use crate::runtime::{self, Cost};
 
 pub trait Part: Send + Sized + 'static {
     type Key: StateKey;
@@ -23,6 +24,14 @@ pub trait Part: Send + Sized + 'static {
     /// Visits each key and value, given the part's own index.
     fn for_each(&self, index: usize, visit: impl FnMut(&Self::Key, &Self::Value));
     fn key_with(&self, hash: u64) -> Option<Self::Key>;
+
+    /// What a simulation pays for finding a key.
+    #[inline(always)]
+    fn charge_lookup() {
+        if !Self::DENSE {
+            runtime::charge(Cost::Lookup);
+        }
+    }
 }
 
 pub struct Cell<V>(pub(crate) Stamped<V>);

@@ -18,6 +18,7 @@ impl<P: Part> Store<P> {
     fn with_key<R>(&self, key: KeyRef<'_>, act: impl FnOnce(&mut P, u64, &P::Key) -> R) -> R {
         let hash = key.address.hash;
         let index = hash as usize;
+        P::charge_lookup();
         let exact: &dyn Any = match key.exact {
             Some(exact) => exact,
             None => &index,
@@ -40,6 +41,7 @@ pub(crate) trait AnyStore: Any + Send + Sync {
 
 impl<P: Part> AnyStore for Store<P> {
     fn holds(&self, hash: u64, token: u64) -> bool {
+        P::charge_lookup();
         self.0[P::index(hash)].lock().holds(hash, token)
     }
 
