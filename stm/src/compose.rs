@@ -31,7 +31,10 @@ use crate::{Access, Context, Hints, Operator, Reject, Work};
 pub trait Compose: Operator + Sized {
     /// Feeds this operator's outputs to `next`. The pair gives no hints, since the events of
     /// `next` are not known in advance.
-    fn then<B: Operator<Event = Self::Output>>(self, next: B) -> impl Operator<Event = Self::Event, Output = B::Output> {
+    fn then<B: Operator<Event = Self::Output>>(
+        self,
+        next: B,
+    ) -> impl Operator<Event = Self::Event, Output = B::Output> {
         Then(self, next)
     }
 
@@ -101,7 +104,12 @@ struct Relay<'c, C, T, U> {
 impl<'c, C: Context<U>, T, U> Relay<'c, C, T, U> {
     #[inline]
     fn new(cx: &'c mut C) -> Self {
-        Self { cx, first: None, rest: Vec::new(), output: PhantomData }
+        Self {
+            cx,
+            first: None,
+            rest: Vec::new(),
+            output: PhantomData,
+        }
     }
 
     #[inline]

@@ -94,27 +94,47 @@ impl Channel {
 
     /// Declares that the caller produces [`Record`]s of this kind. All its producers must name the
     /// same attributes in the same order.
-    pub fn advertise_records(&self, kind: &str, attributes: &[&str]) -> Result<RecordPublisher, ChannelError> {
-        let refuse = |problem| Err(ChannelError::Attributes { kind: kind.to_owned(), problem });
+    pub fn advertise_records(
+        &self,
+        kind: &str,
+        attributes: &[&str],
+    ) -> Result<RecordPublisher, ChannelError> {
+        let refuse = |problem| {
+            Err(ChannelError::Attributes {
+                kind: kind.to_owned(),
+                problem,
+            })
+        };
         let mut seen = std::collections::HashSet::new();
         if let Some(twice) = attributes.iter().find(|name| !seen.insert(**name)) {
             return refuse(format!("cannot have `{twice}` twice"));
         }
         let names: Arc<[String]> = attributes.iter().map(|&name| name.to_owned()).collect();
         let mut directory = self.0.lock();
-        let known = (directory.advertised.iter()).find_map(|(name, names)| names.as_ref().filter(|_| name == kind));
+        let known = (directory.advertised.iter())
+            .find_map(|(name, names)| names.as_ref().filter(|_| name == kind));
         match known {
-            Some(known) if *known != names => return refuse(format!("have the attributes {known:?}, not {names:?}")),
+            Some(known) if *known != names => {
+                return refuse(format!("have the attributes {known:?}, not {names:?}"));
+            }
             Some(_) => {}
-            None => directory.advertised.push((kind.to_owned(), Some(Arc::clone(&names)))),
+            None => directory
+                .advertised
+                .push((kind.to_owned(), Some(Arc::clone(&names)))),
         }
         let publisher = Publisher(directory.topic(Some(kind)));
-        Ok(RecordPublisher { kind: kind.into(), names, publisher })
+        Ok(RecordPublisher {
+            kind: kind.into(),
+            names,
+            publisher,
+        })
     }
 
     /// The names of the advertised types and kinds of record, in the order of advertising.
     pub fn advertised(&self) -> Vec<String> {
-        (self.0.lock().advertised.iter()).map(|(name, _)| name.clone()).collect()
+        (self.0.lock().advertised.iter())
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     /// Takes the events of type `T` from now on, whether or not anyone has advertised it yet.
@@ -124,7 +144,11 @@ impl Channel {
     }
 
     /// Like [`Channel::subscribe`], for one kind of record.
-    pub fn subscribe_records(&self, kind: &str, interest: Interest<Record>) -> Subscription<Record> {
+    pub fn subscribe_records(
+        &self,
+        kind: &str,
+        interest: Interest<Record>,
+    ) -> Subscription<Record> {
         let topic = self.0.lock().topic(Some(kind));
         topic.subscribe(kind, interest)
     }

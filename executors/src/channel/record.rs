@@ -93,7 +93,10 @@ impl RecordPublisher {
         let (names, values) = (Arc::clone(&self.names), values.into());
         if values.len() != names.len() {
             let problem = format!("have {} attributes, not {}", names.len(), values.len());
-            return Err(ChannelError::Attributes { kind: self.kind.to_string(), problem });
+            return Err(ChannelError::Attributes {
+                kind: self.kind.to_string(),
+                problem,
+            });
         }
         self.publisher.publish(Record { names, values })
     }

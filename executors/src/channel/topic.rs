@@ -31,7 +31,11 @@ pub struct Interest<T> {
 impl<T> Interest<T> {
     /// Every event, with room for 1,024 to wait.
     pub fn new(when_slow: WhenSlow) -> Self {
-        Self { when_slow, capacity: 1024, wants: Box::new(|_| true) }
+        Self {
+            when_slow,
+            capacity: 1024,
+            wants: Box::new(|_| true),
+        }
     }
 
     /// The most events that may wait, at least one.
@@ -41,7 +45,10 @@ impl<T> Interest<T> {
 
     /// Only the events that `wants` picks. It runs on the publisher's thread, and must not publish.
     pub fn only(self, wants: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        Self { wants: Box::new(wants), ..self }
+        Self {
+            wants: Box::new(wants),
+            ..self
+        }
     }
 }
 
@@ -66,13 +73,18 @@ pub(super) trait AnyTopic: Any + Send + Sync {
 impl<T: Send + 'static> AnyTopic for Topic<T> {
     fn close(&self) {
         let subscribers = self.subscribers.lock().take().unwrap_or_default();
-        subscribers.iter().for_each(|subscriber| subscriber.queue.close());
+        subscribers
+            .iter()
+            .for_each(|subscriber| subscriber.queue.close());
     }
 }
 
 impl<T: Send + 'static> Default for Topic<T> {
     fn default() -> Self {
-        Self { subscribers: Lock::new(Some(Arc::default())), publishing: Lock::default() }
+        Self {
+            subscribers: Lock::new(Some(Arc::default())),
+            publishing: Lock::default(),
+        }
     }
 }
 
@@ -89,13 +101,22 @@ impl<T: Send + 'static> Topic<T> {
             WhenSlow::LoseNewest => WhenFull::Reject,
             WhenSlow::LoseOldest => WhenFull::DropOldest,
         };
-        let queue = Queue::builder(name).capacity(interest.capacity).when_full(when_full).build();
-        let subscriber = Arc::new(Subscriber { interest, queue: queue.clone() });
+        let queue = Queue::builder(name)
+            .capacity(interest.capacity)
+            .when_full(when_full)
+            .build();
+        let subscriber = Arc::new(Subscriber {
+            interest,
+            queue: queue.clone(),
+        });
         match &mut *self.subscribers.lock() {
             Some(subscribers) => Arc::make_mut(subscribers).push(Arc::clone(&subscriber)),
             None => queue.close(),
         }
-        Subscription { subscriber, topic: Arc::downgrade(self) }
+        Subscription {
+            subscriber,
+            topic: Arc::downgrade(self),
+        }
     }
 }
 
@@ -107,10 +128,23 @@ impl<T: Clone + Send + 'static> Publisher<T> {
     /// Gives a copy to each subscriber that wants it, waiting for those that push back.
     pub fn publish(&self, event: T) -> Result<(), ChannelError> {
         let _turn = self.0.publishing.lock();
-        let subscribers = || self.0.subscribers.lock().clone().ok_or(ChannelError::Closed);
-        for subscriber in subscribers()?.iter().filter(|subscriber| (subscriber.interest.wants)(&event)) {
+        let subscribers = || {
+            self.0
+                .subscribers
+                .lock()
+                .clone()
+                .ok_or(ChannelError::Closed)
+        };
+        for subscriber in subscribers()?
+            .iter()
+            .filter(|subscriber| (subscriber.interest.wants)(&event))
+        {
             // The queue counts what it loses. If it is closed, either it or the channel is gone.
-            if let Err(Refused { reason: Reason::Closed, .. }) = subscriber.queue.send(event.clone()) {
+            if let Err(Refused {
+                reason: Reason::Closed,
+                ..
+            }) = subscriber.queue.send(event.clone())
+            {
                 subscribers()?;
             }
         }

@@ -32,12 +32,28 @@ impl<T> Inlet<'_, T> {
         let mut admission = self.admission.lock();
         let first = admission.next.admitted;
         admission.next.admitted += values.len() as u64;
-        let label = Label { clock_ns: now(), ..admission.next };
+        let label = Label {
+            clock_ns: now(),
+            ..admission.next
+        };
         admission.next.ticket += 1;
-        let others = admission.blanks.iter().enumerate().filter(|(index, _)| *index != self.index);
-        others.into_iter().try_for_each(|(_, blank)| blank(label, cx))?;
+        let others = admission
+            .blanks
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| *index != self.index);
+        others
+            .into_iter()
+            .try_for_each(|(_, blank)| blank(label, cx))?;
         let origins = (first..label.admitted).collect();
-        self.port.push(Parcel { label, origins, values }, cx)
+        self.port.push(
+            Parcel {
+                label,
+                origins,
+                values,
+            },
+            cx,
+        )
     }
 
     fn end(&self, cx: &Worker<'_>) -> Done {
@@ -47,7 +63,10 @@ impl<T> Inlet<'_, T> {
         if admission.ended < admission.blanks.len() || cx.failed() {
             return Ok(());
         }
-        let label = Label { last: true, ..admission.next };
+        let label = Label {
+            last: true,
+            ..admission.next
+        };
         (admission.blanks.iter()).try_for_each(|blank| blank(label, cx))
     }
 }
@@ -58,8 +77,17 @@ impl<'a> Graph<'a> {
         let (stream, port) = Stream::new(self, plan.draw(name, "input".to_owned(), &[]));
         let (port, admission) = (Arc::new(port), Arc::clone(&plan.admission));
         let (blank, blanks) = (Arc::clone(&port), &mut plan.admission.lock().blanks);
-        blanks.push(Box::new(move |label, cx| blank.push(Parcel::new(label, 0), cx)));
-        (Inlet { index: blanks.len() - 1, port, admission }, stream)
+        blanks.push(Box::new(move |label, cx| {
+            blank.push(Parcel::new(label, 0), cx)
+        }));
+        (
+            Inlet {
+                index: blanks.len() - 1,
+                port,
+                admission,
+            },
+            stream,
+        )
     }
 
     /// An input of events that are at hand. For events that arrive over time, use
@@ -104,7 +132,9 @@ impl<'a> Graph<'a> {
         let stages = &mut self.0.borrow_mut().stages;
         let (pool, inlet) = (stages.pool(1), Arc::new(inlet));
         let (closing, watched) = (Arc::clone(&inlet), queue.clone());
-        stages.add_serial(queue, pool, move |batch, cx| inlet.admit(std::mem::take(batch), cx));
+        stages.add_serial(queue, pool, move |batch, cx| {
+            inlet.admit(std::mem::take(batch), cx)
+        });
         stages.source(queue.name(), move |cx| {
             watched.wait_until_finished(|| cx.failed());
             closing.end(cx)
@@ -113,7 +143,10 @@ impl<'a> Graph<'a> {
     }
 
     /// An input that takes a subscription's events, until its channel closes.
-    pub fn subscribe<T: Send + Sync + 'static>(&self, subscription: &Subscription<T>) -> Stream<'_, 'a, T> {
+    pub fn subscribe<T: Send + Sync + 'static>(
+        &self,
+        subscription: &Subscription<T>,
+    ) -> Stream<'_, 'a, T> {
         self.input(subscription.queue())
     }
 }

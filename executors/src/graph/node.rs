@@ -25,33 +25,51 @@ pub(super) enum Place<'a> {
 impl<'a> Node<'a> {
     /// A node whose errors, samples and drawing carry this name.
     pub fn named(name: &str) -> Self {
-        Self { name: Some(name.to_owned()), ..Self::default() }
+        Self {
+            name: Some(name.to_owned()),
+            ..Self::default()
+        }
     }
 
     /// No queue: the node runs on the thread of the one before it.
     pub fn fused(self) -> Self {
-        Self { place: Place::Fused, ..self }
+        Self {
+            place: Place::Fused,
+            ..self
+        }
     }
 
     /// Threads of its own. A stateless node runs as that many copies, and a stateful one on the
     /// speculative engine. Both keep order.
     pub fn threads(self, threads: usize) -> Self {
-        Self { place: Place::Threads(threads, None), ..self }
+        Self {
+            place: Place::Threads(threads, None),
+            ..self
+        }
     }
 
     /// Like [`Node::threads`], starting from one thread, with `controller` choosing how many.
     pub fn steered(self, max_threads: usize, controller: impl Controller + 'a) -> Self {
-        Self { place: Place::Threads(max_threads, Some(Box::new(controller))), ..self }
+        Self {
+            place: Place::Threads(max_threads, Some(Box::new(controller))),
+            ..self
+        }
     }
 
     /// Runs a stateful node on this executor, which brings its own threads.
     pub fn executor(self, executor: &'a dyn Executor, setup: Setup) -> Self {
-        Self { place: Place::Executor(executor, setup), ..self }
+        Self {
+            place: Place::Executor(executor, setup),
+            ..self
+        }
     }
 
     /// The most parcels that may wait for the node: 64 unless set. A parcel holds what came of
     /// one batch of input. A full queue holds the nodes before it back.
     pub fn capacity(self, parcels: usize) -> Self {
-        Self { capacity: Some(parcels), ..self }
+        Self {
+            capacity: Some(parcels),
+            ..self
+        }
     }
 }

@@ -31,7 +31,11 @@ pub(super) struct Parcel<T> {
 
 impl<T> Parcel<T> {
     pub fn new(label: Label, capacity: usize) -> Self {
-        Self { label, origins: Vec::with_capacity(capacity), values: Vec::with_capacity(capacity) }
+        Self {
+            label,
+            origins: Vec::with_capacity(capacity),
+            values: Vec::with_capacity(capacity),
+        }
     }
 
     #[inline]
@@ -76,7 +80,10 @@ pub(super) struct Pairing<T> {
 
 impl<T> Pairing<T> {
     pub fn new() -> Self {
-        Self { side: false, waiting: VecDeque::new() }
+        Self {
+            side: false,
+            waiting: VecDeque::new(),
+        }
     }
 
     pub fn pair(&mut self, is_second: bool, parcel: Parcel<T>) -> Option<Parcel<T>> {
@@ -86,7 +93,11 @@ impl<T> Pairing<T> {
             return None;
         }
         let partner = self.waiting.pop_front()?;
-        Some(if is_second { partner.merge(parcel) } else { parcel.merge(partner) })
+        Some(if is_second {
+            partner.merge(parcel)
+        } else {
+            parcel.merge(partner)
+        })
     }
 }
 

@@ -101,7 +101,11 @@ impl<'a> Graph<'a> {
     /// The graph in Graphviz's DOT language.
     pub fn dot(&self) -> String {
         // Graphviz reads backslash escapes and HTML entities in a label.
-        let escape = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
+        let escape = |text: &str| {
+            text.replace('\\', "\\\\")
+                .replace('"', "\\\"")
+                .replace('&', "&amp;")
+        };
         let mut dot = String::from("digraph {\n  rankdir=LR;\n  node [shape=box];\n");
         for (id, node) in self.0.borrow().drawn.iter().enumerate() {
             let (name, detail) = (escape(&node.name), escape(&node.detail));
@@ -134,13 +138,21 @@ pub(super) struct Site<'a> {
 
 impl Site<'_> {
     pub fn queue<M: Send + 'static>(&self, batch: usize, weight: fn(&M) -> u64) -> Queue<M> {
-        (Queue::builder(&self.name).capacity(self.capacity).batch(batch)).weight(weight).build()
+        (Queue::builder(&self.name)
+            .capacity(self.capacity)
+            .batch(batch))
+        .weight(weight)
+        .build()
     }
 }
 
 impl<'a> Plan<'a> {
     pub fn draw(&mut self, name: &str, detail: String, inputs: &[usize]) -> usize {
-        self.drawn.push(Drawn { name: name.to_owned(), detail, inputs: inputs.to_vec() });
+        self.drawn.push(Drawn {
+            name: name.to_owned(),
+            detail,
+            inputs: inputs.to_vec(),
+        });
         self.drawn.len() - 1
     }
 
@@ -152,15 +164,28 @@ impl<'a> Plan<'a> {
             Place::Fused => "fused".to_owned(),
             Place::Threads(threads, None) => format!("threads: {threads}"),
             Place::Threads(threads, Some(_)) => format!("threads: 1 to {threads}"),
-            Place::Executor(executor, setup) => format!("{}, threads: {}", executor.name(), setup.threads),
+            Place::Executor(executor, setup) => {
+                format!("{}, threads: {}", executor.name(), setup.threads)
+            }
         };
         let id = self.draw(&name, format!("{kind} ({how})"), inputs);
-        Site { id, name, place, capacity: node.capacity.unwrap_or(64) }
+        Site {
+            id,
+            name,
+            place,
+            capacity: node.capacity.unwrap_or(64),
+        }
     }
 
     /// Puts `work` where the site says, and returns the way to it. Only `parallel` work may run
     /// on several threads at once.
-    pub fn place<M: Send + 'static>(&mut self, site: Site<'a>, parallel: bool, weight: fn(&M) -> u64, work: Push<'a, M>) -> Push<'a, M> {
+    pub fn place<M: Send + 'static>(
+        &mut self,
+        site: Site<'a>,
+        parallel: bool,
+        weight: fn(&M) -> u64,
+        work: Push<'a, M>,
+    ) -> Push<'a, M> {
         let copies = match site.place {
             Place::Threads(threads, _) if parallel => threads,
             _ => 1,
@@ -171,15 +196,21 @@ impl<'a> Plan<'a> {
             (Place::Fused, _) | (_, None) => return work,
             (Place::Shared, Some(shared)) => (shared, None),
             (Place::Threads(_, None), _) => (self.stages.pool(copies), None),
-            (Place::Threads(_, controller), _) => (self.stages.resizable_pool(1, copies), controller),
+            (Place::Threads(_, controller), _) => {
+                (self.stages.resizable_pool(1, copies), controller)
+            }
             (Place::Executor(..), _) => {
-                (self.stages).refuse(format!("`{}` has no state, so it takes no executor", site.name));
+                (self.stages).refuse(format!(
+                    "`{}` has no state, so it takes no executor",
+                    site.name
+                ));
                 return work;
             }
         };
-        self.stages.add_copies(&queue, pool, copies, move |batch, cx| {
-            batch.drain(..).try_for_each(|message| work(message, cx))
-        });
+        self.stages
+            .add_copies(&queue, pool, copies, move |batch, cx| {
+                batch.drain(..).try_for_each(|message| work(message, cx))
+            });
         if let Some(controller) = controller {
             self.stages.control(&queue, controller);
         }

@@ -33,7 +33,9 @@ pub fn flat_map<T: Send + Sync, I: IntoIterator<Item: Send + 'static>>(
 }
 
 /// An operator that turns each event into one.
-pub fn map<T: Send + Sync, U: Send + 'static>(convert: impl Fn(&T) -> U + Sync) -> impl Operator<Event = T, Output = U> {
+pub fn map<T: Send + Sync, U: Send + 'static>(
+    convert: impl Fn(&T) -> U + Sync,
+) -> impl Operator<Event = T, Output = U> {
     flat_map(move |event| Some(convert(event)))
 }
 
@@ -48,6 +50,8 @@ pub fn map<T: Send + Sync, U: Send + 'static>(convert: impl Fn(&T) -> U + Sync) 
 /// assert_eq!((outputs.len(), outputs[0].value), (1, 4));
 /// # Ok::<(), inorder_stm::Error>(())
 /// ```
-pub fn filter<T: Clone + Send + Sync + 'static>(keep: impl Fn(&T) -> bool + Sync) -> impl Operator<Event = T, Output = T> {
+pub fn filter<T: Clone + Send + Sync + 'static>(
+    keep: impl Fn(&T) -> bool + Sync,
+) -> impl Operator<Event = T, Output = T> {
     flat_map(move |event: &T| keep(event).then(|| event.clone()))
 }

@@ -22,13 +22,24 @@ pub struct Stream<'g, 'a, T> {
 impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
     pub(super) fn new(graph: &'g Graph<'a>, from: usize) -> (Self, Port<'a, T>) {
         let (port, outlet) = Port::pair();
-        (Self { graph, port, from, next: None }, outlet)
+        (
+            Self {
+                graph,
+                port,
+                from,
+                next: None,
+            },
+            outlet,
+        )
     }
 
     /// Names and places the next node. Otherwise it is a stage on the shared pool, except that
     /// splits, taps and sinks are fused.
     pub fn on(self, node: Node<'a>) -> Self {
-        Self { next: Some(node), ..self }
+        Self {
+            next: Some(node),
+            ..self
+        }
     }
 
     pub(super) fn site(&mut self, kind: &str, default: Node<'a>) -> Site<'a> {
@@ -36,7 +47,12 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
         self.graph.0.borrow_mut().site(node, kind, &[self.from])
     }
 
-    pub(super) fn attach(self, site: Site<'a>, parallel: bool, work: impl Fn(Parcel<T>, &Worker<'_>) -> Done + Send + Sync + 'a) {
+    pub(super) fn attach(
+        self,
+        site: Site<'a>,
+        parallel: bool,
+        work: impl Fn(Parcel<T>, &Worker<'_>) -> Done + Send + Sync + 'a,
+    ) {
         let way = (self.graph.0.borrow_mut()).place(site, parallel, Parcel::weight, Box::new(work));
         self.port.connect(way);
     }
@@ -75,10 +91,24 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
     }
 
     /// Turns each event into one.
-    pub fn map<U: Send + Sync + 'static>(self, convert: impl Fn(T) -> U + Send + Sync + 'a) -> Stream<'g, 'a, U> {
-        self.stateless("map", move |Parcel { label, origins, values }| {
-            Parcel { label, origins, values: values.into_iter().map(&convert).collect() }
-        })
+    pub fn map<U: Send + Sync + 'static>(
+        self,
+        convert: impl Fn(T) -> U + Send + Sync + 'a,
+    ) -> Stream<'g, 'a, U> {
+        self.stateless(
+            "map",
+            move |Parcel {
+                      label,
+                      origins,
+                      values,
+                  }| {
+                Parcel {
+                    label,
+                    origins,
+                    values: values.into_iter().map(&convert).collect(),
+                }
+            },
+        )
     }
 
     /// Turns each event into any number.
@@ -95,9 +125,14 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
         })
     }
 
-    fn branch(mut self, kind: &str, divide: impl Fn(Parcel<T>) -> [Parcel<T>; 2] + Send + Sync + 'a) -> (Self, Self) {
+    fn branch(
+        mut self,
+        kind: &str,
+        divide: impl Fn(Parcel<T>) -> [Parcel<T>; 2] + Send + Sync + 'a,
+    ) -> (Self, Self) {
         let site = self.site(kind, Node::default().fused());
-        let [(first, to_first), (second, to_second)] = [(); 2].map(|()| Self::new(self.graph, site.id));
+        let [(first, to_first), (second, to_second)] =
+            [(); 2].map(|()| Self::new(self.graph, site.id));
         self.attach(site, false, move |parcel, cx| {
             let [first, second] = divide(parcel);
             to_first.push(first, cx)?;
@@ -129,7 +164,8 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
     pub fn union(self, second: Self) -> Self {
         let mut plan = self.graph.0.borrow_mut();
         if !std::ptr::eq(self.graph, second.graph) {
-            plan.stages.refuse("a union joins streams of two graphs".to_owned());
+            plan.stages
+                .refuse("a union joins streams of two graphs".to_owned());
         }
         let node = self.next.or(second.next).unwrap_or_default();
         let site = plan.site(node, "union", &[self.from, second.from]);
@@ -172,7 +208,9 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
     /// A sink whose error stops the graph.
     pub fn try_for_each(mut self, take: impl FnMut(T) -> Result<(), BoxError> + Send + 'a) {
         let (site, take) = (self.site("sink", Node::default().fused()), Lock::new(take));
-        self.attach(site, false, move |parcel, _| parcel.values.into_iter().try_for_each(&mut *take.lock()));
+        self.attach(site, false, move |parcel, _| {
+            parcel.values.into_iter().try_for_each(&mut *take.lock())
+        });
     }
 
     /// A sink.

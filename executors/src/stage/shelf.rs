@@ -113,7 +113,12 @@ impl<T> Shelf<T> {
             _ if self.sheddable > 0 => self.policy.evict(|queued| queued.sheddable),
             _ => None,
         };
-        let Some(Queued { event, sheddable, .. }) = victim else { return false };
+        let Some(Queued {
+            event, sheddable, ..
+        }) = victim
+        else {
+            return false;
+        };
         let weight = rules.weigh(&event);
         self.sheddable -= usize::from(sheddable);
         self.ledger.len -= 1;

@@ -18,8 +18,18 @@ pub(super) fn run<O: Operator<Event: 'static>>(
     execute: impl FnOnce(Job<'_>) -> Result<Report, Error>,
 ) -> Result<Report, Error> {
     let emit = |parcel| outlet.push(parcel, cx);
-    let packer = Lock::new(Packer { open: VecDeque::new(), delivered: 0, emit: &emit });
-    let unpacker = Unpacker { queue, packer: &packer, events: VecDeque::new(), received: 0, ended: false };
+    let packer = Lock::new(Packer {
+        open: VecDeque::new(),
+        delivered: 0,
+        emit: &emit,
+    });
+    let unpacker = Unpacker {
+        queue,
+        packer: &packer,
+        events: VecDeque::new(),
+        received: 0,
+        ended: false,
+    };
     let report = execute(Job::new(operator, unpacker, Outlet(&packer)))?;
     let rest = packer.into_inner().open;
     (rest.into_iter().try_for_each(|open| emit(open.outputs))).map_err(Error::Sink)?;
@@ -65,10 +75,18 @@ impl<U: Send> Sink<U> for Outlet<'_, '_, U> {
         let mut packer = self.0.lock();
         for output in delivery.outputs {
             // An executor that loses order may be late for a parcel; then the oldest one serves.
-            let last = packer.open.len().checked_sub(1).ok_or("an output of no event")?;
-            let index = packer.open.partition_point(|open| open.end() <= output.event);
+            let last = packer
+                .open
+                .len()
+                .checked_sub(1)
+                .ok_or("an output of no event")?;
+            let index = packer
+                .open
+                .partition_point(|open| open.end() <= output.event);
             let open = &mut packer.open[index.min(last)];
-            let origin = open.origins.get(output.event.saturating_sub(open.first) as usize);
+            let origin = open
+                .origins
+                .get(output.event.saturating_sub(open.first) as usize);
             (open.outputs).push(origin.copied().unwrap_or(u64::MAX), output.value);
         }
         packer.delivered += delivery.events as u64;
@@ -97,16 +115,31 @@ impl<T: Send + Sync + 'static, U: Send> Source<T> for Unpacker<'_, '_, T, U> {
                 break;
             }
             let waits = round == 0 && self.events.is_empty();
-            let deadline_ns = if waits { now() + MAX_WAIT.as_nanos() as u64 } else { 0 };
+            let deadline_ns = if waits {
+                now() + MAX_WAIT.as_nanos() as u64
+            } else {
+                0
+            };
             if !self.queue.recv_into(&mut parcels, 1, deadline_ns) {
                 return Err(Reason::Closed.into());
             }
-            let Some(Parcel { label, origins, values }) = parcels.pop() else { break };
+            let Some(Parcel {
+                label,
+                origins,
+                values,
+            }) = parcels.pop()
+            else {
+                break;
+            };
             let first = self.received;
             (self.received, self.ended) = (first + values.len() as u64, label.last);
             (self.events).extend(values.into_iter().map(|value| (value, label.clock_ns)));
             let mut packer = self.packer.lock();
-            packer.open.push_back(Open { first, origins, outputs: Parcel::new(label, 0) });
+            packer.open.push_back(Open {
+                first,
+                origins,
+                outputs: Parcel::new(label, 0),
+            });
             packer.flush()?;
         }
         let count = request.max.min(self.events.len());

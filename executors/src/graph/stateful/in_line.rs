@@ -20,22 +20,36 @@ impl<'e, T: Send + Sync> Source<T> for Lend<'e, T> {
     type Batch = Events<&'e [T]>;
 
     fn pull(&mut self, batch: &mut Self::Batch, _: Request) -> Result<Pull, BoxError> {
-        (batch.values, batch.first, batch.clock_ns) = (&self.0.values, self.0.first, self.0.clock_ns);
+        (batch.values, batch.first, batch.clock_ns) =
+            (&self.0.values, self.0.first, self.0.clock_ns);
         Ok(Pull::Ready)
     }
 }
 
 impl<T: Send + Sync> InLine<T> {
     pub fn new(node: u64) -> Self {
-        Self { node, worker: Worker::default(), latest: Events::default() }
+        Self {
+            node,
+            worker: Worker::default(),
+            latest: Events::default(),
+        }
     }
 
     pub fn report(&self) -> Report {
         self.worker.report.clone()
     }
 
-    pub fn run<O: Operator<Event = T>>(&mut self, operator: &O, state: &mut State, parcel: Parcel<T>) -> Result<Parcel<O::Output>, Error> {
-        let Parcel { label, origins, values } = parcel;
+    pub fn run<O: Operator<Event = T>>(
+        &mut self,
+        operator: &O,
+        state: &mut State,
+        parcel: Parcel<T>,
+    ) -> Result<Parcel<O::Output>, Error> {
+        let Parcel {
+            label,
+            origins,
+            values,
+        } = parcel;
         let (mut emitted, count) = (Parcel::new(label, 0), values.len());
         if count > 0 {
             self.latest.first += self.latest.values.len() as u64;

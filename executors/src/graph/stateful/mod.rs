@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use inorder_stm::runtime::{Lock, is_simulated};
 use inorder_stm::stream::{Batch, Stamp};
-use inorder_stm::{BoxError, Engine, Error, Job, Operator, Report, Schema, State, StateKey, WorkerLimit};
+use inorder_stm::{
+    BoxError, Engine, Error, Job, Operator, Report, Schema, State, StateKey, WorkerLimit,
+};
 
 use super::node::{Node, Place};
 use super::parcel::Parcel;
@@ -24,7 +26,11 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
     ///
     /// The operator's events are numbered from 0 as they reach it, and their clock is
     /// [`now`](inorder_stm::runtime::now) at the admission of the input event that they came of.
-    pub fn operator<O>(self, operator: O, state: impl BorrowMut<State> + Send + 'a) -> Stream<'g, 'a, O::Output>
+    pub fn operator<O>(
+        self,
+        operator: O,
+        state: impl BorrowMut<State> + Send + 'a,
+    ) -> Stream<'g, 'a, O::Output>
     where
         O: Operator<Event = T, Output: Sync> + Send + 'a,
     {
@@ -44,9 +50,14 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
     {
         let mut schema = Schema::new();
         match Windows::new(&mut schema, "window", window, key, aggregate) {
-            Ok(windows) => self.stateful("window", windows, schema.state(), |windows, state, report| {
-                report.counters.insert("late", windows.late(state));
-            }),
+            Ok(windows) => self.stateful(
+                "window",
+                windows,
+                schema.state(),
+                |windows, state, report| {
+                    report.counters.insert("late", windows.late(state));
+                },
+            ),
             Err(bad) => {
                 self.graph.0.borrow_mut().stages.refuse(bad.to_string());
                 self.flat_map(|_| None)
@@ -76,43 +87,56 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
             match error {
                 // The fault is a later node's.
                 Error::Sink(cause) => cause,
-                error => Box::new(StageError::Failed { stage: failing.clone(), cause: Box::new(error) }),
+                error => Box::new(StageError::Failed {
+                    stage: failing.clone(),
+                    cause: Box::new(error),
+                }),
             }
         };
         let limit = WorkerLimit::new(1);
-        let (threads, controller, execute): (_, _, Execute<'a>) = match std::mem::take(&mut site.place) {
-            Place::Executor(executor, setup) => {
-                limit.set(setup.threads);
-                if is_simulated() && !executor.can_simulate() {
-                    let mistake = format!("{} cannot run in a simulation", executor.name());
-                    self.graph.0.borrow_mut().stages.refuse(mistake);
-                }
-                (setup.threads, None, Box::new(move |job, state| executor.run(job, state, &setup)))
-            }
-            Place::Threads(threads @ 2.., controller) => {
-                limit.set(if controller.is_some() { 1 } else { threads });
-                let limit = limit.clone();
-                let run = move |job: &Job<'_>, state: &mut State| Engine::new(threads).steered_by(limit).run(job, state);
-                (threads, controller, Box::new(run))
-            }
-            place => {
-                site.place = place;
-                let node = Lock::new((operator, state, InLine::new(id)));
-                self.attach(site, false, move |parcel, cx| {
-                    let (operator, state, in_line) = &mut *node.lock();
-                    let state: &mut State = (*state).borrow_mut();
-                    let outputs = in_line.run(operator, state, parcel).map_err(&blame)?;
-                    if outputs.label.last {
-                        conclude(operator, state, in_line.report());
+        let (threads, controller, execute): (_, _, Execute<'a>) =
+            match std::mem::take(&mut site.place) {
+                Place::Executor(executor, setup) => {
+                    limit.set(setup.threads);
+                    if is_simulated() && !executor.can_simulate() {
+                        let mistake = format!("{} cannot run in a simulation", executor.name());
+                        self.graph.0.borrow_mut().stages.refuse(mistake);
                     }
-                    outlet.push(outputs, cx)
-                });
-                return stream;
-            }
-        };
+                    (
+                        setup.threads,
+                        None,
+                        Box::new(move |job, state| executor.run(job, state, &setup)),
+                    )
+                }
+                Place::Threads(threads @ 2.., controller) => {
+                    limit.set(if controller.is_some() { 1 } else { threads });
+                    let limit = limit.clone();
+                    let run = move |job: &Job<'_>, state: &mut State| {
+                        Engine::new(threads).steered_by(limit).run(job, state)
+                    };
+                    (threads, controller, Box::new(run))
+                }
+                place => {
+                    site.place = place;
+                    let node = Lock::new((operator, state, InLine::new(id)));
+                    self.attach(site, false, move |parcel, cx| {
+                        let (operator, state, in_line) = &mut *node.lock();
+                        let state: &mut State = (*state).borrow_mut();
+                        let outputs = in_line.run(operator, state, parcel).map_err(&blame)?;
+                        if outputs.label.last {
+                            conclude(operator, state, in_line.report());
+                        }
+                        outlet.push(outputs, cx)
+                    });
+                    return stream;
+                }
+            };
         let stages = &mut self.graph.0.borrow_mut().stages;
         if is_simulated() && threads > 1 {
-            stages.refuse(format!("`{}` has threads of an executor, which a simulation of stages cannot hold", site.name));
+            stages.refuse(format!(
+                "`{}` has threads of an executor, which a simulation of stages cannot hold",
+                site.name
+            ));
         }
         let queue = site.queue(1, Parcel::weight);
         stages.watch(&queue, limit, threads);
@@ -141,7 +165,12 @@ struct Events<C> {
 
 impl<C: Default> Default for Events<C> {
     fn default() -> Self {
-        Self { values: C::default(), first: 0, clocks_ns: Vec::new(), clock_ns: 0 }
+        Self {
+            values: C::default(),
+            first: 0,
+            clocks_ns: Vec::new(),
+            clock_ns: 0,
+        }
     }
 }
 

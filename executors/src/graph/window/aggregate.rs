@@ -63,7 +63,9 @@ pub fn count<T>() -> impl Aggregate<T, Output = u64> {
 }
 
 /// The sum of `value`, which overflows as its type's `+` does.
-pub fn sum<T, V: StateValue + Add<Output = V>>(value: impl Fn(&T) -> V + Send + Sync) -> impl Aggregate<T, Output = V> {
+pub fn sum<T, V: StateValue + Add<Output = V>>(
+    value: impl Fn(&T) -> V + Send + Sync,
+) -> impl Aggregate<T, Output = V> {
     custom(value, |a, b| a.clone() + b.clone())
 }
 
@@ -78,12 +80,16 @@ pub fn mean<T>(value: impl Fn(&T) -> f64 + Send + Sync) -> impl Aggregate<T, Out
 }
 
 /// The least `value`. As with [`f64::min`], a NaN loses to any number.
-pub fn min<T, V: StateValue + PartialOrd>(value: impl Fn(&T) -> V + Send + Sync) -> impl Aggregate<T, Output = V> {
+pub fn min<T, V: StateValue + PartialOrd>(
+    value: impl Fn(&T) -> V + Send + Sync,
+) -> impl Aggregate<T, Output = V> {
     custom(value, |a, b| if b < a || is_nan(a) { b } else { a }.clone())
 }
 
 /// The greatest `value`. As with [`f64::max`], a NaN loses to any number.
-pub fn max<T, V: StateValue + PartialOrd>(value: impl Fn(&T) -> V + Send + Sync) -> impl Aggregate<T, Output = V> {
+pub fn max<T, V: StateValue + PartialOrd>(
+    value: impl Fn(&T) -> V + Send + Sync,
+) -> impl Aggregate<T, Output = V> {
     custom(value, |a, b| if b > a || is_nan(a) { b } else { a }.clone())
 }
 

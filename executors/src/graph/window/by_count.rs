@@ -12,7 +12,10 @@ pub(super) struct ByCount<K, P> {
 
 impl<K: StateKey, P: StateValue> ByCount<K, P> {
     pub fn new(schema: &mut Schema, name: &str) -> Self {
-        Self { open: schema.map(name), finished: Panes::new(schema, name) }
+        Self {
+            open: schema.map(name),
+            finished: Panes::new(schema, name),
+        }
     }
 
     pub fn hint(&self, hints: &mut Hints, key: K) {
@@ -21,8 +24,13 @@ impl<K: StateKey, P: StateValue> ByCount<K, P> {
     }
 
     #[inline]
-    pub fn add<T, A>(&self, shape: &Shape<A>, key: K, event: &T, cx: &mut impl Context<Windowed<K, A::Output>>)
-    where
+    pub fn add<T, A>(
+        &self,
+        shape: &Shape<A>,
+        key: K,
+        event: &T,
+        cx: &mut impl Context<Windowed<K, A::Output>>,
+    ) where
         A: Aggregate<T, Partial = P>,
     {
         let combine = |a: &P, b: &P| shape.aggregate.combine(a, b);
@@ -41,7 +49,8 @@ impl<K: StateKey, P: StateValue> ByCount<K, P> {
         }
         let queue = (key, ());
         self.finished.push(cx, &queue, (pane, partial), combine);
-        self.finished.drop_before(cx, &queue, end - shape.size, combine);
+        self.finished
+            .drop_before(cx, &queue, end - shape.size, combine);
         if end >= shape.size
             && shape.next_end(end) == end
             && let Some(whole) = self.finished.total(cx, &queue, combine)

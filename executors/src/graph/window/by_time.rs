@@ -50,17 +50,34 @@ impl<T, K: StateKey + Ord, P: StateValue> ByTime<T, K, P> {
     }
 
     #[inline]
-    pub fn add<A>(&self, shape: &Shape<A>, key: K, event: &T, cx: &mut impl Context<Windowed<K, A::Output>>)
-    where
+    pub fn add<A>(
+        &self,
+        shape: &Shape<A>,
+        key: K,
+        event: &T,
+        cx: &mut impl Context<Windowed<K, A::Output>>,
+    ) where
         A: Aggregate<T, Partial = P>,
     {
-        let Clock { sources, lateness, .. } = self.clock;
+        let Clock {
+            sources, lateness, ..
+        } = self.clock;
         let time = (self.clock.time)(event);
-        assert!(time.unsigned_abs() <= 1 << 62, "the time {time} is beyond ±2^62");
+        assert!(
+            time.unsigned_abs() <= 1 << 62,
+            "the time {time} is beyond ±2^62"
+        );
         let source = self.clock.source.as_ref().map_or(0, |source| source(event));
-        assert!(source < sources, "the window has {sources} sources, and so none numbered {source}");
+        assert!(
+            source < sources,
+            "the window has {sources} sources, and so none numbered {source}"
+        );
         let pane = time.div_euclid(shape.pane);
-        let mark = if lateness == 0 { pane } else { (time - lateness).div_euclid(shape.pane) };
+        let mark = if lateness == 0 {
+            pane
+        } else {
+            (time - lateness).div_euclid(shape.pane)
+        };
         if mark > *self.marks.get(cx, source) {
             self.marks.put(cx, source, mark);
             self.advance(shape, cx);
@@ -79,9 +96,15 @@ impl<T, K: StateKey + Ord, P: StateValue> ByTime<T, K, P> {
         self.open.put(cx, &place, partial);
     }
 
-    fn advance<A: Aggregate<T, Partial = P>>(&self, shape: &Shape<A>, cx: &mut impl Context<Windowed<K, A::Output>>) {
+    fn advance<A: Aggregate<T, Partial = P>>(
+        &self,
+        shape: &Shape<A>,
+        cx: &mut impl Context<Windowed<K, A::Output>>,
+    ) {
         let marks = (0..self.clock.sources).map(|source| *self.marks.get(cx, source));
-        let (slowest, fastest) = marks.fold((i64::MAX, i64::MIN), |(low, high), mark| (low.min(mark), high.max(mark)));
+        let (slowest, fastest) = marks.fold((i64::MAX, i64::MIN), |(low, high), mark| {
+            (low.min(mark), high.max(mark))
+        });
         let mark = slowest.max(fastest.saturating_sub(self.clock.idle_panes));
         if mark > *self.marks.get(cx, self.clock.sources) {
             self.marks.put(cx, self.clock.sources, mark);
@@ -89,8 +112,12 @@ impl<T, K: StateKey + Ord, P: StateValue> ByTime<T, K, P> {
         }
     }
 
-    pub fn close_until<A>(&self, shape: &Shape<A>, mark: i64, cx: &mut impl Context<Windowed<K, A::Output>>)
-    where
+    pub fn close_until<A>(
+        &self,
+        shape: &Shape<A>,
+        mark: i64,
+        cx: &mut impl Context<Windowed<K, A::Output>>,
+    ) where
         A: Aggregate<T, Partial = P>,
     {
         let combine = |a: &P, b: &P| shape.aggregate.combine(a, b);

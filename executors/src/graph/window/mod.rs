@@ -35,7 +35,13 @@ struct Sources<T> {
 impl<T> Window<T> {
     /// Windows of `size` events of one key. Only full ones are emitted.
     pub fn count(size: u64) -> Self {
-        Self { size, slide: size, time: None, lateness: 0, sources: None }
+        Self {
+            size,
+            slide: size,
+            time: None,
+            lateness: 0,
+            sources: None,
+        }
     }
 
     /// Windows of `size` units of event time, which start at multiples of their slide. One that
@@ -43,7 +49,10 @@ impl<T> Window<T> {
     ///
     /// The watermark is the latest time seen, of any key. A time beyond ±2⁶² fails the run.
     pub fn time(size: u64, time: impl Fn(&T) -> i64 + Send + Sync + 'static) -> Self {
-        Self { time: Some(Box::new(time)), ..Self::count(size) }
+        Self {
+            time: Some(Box::new(time)),
+            ..Self::count(size)
+        }
     }
 
     /// Starts a window after every `slide` events or units of time.
@@ -58,8 +67,20 @@ impl<T> Window<T> {
 
     /// Makes the watermark that of the slowest of `count` sources, which `of` numbers from 0.
     /// A silent source holds it no more than `idle`, rounded up to a pane, behind the fastest.
-    pub fn sources(self, count: usize, of: impl Fn(&T) -> usize + Send + Sync + 'static, idle: u64) -> Self {
-        Self { sources: Some(Sources { count, of: Box::new(of), idle }), ..self }
+    pub fn sources(
+        self,
+        count: usize,
+        of: impl Fn(&T) -> usize + Send + Sync + 'static,
+        idle: u64,
+    ) -> Self {
+        Self {
+            sources: Some(Sources {
+                count,
+                of: Box::new(of),
+                idle,
+            }),
+            ..self
+        }
     }
 }
 
@@ -134,32 +155,68 @@ impl<A> Shape<A> {
         A: Aggregate<T>,
     {
         let (start, end) = ((end - self.size) * self.pane, end * self.pane);
-        Windowed { key, start, end, value: self.aggregate.lower(whole) }
+        Windowed {
+            key,
+            start,
+            end,
+            value: self.aggregate.lower(whole),
+        }
     }
 }
 
 impl<T, K: StateKey + Ord, F: Fn(&T) -> K, A: Aggregate<T>> Windows<T, K, F, A> {
     /// Declares the operator's tables under `name`.
-    pub fn new(schema: &mut Schema, name: &str, window: Window<T>, key: F, aggregate: A) -> Result<Self, BadWindow> {
-        let Window { size, slide, time, lateness, sources } = window;
-        let (count, idle) = sources.as_ref().map_or((1, 0), |sources| (sources.count, sources.idle));
+    pub fn new(
+        schema: &mut Schema,
+        name: &str,
+        window: Window<T>,
+        key: F,
+        aggregate: A,
+    ) -> Result<Self, BadWindow> {
+        let Window {
+            size,
+            slide,
+            time,
+            lateness,
+            sources,
+        } = window;
+        let (count, idle) = sources
+            .as_ref()
+            .map_or((1, 0), |sources| (sources.count, sources.idle));
         if size.min(slide) == 0 {
             return Err(BadWindow("its size and slide must be at least 1"));
         } else if size.max(slide).max(lateness).max(idle) > MAX_SPAN {
-            return Err(BadWindow("its size, slide, lateness and idle time must be at most 2^60"));
+            return Err(BadWindow(
+                "its size, slide, lateness and idle time must be at most 2^60",
+            ));
         } else if !(1..=MAX_SOURCES).contains(&count) {
             return Err(BadWindow("it takes 1 to 1,024 sources"));
         } else if time.is_none() && (lateness > 0 || sources.is_some()) {
             return Err(BadWindow("a count window has no lateness and no sources"));
         }
         let pane = greatest_common_divisor(size, slide);
-        let shape = Shape { pane: pane as i64, size: (size / pane) as i64, slide: (slide / pane) as i64, aggregate };
+        let shape = Shape {
+            pane: pane as i64,
+            size: (size / pane) as i64,
+            slide: (slide / pane) as i64,
+            aggregate,
+        };
         let kind = match time {
             None => Kind::Count(ByCount::new(schema, name)),
             Some(time) => {
                 let (lateness, idle_panes) = (lateness as i64, idle.div_ceil(pane) as i64);
                 let source = sources.map(|sources| sources.of);
-                Kind::Time(ByTime::new(schema, name, Clock { time, source, sources: count, lateness, idle_panes }))
+                Kind::Time(ByTime::new(
+                    schema,
+                    name,
+                    Clock {
+                        time,
+                        source,
+                        sources: count,
+                        lateness,
+                        idle_panes,
+                    },
+                ))
             }
         };
         Ok(Self { key, shape, kind })
@@ -175,7 +232,11 @@ impl<T, K: StateKey + Ord, F: Fn(&T) -> K, A: Aggregate<T>> Windows<T, K, F, A> 
 }
 
 fn greatest_common_divisor(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+    if b == 0 {
+        a
+    } else {
+        greatest_common_divisor(b, a % b)
+    }
 }
 
 impl<T, K, F, A> Operator for Windows<T, K, F, A>

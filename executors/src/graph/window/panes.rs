@@ -37,19 +37,44 @@ impl<G: StateKey, K: StateKey, P: StateValue> Panes<G, K, P> {
     }
 
     /// Adds the newest pane, and returns whether it is the only one.
-    pub fn push(&self, cx: &mut impl Access, queue: &(G, K), (pane, partial): (i64, P), combine: impl Fn(&P, &P) -> P) -> bool {
+    pub fn push(
+        &self,
+        cx: &mut impl Access,
+        queue: &(G, K),
+        (pane, partial): (i64, P),
+        combine: impl Fn(&P, &P) -> P,
+    ) -> bool {
         let old = self.ends.get(cx, queue);
-        let (head, split, tail) = old.as_ref().map_or((0, 0, 0), |old| (old.head, old.split, old.tail));
+        let (head, split, tail) = old
+            .as_ref()
+            .map_or((0, 0, 0), |old| (old.head, old.split, old.tail));
         let newer = old.as_ref().and_then(|old| old.newer.as_ref());
         let newer = Some(newer.map_or_else(|| partial.clone(), |newer| combine(newer, &partial)));
         self.cells.put(cx, &cell(queue, tail), (pane, partial));
-        self.ends.put(cx, queue, Ends { head, split, tail: tail + 1, newer });
+        self.ends.put(
+            cx,
+            queue,
+            Ends {
+                head,
+                split,
+                tail: tail + 1,
+                newer,
+            },
+        );
         old.is_none()
     }
 
     /// Drops the panes before `first`, and returns whether any are left.
-    pub fn drop_before(&self, cx: &mut impl Access, queue: &(G, K), first: i64, combine: impl Fn(&P, &P) -> P) -> bool {
-        let Some(old) = self.ends.get(cx, queue) else { return false };
+    pub fn drop_before(
+        &self,
+        cx: &mut impl Access,
+        queue: &(G, K),
+        first: i64,
+        combine: impl Fn(&P, &P) -> P,
+    ) -> bool {
+        let Some(old) = self.ends.get(cx, queue) else {
+            return false;
+        };
         let (mut head, mut split, tail) = (old.head, old.split, old.tail);
         while (self.cells.get(cx, &cell(queue, head))).is_some_and(|oldest| oldest.0 < first) {
             self.cells.remove(cx, &cell(queue, head));
@@ -72,12 +97,26 @@ impl<G: StateKey, K: StateKey, P: StateValue> Panes<G, K, P> {
             }
             (split, newer) = (tail, None);
         }
-        self.ends.put(cx, queue, Ends { head, split, tail, newer });
+        self.ends.put(
+            cx,
+            queue,
+            Ends {
+                head,
+                split,
+                tail,
+                newer,
+            },
+        );
         true
     }
 
     /// The aggregate of all the panes.
-    pub fn total(&self, cx: &mut impl Access, queue: &(G, K), combine: impl Fn(&P, &P) -> P) -> Option<P> {
+    pub fn total(
+        &self,
+        cx: &mut impl Access,
+        queue: &(G, K),
+        combine: impl Fn(&P, &P) -> P,
+    ) -> Option<P> {
         let ends = self.ends.get(cx, queue)?;
         if ends.head == ends.split {
             return ends.newer.clone();
