@@ -1,24 +1,16 @@
 //! Web servers under load, and the `serve` command.
 
-use std::path::PathBuf;
+mod cores;
+mod files;
+mod load;
+mod serve;
+mod tally;
+mod tasks;
+mod trial;
 
-use crate::Registry;
-use crate::error::{Error, Result};
+pub(crate) use serve::Serve;
 
-pub(crate) fn register(_registry: &mut Registry) {}
-
-#[derive(clap::Args)]
-pub(crate) struct Serve {
-    /// The folder to serve
-    #[arg(value_name = "DIR")]
-    folder: PathBuf,
-}
-
-impl Serve {
-    pub fn execute(&self) -> Result<()> {
-        Err(Error::input(
-            self.folder.display(),
-            "this build has no server models",
-        ))
-    }
+pub(crate) fn register(registry: &mut crate::Registry) {
+    registry.add_trial(trial::Web);
+    registry.add_trial(tasks::Tasks);
 }

@@ -1,0 +1,230 @@
+//! The two models in which a thread stays with its connection, and blocks.
+
+use std::io::{self, ErrorKind, Read};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use inorder_stm::params::Params;
+use mio::{Events, Poll, Waker};
+use parking_lot::{Condvar, Mutex};
+use slab::Slab;
+
+use super::Running;
+use super::listener::{ACCEPT_RETRY, Accepted, Listener, WAKER, turn_away};
+use super::response::NO_ROOM;
+use super::service::{Service, Session, Step};
+use super::socket::{Buffers, LINGER};
+
+struct Shared {
+    service: Arc<Service>,
+    /// The thread that holds the lock waits for the next client, so a client wakes only one.
+    door: Mutex<Option<(Listener, Poll, Events)>>,
+    waker: Waker,
+    /// Sequentially consistent, so that a connection entered in `open` during a drain either is
+    /// found there or finds this set.
+    draining: AtomicBool,
+    /// Only shutting a socket down can wake the thread that blocks on it.
+    open: Mutex<Slab<Arc<TcpStream>>>,
+    closed: Condvar,
+}
+
+/// An entry in [`Shared::open`].
+struct Client {
+    shared: Arc<Shared>,
+    stream: Arc<TcpStream>,
+    key: usize,
+}
+
+struct Blocking {
+    shared: Arc<Shared>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+pub(super) fn start_threads(
+    listener: TcpListener,
+    service: Arc<Service>,
+    params: &Params,
+) -> io::Result<Box<dyn Running>> {
+    let mut server = Blocking::new(listener, service)?;
+    let (shared, builder) = (server.shared.clone(), builder(params));
+    let most = params.integer("connections") as usize;
+    let accept = move || {
+        while let Some(client) = shared.accept() {
+            let stream = client.stream.clone();
+            let fits = shared.open.lock().len() <= most;
+            if !(fits && builder().spawn(move || client.serve()).is_ok())
+                && stream.set_nonblocking(true).is_ok()
+            {
+                turn_away(&*stream, NO_ROOM);
+            }
+        }
+    };
+    let acceptor = thread::Builder::new().name("accept".into());
+    server.threads.push(acceptor.spawn(accept)?);
+    Ok(Box::new(server))
+}
+
+pub(super) fn start_pool(
+    listener: TcpListener,
+    service: Arc<Service>,
+    params: &Params,
+) -> io::Result<Box<dyn Running>> {
+    let mut server = Blocking::new(listener, service)?;
+    // A smaller pool than was asked for would give false results, so it is an error.
+    for _ in 0..params.integer("workers") {
+        let shared = server.shared.clone();
+        server.threads.push(builder(params)().spawn(move || {
+            while let Some(client) = shared.accept() {
+                client.serve();
+            }
+        })?);
+    }
+    Ok(Box::new(server))
+}
+
+fn builder(params: &Params) -> impl Fn() -> thread::Builder + use<> {
+    let stack_bytes = (params.integer("stack_kb") as usize) << 10;
+    move || thread::Builder::new().stack_size(stack_bytes)
+}
+
+impl Shared {
+    /// The next client, or `None` once the server drains.
+    fn accept(self: &Arc<Self>) -> Option<Client> {
+        let mut door = self.door.lock();
+        let stream = loop {
+            let (listener, poll, events) = door.as_mut().filter(|_| !self.draining.load(SeqCst))?;
+            let patience = match listener.accept() {
+                Accepted::Stream(stream) => break Arc::new(TcpStream::from(stream)),
+                Accepted::Nobody => None,
+                Accepted::Later => Some(ACCEPT_RETRY),
+            };
+            // Only a signal can make this fail, and then the loop tries again.
+            let _ = poll.poll(events, patience);
+        };
+        drop(door);
+        let key = self.open.lock().insert(stream.clone());
+        if self.draining.load(SeqCst) {
+            let _ = stream.shutdown(Shutdown::Read);
+        }
+        Some(Client {
+            shared: self.clone(),
+            stream,
+            key,
+        })
+    }
+
+    fn shut_down(&self, how: Shutdown) {
+        self.draining.store(true, SeqCst);
+        let _ = self.waker.wake();
+        *self.door.lock() = None;
+        for (_, stream) in self.open.lock().iter() {
+            let _ = stream.shutdown(how);
+        }
+    }
+}
+
+impl Client {
+    fn serve(self) {
+        // An error on a socket ends that connection and concerns no other.
+        let _ = self.converse();
+    }
+
+    fn converse(&self) -> io::Result<()> {
+        let (service, mut stream) = (&*self.shared.service, &*self.stream);
+        stream.set_nonblocking(false)?;
+        stream.set_read_timeout(service.client_timeout)?;
+        stream.set_write_timeout(service.client_timeout)?;
+        let (session, buffers) = (&mut Session::default(), &mut Buffers::default());
+        let (mut waiting_since, mut shortened) = (None::<Instant>, false);
+        loop {
+            match service.step(session, buffers) {
+                Step::Receive => {
+                    // A request that comes in drips gets no more time than one that comes whole.
+                    let deadline = waiting_since.zip(service.client_timeout).map(|(since, limit)| since + limit);
+                    shortened = deadline.is_some();
+                    waiting_since.get_or_insert_with(Instant::now);
+                    let read = (deadline.map_or(Ok(()), |deadline| wait_until(stream, deadline)))
+                        .and_then(|()| buffers.read_from(stream));
+                    match read.map_err(|error| error.kind()) {
+                        Ok(1..) => continue,
+                        Err(ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
+                            service.time_out(session, buffers);
+                        }
+                        _ => return Ok(()),
+                    }
+                }
+                Step::Send => {}
+                Step::Load(read) => service.loaded(service.folder.read(read), session, buffers),
+                Step::Work => service.work(session, buffers),
+                Step::Close => return Ok(()),
+                Step::Linger => {
+                    stream.shutdown(Shutdown::Write)?;
+                    let until = Instant::now() + LINGER;
+                    while wait_until(stream, until).and_then(|()| stream.read(&mut [0; 4096]))? > 0 {}
+                    return Ok(());
+                }
+            }
+            buffers.write_to(stream)?;
+            waiting_since = None;
+            if std::mem::take(&mut shortened) {
+                stream.set_read_timeout(service.client_timeout)?;
+            }
+        }
+    }
+}
+
+/// Lets the next read wait until `deadline`, unless that has passed.
+fn wait_until(stream: &TcpStream, deadline: Instant) -> io::Result<()> {
+    match deadline.saturating_duration_since(Instant::now()) {
+        Duration::ZERO => Err(ErrorKind::TimedOut.into()),
+        left => stream.set_read_timeout(Some(left)),
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.shared.open.lock().remove(self.key);
+        self.shared.closed.notify_all();
+    }
+}
+
+impl Blocking {
+    fn new(listener: TcpListener, service: Arc<Service>) -> io::Result<Self> {
+        let poll = Poll::new()?;
+        let listener = Listener::new(listener, poll.registry())?;
+        let shared = Shared {
+            service,
+            waker: Waker::new(poll.registry(), WAKER)?,
+            door: Mutex::new(Some((listener, poll, Events::with_capacity(2)))),
+            draining: AtomicBool::new(false),
+            open: Mutex::default(),
+            closed: Condvar::new(),
+        };
+        Ok(Self {
+            shared: Arc::new(shared),
+            threads: Vec::new(),
+        })
+    }
+}
+
+impl Running for Blocking {
+    fn drain(&self) {
+        self.shared.shut_down(Shutdown::Read);
+    }
+
+    fn connections(&self) -> usize {
+        self.shared.open.lock().len()
+    }
+}
+
+impl Drop for Blocking {
+    fn drop(&mut self) {
+        self.shared.shut_down(Shutdown::Both);
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        let mut open = self.shared.open.lock();
+        (self.shared.closed).wait_while(&mut open, |open| !open.is_empty());
+    }
+}

@@ -1,0 +1,55 @@
+//! Keeps the load generator and the server on separate cores, as if on separate machines.
+//! Otherwise a server with many busy threads would starve the clients that measure it.
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    Generator,
+    Server,
+}
+
+/// Whether [`confine`] can do anything here.
+pub fn can_isolate() -> bool {
+    cfg!(target_os = "linux") && crate::machine::cores() > 1
+}
+
+/// Confines this thread, and those that it starts: the generator to the last core that the thread
+/// may use, or the server to the others.
+#[cfg(target_os = "linux")]
+pub fn confine(side: Side) -> std::io::Result<()> {
+    use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+    let this_thread = nix::unistd::Pid::from_raw(0);
+    let mut set = sched_getaffinity(this_thread)?;
+    let allowed = (0..CpuSet::count()).filter(|&core| set.is_set(core) == Ok(true));
+    let allowed: Vec<_> = allowed.collect();
+    for core in &allowed {
+        if (Some(core) == allowed.last()) != (side == Side::Generator) {
+            set.unset(*core)?;
+        }
+    }
+    Ok(sched_setaffinity(this_thread, &set)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn confine(_: Side) -> std::io::Result<()> {
+    Ok(())
+}
+
+/// CPU seconds and context switches so far, of every thread but this one.
+#[cfg(target_os = "linux")]
+pub fn used_by_others() -> Option<(f64, f64)> {
+    use nix::sys::resource::{UsageWho, getrusage};
+    use nix::sys::time::TimeValLike;
+    let used = |who| {
+        let usage = getrusage(who).ok()?;
+        let switches = usage.voluntary_context_switches() + usage.involuntary_context_switches();
+        let time = usage.user_time() + usage.system_time();
+        Some((time.num_microseconds() as f64 / 1e6, switches as f64))
+    };
+    let (own, all) = (used(UsageWho::RUSAGE_THREAD)?, used(UsageWho::RUSAGE_SELF)?);
+    Some((all.0 - own.0, all.1 - own.1))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn used_by_others() -> Option<(f64, f64)> {
+    None
+}

@@ -1,0 +1,183 @@
+//! The trial `web`: a server of this process under the load generator, on loopback.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use inorder_executors::server::{Model, Server, raise_descriptor_limit};
+use inorder_stm::params::{Param, Params};
+use inorder_stm::{BoxError, Calibration};
+
+use super::cores::{self, Side};
+use super::files::{FileSet, MOST_SET_BYTES};
+use super::load::{Clients, Generator, MOST_ARRIVALS};
+use super::tally::{self, Class, Tally};
+use crate::{BadSetting, Fields, Outcome, Run, Trial, machine};
+
+/// Costly arrivals stay at this share of capacity until the warm-up ends, so overload is a spike.
+const CALM_LOAD: f64 = 0.25;
+const MOST_SAMPLES: u32 = 10_000;
+const MOST_RATE: f64 = 1e6;
+/// For files being read, listeners, pollers and pipes.
+const SPARE_DESCRIPTORS: usize = 128;
+
+#[rustfmt::skip]
+const PARAMS: &[Param] = &[
+    Param::choice("model", &["staged", "threads", "pool", "event-loop"], "the server model, whose own parameters are settings too"),
+    Param::integer("clients", "64", 0..=20_000, "closed-loop clients"),
+    Param::duration("think", "0", "1m", "a client's pause between an answer and its next request"),
+    Param::integer("reconnect", "0", 0..=1_000_000, "a client connects anew after this many requests; 0 never does"),
+    Param::real("costly_share", "0", 0.0..=1.0, "the share of clients' requests that go to /_work"),
+    Param::real("miss_share", "0", 0.0..=1.0, "the share of requests for files that bypass the page cache"),
+    Param::real("static_rate", "0", 0.0..=MOST_RATE, "open-loop requests for files a second, each on a new connection"),
+    Param::real("costly_load", "0", 0.0..=1000.0, "open-loop requests for /_work, as a multiple of what the server's cores can compute"),
+    Param::integer("files", "300", 1..=1_000_000, "files to serve"),
+    Param::integer("file_bytes", "8192", 0..=64 << 20, "their median size"),
+    Param::real("size_spread", "1", 0.0..=4.0, "the standard deviation of a size's natural logarithm"),
+    Param::real("skew", "0.8", 0.0..=4.0, "the Zipf exponent of their popularity"),
+    Param::duration("warm_up", "100ms", "1h", "load before measuring starts"),
+    Param::duration("duration", "1s", "1h", "how long to measure"),
+    Param::duration("sample", "0", "1h", "records time series at this interval; 0 doesn't"),
+    Param::flag("isolate", true, "keeps one core for the generator and the others for the server, on Linux"),
+];
+
+pub struct Web;
+
+/// The model that `fields` name, and the values of its parameters and the trial's.
+fn settings(fields: &Fields) -> Result<(Model, Params), BadSetting> {
+    let model = Model::named(fields.params(PARAMS)?.text("model")).expect("it is among the choices");
+    Ok((model, fields.params(&[PARAMS, &model.params()].concat())?))
+}
+
+fn length(params: &Params) -> Duration {
+    params.duration("warm_up") + params.duration("duration")
+}
+
+impl Trial for Web {
+    fn name(&self) -> &str {
+        "web"
+    }
+
+    fn help(&self) -> &str {
+        "an HTTP server under closed-loop clients and open-loop arrivals"
+    }
+
+    fn params(&self) -> Vec<Param> {
+        PARAMS.to_vec()
+    }
+
+    fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
+        let (_, params) = settings(given)?;
+        let (sample, load) = (params.duration("sample"), params.real("costly_load"));
+        let refusals = [
+            ("duration", params.duration("duration").is_zero(), "`duration` must be above 0"),
+            ("clients", params.integer("clients") == 0 && params.real("static_rate") + load == 0.0, "there is no load: set `clients`, `static_rate` or `costly_load`"),
+            ("costly_load", load > MOST_RATE * params.duration("cpu").as_secs_f64(), "that is over a million arrivals a second for each core: raise `cpu`"),
+            ("sample", !sample.is_zero() && length(&params) > sample * MOST_SAMPLES, "a run holds at most 10000 samples; sample less often"),
+            ("files", FileSet::new(&params).sizes.iter().sum::<u64>() > MOST_SET_BYTES, "the files would take over 8 GiB: lower `files` or `file_bytes`"),
+        ];
+        if let Some((name, _, cause)) = refusals.into_iter().find(|refusal| refusal.1) {
+            return Err(BadSetting::new(name, cause));
+        }
+        let point: Fields = params.iter().collect();
+        Ok(point.with("isolate", params.flag("isolate") && cores::can_isolate()))
+    }
+
+    fn measures(&self) -> Vec<String> {
+        let own = ["observed_miss_share", "server_cpu_us", "server_busy_share", "context_switches", "costly_capacity", "steps_per_us"];
+        [tally::measures(), own.map(String::from).into()].concat()
+    }
+
+    fn run(&self, run: &Run) -> Outcome {
+        if !run.recorded {
+            return Outcome::ok();
+        }
+        measure(run).unwrap_or_else(|error| Outcome::failed("error", error))
+    }
+
+    fn expected_time(&self, point: &Fields) -> Duration {
+        let setting_up = Duration::from_millis(50);
+        settings(point).map_or(Duration::ZERO, |(_, params)| length(&params) + setting_up)
+    }
+}
+
+fn measure(run: &Run) -> Result<Outcome, BoxError> {
+    let (model, params) = settings(&run.point)?;
+    let isolate = params.flag("isolate") && cores::can_isolate();
+    let server_cores = machine::cores() - usize::from(isolate);
+    let capacity = server_cores as f64 / params.duration("cpu").as_secs_f64();
+    let costly_rate = |load: f64| if load > 0.0 { load * capacity } else { 0.0 };
+
+    // Both ends of each connection are in this process, and no arrival need be answered in time.
+    let rate = params.real("static_rate") + costly_rate(params.real("costly_load"));
+    let arrivals = MOST_ARRIVALS.min((rate * length(&params).as_secs_f64()) as usize);
+    let clients = params.integer("clients") as usize;
+    let needed = 2 * (clients + arrivals) + SPARE_DESCRIPTORS;
+    if let Some(limit) = raise_descriptor_limit().filter(|&limit| limit < needed as u64) {
+        return Ok(Outcome::unsupported(format!(
+            "it may need {needed} descriptors, and the hard limit is {limit}: raise `ulimit -Hn`"
+        )));
+    }
+    let files = FileSet::new(&params);
+    let folder = files.write()?;
+    grow_descriptor_table(needed)?;
+    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+    let server = on(Side::Server, isolate, || Ok(Server::start(folder.path(), address, model, &params)?))?;
+    files.prime(server.address(), clients.min(params.integer("backlog") as usize).clamp(1, 32))?;
+
+    on(Side::Generator, isolate, || {
+        let plan = Clients {
+            count: clients,
+            think: params.duration("think"),
+            reconnect: params.integer("reconnect"),
+            costly_share: params.real("costly_share"),
+            miss_share: params.real("miss_share"),
+            ramp: params.duration("warm_up") / 2,
+        };
+        let tally = Tally::new(clients, params.duration("sample"));
+        let mut generator = Generator::new(server.address(), &files, plan, run.seed, tally)?;
+        generator.set_rate(Class::Static, params.real("static_rate"));
+        generator.set_rate(Class::Costly, costly_rate(params.real("costly_load").min(CALM_LOAD)));
+        generator.run_for(params.duration("warm_up"))?;
+
+        let (counted, used) = (server.counts(), cores::used_by_others());
+        generator.tally.restart();
+        generator.set_rate(Class::Costly, costly_rate(params.real("costly_load")));
+        generator.run_for(params.duration("duration"))?;
+        let (counts, used) = (server.counts(), used.zip(cores::used_by_others()));
+
+        let mut outcome = generator.into_tally().outcome();
+        let fields = &mut outcome.fields;
+        let (hits, misses) = (counts.hits - counted.hits, counts.misses - counted.misses);
+        fields.set("observed_miss_share", misses as f64 / (hits + misses) as f64);
+        if let (Some((before, after)), Some(requests), Some(seconds)) = (used, fields.number("requests"), fields.number("seconds")) {
+            let cpu_seconds = (after.0 - before.0).max(0.0);
+            fields.set("server_cpu_us", cpu_seconds * 1e6 / requests);
+            fields.set("server_busy_share", cpu_seconds / (seconds * server_cores as f64));
+            fields.set("context_switches", (after.1 - before.1) as u64);
+        }
+        fields.set("costly_capacity", capacity);
+        fields.set("steps_per_us", Calibration::host().steps_per_us());
+        Ok(outcome)
+    })
+}
+
+/// Linux stalls a process with threads for many milliseconds each time that its table doubles.
+fn grow_descriptor_table(descriptors: usize) -> std::io::Result<()> {
+    let (pipe, _) = std::io::pipe()?;
+    let copies = (SPARE_DESCRIPTORS / 2..descriptors).map_while(|_| pipe.try_clone().ok());
+    drop(Vec::from_iter(copies));
+    Ok(())
+}
+
+/// Runs `body` on a thread of its own, on that side's cores.
+fn on<R: Send>(side: Side, isolate: bool, body: impl FnOnce() -> Result<R, BoxError> + Send) -> Result<R, BoxError> {
+    std::thread::scope(|scope| {
+        let thread = scope.spawn(|| {
+            if isolate {
+                cores::confine(side)?;
+            }
+            body()
+        });
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
