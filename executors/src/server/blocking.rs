@@ -143,7 +143,9 @@ impl Client {
             match service.step(session, buffers) {
                 Step::Receive => {
                     // A request that comes in drips gets no more time than one that comes whole.
-                    let deadline = waiting_since.zip(service.client_timeout).map(|(since, limit)| since + limit);
+                    let deadline = waiting_since
+                        .zip(service.client_timeout)
+                        .map(|(since, limit)| since + limit);
                     shortened = deadline.is_some();
                     waiting_since.get_or_insert_with(Instant::now);
                     let read = (deadline.map_or(Ok(()), |deadline| wait_until(stream, deadline)))
@@ -163,7 +165,9 @@ impl Client {
                 Step::Linger => {
                     stream.shutdown(Shutdown::Write)?;
                     let until = Instant::now() + LINGER;
-                    while wait_until(stream, until).and_then(|()| stream.read(&mut [0; 4096]))? > 0 {}
+                    while wait_until(stream, until).and_then(|()| stream.read(&mut [0; 4096]))? > 0
+                    {
+                    }
                     return Ok(());
                 }
             }
@@ -223,7 +227,9 @@ impl Running for Blocking {
 impl Drop for Blocking {
     fn drop(&mut self) {
         self.shared.shut_down(Shutdown::Both);
-        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        self.threads
+            .drain(..)
+            .for_each(|thread| drop(thread.join()));
         let mut open = self.shared.open.lock();
         (self.shared.closed).wait_while(&mut open, |open| !open.is_empty());
     }

@@ -46,7 +46,10 @@ pub(super) fn start(
     let mut helpers = |count| server.helpers(count, &service, &done);
     let state = Loop {
         reads: helpers(most)?,
-        work: params.flag("offload").then(|| helpers(service.work_threads(most))).transpose()?,
+        work: params
+            .flag("offload")
+            .then(|| helpers(service.work_threads(most)))
+            .transpose()?,
         service,
         helped,
         next_turn: Vec::new(),
@@ -60,7 +63,11 @@ impl Loop {
     fn run(mut self, mut poller: Poller<Session>) {
         let mut ready = Vec::new();
         while poller.poll(ready.is_empty(), &mut ready) {
-            ready.extend(self.helped.try_iter().map(|client| (Cause::Writable, client)));
+            ready.extend(
+                self.helped
+                    .try_iter()
+                    .map(|client| (Cause::Writable, client)),
+            );
             for (cause, client) in ready.drain(..) {
                 self.advance(cause, client);
             }
@@ -85,7 +92,11 @@ impl Loop {
                 (Step::Work, None) => service.work(&mut client.state, &mut client.buffers),
                 (Step::Work, Some(helpers)) => return helpers.send((step, client)).ok(),
                 (Step::Load(_), _) => return self.reads.send((step, client)).ok(),
-                (Step::Receive, _) => break self.next_turn.push((Cause::Readable, client.await_input()?)),
+                (Step::Receive, _) => {
+                    break self
+                        .next_turn
+                        .push((Cause::Readable, client.await_input()?));
+                }
                 (Step::Linger, _) => break client.linger(),
                 (Step::Close, _) => break,
             }
@@ -115,7 +126,9 @@ impl EventLoop {
                 while let Ok((step, mut client)) = next() {
                     let Connection { state, buffers, .. } = &mut *client;
                     match step {
-                        Step::Load(read) => service.loaded(service.folder.read(read), state, buffers),
+                        Step::Load(read) => {
+                            service.loaded(service.folder.read(read), state, buffers)
+                        }
                         _ => service.work(state, buffers),
                     }
                     if done.send(client).is_err() {
@@ -142,6 +155,8 @@ impl Running for EventLoop {
 impl Drop for EventLoop {
     fn drop(&mut self) {
         self.table.stop();
-        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        self.threads
+            .drain(..)
+            .for_each(|thread| drop(thread.join()));
     }
 }

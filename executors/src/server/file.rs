@@ -135,7 +135,9 @@ impl Folder {
     ) {
         let pool = stages.resizable_pool(1, most_threads);
         stages.add(queue, pool, move |batch, _| {
-            batch.drain(..).for_each(|(read, tag)| done(tag, self.read(read)));
+            batch
+                .drain(..)
+                .for_each(|(read, tag)| done(tag, self.read(read)));
             Ok(())
         });
         stages.control(queue, eager_pool());

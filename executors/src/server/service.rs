@@ -164,7 +164,13 @@ impl Service {
         }
     }
 
-    fn find(&self, path: String, reload: bool, session: &mut Session, buffers: &mut Buffers) -> Step {
+    fn find(
+        &self,
+        path: String,
+        reload: bool,
+        session: &mut Session,
+        buffers: &mut Buffers,
+    ) -> Step {
         let answer = |page: &Page| send_page(page, session.framing, buffers);
         if !reload && self.cache.with(&path, answer).is_some() {
             self.hits.fetch_add(1, Relaxed);

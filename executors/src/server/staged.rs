@@ -27,13 +27,24 @@ struct Staged {
     thread: Option<JoinHandle<()>>,
 }
 
-pub(super) fn start(listener: TcpListener, service: Arc<Service>, params: &Params) -> io::Result<Box<dyn Running>> {
+pub(super) fn start(
+    listener: TcpListener,
+    service: Arc<Service>,
+    params: &Params,
+) -> io::Result<Box<dyn Running>> {
     let (limits, shed) = (service.limits(params), params.flag("shed"));
-    let most_waiting = if shed { params.integer("queue") } else { u64::MAX };
+    let most_waiting = if shed {
+        params.integer("queue")
+    } else {
+        u64::MAX
+    };
     let room = limits.connections;
     // The rest of a file whose head has gone out is never shed, so this queue has room for all.
     let files = Queue::builder("file").capacity(room).batch(1).build();
-    let work = Queue::builder("work").capacity(room.min(most_waiting as usize)).batch(1).build();
+    let work = Queue::builder("work")
+        .capacity(room.min(most_waiting as usize))
+        .batch(1)
+        .build();
     let mut stages = Stages::new();
 
     let (own, to_files, to_work) = (service.clone(), files.clone(), work.clone());
@@ -47,7 +58,11 @@ pub(super) fn start(listener: TcpListener, service: Arc<Service>, params: &Param
             Step::Send => return sockets.send(client),
             Step::Close => return,
             Step::Linger => return client.linger(),
-            Step::Load(_) if client.state.can_refuse() && to_files.counts().queued >= most_waiting => client,
+            Step::Load(_)
+                if client.state.can_refuse() && to_files.counts().queued >= most_waiting =>
+            {
+                client
+            }
             Step::Load(read) => return drop(to_files.try_send((read, client))),
             Step::Work => match to_work.try_send(client) {
                 Ok(()) => return,
@@ -61,10 +76,15 @@ pub(super) fn start(listener: TcpListener, service: Arc<Service>, params: &Param
 
     let helpers = params.integer("helpers") as usize;
     let (own, back) = (service.clone(), sockets.clone());
-    (service.folder.clone()).add_stage(&mut stages, &files, helpers, move |mut client: Client, piece| {
-        own.loaded(piece, &mut client.state, &mut client.buffers);
-        back.send(client);
-    });
+    (service.folder.clone()).add_stage(
+        &mut stages,
+        &files,
+        helpers,
+        move |mut client: Client, piece| {
+            own.loaded(piece, &mut client.state, &mut client.buffers);
+            back.send(client);
+        },
+    );
 
     let (threads, back) = (service.work_threads(helpers), sockets.clone());
     let pool = stages.resizable_pool(1, threads);
@@ -89,7 +109,10 @@ pub(super) fn start(listener: TcpListener, service: Arc<Service>, params: &Param
     let run = move || drop(report.send(stages.run().map(drop)));
     let thread = Some(thread::Builder::new().name("stages".into()).spawn(run)?);
     let server = Staged { sockets, thread };
-    started.recv().map_err(io::Error::other)?.map_err(io::Error::other)?;
+    started
+        .recv()
+        .map_err(io::Error::other)?
+        .map_err(io::Error::other)?;
     Ok(Box::new(server))
 }
 

@@ -10,7 +10,9 @@ use crate::support::{Site, eventually, on_each};
 #[test]
 fn each_of_many_clients_gets_its_own_answers() {
     on_each(&[("cache_mb", "1")], |site| {
-        let files: Vec<_> = (0..16).map(|file| site.file(&file.to_string(), 1 + 20_000 * file)).collect();
+        let files: Vec<_> = (0..16)
+            .map(|file| site.file(&file.to_string(), 1 + 20_000 * file))
+            .collect();
         let mut clients: Vec<_> = (0..16).map(|_| site.connect()).collect();
         for round in 0..20 {
             clients[round % 16] = site.connect();
@@ -22,7 +24,10 @@ fn each_of_many_clients_gets_its_own_answers() {
             }
         }
         let counts = site.server.counts();
-        assert!(counts.hits > 0 && counts.misses > 32, "nothing was evicted: {counts:?}");
+        assert!(
+            counts.hits > 0 && counts.misses > 32,
+            "nothing was evicted: {counts:?}"
+        );
     });
 }
 
@@ -49,7 +54,8 @@ fn clients_that_are_silent_drip_or_never_read_time_out() {
 fn past_the_limit_a_client_is_refused_or_waits_for_the_pool() {
     on_each(&[("connections", "2"), ("workers", "2")], |site| {
         let mut held = [(); 2].map(|()| site.connect());
-        held.iter_mut().for_each(|client| drop(client.ask("/a.txt").answer()));
+        held.iter_mut()
+            .for_each(|client| drop(client.ask("/a.txt").answer()));
         let mut third = site.connect();
         if site.model == Model::Pool {
             third.ask("/_work");
@@ -93,9 +99,19 @@ fn draining_gives_up_on_work_that_takes_too_long() {
 #[test]
 fn the_staged_server_sheds_costly_requests_and_still_serves_files() {
     for (shed, refusals) in [("true", 8), ("false", 0)] {
-        let site = Site::start(Model::Staged, &[("block", "1m"), ("helpers", "1"), ("queue", "3"), ("shed", shed)]);
+        let site = Site::start(
+            Model::Staged,
+            &[
+                ("block", "1m"),
+                ("helpers", "1"),
+                ("queue", "3"),
+                ("shed", shed),
+            ],
+        );
         let mut clients: Vec<_> = (0..12).map(|_| site.connect()).collect();
-        clients.iter_mut().for_each(|client| _ = client.ask("/_work"));
+        clients
+            .iter_mut()
+            .for_each(|client| _ = client.ask("/_work"));
         eventually(|| site.server.counts().shed >= refusals);
         assert_eq!(site.get("/a.txt").body, b"alpha");
         // One more is refused if the queue filled before the thread took the first.
@@ -106,7 +122,12 @@ fn the_staged_server_sheds_costly_requests_and_still_serves_files() {
 
 #[test]
 fn a_full_file_queue_sheds_misses_but_never_hits() {
-    let settings = [("disk_delay", "100ms"), ("helpers", "1"), ("queue", "1"), ("cache_age", "1h")];
+    let settings = [
+        ("disk_delay", "100ms"),
+        ("helpers", "1"),
+        ("queue", "1"),
+        ("cache_age", "1h"),
+    ];
     let site = Site::start(Model::Staged, &settings);
     site.get("/a.txt");
     let mut clients: Vec<_> = (0..20).map(|_| site.connect()).collect();
@@ -115,7 +136,10 @@ fn a_full_file_queue_sheds_misses_but_never_hits() {
     }
     let answers: Vec<_> = clients.iter_mut().map(|client| client.answer()).collect();
     assert!(answers.iter().step_by(2).all(|answer| answer.status == 200));
-    let refused = answers.iter().position(|answer| answer.status == 503).unwrap();
+    let refused = answers
+        .iter()
+        .position(|answer| answer.status == 503)
+        .unwrap();
     assert_eq!(answers[refused].header("Retry-After"), Some("1"));
     assert_eq!(clients[refused].ask("/a.txt").answer().body, b"alpha");
 }

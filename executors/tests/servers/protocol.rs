@@ -25,9 +25,15 @@ fn head_has_the_headers_of_get_and_no_body() {
         site.file("large", 2 << 20);
         let mut client = site.connect();
         for target in ["/a.txt", "/large", "/missing", "/_work", "/a%20dir"] {
-            let head = client.send(format!("HEAD {target} HTTP/1.1\r\nHost: test\r\n\r\n")).head();
+            let head = client
+                .send(format!("HEAD {target} HTTP/1.1\r\nHost: test\r\n\r\n"))
+                .head();
             let get = client.ask(target).answer();
-            let undated = |head: &str| head.lines().filter(|line| !line.starts_with("Date")).collect::<String>();
+            let undated = |head: &str| {
+                head.lines()
+                    .filter(|line| !line.starts_with("Date"))
+                    .collect::<String>()
+            };
             assert_eq!(undated(&head.head), undated(&get.head));
         }
         assert_eq!(site.server.counts().worked, 2);
@@ -39,7 +45,10 @@ fn a_folder_is_served_by_its_index() {
     on_each(&[], |site| {
         assert_eq!(site.get("//a%20dir").header("Location"), Some("./a%20dir/"));
         let index = site.get("http://test/a%20dir/");
-        assert_eq!((index.header("Content-Type"), &index.body[..]), (Some("text/html"), &b"index"[..]));
+        assert_eq!(
+            (index.header("Content-Type"), &index.body[..]),
+            (Some("text/html"), &b"index"[..])
+        );
         assert_eq!([site.get("/").status, site.get("/a.txt/").status], [404; 2]);
     });
 }
@@ -54,7 +63,11 @@ fn requests_may_come_together_in_drips_or_with_the_end_of_input() {
             std::thread::sleep(Duration::from_micros(200));
         }
         assert_eq!(client.answer().body, b"alpha");
-        client.send([request("/a.txt"), request("/missing")].concat().repeat(200));
+        client.send(
+            [request("/a.txt"), request("/missing")]
+                .concat()
+                .repeat(200),
+        );
         client.0.get_ref().shutdown(Shutdown::Write).unwrap();
         for _ in 0..200 {
             assert_eq!([client.answer().status, client.answer().status], [200, 404]);
@@ -66,11 +79,19 @@ fn requests_may_come_together_in_drips_or_with_the_end_of_input() {
 #[test]
 fn a_connection_stays_open_only_if_the_client_wants() {
     on_each(&[], |site| {
-        for last in ["HTTP/1.0\r\n", "HTTP/1.1\r\nhost: test\r\nconnection: TE, Close\r\n"] {
+        for last in [
+            "HTTP/1.0\r\n",
+            "HTTP/1.1\r\nhost: test\r\nconnection: TE, Close\r\n",
+        ] {
             let mut client = site.connect();
-            client.send("GET /a.txt HTTP/1.0\r\nConnection: Keep-Alive\r\n\r\n").answer();
+            client
+                .send("GET /a.txt HTTP/1.0\r\nConnection: Keep-Alive\r\n\r\n")
+                .answer();
             let answer = client.send(format!("GET /a.txt {last}\r\n")).answer();
-            assert_eq!((answer.header("Connection"), client.rest()), (Some("close"), 0));
+            assert_eq!(
+                (answer.header("Connection"), client.rest()),
+                (Some("close"), 0)
+            );
         }
     });
 }
@@ -85,7 +106,10 @@ fn bad_requests_get_their_status_and_the_connection_ends() {
         (get("Host: other\r\n"), 400),
         (get("Content-Length: -1\r\n"), 400),
         (get("").replace("GET", "DELETE"), 405),
-        (get("Content-Length: 300000\r\n") + &"x".repeat(300_000), 413),
+        (
+            get("Content-Length: 300000\r\n") + &"x".repeat(300_000),
+            413,
+        ),
         (get("Transfer-Encoding: chunked\r\n") + &get(""), 413),
         (get("").replace("a.txt", &"a".repeat(100_000)), 414),
         (get(&format!("Cookie: {}\r\n", "c".repeat(100_000))), 431),
@@ -94,7 +118,11 @@ fn bad_requests_get_their_status_and_the_connection_ends() {
     on_each(&[], |site| {
         for (request, status) in &cases {
             let mut client = site.connect();
-            assert_eq!(client.send(request).answer().status, *status, "{request:.60}");
+            assert_eq!(
+                client.send(request).answer().status,
+                *status,
+                "{request:.60}"
+            );
             assert_eq!(client.rest(), 0);
         }
         let large = get(&format!("Cookie: {}\r\n", "c".repeat(30_000)));
@@ -108,10 +136,17 @@ fn nothing_outside_the_folder_is_served() {
     use std::os::unix::fs::symlink;
     on_each(&[], |site| {
         let secret = site.root.with_file_name("secret");
-        for (name, target) in [("out", &*secret), ("up", "..".as_ref()), ("loop", "loop".as_ref()), ("in", &site.root.join("a.txt"))] {
+        for (name, target) in [
+            ("out", &*secret),
+            ("up", "..".as_ref()),
+            ("loop", "loop".as_ref()),
+            ("in", &site.root.join("a.txt")),
+        ] {
             symlink(target, site.root.join(name)).unwrap();
         }
-        let made = std::process::Command::new("mkfifo").arg(site.root.join("pipe")).status();
+        let made = std::process::Command::new("mkfifo")
+            .arg(site.root.join("pipe"))
+            .status();
         assert!(made.unwrap().success());
         let cases = [
             ("/../secret", 403),

@@ -22,7 +22,11 @@ impl Site {
         let place = tempfile::tempdir().unwrap();
         let root = place.path().join("site");
         std::fs::create_dir_all(root.join("a dir")).unwrap();
-        for (name, text) in [("../secret", "secret"), ("a.txt", "alpha"), ("a dir/index.html", "index")] {
+        for (name, text) in [
+            ("../secret", "secret"),
+            ("a.txt", "alpha"),
+            ("a dir/index.html", "index"),
+        ] {
             std::fs::write(root.join(name), text).unwrap();
         }
         let mut params = Params::new(&model.params());
@@ -33,7 +37,12 @@ impl Site {
             }
         }
         let server = Server::start(&root, "127.0.0.1:0".parse().unwrap(), model, &params).unwrap();
-        Self { server, model, root, _place: place }
+        Self {
+            server,
+            model,
+            root,
+            _place: place,
+        }
     }
 
     pub fn connect(&self) -> Client {
@@ -62,7 +71,9 @@ pub fn on_each(settings: &[(&str, &str)], test: impl Fn(Site) + Sync) {
         for &model in Model::ALL {
             let thread = std::thread::Builder::new().name(model.name().into());
             let test = &test;
-            thread.spawn_scoped(scope, move || test(Site::start(model, settings))).unwrap();
+            thread
+                .spawn_scoped(scope, move || test(Site::start(model, settings)))
+                .unwrap();
         }
     });
 }
@@ -103,10 +114,19 @@ impl Client {
     pub fn head(&mut self) -> Answer {
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
-            assert!(self.0.read_line(&mut head).unwrap() > 0, "closed after {head:?}");
+            assert!(
+                self.0.read_line(&mut head).unwrap() > 0,
+                "closed after {head:?}"
+            );
         }
-        let status = head.strip_prefix("HTTP/1.1 ").expect(&head)[..3].parse().unwrap();
-        Answer { status, head, body: Vec::new() }
+        let status = head.strip_prefix("HTTP/1.1 ").expect(&head)[..3]
+            .parse()
+            .unwrap();
+        Answer {
+            status,
+            head,
+            body: Vec::new(),
+        }
     }
 
     pub fn answer(&mut self) -> Answer {

@@ -103,11 +103,14 @@ impl List {
                 &[],
             ))
         });
+        let models = inorder_executors::server::Model::ALL.iter();
+        let models = models.map(|model| entry(model.name(), model.help(), &model.params()));
         let sections = [
             ("Executors", executors.collect::<Vec<_>>()),
             ("Workloads", workloads.collect()),
             ("Settings of every workload", shared.into()),
             ("Replay operators", operators.chain([on_a_trace]).collect()),
+            ("Server models", models.collect()),
             ("Other trials", trials.collect()),
             ("Experiments", experiments.collect::<Result<_>>()?),
         ];

@@ -78,7 +78,13 @@ pub struct Generator<'a> {
 }
 
 impl<'a> Generator<'a> {
-    pub fn new(server: SocketAddr, files: &'a FileSet, plan: Clients, seed: u64, tally: Tally) -> io::Result<Self> {
+    pub fn new(
+        server: SocketAddr,
+        files: &'a FileSet,
+        plan: Clients,
+        seed: u64,
+        tally: Tally,
+    ) -> io::Result<Self> {
         let now = Instant::now();
         let start = |key: usize| now + plan.ramp * key as u32 / plan.count as u32;
         Ok(Self {
@@ -87,8 +93,12 @@ impl<'a> Generator<'a> {
             files,
             plan,
             rates: [0.0; 2],
-            clients: (0..plan.count).map(|key| (key, Client::default())).collect(),
-            timers: (0..plan.count).map(|key| Reverse((start(key), Due::Client(key)))).collect(),
+            clients: (0..plan.count)
+                .map(|key| (key, Client::default()))
+                .collect(),
+            timers: (0..plan.count)
+                .map(|key| Reverse((start(key), Due::Client(key))))
+                .collect(),
             random: Xoshiro256PlusPlus::seed_from_u64(seed),
             poll: Poll::new()?,
             scratch: vec![0; 64 << 10],
@@ -104,8 +114,11 @@ impl<'a> Generator<'a> {
 
     fn plan_arrival(&mut self, class: Class, after: Instant) {
         let gap = self.random.sample::<f64, _>(Exp1) / self.rates[class as usize];
-        let time = Duration::try_from_secs_f64(gap).ok().and_then(|gap| after.checked_add(gap));
-        self.timers.extend(time.map(|time| Reverse((time, Due::Arrival(class)))));
+        let time = Duration::try_from_secs_f64(gap)
+            .ok()
+            .and_then(|gap| after.checked_add(gap));
+        self.timers
+            .extend(time.map(|time| Reverse((time, Due::Arrival(class)))));
     }
 
     pub fn run_for(&mut self, length: Duration) -> io::Result<()> {
@@ -171,9 +184,17 @@ impl<'a> Generator<'a> {
             None => &&WORK_ROUTE[1..],
         };
         let miss = self.random.random_bool(self.plan.miss_share);
-        let reload = if miss { "Cache-Control: no-cache\r\n" } else { "" };
+        let reload = if miss {
+            "Cache-Control: no-cache\r\n"
+        } else {
+            ""
+        };
         let close = if last { "Connection: close\r\n" } else { "" };
-        write!(client.unsent, "GET /{target} HTTP/1.1\r\nHost: localhost\r\n{reload}{close}\r\n").expect("it is in memory");
+        write!(
+            client.unsent,
+            "GET /{target} HTTP/1.1\r\nHost: localhost\r\n{reload}{close}\r\n"
+        )
+        .expect("it is in memory");
         client.request = Some(Request {
             class,
             since,
@@ -181,7 +202,10 @@ impl<'a> Generator<'a> {
             last,
             answer: None,
         });
-        if client.connect_and_send(self.server, &self.poll, key).is_err() {
+        if client
+            .connect_and_send(self.server, &self.poll, key)
+            .is_err()
+        {
             self.finish(key, Ending::Error);
         }
     }
@@ -191,7 +215,9 @@ impl<'a> Generator<'a> {
         let ending = client.map(|client| client.advance(&mut self.scratch, hung_up));
         match ending {
             Some(Ok(Some(ending))) => self.finish(key, ending),
-            Some(Err(error)) if error.kind() != ErrorKind::WouldBlock => self.finish(key, Ending::Error),
+            Some(Err(error)) if error.kind() != ErrorKind::WouldBlock => {
+                self.finish(key, Ending::Error)
+            }
             _ => {}
         }
     }
@@ -199,12 +225,17 @@ impl<'a> Generator<'a> {
     fn finish(&mut self, key: usize, ending: Ending) {
         let (client, now) = (&mut self.clients[key], Instant::now());
         let request = client.request.take().expect("only a request can end");
-        self.tally.ended(key, request.class, ending, now, now - request.since);
+        self.tally
+            .ended(key, request.class, ending, now, now - request.since);
         let failed = matches!(ending, Ending::Error | Ending::Wrong);
         if request.last || failed {
             *client = Client::default();
         }
-        let pause = if failed { self.plan.think.max(AFTER_AN_ERROR) } else { self.plan.think };
+        let pause = if failed {
+            self.plan.think.max(AFTER_AN_ERROR)
+        } else {
+            self.plan.think
+        };
         if key >= self.plan.count {
             self.clients.remove(key);
         } else if pause.is_zero() {
@@ -220,7 +251,13 @@ impl<'a> Generator<'a> {
         let now = Instant::now();
         for (key, client) in &self.clients {
             if let Some(request) = &client.request {
-                self.tally.ended(key, request.class, Ending::Unfinished, now, now - request.since);
+                self.tally.ended(
+                    key,
+                    request.class,
+                    Ending::Unfinished,
+                    now,
+                    now - request.since,
+                );
             }
         }
         self.tally.close(now);
@@ -250,7 +287,12 @@ impl Client {
             match stream.write(&self.unsent) {
                 Ok(count) => drop(self.unsent.drain(..count)),
                 // The handshake is still under way, unless it has failed.
-                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::NotConnected) => {
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::WouldBlock | ErrorKind::NotConnected
+                    ) =>
+                {
                     return stream.take_error()?.map_or(Ok(()), Err);
                 }
                 Err(error) => return Err(error),
@@ -261,7 +303,9 @@ impl Client {
 
     fn advance(&mut self, scratch: &mut [u8], hung_up: bool) -> io::Result<Option<Ending>> {
         self.send()?;
-        let (Some(stream), Some(request), true) = (&mut self.stream, &mut self.request, self.unsent.is_empty()) else {
+        let (Some(stream), Some(request), true) =
+            (&mut self.stream, &mut self.request, self.unsent.is_empty())
+        else {
             return Ok(None);
         };
         loop {
@@ -300,11 +344,15 @@ impl Request {
     fn read_head(&mut self, bytes: &[u8]) -> io::Result<Option<usize>> {
         let mut headers = [httparse::EMPTY_HEADER; 16];
         let mut head = httparse::Response::new(&mut headers);
-        let httparse::Status::Complete(length) = head.parse(bytes).map_err(io::Error::other)? else {
+        let httparse::Status::Complete(length) = head.parse(bytes).map_err(io::Error::other)?
+        else {
             return Ok(None);
         };
         let value = |name: &str| {
-            let header = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name))?;
+            let header = head
+                .headers
+                .iter()
+                .find(|header| header.name.eq_ignore_ascii_case(name))?;
             str::from_utf8(header.value).ok()
         };
         let body = value("content-length").and_then(|text| text.parse().ok());
@@ -339,7 +387,9 @@ mod tests {
                 let _ = stream.write_all(answer(number).as_bytes());
             }
         });
-        let given = Fields::new().with("file_bytes", "2").with("size_spread", "0");
+        let given = Fields::new()
+            .with("file_bytes", "2")
+            .with("size_spread", "0");
         let files = FileSet::new(&given.params(&crate::web::trial::Web.params()).unwrap());
         let tally = Tally::new(plan.count, Duration::ZERO);
         let mut generator = Generator::new(address, &files, plan, 1, tally).unwrap();
@@ -362,7 +412,11 @@ mod tests {
 
     #[test]
     fn each_kind_of_ending_is_told_apart() {
-        let plan = Clients { count: 1, reconnect: 1, ..Clients::default() };
+        let plan = Clients {
+            count: 1,
+            reconnect: 1,
+            ..Clients::default()
+        };
         let fields = against(plan, 0.0, |number| match number {
             0 => "HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n",
             1 => "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\no",

@@ -43,7 +43,10 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let port = text.strip_prefix(':').unwrap_or(&text).parse::<u16>();
     (text.parse().ok())
         .or(port.ok().map(|port| (Ipv4Addr::LOCALHOST, port).into()))
-        .or(text.parse::<IpAddr>().ok().map(|ip| (ip, DEFAULT_PORT).into()))
+        .or(text
+            .parse::<IpAddr>()
+            .ok()
+            .map(|ip| (ip, DEFAULT_PORT).into()))
         .ok_or("write an IP address and a port, such as 127.0.0.1:8080 or [::1]:8080")
 }
 
@@ -89,7 +92,11 @@ impl Serve {
         let mut params = Params::new(&self.model.params());
         for (index, (name, value)) in self.set.iter().enumerate() {
             let has_it = |model: &&Model| model.params().iter().any(|param| param.name == name);
-            let owners: Vec<_> = Model::ALL.iter().filter(has_it).map(|model| model.name()).collect();
+            let owners: Vec<_> = Model::ALL
+                .iter()
+                .filter(has_it)
+                .map(|model| model.name())
+                .collect();
             let cause = if self.set[..index].iter().any(|(other, _)| other == name) {
                 format!("`{name}` is set twice")
             } else if params.get(name).is_none() && !owners.is_empty() {

@@ -11,11 +11,30 @@ const BUSY: f64 = 0.9;
 /// Or one that starts a tenth of its arrivals later than this.
 const LATE: Duration = Duration::from_millis(1);
 const CLASSES: [&str; 2] = ["static", "costly"];
-const OF_A_CLASS: [&str; 6] = ["throughput", "rejected_share", "p50_us", "p90_us", "p99_us", "latency_us"];
+const OF_A_CLASS: [&str; 6] = [
+    "throughput",
+    "rejected_share",
+    "p50_us",
+    "p90_us",
+    "p99_us",
+    "latency_us",
+];
 const OF_ALL: [&str; 15] = [
-    "requests", "seconds", "throughput", "megabits", "latency_mean_us", "fairness", "rejected",
-    "rejected_share", "errors", "wrong_answers", "unfinished", "dropped", "generator_busy_share",
-    "generator_lag_us", "warning",
+    "requests",
+    "seconds",
+    "throughput",
+    "megabits",
+    "latency_mean_us",
+    "fairness",
+    "rejected",
+    "rejected_share",
+    "errors",
+    "wrong_answers",
+    "unfinished",
+    "dropped",
+    "generator_busy_share",
+    "generator_lag_us",
+    "warning",
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,14 +82,23 @@ pub struct Tally {
 }
 
 pub fn measures() -> Vec<String> {
-    let of_classes = CLASSES.iter().flat_map(|class| OF_A_CLASS.map(|name| format!("{class}_{name}")));
-    let others = OF_ALL.iter().chain(crate::executor_trial::fields::LATENCIES);
+    let of_classes = CLASSES
+        .iter()
+        .flat_map(|class| OF_A_CLASS.map(|name| format!("{class}_{name}")));
+    let others = OF_ALL
+        .iter()
+        .chain(crate::executor_trial::fields::LATENCIES);
     others.map(ToString::to_string).chain(of_classes).collect()
 }
 
 /// Jain's index: 1 if all shares are equal, and 1/n if one has everything.
 pub fn fairness(shares: &[u64]) -> f64 {
-    let sum = |power| shares.iter().map(|&share| (share as f64).powi(power)).sum::<f64>();
+    let sum = |power| {
+        shares
+            .iter()
+            .map(|&share| (share as f64).powi(power))
+            .sum::<f64>()
+    };
     sum(1).powi(2) / (shares.len() as f64 * sum(2))
 }
 
@@ -79,7 +107,9 @@ pub fn histogram(digits: u8) -> Histogram<u64> {
 }
 
 pub fn record(histogram: &mut Histogram<u64>, time: Duration) {
-    histogram.record(time.as_nanos() as u64).expect("it grows as needed");
+    histogram
+        .record(time.as_nanos() as u64)
+        .expect("it grows as needed");
 }
 
 impl OfClass {
@@ -109,7 +139,13 @@ impl OfClass {
             false => self.latency_ns.value_at_quantile(quantile) as f64 / 1e3,
         };
         let throughput = self.served as f64 / length.as_secs_f64();
-        [throughput, self.rejected as f64 / self.ended as f64, at(0.5), at(0.9), at(0.99)]
+        [
+            throughput,
+            self.rejected as f64 / self.ended as f64,
+            at(0.5),
+            at(0.9),
+            at(0.99),
+        ]
     }
 }
 
@@ -148,12 +184,22 @@ impl Tally {
         record(&mut self.lag_ns, lag);
     }
 
-    pub fn ended(&mut self, client: usize, class: Class, ending: Ending, now: Instant, latency: Duration) {
+    pub fn ended(
+        &mut self,
+        client: usize,
+        class: Class,
+        ending: Ending,
+        now: Instant,
+        latency: Duration,
+    ) {
         self.classes[class as usize].add(ending, latency);
         match ending {
             Ending::Served(bytes) => {
                 self.bytes += bytes;
-                self.served_by_client.get_mut(client).into_iter().for_each(|served| *served += 1);
+                self.served_by_client
+                    .get_mut(client)
+                    .into_iter()
+                    .for_each(|served| *served += 1);
             }
             Ending::Rejected => {}
             Ending::Error => self.errors += 1,
@@ -168,19 +214,25 @@ impl Tally {
     }
 
     fn sample_at(&self, time: Instant) -> Option<usize> {
-        let index = (time - self.origin).as_nanos().checked_div(self.sample.as_nanos());
+        let index = (time - self.origin)
+            .as_nanos()
+            .checked_div(self.sample.as_nanos());
         index.map(|index| index as usize)
     }
 
     pub fn close(&mut self, now: Instant) {
         self.length = now - self.start;
-        self.samples.resize_with(self.sample_at(now).unwrap_or(0), || OfClass::both(2));
+        self.samples
+            .resize_with(self.sample_at(now).unwrap_or(0), || OfClass::both(2));
     }
 
     pub fn outcome(&self) -> Outcome {
         let (mut outcome, seconds) = (Outcome::ok(), self.length.as_secs_f64());
         let [cheap, costly] = &self.classes;
-        let (served, rejected) = (cheap.served + costly.served, cheap.rejected + costly.rejected);
+        let (served, rejected) = (
+            cheap.served + costly.served,
+            cheap.rejected + costly.rejected,
+        );
         let latency_ns = cheap.latency_ns.clone() + &costly.latency_ns;
         let busy = 1.0 - self.idle.as_secs_f64() / seconds;
         let lag = Duration::from_nanos(self.lag_ns.value_at_quantile(0.9));
@@ -193,7 +245,10 @@ impl Tally {
         fields.set("megabits", self.bytes as f64 * 8e-6 / seconds);
         fields.set("fairness", fairness(&self.served_by_client));
         fields.set("rejected", rejected);
-        fields.set("rejected_share", rejected as f64 / (cheap.ended + costly.ended) as f64);
+        fields.set(
+            "rejected_share",
+            rejected as f64 / (cheap.ended + costly.ended) as f64,
+        );
         fields.set("errors", self.errors);
         fields.set("wrong_answers", self.wrong);
         fields.set("unfinished", self.unfinished);
@@ -211,7 +266,10 @@ impl Tally {
             }
             let buckets = crate::executor_trial::fields::buckets_us(&of_class.latency_ns);
             outcome.add_histogram(&format!("{class}_latency_us"), buckets);
-            let over_time = self.samples.iter().map(|sample| sample[index].figures(self.sample));
+            let over_time = self
+                .samples
+                .iter()
+                .map(|sample| sample[index].figures(self.sample));
             let over_time: Vec<_> = over_time.collect();
             for (figure, value) in of_class.figures(self.length).into_iter().enumerate() {
                 let name = format!("{class}_{}", OF_A_CLASS[figure]);
@@ -235,7 +293,14 @@ mod tests {
 
     #[test]
     fn fairness_is_jains_index() {
-        assert_eq!([fairness(&[7; 9]), fairness(&[5, 0, 0, 0]), fairness(&[1, 3])], [1.0, 0.25, 0.8]);
+        assert_eq!(
+            [
+                fairness(&[7; 9]),
+                fairness(&[5, 0, 0, 0]),
+                fairness(&[1, 3])
+            ],
+            [1.0, 0.25, 0.8]
+        );
     }
 
     #[test]

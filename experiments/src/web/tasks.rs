@@ -47,8 +47,19 @@ impl Trial for Tasks {
     }
 
     fn measures(&self) -> Vec<String> {
-        let own = ["events", "seconds", "throughput", "latency_mean_us", "fairness", "cpu_seconds", "context_switches"];
-        own.iter().chain(LATENCIES).map(ToString::to_string).collect()
+        let own = [
+            "events",
+            "seconds",
+            "throughput",
+            "latency_mean_us",
+            "fairness",
+            "cpu_seconds",
+            "context_switches",
+        ];
+        own.iter()
+            .chain(LATENCIES)
+            .map(ToString::to_string)
+            .collect()
     }
 
     fn run(&self, run: &Run) -> Outcome {
@@ -62,7 +73,10 @@ impl Trial for Tasks {
 
 fn measure(point: &Fields) -> io::Result<Outcome> {
     let params = point.params(PARAMS).map_err(io::Error::other)?;
-    let (tasks, length) = (params.integer("tasks") as usize, params.duration("duration"));
+    let (tasks, length) = (
+        params.integer("tasks") as usize,
+        params.duration("duration"),
+    );
     let (threads, yields) = match params.text("model") {
         "event-loop" => (1, false),
         model => (tasks, model == "yielding-threads"),
@@ -72,13 +86,19 @@ fn measure(point: &Fields) -> io::Result<Outcome> {
     let window = OnceLock::new();
     let serve = || take_turns(&file, tasks / threads, *window.wait(), yields);
     let (done, usage) = thread::scope(|scope| {
-        let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, serve);
+        let spawn = |_| {
+            thread::Builder::new()
+                .stack_size(STACK_BYTES)
+                .spawn_scoped(scope, serve)
+        };
         let spawned: io::Result<Vec<_>> = (0..threads).map(spawn).collect();
         Usage::of(|| {
             // The threads watch the clock themselves: one that told them to stop would be starved.
             let now = Instant::now();
             window.get_or_init(|| (now, if spawned.is_ok() { now + length } else { now }));
-            let done = spawned?.into_iter().map(|thread| thread.join().expect("it doesn't panic"));
+            let done = spawned?
+                .into_iter()
+                .map(|thread| thread.join().expect("it doesn't panic"));
             done.collect::<io::Result<Vec<_>>>()
         })
     });
@@ -88,9 +108,15 @@ fn measure(point: &Fields) -> io::Result<Outcome> {
         counts.extend(thread.counts);
     }
     let mut outcome = Outcome::ok();
-    add_speed(&mut outcome.fields, counts.iter().sum(), length.as_secs_f64());
+    add_speed(
+        &mut outcome.fields,
+        counts.iter().sum(),
+        length.as_secs_f64(),
+    );
     outcome.add_latency(&latency_ns);
-    outcome.fields.set("latency_mean_us", latency_ns.mean() / 1e3);
+    outcome
+        .fields
+        .set("latency_mean_us", latency_ns.mean() / 1e3);
     outcome.fields.set("fairness", fairness(&counts));
     add_usage(&mut outcome.fields, usage);
     Ok(outcome)
@@ -98,7 +124,12 @@ fn measure(point: &Fields) -> io::Result<Outcome> {
 
 /// Serves `clients` in turn. A task's latency runs from the end of its client's previous one, so it
 /// includes the wait for the queue or for a core. Tasks left at the end count at their age.
-fn take_turns(file: &File, clients: usize, (start, end): (Instant, Instant), yields: bool) -> io::Result<Done> {
+fn take_turns(
+    file: &File,
+    clients: usize,
+    (start, end): (Instant, Instant),
+    yields: bool,
+) -> io::Result<Done> {
     let (mut latency_ns, mut counts) = (histogram(2), vec![0; clients]);
     let (mut since, mut buffer) = (vec![start; clients], [0; TASK_BYTES]);
     for client in (0..clients).cycle() {
@@ -110,12 +141,17 @@ fn take_turns(file: &File, clients: usize, (start, end): (Instant, Instant), yie
         if now >= end {
             break;
         }
-        record(&mut latency_ns, now - std::mem::replace(&mut since[client], now));
+        record(
+            &mut latency_ns,
+            now - std::mem::replace(&mut since[client], now),
+        );
         counts[client] += 1;
         if yields {
             thread::yield_now();
         }
     }
-    since.into_iter().for_each(|time| record(&mut latency_ns, end - time));
+    since
+        .into_iter()
+        .for_each(|time| record(&mut latency_ns, end - time));
     Ok(Done { latency_ns, counts })
 }

@@ -44,7 +44,8 @@ pub struct Web;
 
 /// The model that `fields` name, and the values of its parameters and the trial's.
 fn settings(fields: &Fields) -> Result<(Model, Params), BadSetting> {
-    let model = Model::named(fields.params(PARAMS)?.text("model")).expect("it is among the choices");
+    let model =
+        Model::named(fields.params(PARAMS)?.text("model")).expect("it is among the choices");
     Ok((model, fields.params(&[PARAMS, &model.params()].concat())?))
 }
 
@@ -69,11 +70,31 @@ impl Trial for Web {
         let (_, params) = settings(given)?;
         let (sample, load) = (params.duration("sample"), params.real("costly_load"));
         let refusals = [
-            ("duration", params.duration("duration").is_zero(), "`duration` must be above 0"),
-            ("clients", params.integer("clients") == 0 && params.real("static_rate") + load == 0.0, "there is no load: set `clients`, `static_rate` or `costly_load`"),
-            ("costly_load", load > MOST_RATE * params.duration("cpu").as_secs_f64(), "that is over a million arrivals a second for each core: raise `cpu`"),
-            ("sample", !sample.is_zero() && length(&params) > sample * MOST_SAMPLES, "a run holds at most 10000 samples; sample less often"),
-            ("files", FileSet::new(&params).sizes.iter().sum::<u64>() > MOST_SET_BYTES, "the files would take over 8 GiB: lower `files` or `file_bytes`"),
+            (
+                "duration",
+                params.duration("duration").is_zero(),
+                "`duration` must be above 0",
+            ),
+            (
+                "clients",
+                params.integer("clients") == 0 && params.real("static_rate") + load == 0.0,
+                "there is no load: set `clients`, `static_rate` or `costly_load`",
+            ),
+            (
+                "costly_load",
+                load > MOST_RATE * params.duration("cpu").as_secs_f64(),
+                "that is over a million arrivals a second for each core: raise `cpu`",
+            ),
+            (
+                "sample",
+                !sample.is_zero() && length(&params) > sample * MOST_SAMPLES,
+                "a run holds at most 10000 samples; sample less often",
+            ),
+            (
+                "files",
+                FileSet::new(&params).sizes.iter().sum::<u64>() > MOST_SET_BYTES,
+                "the files would take over 8 GiB: lower `files` or `file_bytes`",
+            ),
         ];
         if let Some((name, _, cause)) = refusals.into_iter().find(|refusal| refusal.1) {
             return Err(BadSetting::new(name, cause));
@@ -83,7 +104,14 @@ impl Trial for Web {
     }
 
     fn measures(&self) -> Vec<String> {
-        let own = ["observed_miss_share", "server_cpu_us", "server_busy_share", "context_switches", "costly_capacity", "steps_per_us"];
+        let own = [
+            "observed_miss_share",
+            "server_cpu_us",
+            "server_busy_share",
+            "context_switches",
+            "costly_capacity",
+            "steps_per_us",
+        ];
         [tally::measures(), own.map(String::from).into()].concat()
     }
 
@@ -121,8 +149,13 @@ fn measure(run: &Run) -> Result<Outcome, BoxError> {
     let folder = files.write()?;
     grow_descriptor_table(needed)?;
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
-    let server = on(Side::Server, isolate, || Ok(Server::start(folder.path(), address, model, &params)?))?;
-    files.prime(server.address(), clients.min(params.integer("backlog") as usize).clamp(1, 32))?;
+    let server = on(Side::Server, isolate, || {
+        Ok(Server::start(folder.path(), address, model, &params)?)
+    })?;
+    files.prime(
+        server.address(),
+        clients.min(params.integer("backlog") as usize).clamp(1, 32),
+    )?;
 
     on(Side::Generator, isolate, || {
         let plan = Clients {
@@ -136,7 +169,10 @@ fn measure(run: &Run) -> Result<Outcome, BoxError> {
         let tally = Tally::new(clients, params.duration("sample"));
         let mut generator = Generator::new(server.address(), &files, plan, run.seed, tally)?;
         generator.set_rate(Class::Static, params.real("static_rate"));
-        generator.set_rate(Class::Costly, costly_rate(params.real("costly_load").min(CALM_LOAD)));
+        generator.set_rate(
+            Class::Costly,
+            costly_rate(params.real("costly_load").min(CALM_LOAD)),
+        );
         generator.run_for(params.duration("warm_up"))?;
 
         let (counted, used) = (server.counts(), cores::used_by_others());
@@ -148,11 +184,19 @@ fn measure(run: &Run) -> Result<Outcome, BoxError> {
         let mut outcome = generator.into_tally().outcome();
         let fields = &mut outcome.fields;
         let (hits, misses) = (counts.hits - counted.hits, counts.misses - counted.misses);
-        fields.set("observed_miss_share", misses as f64 / (hits + misses) as f64);
-        if let (Some((before, after)), Some(requests), Some(seconds)) = (used, fields.number("requests"), fields.number("seconds")) {
+        fields.set(
+            "observed_miss_share",
+            misses as f64 / (hits + misses) as f64,
+        );
+        if let (Some((before, after)), Some(requests), Some(seconds)) =
+            (used, fields.number("requests"), fields.number("seconds"))
+        {
             let cpu_seconds = (after.0 - before.0).max(0.0);
             fields.set("server_cpu_us", cpu_seconds * 1e6 / requests);
-            fields.set("server_busy_share", cpu_seconds / (seconds * server_cores as f64));
+            fields.set(
+                "server_busy_share",
+                cpu_seconds / (seconds * server_cores as f64),
+            );
             fields.set("context_switches", (after.1 - before.1) as u64);
         }
         fields.set("costly_capacity", capacity);
@@ -170,7 +214,11 @@ fn grow_descriptor_table(descriptors: usize) -> std::io::Result<()> {
 }
 
 /// Runs `body` on a thread of its own, on that side's cores.
-fn on<R: Send>(side: Side, isolate: bool, body: impl FnOnce() -> Result<R, BoxError> + Send) -> Result<R, BoxError> {
+fn on<R: Send>(
+    side: Side,
+    isolate: bool,
+    body: impl FnOnce() -> Result<R, BoxError> + Send,
+) -> Result<R, BoxError> {
     std::thread::scope(|scope| {
         let thread = scope.spawn(|| {
             if isolate {
@@ -178,6 +226,8 @@ fn on<R: Send>(side: Side, isolate: bool, body: impl FnOnce() -> Result<R, BoxEr
             }
             body()
         });
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        thread
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }

@@ -8,6 +8,7 @@ mod bench;
 mod outsider;
 mod report;
 mod sandbox;
+mod serve;
 mod sweeps;
 
 use std::process::ExitCode;
@@ -26,7 +27,14 @@ fn main() -> ExitCode {
     if std::env::var_os(sandbox::AS_OUTSIDER).is_some() {
         return outsider::registry().main();
     }
-    let tests = [bad_input::TESTS, bench::TESTS, report::TESTS, sweeps::TESTS].concat();
+    let tests = [
+        bad_input::TESTS,
+        bench::TESTS,
+        report::TESTS,
+        serve::TESTS,
+        sweeps::TESTS,
+    ]
+    .concat();
     let trial = |(name, test): (&str, fn())| {
         Trial::test(name, move || {
             test();

@@ -137,7 +137,9 @@ impl<S: Default + Send + 'static> Sockets<S> {
         stages.add(&read, pool, pass_on(Event::Received, Connection::receive));
         let own = sockets.clone();
         stages.add(&handle, pool, move |batch, _| {
-            batch.drain(..).for_each(|(event, peer)| handler(&own, event, peer));
+            batch
+                .drain(..)
+                .for_each(|(event, peer)| handler(&own, event, peer));
             Ok(())
         });
         stages.add(&write, pool, pass_on(Event::Sent, Connection::flush));

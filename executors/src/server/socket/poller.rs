@@ -143,7 +143,11 @@ impl<S> Connection<S> {
     /// Returns it once all output is written. Otherwise it waits with the poller, or has closed.
     pub(crate) fn flush(mut self: Box<Self>) -> Option<Box<Self>> {
         loop {
-            match self.buffers.write_to(&self.stream).map_err(|error| error.kind()) {
+            match self
+                .buffers
+                .write_to(&self.stream)
+                .map_err(|error| error.kind())
+            {
                 Ok(()) => return Some(self),
                 Err(ErrorKind::WouldBlock) => self = self.wait(Want::Room)?,
                 Err(_) => return None,
@@ -314,7 +318,10 @@ impl<S: Default> Poller<S> {
                 hung_up: false,
                 deadline: None,
             });
-            let (registry, both) = (self.poll.registry(), Interest::READABLE | Interest::WRITABLE);
+            let (registry, both) = (
+                self.poll.registry(),
+                Interest::READABLE | Interest::WRITABLE,
+            );
             match registry.register(&mut connection.stream, Token(key), both) {
                 Ok(()) => ready.push((Cause::Readable, connection)),
                 Err(_) => turn_away(&connection.stream, limits.farewell),
