@@ -228,8 +228,10 @@ impl<E: Clone> Sequencer<E> {
         if Some(time) < buffer.watermark {
             return self.late.note(row);
         }
-        // Counted before this event moves the watermark, so the buffer holds at most one more.
-        if buffer.waiting.len() > buffer.capacity {
+        buffer.watermark = buffer.watermark.max(Some(time.minus(buffer.lateness)));
+        buffer.waiting.insert((time, row), (event, stamp));
+        let first = buffer.waiting.first_key_value().map(|((time, _), _)| *time);
+        if buffer.waiting.len() > buffer.capacity && first > buffer.watermark {
             let cause = format!(
                 "more than {} events are waiting for their turn at row {row}: \
                  shorten --reorder, check --time-unit, or raise --reorder-buffer",
@@ -237,10 +239,7 @@ impl<E: Clone> Sequencer<E> {
             );
             self.incoming.clear();
             self.ending = Some(Err(reader.error(cause)));
-            return;
         }
-        buffer.watermark = buffer.watermark.max(Some(time.minus(buffer.lateness)));
-        buffer.waiting.insert((time, row), (event, stamp));
     }
 
     fn release(&mut self, event: E, stamp: Stamp, batch: &mut Events<E>) {

@@ -70,6 +70,11 @@ impl Instance {
                 plan.events,
             ));
         }
+        // Before the events are drawn, so that a bad plan is refused at once.
+        Schedule::new(&Plan {
+            events: 0,
+            ..plan.clone()
+        })?;
         let mut events = Vec::new();
         (events.try_reserve_exact(plan.events))
             .map_err(|_| invalid("events", "few enough to fit in memory", plan.events))?;
