@@ -9,7 +9,7 @@ use inorder_executors::{Executor, Setup};
 use inorder_stm::params::{Param, Params, parse_duration};
 use inorder_stm::{Job, State};
 use inorder_workloads::replay::{self, Options, ReplayError, Replayed};
-use inorder_workloads::trace::{TimeUnit, Trace};
+use inorder_workloads::trace::{Time, TimeUnit, Trace};
 
 use super::destination::Destination;
 use super::options::assignment;
@@ -71,8 +71,11 @@ pub struct Reading {
     /// What separates cells: one character, or `tab` [default: comma, semicolon or tab, as found]
     #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
     delimiter: Option<u8>,
-    /// What a time that is written as a number counts
-    #[arg(long, value_name = "s|ms|us|ns", default_value = "s")]
+    /// Numbers are written like 1234,5
+    #[arg(long)]
+    decimal_comma: bool,
+    /// What a time that is written as a number counts; `serial` is a spreadsheet's days
+    #[arg(long, value_name = "s|ms|us|ns|serial", default_value = "s")]
     time_unit: TimeUnit,
     /// A strptime layout for times, such as '%d/%m/%Y %H:%M:%S'
     #[arg(long, value_name = "F")]
@@ -121,6 +124,7 @@ impl Reading {
         options.map = self.mapping()?;
         options.has_header = !self.no_header;
         options.delimiter = self.delimiter;
+        options.decimal_comma = self.decimal_comma;
         options.time_unit = self.time_unit;
         options.time_format = self.time_format.clone();
         options.skip_bad_rows = self.skip_bad_rows;
@@ -252,6 +256,22 @@ impl Replay {
             out_of_order,
             ..
         } = replayed;
+        if *rows == 0 {
+            eprintln!("warning: {} has no data rows", self.file.display());
+        }
+        // As days, these are the years 1982 to 2050.
+        let could_be_serial =
+            |time: Time| (30_000..55_000).contains(&(time.nanos() / 1_000_000_000));
+        if self.reading.time_unit == TimeUnit::Seconds
+            && self.reading.time_format.is_none()
+            && let Some((first, latest)) = replayed.times
+            && could_be_serial(first)
+            && could_be_serial(latest)
+        {
+            eprintln!(
+                "warning: times were read as seconds, from {first} to {latest}; if they are a spreadsheet's dates, give --time-unit serial"
+            );
+        }
         if *title_rows > 0 {
             eprintln!("rows above the header, ignored: {title_rows}");
         }

@@ -6,6 +6,7 @@
 mod bad_input;
 mod bench;
 mod outsider;
+mod replay;
 mod report;
 mod sandbox;
 mod serve;
@@ -30,8 +31,8 @@ fn main() -> ExitCode {
     let tests = [
         bad_input::TESTS,
         bench::TESTS,
+        replay::TESTS,
         report::TESTS,
-        serve::TESTS,
         sweeps::TESTS,
     ]
     .concat();

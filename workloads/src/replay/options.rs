@@ -20,6 +20,8 @@ pub struct Options {
     pub has_header: bool,
     /// What separates cells. `None` finds out whether it is a comma, a semicolon or a tab.
     pub delimiter: Option<u8>,
+    /// Whether numbers are written like `1234,5`.
+    pub decimal_comma: bool,
     /// What a time that is written as a number counts.
     pub time_unit: TimeUnit,
     /// A `strptime` layout, for times that are neither numbers nor ISO 8601.
@@ -45,6 +47,7 @@ impl Options {
             map: Vec::new(),
             has_header: true,
             delimiter: None,
+            decimal_comma: false,
             time_unit: TimeUnit::default(),
             time_format: None,
             skip_bad_rows: false,

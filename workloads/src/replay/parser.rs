@@ -99,7 +99,8 @@ pub(super) struct Tally {
     /// There are no more than the executor has in flight.
     ahead: BTreeMap<u64, (u64, Seen)>,
     rows: u64,
-    latest: Option<Time>,
+    pub(super) first: Option<Time>,
+    pub(super) latest: Option<Time>,
     pub(super) out_of_order: u64,
     pub(super) skipped: u64,
     pub(super) first_skipped: Option<TraceError>,
@@ -114,6 +115,7 @@ impl Tally {
                 .rising
                 .partition_point(|&time| Some(time) < self.latest);
             self.rows += rows;
+            self.first = self.first.or(seen.rising.first().copied());
             self.latest = self.latest.max(seen.rising.last().copied());
             self.out_of_order += seen.out_of_order + overtaken as u64;
             self.skipped += seen.skipped;

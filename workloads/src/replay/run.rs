@@ -12,7 +12,7 @@ use super::reference::{Prints, Reference};
 use super::sink::Outlet;
 use super::typed::{AnyFeed, AnyOperator};
 use super::{Options, ReplayOperator};
-use crate::trace::{Expected, Reader, TimeSyntax, Trace, TraceError};
+use crate::trace::{Expected, Reader, Time, TimeSyntax, Trace, TraceError};
 use crate::workload::invalid;
 use crate::{Comparison, Execute};
 
@@ -100,6 +100,7 @@ impl Replay {
             wanted: &self.columns.wanted,
             has_header: options.has_header,
             delimiter: options.delimiter,
+            decimal_comma: options.decimal_comma,
             times: &TimeSyntax {
                 unit: options.time_unit,
                 format: options.time_format.clone(),
@@ -185,6 +186,8 @@ pub struct Replayed {
     pub first_skipped: Option<TraceError>,
     /// Events whose time is below the latest before them.
     pub out_of_order: u64,
+    /// The first event's time, and the latest.
+    pub times: Option<(Time, Time)>,
     /// Events that came too late to be used.
     pub late: u64,
     /// The first of them that [`Options::reorder`] left out.
@@ -265,6 +268,7 @@ impl Opened<'_> {
             skipped: tally.skipped,
             first_skipped: tally.first_skipped,
             out_of_order: tally.out_of_order,
+            times: tally.first.zip(tally.latest),
             late: late.count,
             first_late: late.first_row,
             ..Replayed::default()

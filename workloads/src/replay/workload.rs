@@ -29,9 +29,10 @@ pub const TRACE_PARAMS: &[Param] = &[
     ),
     Param::choice(
         "time_unit",
-        &["s", "ms", "us", "ns"],
+        &["s", "ms", "us", "ns", "serial"],
         "what a time that is a number counts",
     ),
+    Param::flag("decimal_comma", false, "numbers are written like 1234,5"),
     Param::text("time_format", "auto", "a strptime layout for times"),
     Param::flag("skip_bad_rows", false, "leaves out unreadable rows"),
     Param::text(
@@ -88,6 +89,7 @@ impl TraceWorkload {
             params: params.clone(),
             map: self.columns.iter().filter_map(mapped).collect(),
             has_header: params.flag("header"),
+            decimal_comma: params.flag("decimal_comma"),
             delimiter: match params.text("delimiter") {
                 "comma" => Some(b','),
                 "semicolon" => Some(b';'),
@@ -133,6 +135,7 @@ fn in_terms_of_params(message: &str) -> String {
         ("--time-unit", "time_unit"),
         ("--time-format", "time_format"),
         ("--delimiter", "delimiter"),
+        ("--decimal-comma", "decimal_comma=true"),
     ];
     let message = flags
         .iter()

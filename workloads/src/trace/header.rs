@@ -31,12 +31,16 @@ impl Wanted {
                 .filter(|&at| matches(&header[at], self.column.trim()))
                 .collect()
         };
-        let exact = matching(|a, b| a == b);
-        if exact.is_empty() {
-            matching(same_name)
-        } else {
-            exact
-        }
+        let ways: [fn(&str, &str) -> bool; 3] = [
+            |a, b| a == b,
+            same_name,
+            |a, b| same_name(&a.replace([' ', '-'], "_"), &b.replace([' ', '-'], "_")),
+        ];
+        (ways
+            .into_iter()
+            .map(matching)
+            .find(|places| !places.is_empty()))
+        .unwrap_or_default()
     }
 }
 
@@ -47,6 +51,7 @@ pub(crate) struct Expected<'a> {
     pub(crate) has_header: bool,
     pub(crate) delimiter: Option<u8>,
     pub(crate) times: &'a TimeSyntax,
+    pub(crate) decimal_comma: bool,
     /// Whether a row is valid data, which tells it from a header.
     pub(crate) is_data: &'a dyn Fn(&Row<'_>) -> bool,
 }
@@ -96,6 +101,7 @@ impl Expected<'_> {
             format,
             columns,
             times: self.times.clone(),
+            decimal_comma: self.decimal_comma,
         }
     }
 

@@ -27,6 +27,7 @@ pub(crate) struct Layout {
     /// In the order of the file.
     pub(super) columns: Vec<Column>,
     pub(super) times: TimeSyntax,
+    pub(super) decimal_comma: bool,
 }
 
 impl Layout {

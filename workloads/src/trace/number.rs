@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) enum NumberError {
     #[error("is not a number")]
     NotANumber,
-    #[error("is not a plain number: write a decimal point and no thousands separators")]
+    #[error(
+        "is not a plain number: write no thousands separators, and a decimal point or --decimal-comma"
+    )]
     Separators,
     #[error("is negative")]
     Negative,

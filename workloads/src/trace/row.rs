@@ -99,7 +99,7 @@ impl<'a> Row<'a> {
     pub fn time(&self, field: usize) -> Result<Time, BadRow> {
         let time = match self.last_time.get() {
             Some((known, time)) if known == field => time,
-            _ => self.read(field, |text| self.layout.times.parse(text))?,
+            _ => self.numeric(field, |text| self.layout.times.parse(text))?,
         };
         self.last_time.set(Some((field, time)));
         Ok(time)
@@ -107,13 +107,13 @@ impl<'a> Row<'a> {
 
     /// A field as an exact decimal.
     pub fn decimal(&self, field: usize) -> Result<Decimal, BadRow> {
-        self.read(field, Decimal::parse)
+        self.numeric(field, Decimal::parse)
     }
 
     /// A field as a whole, unsigned count of units of 10^-`scale`.
     #[inline]
     pub fn units(&self, field: usize, scale: u32) -> Result<u128, BadRow> {
-        self.read(field, |text| {
+        self.numeric(field, |text| {
             match Literal::parse(text).and_then(|number| number.unsigned(scale)) {
                 Ok(units) => Ok(units),
                 Err(error @ NumberError::TooFine(_)) => {
@@ -126,7 +126,7 @@ impl<'a> Row<'a> {
 
     /// A field as a float below 10^280 in size, so that no sum of them overflows.
     pub fn float(&self, field: usize) -> Result<f64, BadRow> {
-        self.read(field, |text| {
+        self.numeric(field, |text| {
             match std::str::from_utf8(text)
                 .ok()
                 .and_then(|text| text.parse::<f64>().ok())
@@ -148,6 +148,30 @@ impl<'a> Row<'a> {
         let text = self.text(field)?;
         parse(text)
             .map_err(|cause| self.bad(field, format!("{} {}", excerpt(text), cause.to_string())))
+    }
+
+    /// Like [`Row::read`], with a number's decimal comma made a point.
+    #[inline]
+    fn numeric<T, E: ToString>(
+        &self,
+        field: usize,
+        parse: impl FnOnce(&[u8]) -> Result<T, E>,
+    ) -> Result<T, BadRow> {
+        self.read(field, |text| {
+            let is_number = || text.iter().all(|byte| b"0123456789+-,eE".contains(byte));
+            let pointed: Cow<'_, [u8]> = match self.layout.decimal_comma {
+                true if is_number() => text
+                    .iter()
+                    .map(|&byte| if byte == b',' { b'.' } else { byte })
+                    .collect(),
+                // Beside decimal commas, the point of 1.234 separates thousands.
+                true if Literal::parse(text).is_ok() => {
+                    return Err("has a point, but --decimal-comma was given".to_owned());
+                }
+                _ => text.into(),
+            };
+            parse(&pointed).map_err(|cause| cause.to_string())
+        })
     }
 
     #[inline]

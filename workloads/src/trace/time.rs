@@ -70,11 +70,13 @@ pub enum TimeUnit {
     Micros,
     /// `ns`
     Nanos,
+    /// `serial`: a spreadsheet's days since 30 December 1899, rounded to a millisecond.
+    Serial,
 }
 
-/// A time unit other than `s`, `ms`, `us` or `ns`.
+/// A time unit other than `s`, `ms`, `us`, `ns` or `serial`.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0:?} is not a time unit: use s, ms, us or ns")]
+#[error("{0:?} is not a time unit: use s, ms, us, ns or serial")]
 pub struct UnknownTimeUnit(String);
 
 impl FromStr for TimeUnit {
@@ -86,6 +88,7 @@ impl FromStr for TimeUnit {
             "ms" => Ok(Self::Millis),
             "us" => Ok(Self::Micros),
             "ns" => Ok(Self::Nanos),
+            "serial" => Ok(Self::Serial),
             _ => Err(UnknownTimeUnit(text.to_owned())),
         }
     }
@@ -121,19 +124,34 @@ impl TimeSyntax {
 
     fn since_epoch(&self, number: Literal) -> Result<Time, String> {
         let places = match self.unit {
-            TimeUnit::Seconds => 18,
+            TimeUnit::Seconds | TimeUnit::Serial => 18,
             TimeUnit::Millis => 15,
             TimeUnit::Micros => 12,
             TimeUnit::Nanos => 9,
         };
         let calendar = Timestamp::MIN.as_nanosecond() * ATTOS_PER_NANO
             ..=Timestamp::MAX.as_nanosecond() * ATTOS_PER_NANO;
-        match number.signed(places) {
+        let attos = number.signed(places).map(|count| match self.unit {
+            TimeUnit::Serial => attos_of_serial(count),
+            _ => count,
+        });
+        match attos {
             Ok(attos) if calendar.contains(&attos) => Ok(Time { attos }),
             Err(error @ NumberError::TooFine(_)) => Err(error.to_string()),
             _ => Err("lies outside the years -9999 to 9999; check --time-unit".to_owned()),
         }
     }
+}
+
+/// `days` are in units of 10^-18.
+fn attos_of_serial(days: i128) -> i128 {
+    const ATTOS_PER_MILLI: i128 = 1_000_000 * ATTOS_PER_NANO;
+    const EPOCH: i128 = 25_569 * ATTOS_PER_NANO * ATTOS_PER_NANO;
+    let attos = days
+        .saturating_sub(EPOCH)
+        .saturating_mul(86_400)
+        .saturating_add(ATTOS_PER_MILLI / 2);
+    attos.saturating_sub(attos.rem_euclid(ATTOS_PER_MILLI))
 }
 
 fn iso_8601(text: &[u8]) -> Option<Timestamp> {
@@ -189,6 +207,7 @@ mod tests {
         ] {
             assert_eq!(nanos(TimeUnit::Seconds, None, text), instant, "{text}");
         }
+        assert_eq!(nanos(TimeUnit::Serial, None, "25570.00001736"), instant);
         assert_eq!(nanos(TimeUnit::Millis, None, "86401500"), instant);
         for (format, text) in [
             ("%d/%m/%Y %H:%M:%S%.f", "02/01/1970 00:00:01.5"),

@@ -1,0 +1,227 @@
+//! `replay`, traces as workloads, and every operator and workload on every executor.
+
+use std::fs::File;
+
+use inorder::executors::built_ins;
+use inorder::workloads::workloads;
+use serde_json::Value;
+
+use crate::sandbox::{Sandbox, column, records};
+
+crate::tests![
+    prints_outputs_and_stats,
+    checks_standard_input,
+    bad_input_changes_no_file,
+    a_wrong_result_fails_the_check_and_replaces_nothing,
+    every_operator_gives_one_result_on_every_executor,
+    every_workload_gives_one_result_on_every_executor,
+    an_experiment_sweeps_over_a_trace_and_notices_a_change,
+];
+
+const LEDGER: &str = "--operator ledger --set initial=10";
+const OUTPUTS: &str = "event,accepted,from_balance,to_balance\n1,true,3,17\n3,false,3,17\n";
+
+fn with_traces(sandbox: Sandbox) -> Sandbox {
+    sandbox.write("good.csv", "from,to,amount\nada,bob,7\nada,bob,8\n");
+    sandbox.write(
+        "bad.csv",
+        "from,to,amount\nada,bob,7\nada,bob,seven\nada,bob,7\n",
+    );
+    sandbox.write("old.csv", "precious");
+    sandbox
+}
+
+fn stats(sandbox: &Sandbox) -> Value {
+    serde_json::from_str(&sandbox.read("stats.json")).unwrap()
+}
+
+fn prints_outputs_and_stats() {
+    let sandbox = with_traces(Sandbox::new());
+    let line = format!("replay bad.csv {LEDGER} --skip-bad-rows");
+    let printed = sandbox.run(&line, 0);
+    assert_eq!(printed.out, OUTPUTS);
+    assert!(
+        printed
+            .err
+            .contains("skipped 1 of 3 rows; the first is bad.csv, line 3")
+    );
+
+    let printed = sandbox.run(
+        &format!("{line} --threads 2 --output old.csv --stats stats.json"),
+        0,
+    );
+    assert_eq!((&*printed.out, &*sandbox.read("old.csv")), ("", OUTPUTS));
+    let stats = stats(&sandbox);
+    assert_eq!(
+        ["events", "skipped_rows", "threads", "late"].map(|name| &stats[name]),
+        [2, 1, 2, 0]
+    );
+    assert_eq!(stats["executor"], "speculative");
+    assert!(stats.get("state_matches").is_none(), "only --check knows");
+    sandbox.write("serial.csv", "key,time\na,45352.5\n");
+    assert!(
+        sandbox
+            .run("replay serial.csv --operator visits", 0)
+            .err
+            .contains("--time-unit serial")
+    );
+    assert!(
+        sandbox
+            .run("list", 0)
+            .out
+            .contains("fields: time, price, key?")
+    );
+}
+
+fn checks_standard_input() {
+    let sandbox = with_traces(Sandbox::new());
+    let mut command = sandbox.command(&format!(
+        "replay - {LEDGER} --skip-bad-rows --check --stats stats.json"
+    ));
+    let output = command
+        .stdin(File::open(sandbox.path("bad.csv")).unwrap())
+        .output()
+        .unwrap();
+    assert_eq!(output.stdout, OUTPUTS.as_bytes());
+    assert_eq!(stats(&sandbox)["state_matches"], true);
+}
+
+fn bad_input_changes_no_file() {
+    let sandbox = with_traces(Sandbox::new());
+    for (rest, cause) in [
+        (
+            "bad.csv --output old.csv --stats new.json",
+            "bad.csv, line 3, column 3 (amount)",
+        ),
+        (
+            "missing.csv --output old.csv",
+            "missing.csv: cannot be opened",
+        ),
+        ("good.csv --output ./good.csv", "already reads or writes"),
+        (
+            "good.csv --output new.csv --stats new.csv",
+            "already reads or writes",
+        ),
+        ("good.csv --stats nowhere/new.json", "nowhere/new.json"),
+        ("good.csv --set scael=2", "`scale`"),
+        ("good.csv --set initial=5", "set twice"),
+        ("good.csv --map payer", "FIELD=COLUMN"),
+        ("good.csv --threads 0", "--threads"),
+        ("good.csv --reorder 5", "unit"),
+        ("good.csv --executor speculatve", "`speculative`"),
+        (
+            "good.csv --executor partitioned --output old.csv",
+            "unsupported",
+        ),
+    ] {
+        sandbox.refuses(&format!("replay {LEDGER} {rest}"), cause);
+    }
+    sandbox.refuses("replay good.csv --operator leger", "`ledger`");
+    sandbox.refuses(
+        "bench --workload ledger --executor speculative --set trace=bad.csv",
+        "bad.csv, line 3",
+    );
+}
+
+fn a_wrong_result_fails_the_check_and_replaces_nothing() {
+    let sandbox = with_traces(Sandbox::outsider());
+    sandbox.run(&format!("replay good.csv {LEDGER} --executor backwards --check --output old.csv --stats stats.json"), 1);
+    assert_eq!(sandbox.read("old.csv"), "precious");
+    let stats = stats(&sandbox);
+    assert_eq!(stats["status"], "wrong");
+    assert_eq!(stats["wrong_outputs"], 2);
+}
+
+fn keeping_order() -> Vec<&'static str> {
+    let keeping = built_ins()
+        .into_iter()
+        .filter(|executor| executor.preserves_order());
+    keeping.map(|executor| executor.name()).collect()
+}
+
+fn every_operator_gives_one_result_on_every_executor() {
+    let sandbox = Sandbox::new();
+    let row = |row: u32| {
+        format!(
+            "k{},k{},{},{}\n",
+            row * row % 7,
+            row % 5,
+            row + row % 9 * 2,
+            90 + row * 37 % 11
+        )
+    };
+    sandbox.write(
+        "t.csv",
+        &format!(
+            "key,to,time,price\n{}",
+            String::from_iter((0..600).map(row))
+        ),
+    );
+    for operator in [
+        "ledger --map from=key,amount=price --set initial=300",
+        "visits --set gap=4s --reorder 10s",
+        "moving-average --map value=price --set window=30s",
+        "ohlcv --map size=price",
+        "price-drop --set drop=0.05",
+    ] {
+        let line = |executor| {
+            format!("replay t.csv --threads 3 --check --executor {executor} --operator {operator}")
+        };
+        let expected = sandbox.run(&line("sequential"), 0).out;
+        assert!(expected.lines().count() > 20, "{operator}");
+        for executor in keeping_order() {
+            if executor != "partitioned" || !operator.starts_with("ledger") {
+                assert_eq!(
+                    sandbox.run(&line(executor), 0).out,
+                    expected,
+                    "{}",
+                    line(executor)
+                );
+            }
+        }
+    }
+}
+
+fn every_workload_gives_one_result_on_every_executor() {
+    let sandbox = Sandbox::new();
+    let executors = Vec::from_iter(built_ins().iter().map(|executor| executor.name())).join(",");
+    for workload in workloads().iter().map(|workload| workload.name()) {
+        let line = format!(
+            "bench --workload {workload} --executor {executors} --threads 3 --events 300 --repeats 1 --set keys=16 --format csv"
+        );
+        let runs = records(&sandbox.run(&line, 0).out);
+        assert_eq!(runs.len(), built_ins().len());
+        let sequential = runs
+            .iter()
+            .find(|run| run["executor"] == "sequential")
+            .unwrap();
+        for run in runs
+            .iter()
+            .filter(|run| run["executor"] != "partitioned" || run["status"] != "unsupported")
+        {
+            assert_eq!(run["status"], "ok", "{run:?}");
+            if keeping_order().contains(&&*run["executor"]) {
+                assert_eq!(run["output_digest"], sequential["output_digest"], "{run:?}");
+            }
+        }
+    }
+}
+
+fn an_experiment_sweeps_over_a_trace_and_notices_a_change() {
+    let sandbox = with_traces(Sandbox::new());
+    let experiment = r#"
+        format = 1
+        workload = "ledger"
+        executors = ["speculative"]
+        repeats = 1
+        fixed = { trace = "good.csv", threads = 2 }
+        sweep = { initial = [0, 100] }
+    "#;
+    sandbox.write("mine.toml", experiment);
+    sandbox.run("run mine.toml --out out", 0);
+    let runs = sandbox.csv("out/mine/runs.csv");
+    assert_eq!(column(&runs, "events"), ["2", "2"]);
+    assert_ne!(runs[0]["output_digest"], runs[1]["output_digest"]);
+    sandbox.write("good.csv", "from,to,amount\nada,bob,7\nada,bob,9\n");
+    sandbox.refuses("run mine.toml --out out", "trace_digest");
+}

@@ -1,0 +1,157 @@
+use inorder_stm::Job;
+use inorder_workloads::{Audit, MAX_EVENTS, workloads};
+
+use crate::support::{instance, plan, sequential, simulated, speculating, workload};
+
+fn digests(name: &str, events: usize, settings: &str) -> (u64, u64) {
+    let found = instance(name, events, settings)
+        .timed(None, &mut sequential)
+        .unwrap()
+        .comparison;
+    (found.output_digest, found.state_digest)
+}
+
+fn audit(name: &str, settings: &str) -> Audit {
+    instance(name, 10_000, settings)
+        .audited(&mut sequential)
+        .unwrap()
+}
+
+#[test]
+fn the_seed_alone_decides_the_events() {
+    for name in workloads().iter().map(|workload| workload.name()) {
+        let first = digests(name, 300, "seed=1");
+        assert_eq!(
+            first,
+            digests(
+                name,
+                300,
+                "seed=1 rate=1e9 arrivals=poisson disorder=0.5 delay=1us"
+            ),
+            "{name}"
+        );
+        assert_ne!(first, digests(name, 300, "seed=2"), "{name}");
+    }
+}
+
+/// A change here makes stored results incomparable with new ones.
+#[test]
+fn a_seed_gives_the_same_results_on_every_platform() {
+    let all = workloads()
+        .into_iter()
+        .map(|workload| digests(workload.name(), 300, "seed=1"));
+    assert_eq!(
+        all.fold(0, |all: u64, (outputs, state)| all.rotate_left(7)
+            ^ outputs
+            ^ state),
+        12766365132606676116
+    );
+}
+
+#[test]
+fn fewer_events_are_a_prefix() {
+    for name in workloads().iter().map(|workload| workload.name()) {
+        let mut first_hundred = |job: &Job<'_>, state: &mut _| {
+            let (mut chunk, mut outputs, mut worker) =
+                (job.chunk(), job.outputs(), Default::default());
+            chunk.fill(100);
+            let ran = chunk.run(0..100, state, &mut worker, &mut outputs);
+            job.deliver(&chunk, &mut outputs, ran)
+                .map(|()| Default::default())
+        };
+        let found = instance(name, 300, "")
+            .timed(None, &mut first_hundred)
+            .unwrap()
+            .comparison;
+        assert_eq!(
+            (found.output_digest, found.state_digest),
+            digests(name, 100, ""),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn every_workload_conflicts_and_survives_speculation() {
+    for name in workloads().iter().map(|workload| workload.name()) {
+        let instance = instance(name, 500, "keys=8");
+        let (timed, audit) = simulated(|| {
+            (
+                instance.timed(None, &mut speculating).unwrap(),
+                instance.audited(&mut speculating).unwrap(),
+            )
+        });
+        assert!(
+            timed.comparison.is_exact() && audit.order_violations == 0,
+            "{name}"
+        );
+        assert!(timed.report.aborts > 0, "{name}");
+    }
+}
+
+#[test]
+fn the_bound_falls_as_one_over_the_conflict_rate() {
+    for (settings, bound) in [
+        ("conflict_rate=0.1", 10.0),
+        ("conflict_rate=0.5", 2.0),
+        ("conflict_rate=1", 1.0),
+        ("phase=1ms", 2.0),
+    ] {
+        let found = audit("synthetic", &format!("keys=1e6 {settings}")).speedup_bound(64);
+        assert!((found / bound - 1.0).abs() < 0.1, "{settings}: {found}");
+    }
+    assert_eq!(audit("counter", "commutative=false").speedup_bound(64), 1.0);
+    assert_eq!(audit("counter", "commutative=true").speedup_bound(64), 64.0);
+    assert_eq!(
+        audit("transfers", "keys=2 key_type=string").speedup_bound(64),
+        1.0
+    );
+}
+
+#[test]
+fn uniform_keys_conflict_as_often_as_chance_says() {
+    let found = audit("synthetic", "keys=10000 reads=1 writes=1").observed_conflict_rate;
+    let expected = (0..10_000)
+        .map(|event| 1.0 - 0.9999_f64.powi(event.min(1000)))
+        .sum::<f64>()
+        / 1e4;
+    assert!(
+        (found - expected).abs() < 0.01,
+        "{found} against {expected}"
+    );
+}
+
+#[test]
+fn spreading_work_keeps_its_mean() {
+    let effort = |settings| {
+        instance("synthetic", 10_000, settings)
+            .timed(None, &mut sequential)
+            .unwrap()
+            .report
+            .effort
+    };
+    let (even, spread) = (effort(""), effort("work_spread=1"));
+    assert_eq!(even, 10_000 * 101);
+    assert!(
+        spread != even && spread.abs_diff(even) < even / 50,
+        "{spread}"
+    );
+}
+
+#[test]
+fn plans_that_make_no_sense_are_refused_at_once() {
+    let synthetic = workload("synthetic");
+    for (events, settings, name) in [
+        (MAX_EVENTS + 1, "", "`events`"),
+        (MAX_EVENTS, "reads=1000", "`reads`"),
+        (MAX_EVENTS, "disorder=0.1", "`disorder`"),
+        (MAX_EVENTS, "rate=0", "`rate`"),
+        (1, "phase=1ms work=0", "`phase`"),
+    ] {
+        let refusal = synthetic
+            .generate(&plan(synthetic, events, settings))
+            .err()
+            .unwrap();
+        assert!(refusal.to_string().contains(name), "{refusal}");
+    }
+}

@@ -1,0 +1,337 @@
+//! Each replay operator against a model that keeps all history and looks through it every time.
+
+use std::collections::{BTreeMap, HashMap};
+
+use inorder_stm::drive::{Transaction, Worker};
+use inorder_stm::{Error, Job, Report, State};
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use crate::support::{assert_refused, lines, replay_with};
+
+#[derive(Clone, Copy)]
+struct Row {
+    event: usize,
+    key: u8,
+    to: u8,
+    time: i64,
+    price: i64,
+    size: i64,
+}
+
+/// Times cross 0, repeat and step back.
+fn rows(seed: u64) -> Vec<Row> {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let row = |event| Row {
+        event,
+        key: rng.random_range(0..4),
+        to: rng.random_range(0..4),
+        time: event as i64 - 20 + rng.random_range(-4..=4),
+        price: rng.random_range(88..=100),
+        size: rng.random_range(0..=60),
+    };
+    (1..=400).map(row).collect()
+}
+
+/// Speculates on seven events at a time, each blind to the others, then commits or redoes them.
+fn all_at_once(job: &Job<'_>, state: &mut State) -> Result<Report, Error> {
+    let (mut chunk, mut outputs, mut worker) = (job.chunk(), job.outputs(), Worker::default());
+    while chunk.fill(7) {
+        let attempts = Vec::from_iter((0..chunk.len()).map(|at| {
+            let (mut transaction, mut tentative) = (Transaction::default(), job.outputs());
+            chunk.speculate(
+                at..at + 1,
+                state,
+                None,
+                &mut worker,
+                (&mut transaction, &mut tentative),
+            );
+            (transaction, tentative)
+        }));
+        for (at, (transaction, mut tentative)) in attempts.into_iter().enumerate() {
+            if transaction.commit(0, state, &mut worker).is_ok() {
+                tentative.move_front(transaction.outputs(0), &mut outputs);
+            } else {
+                worker.count_abort(1);
+                chunk.run(at..at + 1, state, &mut worker, &mut outputs)?;
+            }
+        }
+        job.deliver(&chunk, &mut outputs, Ok(()))?;
+    }
+    job.finish(state).map(|()| worker.report)
+}
+
+/// Compares in file order, and with `reorder`, both sequentially and under speculation. The model
+/// gives the lines, and how many rows were late for it.
+fn assert_follows(line: &str, model: impl Fn(&[Row]) -> (Vec<String>, u64)) {
+    let mut aborts = 0;
+    for seed in 0..4 {
+        let rows = rows(seed);
+        let text = |row: &Row| {
+            format!(
+                "{},{},{},{},{}\n",
+                row.key, row.to, row.time, row.price, row.size
+            )
+        };
+        let trace = format!(
+            "key,to,time,price,size\n{}",
+            String::from_iter(rows.iter().map(text))
+        );
+        let behind = |row: &Row| {
+            rows[..row.event]
+                .iter()
+                .map(|earlier| earlier.time)
+                .max()
+                .unwrap()
+                - row.time
+        };
+        let mut sorted = Vec::from_iter(rows.iter().copied().filter(|row| behind(row) <= 3));
+        sorted.sort_by_key(|row| row.time);
+        assert!(sorted.len() < rows.len());
+        for (reorder, used) in [(":time=time", &rows), ("reorder=3s", &sorted)] {
+            let (line, (expected, late)) = (format!("{line} {reorder}"), model(used));
+            assert!(expected.len() > 10);
+            assert_eq!(lines(&line, &trace), expected, "{line}");
+            let (actual, replayed) = replay_with(&line, &trace, &mut all_at_once);
+            let replayed = replayed.unwrap();
+            assert_eq!(actual, expected, "{line}");
+            assert_eq!(replayed.late, late + (rows.len() - used.len()) as u64);
+            assert_eq!(
+                replayed.out_of_order,
+                rows.iter().filter(|row| behind(row) > 0).count() as u64
+            );
+            aborts += replayed.report.aborts;
+        }
+    }
+    assert!(aborts > 0);
+}
+
+/// For each row, its key's rows up to it, with each time raised to the latest before it.
+fn histories(rows: &[Row]) -> impl Iterator<Item = (Row, Vec<Row>)> {
+    let mut all = HashMap::<u8, Vec<Row>>::new();
+    rows.iter().map(move |&row| {
+        let history = all.entry(row.key).or_default();
+        let row = Row {
+            time: history
+                .last()
+                .map_or(row.time, |last| last.time.max(row.time)),
+            ..row
+        };
+        history.push(row);
+        (row, history.clone())
+    })
+}
+
+#[test]
+fn ledger_follows_its_model() {
+    assert_follows("ledger initial=50 :from=key :amount=size", |rows| {
+        let mut held = [50; 4];
+        let line = |row: &Row| {
+            let (from, to) = (usize::from(row.key), usize::from(row.to));
+            let accepted = held[from] >= row.size;
+            held[from] -= row.size * i64::from(accepted);
+            held[to] += row.size * i64::from(accepted);
+            format!("{},{accepted},{},{}", row.event, held[from], held[to])
+        };
+        (rows.iter().map(line).collect(), 0)
+    });
+}
+
+#[test]
+fn visits_follows_its_model() {
+    assert_follows("visits gap=5s", |rows| {
+        let line = |(row, history): (Row, Vec<Row>)| {
+            let visits = Vec::from_iter(history.chunk_by(|a, b| b.time - a.time <= 5));
+            format!(
+                "{},{},{},{}",
+                row.event,
+                row.key,
+                visits.len(),
+                visits[visits.len() - 1].len()
+            )
+        };
+        (histories(rows).map(line).collect(), 0)
+    });
+}
+
+#[test]
+fn moving_average_follows_its_model() {
+    for (window, most, span) in [("3", 3, i64::MAX), ("12s", usize::MAX, 12)] {
+        assert_follows(
+            &format!("moving-average window={window} :value=price"),
+            |rows| {
+                let line = |(row, history): (Row, Vec<Row>)| {
+                    let window = Vec::from_iter(
+                        history
+                            .iter()
+                            .rev()
+                            .take(most)
+                            .filter(|old| row.time - old.time < span),
+                    );
+                    let mean = window.iter().map(|old| old.price as f64).sum::<f64>()
+                        / window.len() as f64;
+                    format!(
+                        "{},{},{}",
+                        row.event,
+                        row.key,
+                        format!("{mean:.14e}").parse::<f64>().unwrap()
+                    )
+                };
+                (histories(rows).map(line).collect(), 0)
+            },
+        );
+    }
+}
+
+#[test]
+fn price_drop_follows_its_model() {
+    assert_follows("price-drop window=15s drop=0.07", |rows| {
+        let mut emptied = [0; 4];
+        let line = |(row, history): (Row, Vec<Row>)| {
+            let emptied = &mut emptied[usize::from(row.key)];
+            let earlier = history[*emptied..history.len() - 1]
+                .iter()
+                .filter(|old| row.time - old.time < 15);
+            let peak = earlier
+                .map(|old| old.price)
+                .max()
+                .filter(|peak| row.price * 100 <= peak * 93)?;
+            *emptied = history.len();
+            Some(format!("{},{},{},{peak}", row.event, row.key, row.price))
+        };
+        (histories(rows).filter_map(line).collect(), 0)
+    });
+}
+
+#[test]
+fn ohlcv_follows_its_model() {
+    assert_follows("ohlcv window=10s", |rows| {
+        let (mut bars, mut late) = (BTreeMap::<_, Vec<Row>>::new(), 0);
+        for (at, row) in rows.iter().enumerate() {
+            let start = row.time.div_euclid(10) * 10;
+            match rows[..at].iter().any(|earlier| earlier.time >= start + 10) {
+                true => late += 1,
+                false => bars.entry((start, row.key)).or_default().push(*row),
+            }
+        }
+        let line = |((start, key), trades): ((i64, u8), Vec<Row>)| {
+            let prices = || trades.iter().map(|trade| trade.price);
+            let [open, high, low, close] = [
+                prices().next(),
+                prices().max(),
+                prices().min(),
+                prices().next_back(),
+            ]
+            .map(Option::unwrap);
+            let volume: i64 = trades.iter().map(|trade| trade.size).sum();
+            format!(
+                "{key},{},{open},{high},{low},{close},{volume}",
+                jiff::Timestamp::from_second(start).unwrap()
+            )
+        };
+        (bars.into_iter().map(line).collect(), late)
+    });
+}
+
+#[test]
+fn balances_are_exact_to_128_bits_and_to_the_scale() {
+    let (most, less) = (u128::MAX, u128::MAX - 1);
+    assert_eq!(
+        lines(
+            &format!("ledger initial={less}"),
+            format!("from,to,amount\na,b,2\na,b,1\nb,b,{most}\n")
+        ),
+        [
+            format!("1,false,{less},{less}"),
+            format!("2,true,{},{most}", less - 1),
+            format!("3,true,{most},{most}")
+        ]
+    );
+    assert_eq!(
+        lines(
+            "ledger initial=0.3 scale=2",
+            "from,to,amount\na,b,0.1\na,b,0.20\n"
+        ),
+        ["1,true,0.20,0.40", "2,true,0.00,0.60"]
+    );
+}
+
+#[test]
+fn a_value_that_left_the_window_leaves_no_rounding_behind() {
+    for (large, small) in [("1e27", "0.001"), ("1e200", "3e-40"), ("1e40", "2")] {
+        let averages = lines(
+            "moving-average window=2",
+            format!("value\n{large}\n{small}\n{small}\n"),
+        );
+        assert_eq!(averages[2], format!("3,,{small}"));
+    }
+    assert_eq!(
+        lines("moving-average", "value\n0.1\n0.2\n-0.3\n"),
+        ["1,,0.1", "2,,0.15", "3,,0"]
+    );
+}
+
+#[test]
+fn prices_and_times_are_exact_at_their_edges() {
+    // In floats, 0.9 × 1.1 and 0.1 + 0.2 both miss.
+    let falls = "time,price\n0,1.10\n1,0.9900000000000000000001\n2,0.99\n3,0.5\n";
+    assert_eq!(lines("price-drop drop=0.1", falls), ["3,,0.99,1.1"]);
+    let trades = "time,price,size\n0.1,1,0.1\n0.29,2,0.2\n0.3,3,1\n";
+    assert_eq!(
+        lines("ohlcv window=300ms", trades),
+        [
+            ",1970-01-01T00:00:00Z,1,2,1,2,0.3",
+            ",1970-01-01T00:00:00.3Z,3,3,3,3,1"
+        ]
+    );
+}
+
+#[test]
+fn keys_stay_text() {
+    let trace = "key,time\n\"a,\"\"b\"\"\",0\n=1+1,0\n@SUM(A1),0\n-5,0\n@ada,0\n";
+    let expected = [
+        "1,\"a,\"\"b\"\"\",1,1",
+        "2,'=1+1,1,1",
+        "3,'@SUM(A1),1,1",
+        "4,-5,1,1",
+        "5,@ada,1,1",
+    ];
+    assert_eq!(lines("visits", trace), expected);
+}
+
+#[test]
+fn parameters_that_make_no_sense_are_refused() {
+    for (line, cause) in [
+        ("ledger initial=0.5", "`scale`"),
+        ("ledger initial=-1", "`initial`"),
+        ("moving-average window=0", "`window`"),
+        ("moving-average window=5s", "no column is named \"time\""),
+        ("ohlcv window=0", "longer than 0"),
+        ("price-drop drop=1.5", "from 0 to 1"),
+        ("visits pace=0", "`pace`"),
+    ] {
+        assert_refused(line, "value\n1\n", cause);
+    }
+}
+
+#[test]
+fn an_events_accesses_do_not_grow_with_its_window() {
+    // Falling prices are the worst case: every one stays a candidate for the peak.
+    let trace = format!(
+        "time,price\n{}",
+        String::from_iter((0..3000).map(|time| format!("{time},{}\n", 1_000_000 - time)))
+    );
+    for operator in ["moving-average :value=price", "price-drop"] {
+        let [short, long] = ["3s", "1000s"].map(|window| {
+            let line = format!("{operator} window={window}");
+            crate::support::simulated(|| replay_with(&line, &trace, &mut all_at_once))
+                .1
+                .unwrap()
+                .seconds
+        });
+        assert!(
+            long > 0.0 && long < short * 1.1,
+            "{operator}: {short} and {long} virtual seconds"
+        );
+    }
+}

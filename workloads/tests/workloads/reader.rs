@@ -1,0 +1,157 @@
+use std::io::Write;
+
+use crate::support::{assert_refused, lines, replay_with, sequential, simulated, speculating};
+
+const LEDGER: &str = "ledger initial=10";
+const CLEAN: &str = "from,to,amount\nzoé,bob,7\nbob,zoé,20\n";
+const EXPECTED: [&str; 2] = ["1,true,3,17", "2,false,17,3"];
+
+fn gzipped(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn a_trace_reads_alike_however_it_was_saved() {
+    let texts = [
+        CLEAN.to_owned(),
+        CLEAN.replace(',', ";"),
+        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', " , "),
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace('\n', "\n\n,,\n"),
+        CLEAN.replace('\n', ",,\n"),
+        CLEAN.replacen('é', "e\u{301}", 1),
+        CLEAN.trim_end().to_owned(),
+        format!("\u{feff}{CLEAN}"),
+        format!("Payments, March\n\n{CLEAN}"),
+        format!("sep=;\n{}", CLEAN.replace(',', ";")),
+        "\" Amount\",note,TO,From\n7.0,\"a,\n\"\"b\"\"\",bob,\"zoé\"\n2e1,5\" disk,zoé,bob\n".to_owned(),
+        "{\"from\":\"zo\\u00e9\",\"to\":\"bob\",\"amount\":7,\"x\":[{}]}\n\n{\"amount\":\"20\",\"to\":\"zoé\",\"from\":\"bob\"}".to_owned(),
+    ];
+    let utf_16 = format!("\u{feff}{CLEAN}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let two_members = [gzipped(&CLEAN[..15]), gzipped(&CLEAN[15..])].concat();
+    for bytes in
+        texts
+            .map(String::into_bytes)
+            .into_iter()
+            .chain([utf_16, gzipped(CLEAN), two_members])
+    {
+        assert_eq!(
+            lines(LEDGER, &bytes),
+            EXPECTED,
+            "{}",
+            String::from_utf8_lossy(&bytes)
+        );
+    }
+    assert_eq!(
+        lines(
+            &format!("{LEDGER} header=false :from=1 :to=2 :amount=3"),
+            &CLEAN[15..]
+        ),
+        EXPECTED
+    );
+    assert!(lines(LEDGER, &CLEAN[..15]).is_empty());
+}
+
+#[test]
+fn a_fault_is_named_with_its_place() {
+    for (rows, cause) in [
+        (
+            &b"a,b,1\n\na,b,x\n"[..],
+            "line 4, column 3 (amount): \"x\" is not a number",
+        ),
+        (b"a,b\n", "line 2, column 3 (amount): the cell is empty"),
+        (b"a,b,-1\n", "is negative"),
+        (b"a,b,1.5\n", "--set scale"),
+        (b"a,b,\"1,500\"\n", "thousands separators"),
+        (b"zo\xe9,b,1\n", "column 1 (from)"),
+        (b"a,\"b,1\nc,d,2\n", "line 2: a quote opens"),
+    ] {
+        assert_refused(LEDGER, [b"from,to,amount\n", rows].concat(), cause);
+    }
+    for (settings, trace, cause) in [
+        ("", "", "is empty"),
+        ("", "from,to,amounts\n", "did you mean --map amount=amounts"),
+        ("", "from,to,to,amount\n", "columns 2 and 3"),
+        ("", "[{\"from\":1}]", "JSON array"),
+        ("", "{\"from\":1,\"to\":2}", "no such member"),
+        (":from=1 :to=2 :amount=3", "a,b,1\n", "--no-header"),
+        (":amount=9", CLEAN, "only 3"),
+        (":amount=0", CLEAN, "number from 1"),
+        (":payer=from", CLEAN, "no field `payer`"),
+        (":to=1 :to=2", CLEAN, "twice"),
+        ("header=false", CLEAN, "--map from=NUMBER"),
+        ("reorder=1s", CLEAN, "no column is named \"time\""),
+    ] {
+        assert_refused(&format!("{LEDGER} {settings}"), trace, cause);
+    }
+    assert_refused(
+        "moving-average :key=sensor",
+        "value\n1\n",
+        "no column is named \"sensor\"",
+    );
+    assert_refused(LEDGER, &gzipped(CLEAN)[..30], "cannot be read");
+    assert_refused(
+        LEDGER,
+        format!("{CLEAN}{}", "x".repeat(17 << 20)),
+        "line 4: the row is longer",
+    );
+}
+
+#[test]
+fn a_bad_row_stops_the_run_after_all_before_it_or_is_skipped() {
+    let row = |row: usize| {
+        format!(
+            "a,{}\n",
+            if row.is_multiple_of(100) {
+                "never".to_owned()
+            } else {
+                row.to_string()
+            }
+        )
+    };
+    let trace = format!("key,time\n{}", String::from_iter((1..=350).map(row)));
+    for line in ["visits", "visits reorder=0"] {
+        for execute in [sequential, speculating] {
+            let (before, ended) = simulated(|| replay_with(line, &trace, &mut { execute }));
+            assert_eq!(before.len(), 99);
+            assert!(
+                ended
+                    .unwrap_err()
+                    .to_string()
+                    .contains("line 101, column 2 (time)")
+            );
+
+            let (all, ended) =
+                simulated(|| replay_with(&format!("{line} skip=true"), &trace, &mut { execute }));
+            let replayed = ended.unwrap();
+            assert_eq!((all[99].as_str(), all.len()), ("101,a,1,100", 347));
+            assert_eq!(
+                (replayed.rows, replayed.events, replayed.skipped),
+                (350, 347, 3)
+            );
+            assert_eq!(replayed.first_skipped.unwrap().line, Some(101));
+        }
+    }
+}
+
+#[test]
+fn a_european_spreadsheet_is_read_when_the_user_says_so() {
+    let (line, trace) = (
+        "ohlcv :price=unit_price",
+        "Time;Unit Price;Size\n45352,41666667;1234,5;2\n",
+    );
+    assert_refused(line, trace, "--decimal-comma");
+    let line = format!("{line} comma=true unit=serial");
+    assert_eq!(
+        lines(&line, trace),
+        [",2024-03-01T10:00:00Z,1234.5,1234.5,1234.5,1234.5,2"]
+    );
+    assert_refused(&line, trace.replace(";2", ";2.000"), "has a point");
+}

@@ -1,0 +1,126 @@
+use std::io::Write;
+
+use inorder_stm::runtime::{Costs, simulate};
+use inorder_stm::{Calibration, Engine, Error, Job, Report, State};
+use inorder_workloads::replay::{Options, Replay, ReplayError, Replayed, operators};
+use inorder_workloads::trace::Trace;
+use inorder_workloads::{Execute, Instance, Plan, Workload, workloads};
+
+pub fn sequential(job: &Job<'_>, state: &mut State) -> Result<Report, Error> {
+    job.run(state)
+}
+
+pub fn speculating(job: &Job<'_>, state: &mut State) -> Result<Report, Error> {
+    Engine::new(3)
+        .always_speculate(true)
+        .chunk(5)
+        .run(job, state)
+}
+
+/// In virtual time, where workers overlap and clocks are exact however busy the machine is.
+pub fn simulated<R>(body: impl FnOnce() -> R) -> R {
+    simulate(Costs::default(), 1, body)
+}
+
+fn pairs(settings: &str) -> impl Iterator<Item = (&str, &str)> {
+    settings
+        .split_whitespace()
+        .map(|pair| pair.split_once('=').unwrap())
+}
+
+/// `settings` are parameters, `seed` and `rate`, as `name=value` between spaces.
+pub fn plan(workload: &dyn Workload, events: usize, settings: &str) -> Plan {
+    let mut plan = Plan::new(workload, events);
+    plan.calibration = Some(Calibration::from_steps_per_us(100.0));
+    for (name, value) in pairs(settings) {
+        match name {
+            "seed" => plan.seed = value.parse().unwrap(),
+            "rate" => plan.rate = value.parse().ok(),
+            _ => plan.params.set(name, value).unwrap(),
+        }
+    }
+    plan
+}
+
+pub fn workload(name: &str) -> &'static dyn Workload {
+    workloads()
+        .into_iter()
+        .find(|workload| workload.name() == name)
+        .unwrap()
+}
+
+pub fn instance(name: &str, events: usize, settings: &str) -> Instance {
+    workload(name)
+        .generate(&plan(workload(name), events, settings))
+        .unwrap()
+}
+
+/// `line` is an operator and its settings. `:field=column` maps a field.
+pub fn configured(line: &str) -> Result<Replay, ReplayError> {
+    let (name, settings) = line.split_once(' ').unwrap_or((line, ""));
+    let operator = operators()
+        .into_iter()
+        .find(|operator| operator.name() == name)
+        .unwrap();
+    let mut options = Options::new(&operator);
+    for (name, value) in pairs(settings) {
+        match name {
+            "header" => options.has_header = value == "true",
+            "comma" => options.decimal_comma = value == "true",
+            "skip" => options.skip_bad_rows = value == "true",
+            "unit" => options.time_unit = value.parse().unwrap(),
+            "reorder" => options.reorder = inorder_stm::params::parse_duration(value),
+            "buffer" => options.reorder_buffer = value.parse().unwrap(),
+            "pace" => options.pace = value.parse().ok(),
+            _ if name.starts_with(':') => {
+                options.map.push((name[1..].to_owned(), value.to_owned()))
+            }
+            _ => options.params.set(name, value)?,
+        }
+    }
+    Replay::new(&operator, options)
+}
+
+pub fn file(bytes: impl AsRef<[u8]>) -> tempfile::NamedTempFile {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(bytes.as_ref()).unwrap();
+    file
+}
+
+/// The lines below the header, and how the replay ended.
+pub fn replay_with(
+    line: &str,
+    trace: impl AsRef<[u8]>,
+    execute: &mut Execute<'_>,
+) -> (Vec<String>, Result<Replayed, ReplayError>) {
+    let mut out = Vec::new();
+    let ended = configured(line).and_then(|replay| {
+        let opened = replay.open(Trace::open(file(trace).path())?)?;
+        opened.run(&mut out, &mut replay.schema().state(), execute)
+    });
+    (
+        String::from_utf8(out)
+            .unwrap()
+            .lines()
+            .skip(1)
+            .map(str::to_owned)
+            .collect(),
+        ended,
+    )
+}
+
+#[track_caller]
+pub fn lines(line: &str, trace: impl AsRef<[u8]>) -> Vec<String> {
+    let (lines, ended) = replay_with(line, trace, &mut sequential);
+    ended.unwrap();
+    lines
+}
+
+#[track_caller]
+pub fn assert_refused(line: &str, trace: impl AsRef<[u8]>, cause: &str) {
+    let message = replay_with(line, trace, &mut sequential)
+        .1
+        .unwrap_err()
+        .to_string();
+    assert!(message.contains(cause), "expected {cause:?} in {message:?}");
+}
