@@ -163,9 +163,15 @@ impl Decimal {
         Ok(Self(I256::from(units) * I256::from(padding)))
     }
 
-    /// The nearest float, or one next to it.
-    pub fn to_f64(self) -> f64 {
-        self.0.as_f64() / 1e28
+    /// The float nearest to `self` ÷ `divisor`.
+    pub(crate) fn divided_by(self, divisor: u64) -> f64 {
+        let (units, divisor) = (self.0.unsigned_abs(), u128::from(divisor));
+        let (whole, rest) = units.div_rem(divisor.into());
+        let fraction = rest.as_u128() * POWERS_OF_TEN[19] / divisor;
+        let sign = if self.0.is_negative() { "-" } else { "" };
+        // Through text, because parsing rounds once and a float's arithmetic at every step.
+        let quotient = format!("{sign}{whole}.{fraction:019}e-{}", Self::PLACES);
+        quotient.parse().expect("digits are a float")
     }
 
     /// Whether `self` ≤ `other` × `numerator` ÷ `denominator`, with no rounding.

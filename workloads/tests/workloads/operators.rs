@@ -170,12 +170,7 @@ fn moving_average_follows_its_model() {
                     );
                     let mean = window.iter().map(|old| old.price as f64).sum::<f64>()
                         / window.len() as f64;
-                    format!(
-                        "{},{},{}",
-                        row.event,
-                        row.key,
-                        format!("{mean:.14e}").parse::<f64>().unwrap()
-                    )
+                    format!("{},{},{}", row.event, row.key, mean)
                 };
                 (histories(rows).map(line).collect(), 0)
             },

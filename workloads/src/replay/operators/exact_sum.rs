@@ -43,7 +43,7 @@ impl ExactSum {
         self.floats.extend((carried != 0.0).then_some(carried));
     }
 
-    pub(super) fn value(&self) -> f64 {
-        self.decimals.to_f64() + self.floats.iter().sum::<f64>()
+    pub(super) fn divided_by(&self, count: u64) -> f64 {
+        self.decimals.divided_by(count) + self.floats.iter().sum::<f64>() / count as f64
     }
 }

@@ -40,15 +40,18 @@ pub(super) struct Reading {
     value: Term,
 }
 
+/// A key, a sum and a count. Dividing is left to the encoder, which runs in parallel.
+type Mean = (Key, ExactSum, u64);
+
 impl Operator for MovingAverage {
     type Event = Reading;
-    type Output = (Key, f64);
+    type Output = Mean;
 
     #[inline]
     fn process(
         &self,
         Reading { key, time, value }: &Reading,
-        cx: &mut impl Context<(Key, f64)>,
+        cx: &mut impl Context<Mean>,
     ) -> Result<(), Reject> {
         let mut total = self
             .totals
@@ -73,7 +76,7 @@ impl Operator for MovingAverage {
         self.windows.push_back(cx, key, (total.latest, *value));
         total.sum.add(*value);
         total.count += 1;
-        cx.emit((key.clone(), total.sum.value() / total.count as f64));
+        cx.emit((key.clone(), total.sum.clone(), total.count));
         self.totals.put(cx, key, total);
         Ok(())
     }
@@ -140,10 +143,9 @@ impl RowOperator for MovingAverage {
         })
     }
 
-    fn write(&self, output: &Emitted<(Key, f64)>, line: &mut Line<'_>) {
-        let (key, average) = &output.value;
-        // The digits after the fifteenth are the noise of two divisions.
-        let average = format!("{average:.14e}").parse().unwrap_or(*average);
+    fn write(&self, output: &Emitted<Mean>, line: &mut Line<'_>) {
+        let (key, sum, count) = &output.value;
+        let average = sum.divided_by(*count);
         line.count(output.event).text(key.as_str());
         match average == 0.0 || (1e-9..1e21).contains(&average.abs()) {
             true => line.plain(average),
