@@ -31,7 +31,7 @@ mod workload;
 use inorder_stm::{Error, Job, Report, State};
 
 pub use check::{Audit, Comparison};
-pub use generators::{KeyLaw, workloads};
+pub use generators::{KeyLaw, Sketch, workloads};
 pub use run::{Instance, Progress, Timed};
 pub use workload::{MAX_EVENTS, Plan, Survey, Workload};
 

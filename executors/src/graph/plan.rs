@@ -187,7 +187,7 @@ impl<'a> Plan<'a> {
         work: Push<'a, M>,
     ) -> Push<'a, M> {
         let copies = match site.place {
-            Place::Threads(threads, _) if parallel => threads,
+            Place::Threads(threads, _) if parallel || threads == 0 => threads,
             _ => 1,
         };
         // Copies take turns to emit, so one that held several parcels would hold the others up.

@@ -45,7 +45,8 @@ impl Workload for CountSketch {
     }
 }
 
-struct Sketch {
+/// The operator of the `count-sketch` workload: it counts an item, and estimates its count.
+pub struct Sketch {
     counters: Array<i64>,
     depth: usize,
     width: usize,
@@ -53,7 +54,12 @@ struct Sketch {
 }
 
 impl Sketch {
-    fn new(schema: &mut Schema, depth: usize, width: usize, work: Work) -> Self {
+    /// Declares `depth` rows of `width` counters. Each event also does `work`.
+    ///
+    /// # Panics
+    /// Unless `depth` is from 1 to 16.
+    pub fn new(schema: &mut Schema, depth: usize, width: usize, work: Work) -> Self {
+        assert!((1..=MAX_DEPTH).contains(&depth), "a sketch has 1 to 16 rows");
         Self {
             counters: schema.array("counters", depth * width, 0),
             depth,

@@ -13,6 +13,7 @@ mod transfers;
 
 use inorder_stm::params::Param;
 
+pub use count_sketch::Sketch;
 pub use key_law::KeyLaw;
 
 use crate::Workload;

@@ -1,0 +1,125 @@
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use inorder_executors::graph::{Graph, Node};
+use inorder_executors::stage::{Elastic, Queue, Sample, Stages};
+use inorder_stm::params::Param;
+use inorder_stm::runtime::{Lock, now};
+use inorder_stm::{Array, BoxError, Context, Operator, Reject, Schema, Work};
+
+use super::load::{block, deadline_ns, saturate};
+use super::{Bench, MODE, StageTrial, mean, only_if_controlled, positive, threads};
+use crate::machine::cores;
+use crate::row::is_simulated;
+use crate::{BadSetting, Fields, Outcome};
+
+const PHASES: [&str; 3] = ["throughput_1", "throughput_2", "throughput_3"];
+const MAX_THREADS: usize = 32;
+
+pub const TRIAL: StageTrial = StageTrial {
+    name: "elastic",
+    help: "a saturated stage whose best number of threads changes twice",
+    params: &[
+        MODE,
+        Param::choice("controller", &["elastic", "none"], "what sets the number of threads"),
+        Param::choice("node", &["blocking", "speculative"], "a stage that blocks and takes a lock, or an operator on the engine"),
+        Param::duration("duration", "120s", "1h", "of the three phases together"),
+        Param::integer("threads", "1", 1..=MAX_THREADS as u64, "the number of threads, without a controller"),
+        Param::duration("work", "6ms", "1s", "what an event costs outside the lock"),
+        Param::duration("period", "1s", "1m", "between the controller's steps"),
+    ],
+    measures: &["workers", "throughput", PHASES[0], PHASES[1], PHASES[2]],
+    refine,
+    run,
+};
+
+fn refine(_: &Fields, point: &mut Fields) -> Result<(), BadSetting> {
+    if is_simulated(point) && point.text("node") == Some("speculative") {
+        return Err(BadSetting::new("node", "a speculative node needs `mode = \"measured\"`"));
+    }
+    only_if_controlled(point, &["period"]);
+    if point.text("controller") == Some("elastic") {
+        point.remove("threads");
+    }
+    positive(point, &["work"])
+}
+
+fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
+    let controller = (bench.params.text("controller") == "elastic").then(|| {
+        let mut elastic = Elastic::default();
+        elastic.period = bench.params.duration("period");
+        elastic
+    });
+    let (start_ns, third_ns) = (now(), bench.duration.as_nanos() as u64 / 3);
+    let phase = move || ((now() - start_ns) / third_ns) as usize;
+    let samples = match bench.params.text("node") {
+        "blocking" => blocking(bench, controller, phase)?,
+        _ => speculative(bench, controller, phase)?,
+    };
+    let mut outcome = Outcome::ok();
+    for (phase, name) in (0..).map(f64::from).zip(PHASES) {
+        let second_half = bench.between(&samples, (phase + 0.5) / 3.0, (phase + 0.98) / 3.0);
+        outcome.fields.set(name, mean(second_half, Sample::throughput));
+    }
+    outcome.fields.set("throughput", mean(bench.between(&samples, 0.0, 0.995), Sample::throughput));
+    bench.add_series(&mut outcome, "workers", &samples, threads);
+    bench.add_series(&mut outcome, "throughput", &samples, Sample::throughput);
+    Ok(outcome)
+}
+
+/// An event blocks, and then holds a lock for a sixth, a half or a twelfth as long, and 5% longer
+/// for each thread that waits for it.
+fn blocking(bench: &Bench<'_>, controller: Option<Elastic>, phase: impl Fn() -> usize + Sync) -> Result<Vec<Sample>, BoxError> {
+    let (queue, work) = (Queue::builder("elastic").capacity(256).batch(1).build(), bench.params.duration("work"));
+    let (lock, waiting) = (Lock::new(()), AtomicU32::new(0));
+    let mut stages = Stages::new();
+    let pool = stages.resizable_pool(bench.count("threads"), MAX_THREADS);
+    stages.add(&queue, pool, |_, _| {
+        if let Some(divisor) = [6.0, 2.0, 12.0].get(phase()) {
+            block(work);
+            waiting.fetch_add(1, Relaxed);
+            let _held = lock.lock();
+            block(work.mul_f64((1.0 + 0.05 * f64::from(waiting.fetch_sub(1, Relaxed) - 1)) / divisor));
+        }
+        Ok(())
+    });
+    saturate(&mut stages, &queue, 64, deadline_ns(bench.duration));
+    if let Some(controller) = controller {
+        stages.control(&queue, controller);
+    }
+    stages.sample_every(bench.sample_period());
+    Ok(stages.run()?.remove(0).samples)
+}
+
+struct Churn(Array<u64>, Work);
+
+impl Operator for Churn {
+    type Event = usize;
+    type Output = ();
+
+    fn process(&self, &key: &usize, cx: &mut impl Context<()>) -> Result<(), Reject> {
+        let old = *self.0.get(cx, key);
+        let new = cx.work(self.1, old + 1);
+        self.0.put(cx, key, new >> 1);
+        Ok(())
+    }
+}
+
+/// Events are independent, then all on one key, and then independent again.
+fn speculative(bench: &Bench<'_>, controller: Option<Elastic>, phase: impl Fn() -> usize + Send) -> Result<Vec<Sample>, BoxError> {
+    const KEYS: usize = 1 << 16;
+    let (mut schema, mut keys) = (Schema::new(), (0..KEYS).cycle());
+    let operator = Churn(schema.array("cells", KEYS, 0), bench.work("work"));
+    let node = match controller {
+        Some(controller) => Node::named("churn").steered(cores(), controller),
+        None => Node::named("churn").threads(bench.count("threads")),
+    };
+    let graph = Graph::new();
+    graph.sample_every(bench.sample_period());
+    let events = graph.feed("load", move |events| {
+        let phase = phase();
+        events.extend(keys.by_ref().take(128).map(|key| if phase == 1 { 0 } else { key }));
+        Ok(phase < 3)
+    });
+    events.on(node.capacity(4)).operator(operator, schema.state()).for_each(drop);
+    Ok(graph.run()?.stages.remove(0).samples)
+}

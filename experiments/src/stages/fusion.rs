@@ -1,0 +1,72 @@
+use std::hint::black_box;
+
+use inorder_executors::stage::{Queue, Sample, Stages};
+use inorder_stm::BoxError;
+use inorder_stm::params::Param;
+
+use super::load::{deadline_ns, saturate};
+use super::{Bench, StageTrial, mean};
+use crate::Outcome;
+use crate::machine::{Usage, cores};
+
+pub const TRIAL: StageTrial = StageTrial {
+    name: "stage-fusion",
+    help: "a saturated chain of stages that compute, on pools of their own or on one",
+    params: &[
+        Param::choice(
+            "model",
+            &["shared-pool", "pool-per-stage", "thread-per-stage", "fused"],
+            "a pool has a thread for each core; fused is one stage that does all the steps",
+        ),
+        Param::duration("duration", "200ms", "1h", "how long the chain is kept busy"),
+        Param::integer("stages", "8", 1..=64, "steps in the chain"),
+        Param::duration("work", "1us", "1ms", "what an event costs at each step"),
+        Param::integer("batch", "16", 1..=100_000, "the most events in a batch"),
+        Param::integer("capacity", "256", 1..=100_000, "the most events in a queue"),
+    ],
+    measures: &["throughput", "context_switches", "switches_per_1000_events", "cpu_seconds"],
+    refine: |_, _| Ok(()),
+    run,
+};
+
+fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
+    let (model, steps, work) = (bench.params.text("model"), bench.count("stages"), bench.work("work"));
+    let length = if model == "fused" { 1 } else { steps };
+    // Every pool's threads must fit one run.
+    let threads = cores().min(1000 / steps);
+    let queue = |stage| Queue::builder(&format!("step-{stage}")).capacity(bench.count("capacity")).batch(bench.count("batch"));
+    let queues: Vec<Queue<u64>> = (0..length).map(|stage| queue(stage).build()).collect();
+    let mut stages = Stages::new();
+    let shared = stages.pool(threads);
+    for (stage, queue) in queues.iter().enumerate() {
+        let pool = match model {
+            "pool-per-stage" => stages.pool(threads),
+            "thread-per-stage" => stages.pool(1),
+            _ => shared,
+        };
+        let next = queues.get(stage + 1);
+        stages.add(queue, pool, move |events, cx| {
+            for event in events.iter_mut() {
+                *event = black_box((0..steps / length).fold(*event, |value, _| work.run(value)));
+            }
+            Ok(next.map_or(Ok(()), |next| cx.send_all(next, events))?)
+        });
+    }
+    let (first, end_ns) = (&queues[0], deadline_ns(bench.duration));
+    saturate(&mut stages, first, bench.params.integer("capacity"), end_ns);
+    // Rarely, since each look is a context switch too.
+    stages.sample_every(bench.duration / 20);
+    let (history, usage) = Usage::of(|| stages.run());
+    let last = history?.pop().ok_or("no stages")?;
+
+    let mut outcome = Outcome::ok();
+    outcome.fields.set("throughput", mean(bench.between(&last.samples, 0.25, 1.0), Sample::throughput));
+    if let Some(usage) = usage {
+        outcome.fields.set("cpu_seconds", usage.cpu_seconds);
+        outcome.fields.set("context_switches", usage.context_switches);
+        let switches = 1000.0 * usage.context_switches as f64 / last.counts.completed as f64;
+        outcome.fields.set("switches_per_1000_events", switches);
+    }
+    bench.add_series(&mut outcome, "throughput", &last.samples, Sample::throughput);
+    Ok(outcome)
+}

@@ -1,0 +1,75 @@
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use inorder_executors::stage::{Queue, Sample, Stages, ThreadPool, WhenFull};
+use inorder_stm::BoxError;
+use inorder_stm::params::Param;
+use inorder_stm::runtime::now;
+use rand::RngExt;
+
+use super::load::{Arrivals, block, deadline_ns};
+use super::{Bench, MODE, StageTrial, mean, only_if_controlled, threads};
+use crate::Outcome;
+
+pub const TRIAL: StageTrial = StageTrial {
+    name: "pool-controller",
+    help: "a stage that starts with one thread, and some of whose events block",
+    params: &[
+        MODE,
+        Param::choice("controller", &["thread-pool", "no-thrashing-detection", "none"], "what sizes the pool"),
+        Param::duration("duration", "60s", "1h", "how long events arrive"),
+        Param::real("rate", "1000", 1.0..=1e6, "events offered a second"),
+        Param::real("blocking_share", "0.15", 0.0..=1.0, "the share of events that block"),
+        Param::duration("block", "20ms", "1s", "how long they block"),
+        Param::integer("knee", "20", 1..=20, "with k more threads than this blocked, each blocks 1 + k²/10 times as long"),
+        Param::duration("period", "2s", "1m", "between the controller's samples"),
+        Param::duration("idle", "5s", "1m", "a thread retires after idling this long"),
+    ],
+    measures: &["threads", "queue_length", "throughput", "settled_threads", "settled_queue_length"],
+    refine: |_, point| {
+        only_if_controlled(point, &["period", "idle"]);
+        Ok(())
+    },
+    run,
+};
+
+fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
+    let params = &bench.params;
+    let queue = Queue::builder("blocking").capacity(100_000).batch(1).when_full(WhenFull::Reject).build();
+    let (blocked, end_ns) = (AtomicUsize::new(0), deadline_ns(bench.duration));
+    let (time, knee) = (params.duration("block"), bench.count("knee"));
+    let mut stages = Stages::new();
+    let pool = stages.resizable_pool(1, 20);
+    stages.add(&queue, pool, |blocks: &mut Vec<bool>, _| {
+        // What is left at the end is not measured, and need not be waited for.
+        if blocks[0] && now() < end_ns {
+            let excess = (blocked.fetch_add(1, Relaxed) + 1).saturating_sub(knee) as f64;
+            block(time.mul_f64(1.0 + excess * excess / 10.0));
+            blocked.fetch_sub(1, Relaxed);
+        }
+        Ok(())
+    });
+    let (rate, share) = (params.real("rate"), params.real("blocking_share"));
+    let mut arrivals = Arrivals::new(bench.seed, bench.duration, |_| rate);
+    stages.source("load", |_| {
+        while arrivals.wait(|_, arrivals| _ = queue.try_send(arrivals.rng.random_bool(share))) {}
+        Ok(())
+    });
+    if params.text("controller") != "none" {
+        let mut controller = ThreadPool::default();
+        (controller.period, controller.idle) = (params.duration("period"), params.duration("idle"));
+        controller.detect_thrashing = params.text("controller") == "thread-pool";
+        stages.control(&queue, controller);
+    }
+    stages.sample_every(bench.sample_period());
+    let samples = stages.run()?.remove(0).samples;
+
+    let (mut outcome, settled) = (Outcome::ok(), bench.between(&samples, 0.66, 0.995));
+    let queued = |sample: &Sample| sample.counts.queued as f64;
+    outcome.fields.set("settled_threads", mean(settled, threads));
+    outcome.fields.set("settled_queue_length", mean(settled, queued));
+    outcome.fields.set("throughput", mean(settled, Sample::throughput));
+    bench.add_series(&mut outcome, "threads", &samples, threads);
+    bench.add_series(&mut outcome, "queue_length", &samples, queued);
+    bench.add_series(&mut outcome, "throughput", &samples, Sample::throughput);
+    Ok(outcome)
+}
