@@ -19,7 +19,13 @@ fn chain(window: Window<Sale>) -> u64 {
         .on(fused())
         .filter(|number| number % 10 != 0)
         .on(fused())
-        .map(|number| ((number.wrapping_mul(0x9e37_79b9) >> 16) % 100, number as i64, number % 7))
+        .map(|number| {
+            (
+                (number.wrapping_mul(0x9e37_79b9) >> 16) % 100,
+                number as i64,
+                number % 7,
+            )
+        })
         .on(fused())
         .window(window, |sale| sale.0, aggregate::sum(|sale: &Sale| sale.2))
         .for_each(|sum| total += sum.value);
@@ -54,12 +60,18 @@ fn hop(together: u64) -> u64 {
 
 fn stages(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("stages");
-    group.throughput(Throughput::Elements(EVENTS)).sample_size(10);
+    group
+        .throughput(Throughput::Elements(EVENTS))
+        .sample_size(10);
     let by_time = |size| Window::time(size, |sale: &Sale| sale.1);
     group.bench_function("chain/count", |b| b.iter(|| chain(Window::count(100))));
     group.bench_function("chain/time", |b| b.iter(|| chain(by_time(10_000))));
-    group.bench_function("chain/time-sliding", |b| b.iter(|| chain(by_time(100_000).sliding(10_000))));
-    group.bench_function("chain/count-sliding-by-1", |b| b.iter(|| chain(Window::count(100).sliding(1))));
+    group.bench_function("chain/time-sliding", |b| {
+        b.iter(|| chain(by_time(100_000).sliding(10_000)))
+    });
+    group.bench_function("chain/count-sliding-by-1", |b| {
+        b.iter(|| chain(Window::count(100).sliding(1)))
+    });
     group.bench_function("hop/one-at-a-time", |b| b.iter(|| hop(1)));
     group.bench_function("hop/batches-of-64", |b| b.iter(|| hop(64)));
     group.finish();

@@ -31,9 +31,14 @@ impl Operator for PriceDrop {
     type Event = Windowed<usize, Prices>;
     type Output = Windowed<usize, Prices>;
 
-    fn process(&self, window: &Self::Event, cx: &mut impl Context<Self::Output>) -> Result<(), Reject> {
+    fn process(
+        &self,
+        window: &Self::Event,
+        cx: &mut impl Context<Self::Output>,
+    ) -> Result<(), Reject> {
         let (peak, last) = window.value;
-        let quiet = (self.quiet_until.get(cx, &window.key)).is_some_and(|until| window.start < *until);
+        let quiet =
+            (self.quiet_until.get(cx, &window.key)).is_some_and(|until| window.start < *until);
         if last * 100 <= peak * 97 && !quiet {
             self.quiet_until.put(cx, &window.key, window.end);
             cx.emit(window.clone());
@@ -44,11 +49,19 @@ impl Operator for PriceDrop {
 
 /// Two hours of made-up trades, ten a second, whose prices walk at random.
 fn trades() -> impl Iterator<Item = Trade> {
-    let (mut rng, mut prices) = (rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(1), [10_000u64; 4]);
+    let (mut rng, mut prices) = (
+        rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(1),
+        [10_000u64; 4],
+    );
     (0..72_000).map(move |tick| {
         let symbol = rng.random_range(0..SYMBOLS.len());
         prices[symbol] = prices[symbol].saturating_add_signed(rng.random_range(-8..=8));
-        Trade { symbol, second: tick / 10, cents: prices[symbol], size: rng.random_range(1..=1000) }
+        Trade {
+            symbol,
+            second: tick / 10,
+            cents: prices[symbol],
+            size: rng.random_range(1..=1000),
+        }
     })
 }
 
@@ -59,7 +72,9 @@ fn main() -> Result<(), BoxError> {
     published.publish(channel.advertise());
 
     let mut schema = Schema::new();
-    let detector = PriceDrop { quiet_until: schema.map("quiet_until") };
+    let detector = PriceDrop {
+        quiet_until: schema.map("quiet_until"),
+    };
     let ten_minutes = Window::time(600, |trade: &Trade| trade.second).sliding(60);
     let prices = aggregate::custom(
         |trade: &Trade| (trade.cents, trade.cents),
@@ -75,7 +90,11 @@ fn main() -> Result<(), BoxError> {
         .on(Node::named("buy orders"))
         .for_each(|drop| {
             let [peak, last] = [drop.value.0, drop.value.1].map(|cents| cents as f64 / 100.0);
-            println!("minute {:3}: buy {} at {last:.2}, down from {peak:.2}", drop.end / 60, SYMBOLS[drop.key]);
+            println!(
+                "minute {:3}: buy {} at {last:.2}, down from {peak:.2}",
+                drop.end / 60,
+                SYMBOLS[drop.key]
+            );
         });
     if std::env::args().any(|argument| argument == "--dot") {
         print!("{}", graph.dot());
@@ -83,7 +102,8 @@ fn main() -> Result<(), BoxError> {
     }
 
     // This monitor would rather lose trades than slow the first one down.
-    let blocks = channel.subscribe(Interest::new(WhenSlow::LoseOldest).only(|trade: &Trade| trade.size > 990));
+    let blocks = channel
+        .subscribe(Interest::new(WhenSlow::LoseOldest).only(|trade: &Trade| trade.size > 990));
     let monitor = std::thread::spawn(move || (blocks.iter().count(), blocks.lost()));
     graph.run()?;
     channel.close();

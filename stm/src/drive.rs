@@ -4,5 +4,5 @@
 //! [`Outputs`]. An event runs either in place, or into a [`Transaction`] that is committed later.
 
 pub use crate::access::{Outcome, Overlay, Seen, Transaction, Worker};
-pub use crate::job::{Chunk, ChunkSizer, Outputs};
+pub use crate::job::{Chunk, ChunkSizer, Outputs, Stint};
 pub use crate::state::{Key, KeyRef, Version};

@@ -115,6 +115,24 @@ pub trait Sink<T>: Send {
 
     /// Takes the outputs of some events.
     fn deliver(&mut self, delivery: Delivery<'_, T>) -> Result<(), BoxError>;
+
+    /// The bytes by which replicas' outputs are compared. Without any, only their number is.
+    fn witness(&self) -> Option<Encoder<T>> {
+        self.encoder()
+    }
+
+    /// Hears of outputs before they are final, under an executor that sends them ahead.
+    fn foresee(&mut self, _notice: Notice<'_, Emitted<T>>) {}
+}
+
+/// News of outputs that are not yet final.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Notice<'a, T> {
+    /// These will be delivered after those announced before, unless they are revoked.
+    Speculative(&'a [T]),
+    /// So many of the outputs announced last are withdrawn.
+    Revoked(usize),
 }
 
 /// The outputs of one chunk of events.
@@ -143,6 +161,14 @@ impl<T, S: Sink<T> + ?Sized> Sink<T> for &mut S {
 
     fn deliver(&mut self, delivery: Delivery<'_, T>) -> Result<(), BoxError> {
         (**self).deliver(delivery)
+    }
+
+    fn witness(&self) -> Option<Encoder<T>> {
+        (**self).witness()
+    }
+
+    fn foresee(&mut self, notice: Notice<'_, Emitted<T>>) {
+        (**self).foresee(notice);
     }
 }
 

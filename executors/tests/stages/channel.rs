@@ -17,7 +17,9 @@ fn all_subscribers_see_every_event_in_one_order() {
         });
         for first in [0, 1000] {
             let publisher = channel.advertise::<u32>();
-            std::thread::spawn(move || (first..first + 1000).try_for_each(|n| publisher.publish(n)));
+            std::thread::spawn(move || {
+                (first..first + 1000).try_for_each(|n| publisher.publish(n))
+            });
         }
         channel.advertise::<u64>().publish(5).unwrap();
         assert_eq!(channel.advertised(), ["u32", "u64"]);
@@ -32,12 +34,16 @@ fn all_subscribers_see_every_event_in_one_order() {
 #[test]
 fn losses_are_counted() {
     let channel = Channel::new();
-    let slow = [WhenSlow::LoseNewest, WhenSlow::LoseOldest].map(|when_slow| subscribe(&channel, when_slow, 2));
+    let slow = [WhenSlow::LoseNewest, WhenSlow::LoseOldest]
+        .map(|when_slow| subscribe(&channel, when_slow, 2));
     let publisher = channel.advertise();
     (0..10u32).try_for_each(|n| publisher.publish(n)).unwrap();
     channel.close();
     assert_eq!(publisher.publish(10), Err(ChannelError::Closed));
-    assert_eq!(slow.map(|slow| (slow.iter().collect(), slow.lost())), [(vec![0, 1], 8), (vec![8, 9], 8)]);
+    assert_eq!(
+        slow.map(|slow| (slow.iter().collect(), slow.lost())),
+        [(vec![0, 1], 8), (vec![8, 9], 8)]
+    );
     assert_eq!(subscribe(&channel, WhenSlow::PushBack, 1).recv(), None);
 }
 
@@ -45,29 +51,53 @@ fn losses_are_counted() {
 fn monitors_join_and_leave_while_a_publisher_is_held_back() {
     in_time(|| {
         let channel = Channel::new();
-        let (stuck, publisher) = (subscribe(&channel, WhenSlow::PushBack, 1), channel.advertise());
-        let producer = std::thread::spawn(move || (0..100u32).try_for_each(|n| publisher.publish(n)));
+        let (stuck, publisher) = (
+            subscribe(&channel, WhenSlow::PushBack, 1),
+            channel.advertise(),
+        );
+        let producer =
+            std::thread::spawn(move || (0..100u32).try_for_each(|n| publisher.publish(n)));
         assert_eq!(stuck.recv(), Some(0));
         let late = subscribe(&channel, WhenSlow::PushBack, 100);
         drop((stuck, channel));
         producer.join().unwrap().unwrap();
         let seen = Vec::from_iter(late.iter());
-        assert!((1..=3).contains(&seen[0]) && seen == Vec::from_iter(seen[0]..100), "{seen:?}");
+        assert!(
+            (1..=3).contains(&seen[0]) && seen == Vec::from_iter(seen[0]..100),
+            "{seen:?}"
+        );
     });
 }
 
 #[test]
 fn records_must_fit_their_kind() {
     let channel = Channel::new();
-    let [trades, quotes] = ["trade", "quote"].map(|kind| channel.subscribe_records(kind, Interest::new(WhenSlow::PushBack)));
-    let publisher = channel.advertise_records("trade", &["symbol", "size"]).unwrap();
-    assert_eq!(publisher.publish(["A".into()]).unwrap_err().to_string(), "`trade` records have 2 attributes, not 1");
-    assert!(channel.advertise_records("trade", &["size", "symbol"]).is_err());
+    let [trades, quotes] = ["trade", "quote"]
+        .map(|kind| channel.subscribe_records(kind, Interest::new(WhenSlow::PushBack)));
+    let publisher = channel
+        .advertise_records("trade", &["symbol", "size"])
+        .unwrap();
+    assert_eq!(
+        publisher.publish(["A".into()]).unwrap_err().to_string(),
+        "`trade` records have 2 attributes, not 1"
+    );
+    assert!(
+        channel
+            .advertise_records("trade", &["size", "symbol"])
+            .is_err()
+    );
     assert!(channel.advertise_records("quote", &["bid", "bid"]).is_err());
     publisher.publish(["A".into(), 5.into()]).unwrap();
     channel.close();
     let trade = trades.recv().unwrap();
-    assert_eq!((trade.text("symbol"), trade.number("size"), trade.get("price")), (Some("A"), Some(5.0), None));
+    assert_eq!(
+        (
+            trade.text("symbol"),
+            trade.number("size"),
+            trade.get("price")
+        ),
+        (Some("A"), Some(5.0), None)
+    );
     assert_eq!((trades.recv(), quotes.recv()), (None, None));
 }
 
@@ -75,7 +105,10 @@ fn records_must_fit_their_kind() {
 fn graphs_meet_through_a_channel() {
     let sum = in_time(|| {
         let channel = Channel::new();
-        let (subscription, publisher) = (subscribe(&channel, WhenSlow::PushBack, 4), channel.advertise());
+        let (subscription, publisher) = (
+            subscribe(&channel, WhenSlow::PushBack, 4),
+            channel.advertise(),
+        );
         drop(channel);
         std::thread::spawn(move || {
             let graph = Graph::new();

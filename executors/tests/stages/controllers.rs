@@ -3,7 +3,10 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use inorder_executors::stage::{Backlog, Batching, Controller, Elastic, Knobs, Queue, ResponseTime, Sample, Stages, ThreadPool, WhenFull};
+use inorder_executors::stage::{
+    Backlog, Batching, Controller, Elastic, Knobs, Queue, ResponseTime, Sample, Stages, ThreadPool,
+    WhenFull,
+};
 use inorder_stm::runtime::{now, sleep_until};
 
 use crate::simulated;
@@ -25,7 +28,10 @@ struct Scene {
 impl Scene {
     /// A sample for each second, and the events rejected in each class.
     fn play(&self, controller: impl Controller) -> (Vec<Sample>, [u64; 2]) {
-        let queue = Queue::builder("stage").capacity(3000).batch(self.batch).when_full(WhenFull::Reject);
+        let queue = Queue::builder("stage")
+            .capacity(3000)
+            .batch(self.batch)
+            .when_full(WhenFull::Reject);
         let queue = queue.classes(2, |event: &u64| *event as usize % 2).build();
         let (inside, mut rejected) = (AtomicU64::new(0), [0; 2]);
         let mut stages = Stages::new();
@@ -83,14 +89,24 @@ fn thrashing_is_detected() {
     };
     let mut blind = ThreadPool::default();
     blind.detect_thrashing = false;
-    let [watchful, blind] = [ThreadPool::default(), blind].map(|controller| scene.play(controller).0);
+    let [watchful, blind] =
+        [ThreadPool::default(), blind].map(|controller| scene.play(controller).0);
     assert_eq!(blind[48].threads, 20);
-    assert!(watchful.iter().all(|sample| sample.threads <= 9) && mean(&watchful[20..], Sample::throughput) > 300.0);
+    assert!(
+        watchful.iter().all(|sample| sample.threads <= 9)
+            && mean(&watchful[20..], Sample::throughput) > 300.0
+    );
 }
 
 #[test]
 fn batches_shrink_to_about_the_knee() {
-    let scene = Scene { seconds: 120, threads: (1, 1), batch: 100, rate: |_| 300, milliseconds: |batch, _| 5.0 * batch.len().max(20) as f64 };
+    let scene = Scene {
+        seconds: 120,
+        threads: (1, 1),
+        batch: 100,
+        rate: |_| 300,
+        milliseconds: |batch, _| 5.0 * batch.len().max(20) as f64,
+    };
     let (samples, _) = scene.play(Batching::default());
     assert!((14.0..28.0).contains(&mean(&samples[60..], |sample| sample.batch as f64)));
     assert!(mean(&samples[60..], Sample::throughput) > 170.0);
@@ -107,17 +123,34 @@ const SPIKE: Scene = Scene {
 #[test]
 fn a_bounded_backlog_meets_its_target_through_a_spike() {
     let (samples, rejected) = SPIKE.play(Backlog::new(SECOND));
-    assert!(samples.iter().all(|sample| sample.p90.unwrap() < SECOND.mul_f64(1.1)));
+    assert!(
+        samples
+            .iter()
+            .all(|sample| sample.p90.unwrap() < SECOND.mul_f64(1.1))
+    );
     assert!(mean(&samples[6..30], Sample::throughput) > 99.0);
-    assert!(samples[..4].iter().chain(&samples[33..]).all(|sample| sample.counts.rejected == 0));
+    assert!(
+        samples[..4]
+            .iter()
+            .chain(&samples[33..])
+            .all(|sample| sample.counts.rejected == 0)
+    );
     assert!(rejected[0] + 2000 < rejected[1], "{rejected:?}");
 }
 
 #[test]
 fn token_buckets_come_back_to_the_target_and_favour_the_first_class() {
     let (samples, rejected) = SPIKE.play(ResponseTime::new(SECOND));
-    assert!(samples[20..].iter().all(|sample| sample.p90 < Some(SECOND.mul_f64(1.5))));
-    assert!(samples[6..30].iter().all(|sample| sample.counts.completed > 0));
+    assert!(
+        samples[20..]
+            .iter()
+            .all(|sample| sample.p90 < Some(SECOND.mul_f64(1.5)))
+    );
+    assert!(
+        samples[6..30]
+            .iter()
+            .all(|sample| sample.counts.completed > 0)
+    );
     assert!(rejected[0] < rejected[1], "{rejected:?}");
 }
 
@@ -134,7 +167,10 @@ fn elastic_parallelism_follows_the_best_size_down_and_up() {
         },
     };
     let (samples, _) = scene.play(Elastic::default());
-    assert_eq!([18, 38, 58].map(|second| samples[second].threads), [6, 2, 8]);
+    assert_eq!(
+        [18, 38, 58].map(|second| samples[second].threads),
+        [6, 2, 8]
+    );
 }
 
 #[test]
@@ -151,8 +187,19 @@ fn a_controller_cannot_wedge_a_stage_and_its_panic_is_reported() {
             self.0 = self.0.checked_sub(1).expect("out of steps");
         }
     }
-    let scene = Scene { seconds: 1, threads: (1, 3), batch: 1, rate: |_| 100, milliseconds: |_, _| 1.0 };
+    let scene = Scene {
+        seconds: 1,
+        threads: (1, 3),
+        batch: 1,
+        rate: |_| 100,
+        milliseconds: |_, _| 1.0,
+    };
     assert_eq!(scene.play(Wild(u32::MAX)).1, [0, 0]);
     let panic = std::panic::catch_unwind(|| scene.play(Wild(5))).unwrap_err();
-    assert!(panic.downcast_ref::<String>().unwrap().contains(r#"Panic { stage: "stage", message: "out of steps" }"#));
+    assert!(
+        panic
+            .downcast_ref::<String>()
+            .unwrap()
+            .contains(r#"Panic { stage: "stage", message: "out of steps" }"#)
+    );
 }

@@ -14,19 +14,30 @@ pub fn balances(counts: Counts) -> bool {
 
 #[test]
 fn the_lowest_rank_goes_first_and_ties_keep_their_order() {
-    let queue = Queue::builder("q").policy(LowestFirst::new(|n: &u32| n / 10)).build();
+    let queue = Queue::builder("q")
+        .policy(LowestFirst::new(|n: &u32| n / 10))
+        .build();
     queue.send_all(&mut vec![25, 13, 21, 11, 5]).unwrap();
     assert_eq!(rest(&queue), [5, 13, 11, 25, 21]);
 }
 
 #[test]
 fn refused_events_come_back() {
-    let queue = Queue::builder("q").capacity(2).when_full(WhenFull::Reject).build();
+    let queue = Queue::builder("q")
+        .capacity(2)
+        .when_full(WhenFull::Reject)
+        .build();
     let mut events = vec![1, 2, 3, 4];
-    assert_eq!((queue.send_all(&mut events), events), (Err(Reason::Full), vec![3, 4]));
+    assert_eq!(
+        (queue.send_all(&mut events), events),
+        (Err(Reason::Full), vec![3, 4])
+    );
     assert_eq!(rest(&queue), [1, 2]);
     let refused = queue.try_send(5).unwrap_err();
-    assert_eq!((refused.event, refused.reason, queue.counts().rejected), (5, Reason::Closed, 3));
+    assert_eq!(
+        (refused.event, refused.reason, queue.counts().rejected),
+        (5, Reason::Closed, 3)
+    );
 }
 
 #[test]
@@ -50,7 +61,10 @@ fn shedding_makes_room_for_the_events_that_matter() {
 
 #[test]
 fn a_tap_sees_what_is_accepted_while_it_is_on() {
-    let (queue, seen) = (Queue::builder("q").capacity(2).build(), Arc::new(Mutex::new(Vec::new())));
+    let (queue, seen) = (
+        Queue::builder("q").capacity(2).build(),
+        Arc::new(Mutex::new(Vec::new())),
+    );
     let log = Arc::clone(&seen);
     queue.send(1).unwrap();
     queue.tap(move |&n| log.lock().unwrap().push(n));

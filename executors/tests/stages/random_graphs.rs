@@ -54,7 +54,11 @@ impl Operator for Tally {
         let total = blend(*self.0.get(cx, value as usize % 4), value + cx.event());
         self.0.put(cx, value as usize % 4, total);
         cx.emit(total);
-        if total.is_multiple_of(5) { Err(Reject) } else { Ok(()) }
+        if total.is_multiple_of(5) {
+            Err(Reject)
+        } else {
+            Ok(())
+        }
     }
 
     fn hints(&self, &value: &u64, hints: &mut Hints) -> bool {
@@ -80,8 +84,14 @@ fn evaluate(steps: &[Step], mut events: Vec<(usize, u64)>) -> Vec<(usize, u64)> 
         };
         events = match kind {
             Kind::Filter(by) => all.filter(|event| event.1 % by != 0).collect(),
-            Kind::Map(by) => all.map(|(origin, value)| (origin, blend(value, *by))).collect(),
-            Kind::FlatMap => all.flat_map(|(origin, value)| (value..value + value % 3).map(move |value| (origin, value))).collect(),
+            Kind::Map(by) => all
+                .map(|(origin, value)| (origin, blend(value, *by)))
+                .collect(),
+            Kind::FlatMap => all
+                .flat_map(|(origin, value)| {
+                    (value..value + value % 3).map(move |value| (origin, value))
+                })
+                .collect(),
             Kind::Tally => {
                 let (mut totals, mut outputs) = ([0; 4], Vec::new());
                 for (number, (origin, value)) in all.enumerate() {
@@ -102,15 +112,23 @@ fn evaluate(steps: &[Step], mut events: Vec<(usize, u64)>) -> Vec<(usize, u64)> 
                 };
                 all.filter_map(sum).collect()
             }
-            Kind::Split(first, second) => union(first, second, all.partition(|event| event.1 % 2 == 0)),
-            Kind::Fork(first, second) => union(first, second, (all.clone().collect(), all.collect())),
+            Kind::Split(first, second) => {
+                union(first, second, all.partition(|event| event.1 % 2 == 0))
+            }
+            Kind::Fork(first, second) => {
+                union(first, second, (all.clone().collect(), all.collect()))
+            }
         };
     }
     events
 }
 
 /// Without `executors`, stateful nodes stay on one thread, as a simulation needs.
-fn build<'g, 'a>(steps: &[Step], mut stream: Stream<'g, 'a, u64>, executors: &'a [Box<dyn Executor>]) -> Stream<'g, 'a, u64> {
+fn build<'g, 'a>(
+    steps: &[Step],
+    mut stream: Stream<'g, 'a, u64>,
+    executors: &'a [Box<dyn Executor>],
+) -> Stream<'g, 'a, u64> {
     for (kind, choice) in steps {
         let stateful = matches!(kind, Kind::Tally | Kind::Window(_));
         let node = || {
@@ -127,7 +145,11 @@ fn build<'g, 'a>(steps: &[Step], mut stream: Stream<'g, 'a, u64>, executors: &'a
             }
         };
         let placed = stream.on(node());
-        let union = |first, second, (a, b)| build(first, a, executors).on(node()).union(build(second, b, executors));
+        let union = |first, second, (a, b)| {
+            build(first, a, executors)
+                .on(node())
+                .union(build(second, b, executors))
+        };
         stream = match *kind {
             Kind::Filter(by) => placed.filter(move |value| value % by != 0),
             Kind::Map(by) => placed.map(move |value| blend(value, by)),
@@ -136,9 +158,15 @@ fn build<'g, 'a>(steps: &[Step], mut stream: Stream<'g, 'a, u64>, executors: &'a
                 let mut schema = Schema::new();
                 placed.operator(Tally(schema.array("totals", 4, 0)), schema.state())
             }
-            Kind::Window(size) => (placed.window(Window::count(size as u64).sliding(1), |value| value % 2, aggregate::sum(|value: &u64| *value)))
-                .map(|sum| sum.value),
-            Kind::Split(ref first, ref second) => union(first, second, placed.split(|value| value % 2 == 0)),
+            Kind::Window(size) => (placed.window(
+                Window::count(size as u64).sliding(1),
+                |value| value % 2,
+                aggregate::sum(|value: &u64| *value),
+            ))
+            .map(|sum| sum.value),
+            Kind::Split(ref first, ref second) => {
+                union(first, second, placed.split(|value| value % 2 == 0))
+            }
             Kind::Fork(ref first, ref second) => union(first, second, placed.fork()),
         };
     }
@@ -146,13 +174,28 @@ fn build<'g, 'a>(steps: &[Step], mut stream: Stream<'g, 'a, u64>, executors: &'a
 }
 
 /// With no threads, it is the sequential graph.
-fn run(steps: &[Step], batches: &[Vec<u64>], threads: usize, executors: &[Box<dyn Executor>]) -> Vec<u64> {
+fn run(
+    steps: &[Step],
+    batches: &[Vec<u64>],
+    threads: usize,
+    executors: &[Box<dyn Executor>],
+) -> Vec<u64> {
     let (mut outputs, mut batches) = (Vec::new(), batches.iter());
-    let graph = if threads == 0 { Graph::sequential() } else { Graph::with_threads(threads) };
-    let input = graph.feed("in", |events| Ok(batches.next().map(|batch| events.extend(batch)).is_some()));
+    let graph = if threads == 0 {
+        Graph::sequential()
+    } else {
+        Graph::with_threads(threads)
+    };
+    let input = graph.feed("in", |events| {
+        Ok(batches.next().map(|batch| events.extend(batch)).is_some())
+    });
     build(steps, input, executors).for_each(|value| outputs.push(value));
     for stage in graph.run().unwrap().stages {
-        assert_eq!(stage.counts.accepted, stage.counts.completed, "{}", stage.name);
+        assert_eq!(
+            stage.counts.accepted, stage.counts.completed,
+            "{}",
+            stage.name
+        );
     }
     outputs
 }

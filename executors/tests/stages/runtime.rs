@@ -9,7 +9,9 @@ use crate::queues::balances;
 use crate::{in_time, on_threads_and_simulated, simulated};
 
 fn narrow(count: usize) -> Vec<Queue<u32>> {
-    (0..count).map(|stage| Queue::builder(&format!("s{stage}")).capacity(1).build()).collect()
+    (0..count)
+        .map(|stage| Queue::builder(&format!("s{stage}")).capacity(1).build())
+        .collect()
 }
 
 /// Every stage doubles its events, so each handler meets a full queue.
@@ -19,17 +21,25 @@ fn doubling_chain(pools: impl FnOnce(&mut Stages<'_>) -> [Pool; 5]) {
     let pools = pools(&mut stages);
     for (pair, pool) in queues.windows(2).zip(pools) {
         stages.add_serial(&pair[0], pool, |batch, cx| {
-            Ok(cx.send_all(&pair[1], &mut batch.iter().flat_map(|n| [2 * n, 2 * n + 1]).collect())?)
+            Ok(cx.send_all(
+                &pair[1],
+                &mut batch.iter().flat_map(|n| [2 * n, 2 * n + 1]).collect(),
+            )?)
         });
     }
     stages.add_serial(&queues[4], pools[4], |batch, _| {
         outputs.append(batch);
         Ok(())
     });
-    stages.source("feed", |cx| Ok(cx.send_all(&queues[0], &mut (0..20).collect())?));
+    stages.source("feed", |cx| {
+        Ok(cx.send_all(&queues[0], &mut (0..20).collect())?)
+    });
     let history = stages.run().unwrap();
     assert_eq!(outputs, Vec::from_iter(0..320));
-    assert_eq!(Vec::from_iter(history.iter().map(|stage| stage.counts.completed)), [20, 40, 80, 160, 320]);
+    assert_eq!(
+        Vec::from_iter(history.iter().map(|stage| stage.counts.completed)),
+        [20, 40, 80, 160, 320]
+    );
 }
 
 #[test]
@@ -55,12 +65,18 @@ fn shutdown_drains_a_cycle() {
         for (from, to) in [(&ping, &pong), (&pong, &ping)] {
             let pool = stages.pool(2);
             stages.add(from, pool, |batch, _| {
-                Ok(batch.iter().filter_map(|n| n.checked_sub(1)).try_for_each(|n| to.try_send(n))?)
+                Ok(batch
+                    .iter()
+                    .filter_map(|n| n.checked_sub(1))
+                    .try_for_each(|n| to.try_send(n))?)
             });
         }
         stages.source("serve", |_| Ok(ping.send_all(&mut vec![199; 3])?));
         let history = stages.run().unwrap();
-        assert_eq!([history[0].counts.completed, history[1].counts.completed], [300, 300]);
+        assert_eq!(
+            [history[0].counts.completed, history[1].counts.completed],
+            [300, 300]
+        );
         assert_eq!(ping.try_send(1).unwrap_err().reason, Reason::Closed);
     });
 }
@@ -72,7 +88,9 @@ fn a_host_is_woken_for_events_from_other_threads() {
         let mut stages = Stages::new();
         let ring = Arc::clone(&bell);
         let (hosted, helpers) = (stages.hosted_pool(move || ring.notify()), stages.pool(1));
-        stages.add(&queues[0], helpers, |batch, _| Ok(queues[1].send_all(batch)?));
+        stages.add(&queues[0], helpers, |batch, _| {
+            Ok(queues[1].send_all(batch)?)
+        });
         stages.add(&queues[1], hosted, |_, _| {
             answered.fetch_add(1, Relaxed);
             Ok(())
@@ -97,13 +115,20 @@ fn a_panic_stops_everything_and_names_its_stage() {
         let queues = narrow(2);
         let mut stages = Stages::new();
         let pools = [stages.pool(2), stages.pool(1)];
-        stages.add(&queues[0], pools[0], |batch, cx| Ok(cx.send_all(&queues[1], batch)?));
+        stages.add(&queues[0], pools[0], |batch, cx| {
+            Ok(cx.send_all(&queues[1], batch)?)
+        });
         stages.add(&queues[1], pools[1], |batch, _| {
             assert!(batch[0] < 50, "too large");
             Ok(())
         });
-        stages.source("endless", |cx| Ok((0..).try_for_each(|n| cx.send(&queues[0], n))?));
-        assert_eq!(stages.run().unwrap_err().to_string(), "stage `s1` panicked: too large");
+        stages.source("endless", |cx| {
+            Ok((0..).try_for_each(|n| cx.send(&queues[0], n))?)
+        });
+        assert_eq!(
+            stages.run().unwrap_err().to_string(),
+            "stage `s1` panicked: too large"
+        );
         assert!(queues.iter().all(|queue| balances(queue.counts())));
         assert_eq!(queues[1].counts().shed, 1);
     });
@@ -132,11 +157,19 @@ fn a_bad_set_up_is_refused_and_releases_senders() {
 
 #[test]
 fn at_ten_times_capacity_the_books_balance_and_few_events_are_alive() {
-    let rules: [fn() -> WhenFull<(u64, Arc<()>)>; 4] =
-        [|| WhenFull::Block, || WhenFull::Reject, || WhenFull::DropOldest, || WhenFull::shed(|event: &(u64, _)| event.0 % 2 == 0, drop)];
+    let rules: [fn() -> WhenFull<(u64, Arc<()>)>; 4] = [
+        || WhenFull::Block,
+        || WhenFull::Reject,
+        || WhenFull::DropOldest,
+        || WhenFull::shed(|event: &(u64, _)| event.0 % 2 == 0, drop),
+    ];
     for when_full in rules {
         let history = simulated(|| {
-            let queue = Queue::builder("slow").capacity(50).batch(4).when_full(when_full()).build();
+            let queue = Queue::builder("slow")
+                .capacity(50)
+                .batch(4)
+                .when_full(when_full())
+                .build();
             let mut stages = Stages::new();
             let pool = stages.pool(2);
             stages.add(&queue, pool, |batch, _| {
@@ -148,7 +181,9 @@ fn at_ten_times_capacity_the_books_balance_and_few_events_are_alive() {
                 for event in 0..10_000 {
                     sleep_until(event * 100_000);
                     let _ = cx.send(&queue, (event, Arc::clone(&alive)));
-                    assert!(Arc::strong_count(&alive) <= 1 + 50 + 2 * 4 && balances(queue.counts()));
+                    assert!(
+                        Arc::strong_count(&alive) <= 1 + 50 + 2 * 4 && balances(queue.counts())
+                    );
                 }
                 Ok(())
             });
@@ -156,9 +191,21 @@ fn at_ten_times_capacity_the_books_balance_and_few_events_are_alive() {
             stages.run().unwrap().remove(0)
         });
         let (counts, sample) = (history.counts, &history.samples[5]);
-        assert_eq!((counts.accepted + counts.rejected, counts.completed + counts.shed), (10_000, counts.accepted));
-        assert!((900.0..1100.0).contains(&sample.throughput()) && sample.counts.queued > 40, "{sample:?}");
-        assert!((8..100).contains(&sample.p90.unwrap().as_millis()), "{sample:?}");
+        assert_eq!(
+            (
+                counts.accepted + counts.rejected,
+                counts.completed + counts.shed
+            ),
+            (10_000, counts.accepted)
+        );
+        assert!(
+            (900.0..1100.0).contains(&sample.throughput()) && sample.counts.queued > 40,
+            "{sample:?}"
+        );
+        assert!(
+            (8..100).contains(&sample.p90.unwrap().as_millis()),
+            "{sample:?}"
+        );
     }
 }
 
@@ -175,7 +222,9 @@ fn a_long_run_keeps_a_bounded_history() {
         stages.sample_every(Duration::from_millis(1));
         stages.run().unwrap().remove(0).samples
     });
-    assert!((2048..=4096).contains(&samples.len()) && samples[samples.len() - 1].at.as_secs() > 3590);
+    assert!(
+        (2048..=4096).contains(&samples.len()) && samples[samples.len() - 1].at.as_secs() > 3590
+    );
 }
 
 #[test]

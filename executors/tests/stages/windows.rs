@@ -17,18 +17,39 @@ fn listing() -> impl Aggregate<Event, Output = Vec<i64>> {
     aggregate::custom(|event: &Event| vec![event.1], |a, b| [&a[..], b].concat())
 }
 
-fn outputs<O: Operator>(executor: &dyn Executor, operator: &O, state: &mut State, events: &[O::Event]) -> Vec<O::Output> {
+fn outputs<O: Operator>(
+    executor: &dyn Executor,
+    operator: &O,
+    state: &mut State,
+    events: &[O::Event],
+) -> Vec<O::Output> {
     let mut outputs = Vec::new();
-    executor.run(&Job::new(operator, stream::slice(events), &mut outputs), state, &setup(executor, 3)).unwrap();
+    executor
+        .run(
+            &Job::new(operator, stream::slice(events), &mut outputs),
+            state,
+            &setup(executor, 3),
+        )
+        .unwrap();
     outputs.into_iter().map(|output| output.value).collect()
 }
 
-fn rows_on<A: Aggregate<Event>>(executor: &dyn Executor, window: Window<Event>, aggregate: A, events: &[Event]) -> (Vec<Row<A::Output>>, u64) {
+fn rows_on<A: Aggregate<Event>>(
+    executor: &dyn Executor,
+    window: Window<Event>,
+    aggregate: A,
+    events: &[Event],
+) -> (Vec<Row<A::Output>>, u64) {
     let mut schema = Schema::new();
     let windows = Windows::new(&mut schema, "w", window, |event| event.0, aggregate).unwrap();
     let mut state = schema.state();
     let results = outputs(executor, &windows, &mut state, events).into_iter();
-    (results.map(|row| (row.key, row.start, row.end, row.value)).collect(), windows.late(&state))
+    (
+        results
+            .map(|row| (row.key, row.start, row.end, row.value))
+            .collect(),
+        windows.late(&state),
+    )
 }
 
 fn by_time(size: u64) -> Window<Event> {
@@ -47,7 +68,10 @@ fn any_events() -> impl Strategy<Value = Vec<Event>> {
 }
 
 fn ordered(index: prop::sample::Index) -> Box<dyn Executor> {
-    let mut executors: Vec<_> = built_ins().into_iter().filter(|executor| executor.preserves_order()).collect();
+    let mut executors: Vec<_> = built_ins()
+        .into_iter()
+        .filter(|executor| executor.preserves_order())
+        .collect();
     executors.swap_remove(index.index(executors.len()))
 }
 
@@ -98,12 +122,38 @@ proptest! {
 fn the_built_in_aggregates() {
     fn one<A: Aggregate<Event>>(aggregate: A) -> A::Output {
         let events = [0, 4, -1, 9].map(|time| (0, time, 0));
-        rows_on(&*built_in("sequential").unwrap(), Window::count(4), aggregate, &events).0.remove(0).3
+        rows_on(
+            &*built_in("sequential").unwrap(),
+            Window::count(4),
+            aggregate,
+            &events,
+        )
+        .0
+        .remove(0)
+        .3
     }
-    let nan_first = |event: &Event| if event.1 == 0 { f64::NAN } else { event.1 as f64 };
-    assert_eq!((one(aggregate::count()), one(aggregate::sum(|event: &Event| event.1))), (4, 12));
+    let nan_first = |event: &Event| {
+        if event.1 == 0 {
+            f64::NAN
+        } else {
+            event.1 as f64
+        }
+    };
+    assert_eq!(
+        (
+            one(aggregate::count()),
+            one(aggregate::sum(|event: &Event| event.1))
+        ),
+        (4, 12)
+    );
     assert_eq!(one(aggregate::mean(|event: &Event| event.1 as f64)), 3.0);
-    assert_eq!((one(aggregate::min(nan_first)), one(aggregate::max(nan_first))), (-1.0, 9.0));
+    assert_eq!(
+        (
+            one(aggregate::min(nan_first)),
+            one(aggregate::max(nan_first))
+        ),
+        (-1.0, 9.0)
+    );
 }
 
 #[test]
@@ -113,13 +163,26 @@ fn a_sliding_window_costs_the_same_whatever_its_size_also_under_speculation() {
         for (threads, most) in [(1, 5), (4, 40)] {
             for window in [Window::count(size), by_time(2 * size)] {
                 let (combines, mut schema) = (AtomicU64::new(0), Schema::new());
-                let max = aggregate::custom(|event: &Event| event.1, |a, b| { combines.fetch_add(1, Relaxed); *a.max(b) });
-                let windows = Windows::new(&mut schema, "w", window.sliding(2), |event| event.0, max).unwrap();
+                let max = aggregate::custom(
+                    |event: &Event| event.1,
+                    |a, b| {
+                        combines.fetch_add(1, Relaxed);
+                        *a.max(b)
+                    },
+                );
+                let windows =
+                    Windows::new(&mut schema, "w", window.sliding(2), |event| event.0, max)
+                        .unwrap();
                 let job = Job::new(&windows, stream::slice(&events), Vec::new());
-                let mut engine = Engine::new(threads).always_speculate(threads > 1).horizon(4);
+                let mut engine = Engine::new(threads)
+                    .always_speculate(threads > 1)
+                    .horizon(4);
                 let report = crate::simulated(|| engine.run(&job, &mut schema.state())).unwrap();
                 assert!(threads == 1 || report.aborts > 0);
-                assert!(combines.load(Relaxed) <= most * 8000, "{combines:?} for {size} on {threads}");
+                assert!(
+                    combines.load(Relaxed) <= most * 8000,
+                    "{combines:?} for {size} on {threads}"
+                );
             }
         }
     }
@@ -129,9 +192,20 @@ fn a_sliding_window_costs_the_same_whatever_its_size_also_under_speculation() {
 fn closed_windows_leave_no_state_behind() {
     let left = |events: i64| {
         let mut schema = Schema::new();
-        let windows = Windows::new(&mut schema, "w", Window::time(9, |time: &i64| *time).sliding(3), |time| *time, aggregate::count());
+        let windows = Windows::new(
+            &mut schema,
+            "w",
+            Window::time(9, |time: &i64| *time).sliding(3),
+            |time| *time,
+            aggregate::count(),
+        );
         let mut state = schema.state();
-        outputs(&*built_in("sequential").unwrap(), &windows.unwrap(), &mut state, &Vec::from_iter(0..events));
+        outputs(
+            &*built_in("sequential").unwrap(),
+            &windows.unwrap(),
+            &mut state,
+            &Vec::from_iter(0..events),
+        );
         state.checkpoint().unwrap().len()
     };
     assert_eq!(left(1), left(2000));
@@ -141,7 +215,17 @@ fn closed_windows_leave_no_state_behind() {
 fn extreme_times_and_sizes_work_or_fail_clearly() {
     let events = [(0, -(1 << 62), 0), (0, 1 << 62, 0)];
     let window = by_time(1 << 60).sliding(1 << 59).lateness(1 << 60);
-    assert_eq!(rows_on(&*built_in("sequential").unwrap(), window, aggregate::count(), &events).0.len(), 4);
+    assert_eq!(
+        rows_on(
+            &*built_in("sequential").unwrap(),
+            window,
+            aggregate::count(),
+            &events
+        )
+        .0
+        .len(),
+        4
+    );
     let cases = [
         (by_time(0), "at least 1"),
         (by_time(5).sliding(0), "at least 1"),
@@ -153,8 +237,21 @@ fn extreme_times_and_sizes_work_or_fail_clearly() {
     ];
     for (window, cause) in cases {
         let graph = Graph::new();
-        let events = graph.source("in", [(0, if cause.contains("beyond") { i64::MAX } else { 0 }, 0)]);
-        events.window(window, |_| (), aggregate::count()).for_each(drop);
+        let events = graph.source(
+            "in",
+            [(
+                0,
+                if cause.contains("beyond") {
+                    i64::MAX
+                } else {
+                    0
+                },
+                0,
+            )],
+        );
+        events
+            .window(window, |_| (), aggregate::count())
+            .for_each(drop);
         let error = graph.run().unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
@@ -165,18 +262,36 @@ fn a_graph_composed_into_one_operator_gives_the_staged_outputs() {
     let events: Vec<Event> = (0..500).map(|time| ((time % 3) as u8, time, 0)).collect();
     let sum = || aggregate::sum(|event: &Event| event.1);
     let (mut staged, graph) = (Vec::new(), Graph::new());
-    let (first, second) = graph.source("in", events.clone()).filter(|event| event.1 % 7 != 0).fork();
-    let both = first.window(by_time(20), |event| event.0, sum()).union(second.window(Window::count(5), |event| event.0, sum()));
-    both.map(|row| row.value).for_each(|value| staged.push(value));
+    let (first, second) = graph
+        .source("in", events.clone())
+        .filter(|event| event.1 % 7 != 0)
+        .fork();
+    let both = first
+        .window(by_time(20), |event| event.0, sum())
+        .union(second.window(Window::count(5), |event| event.0, sum()));
+    both.map(|row| row.value)
+        .for_each(|value| staged.push(value));
     graph.run().unwrap();
 
     let mut schema = Schema::new();
-    let [first, second] = [("time", by_time(20)), ("count", Window::count(5))]
-        .map(|(name, window)| Windows::new(&mut schema, name, window, |event: &Event| event.0, sum()).unwrap());
+    let [first, second] =
+        [("time", by_time(20)), ("count", Window::count(5))].map(|(name, window)| {
+            Windows::new(&mut schema, name, window, |event: &Event| event.0, sum()).unwrap()
+        });
     let value = map(|row: &inorder_executors::graph::Windowed<u8, i64>| row.value);
-    let composed = filter(|event: &Event| event.1 % 7 != 0).then(first.union(second)).then(value);
+    let composed = filter(|event: &Event| event.1 % 7 != 0)
+        .then(first.union(second))
+        .then(value);
     assert!(staged.len() > 100);
     for name in ["sequential", "speculative-basic", "block-stm"] {
-        assert_eq!(outputs(&*built_in(name).unwrap(), &composed, &mut schema.state(), &events), staged);
+        assert_eq!(
+            outputs(
+                &*built_in(name).unwrap(),
+                &composed,
+                &mut schema.state(),
+                &events
+            ),
+            staged
+        );
     }
 }

@@ -17,6 +17,7 @@ use crate::error::{At, Error, Result, unknown};
 use crate::executor_trial::fields;
 use crate::executor_trial::settings::THREADS;
 use crate::machine::{self, Usage};
+use crate::replication::{Identity, StateDir};
 use crate::{Fields, Registry};
 
 const WRITE_BYTES: usize = 64 << 10;
@@ -48,6 +49,9 @@ pub struct Replay {
     /// Writes the run's fields there, as one JSON object
     #[arg(long, value_name = "FILE")]
     stats: Option<PathBuf>,
+    /// Keeps checkpoints there, so that the same command carries on after a crash; needs --executor passive
+    #[arg(long, value_name = "DIR", requires = "output", conflicts_with_all = ["check", "pace"])]
+    state_dir: Option<PathBuf>,
     /// Runs the sequential reference too, and compares
     #[arg(long)]
     check: bool,
@@ -85,7 +89,7 @@ pub struct Reading {
     skip_bad_rows: bool,
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
     parse_duration(text).ok_or("write a duration with its unit, such as 500ms or 6s")
 }
 
@@ -182,6 +186,9 @@ impl Replay {
         (options.reorder, options.reorder_buffer, options.pace) =
             (self.reorder, self.reorder_buffer, self.pace);
         let setup = Setup::new(self.threads()?, options.params.clone());
+        if let Some(paths) = self.state_dir.as_deref().zip(self.output.as_deref()) {
+            return self.resumable(paths, executor, &setup, (&operator, options));
+        }
         let replay = replay::Replay::new(&operator, options)?;
 
         let trace = Trace::open(&self.file).map_err(ReplayError::from)?;
@@ -215,16 +222,9 @@ impl Replay {
         if !wrong {
             output.keep()?;
         }
-        if let Some((mut stats, path)) = stats.zip(self.stats.as_deref()) {
-            let mut fields = self.fields(executor, &setup, &replayed, &state);
-            fields.set("status", if wrong { "wrong" } else { "ok" });
-            fields::add_usage(&mut fields, usage);
-            peak_memory_bytes()
-                .into_iter()
-                .for_each(|bytes| fields.set("peak_memory_bytes", bytes));
-            let plain = Fields::from_iter(fields.iter().map(|(name, value)| (name, value.plain())));
-            writeln!(stats, "{}", plain.json()).at(path)?;
-            stats.keep()?;
+        if let Some((stats, path)) = stats.zip(self.stats.as_deref()) {
+            let fields = self.fields(executor, &setup, &replayed, &state);
+            write_stats(fields, wrong, usage, stats, path)?;
         }
         match wrong {
             true => Err(Error::Failed(format!(
@@ -233,6 +233,43 @@ impl Replay {
             ))),
             false => Ok(()),
         }
+    }
+
+    /// A run with `--state-dir`, which writes its output in place.
+    fn resumable(
+        &self,
+        (folder, output): (&Path, &Path),
+        executor: &dyn Executor,
+        setup: &Setup,
+        (operator, options): (&replay::ReplayOperator, Options),
+    ) -> Result<()> {
+        let replay = replay::Replay::new(operator, options.clone())?;
+        let trace = Trace::open(&self.file).map_err(ReplayError::from)?;
+        StateDir::check(executor, setup, &self.file, output)?;
+        let opened = replay.open(trace)?;
+        let identity = Identity::new(operator, &options, &self.file)?;
+        std::fs::create_dir_all(folder).at(folder)?;
+        let mut taken = [&[self.file.clone()][..], &StateDir::files(folder)].concat();
+        // Only tried for now, since a draft would outlive a crash.
+        for path in [output].into_iter().chain(self.stats.as_deref()) {
+            Destination::new(path, &mut taken)?;
+        }
+        let mut state = replay.schema().state();
+        let state_dir = StateDir::open(folder, &identity, output, &mut state)?;
+        let (replayed, usage) = Usage::of(|| state_dir.run(opened, &mut state, setup));
+        let replayed = replayed?;
+        self.tell(&replayed);
+        let Some(path) = &self.stats else {
+            return Ok(());
+        };
+        let fields = self.fields(executor, setup, &replayed, &state);
+        write_stats(
+            fields,
+            false,
+            usage,
+            Destination::new(path, &mut Vec::new())?,
+            path,
+        )
     }
 
     fn threads(&self) -> Result<usize> {
@@ -353,6 +390,23 @@ impl Replay {
         }
         all
     }
+}
+
+fn write_stats(
+    mut fields: Fields,
+    wrong: bool,
+    usage: Option<Usage>,
+    mut stats: Destination,
+    path: &Path,
+) -> Result<()> {
+    fields.set("status", if wrong { "wrong" } else { "ok" });
+    fields::add_usage(&mut fields, usage);
+    if let Some(bytes) = peak_memory_bytes() {
+        fields.set("peak_memory_bytes", bytes);
+    }
+    let plain = Fields::from_iter(fields.iter().map(|(name, value)| (name, value.plain())));
+    writeln!(stats, "{}", plain.json()).at(path)?;
+    stats.keep()
 }
 
 /// On Linux. `getrusage` would not do, as its peak includes that of the program that forked this one.

@@ -30,6 +30,8 @@ pub const MEASURES: &[&str] = &[
     "violation_share",
     "reordered_outputs",
     "wrong_outputs",
+    "lost_outputs",
+    "duplicate_outputs",
     "outputs_match",
     "state_matches",
     "out_of_order",
@@ -117,6 +119,8 @@ pub fn add_report(fields: &mut Fields, report: &Report, events: u64) {
 pub fn add_comparison(fields: &mut Fields, comparison: &Comparison) {
     fields.set("reordered_outputs", comparison.reordered_outputs);
     fields.set("wrong_outputs", comparison.wrong_outputs);
+    fields.set("lost_outputs", comparison.lost_outputs);
+    fields.set("duplicate_outputs", comparison.duplicate_outputs);
     fields.set(
         "outputs_match",
         comparison.wrong_outputs == 0 && comparison.reordered_outputs == 0,

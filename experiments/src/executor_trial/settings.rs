@@ -91,7 +91,7 @@ impl ExecutorTrial {
             .ok_or_else(|| unknown("executor", name, all().map(Executor::name)))
     }
 
-    pub(super) fn settings<'a>(&'a self, point: &'a Fields) -> Result<Settings<'a>, BadSetting> {
+    pub fn settings<'a>(&'a self, point: &'a Fields) -> Result<Settings<'a>, BadSetting> {
         let name = |of: &str| {
             point
                 .text(of)

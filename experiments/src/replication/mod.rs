@@ -1,15 +1,16 @@
 //! Replicated runs, crash-safe replay and the `replica` command.
 
+mod identity;
+mod nats;
+mod state_dir;
+mod trial;
+
+pub(crate) use identity::Identity;
+pub(crate) use nats::Replica;
+pub(crate) use state_dir::StateDir;
+
 use crate::Registry;
-use crate::error::{Error, Result};
 
-pub(crate) fn register(_registry: &mut Registry) {}
-
-#[derive(clap::Args)]
-pub(crate) struct Replica {}
-
-impl Replica {
-    pub fn execute(&self, _registry: &Registry) -> Result<()> {
-        Err(Error::input("replica", "this build has no replication"))
-    }
+pub(crate) fn register(registry: &mut Registry) {
+    registry.add_trial(trial::Replicated::new());
 }

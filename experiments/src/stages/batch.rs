@@ -16,9 +16,24 @@ pub const TRIAL: StageTrial = StageTrial {
         MODE,
         Param::choice("controller", &["batching", "none"], "what sizes the batch"),
         Param::duration("duration", "150s", "1h", "how long the stage is kept busy"),
-        Param::integer("batch", "1000", 1..=100_000, "the batch size, or the largest"),
-        Param::integer("best_batch", "200", 1..=100_000, "the smallest batch with full throughput"),
-        Param::duration("work", "100us", "10ms", "what an event costs in a full batch"),
+        Param::integer(
+            "batch",
+            "1000",
+            1..=100_000,
+            "the batch size, or the largest",
+        ),
+        Param::integer(
+            "best_batch",
+            "200",
+            1..=100_000,
+            "the smallest batch with full throughput",
+        ),
+        Param::duration(
+            "work",
+            "100us",
+            "10ms",
+            "what an event costs in a full batch",
+        ),
         Param::duration("period", "1s", "1m", "between the controller's samples"),
     ],
     measures: &["batch_size", "throughput", "settled_batch_size"],
@@ -30,8 +45,15 @@ pub const TRIAL: StageTrial = StageTrial {
 };
 
 fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
-    let (batch, best, steps) = (bench.count("batch"), bench.count("best_batch"), bench.work("work").steps());
-    let queue = Queue::builder("batched").capacity(4 * batch).batch(batch).build();
+    let (batch, best, steps) = (
+        bench.count("batch"),
+        bench.count("best_batch"),
+        bench.work("work").steps(),
+    );
+    let queue = Queue::builder("batched")
+        .capacity(4 * batch)
+        .batch(batch)
+        .build();
     let end_ns = deadline_ns(bench.duration);
     let mut stages = Stages::new();
     let pool = stages.pool(1);
@@ -52,8 +74,12 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
 
     let (mut outcome, settled) = (Outcome::ok(), bench.between(&samples, 0.5, 0.995));
     let size = |sample: &Sample| sample.batch as f64;
-    outcome.fields.set("settled_batch_size", mean(settled, size));
-    outcome.fields.set("throughput", mean(settled, Sample::throughput));
+    outcome
+        .fields
+        .set("settled_batch_size", mean(settled, size));
+    outcome
+        .fields
+        .set("throughput", mean(settled, Sample::throughput));
     bench.add_series(&mut outcome, "batch_size", &samples, size);
     bench.add_series(&mut outcome, "throughput", &samples, Sample::throughput);
     Ok(outcome)

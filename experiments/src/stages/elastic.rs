@@ -20,10 +20,23 @@ pub const TRIAL: StageTrial = StageTrial {
     help: "a saturated stage whose best number of threads changes twice",
     params: &[
         MODE,
-        Param::choice("controller", &["elastic", "none"], "what sets the number of threads"),
-        Param::choice("node", &["blocking", "speculative"], "a stage that blocks and takes a lock, or an operator on the engine"),
+        Param::choice(
+            "controller",
+            &["elastic", "none"],
+            "what sets the number of threads",
+        ),
+        Param::choice(
+            "node",
+            &["blocking", "speculative"],
+            "a stage that blocks and takes a lock, or an operator on the engine",
+        ),
         Param::duration("duration", "120s", "1h", "of the three phases together"),
-        Param::integer("threads", "1", 1..=MAX_THREADS as u64, "the number of threads, without a controller"),
+        Param::integer(
+            "threads",
+            "1",
+            1..=MAX_THREADS as u64,
+            "the number of threads, without a controller",
+        ),
         Param::duration("work", "6ms", "1s", "what an event costs outside the lock"),
         Param::duration("period", "1s", "1m", "between the controller's steps"),
     ],
@@ -34,7 +47,10 @@ pub const TRIAL: StageTrial = StageTrial {
 
 fn refine(_: &Fields, point: &mut Fields) -> Result<(), BadSetting> {
     if is_simulated(point) && point.text("node") == Some("speculative") {
-        return Err(BadSetting::new("node", "a speculative node needs `mode = \"measured\"`"));
+        return Err(BadSetting::new(
+            "node",
+            "a speculative node needs `mode = \"measured\"`",
+        ));
     }
     only_if_controlled(point, &["period"]);
     if point.text("controller") == Some("elastic") {
@@ -58,9 +74,14 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     let mut outcome = Outcome::ok();
     for (phase, name) in (0..).map(f64::from).zip(PHASES) {
         let second_half = bench.between(&samples, (phase + 0.5) / 3.0, (phase + 0.98) / 3.0);
-        outcome.fields.set(name, mean(second_half, Sample::throughput));
+        outcome
+            .fields
+            .set(name, mean(second_half, Sample::throughput));
     }
-    outcome.fields.set("throughput", mean(bench.between(&samples, 0.0, 0.995), Sample::throughput));
+    outcome.fields.set(
+        "throughput",
+        mean(bench.between(&samples, 0.0, 0.995), Sample::throughput),
+    );
     bench.add_series(&mut outcome, "workers", &samples, threads);
     bench.add_series(&mut outcome, "throughput", &samples, Sample::throughput);
     Ok(outcome)
@@ -68,8 +89,15 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
 
 /// An event blocks, and then holds a lock for a sixth, a half or a twelfth as long, and 5% longer
 /// for each thread that waits for it.
-fn blocking(bench: &Bench<'_>, controller: Option<Elastic>, phase: impl Fn() -> usize + Sync) -> Result<Vec<Sample>, BoxError> {
-    let (queue, work) = (Queue::builder("elastic").capacity(256).batch(1).build(), bench.params.duration("work"));
+fn blocking(
+    bench: &Bench<'_>,
+    controller: Option<Elastic>,
+    phase: impl Fn() -> usize + Sync,
+) -> Result<Vec<Sample>, BoxError> {
+    let (queue, work) = (
+        Queue::builder("elastic").capacity(256).batch(1).build(),
+        bench.params.duration("work"),
+    );
     let (lock, waiting) = (Lock::new(()), AtomicU32::new(0));
     let mut stages = Stages::new();
     let pool = stages.resizable_pool(bench.count("threads"), MAX_THREADS);
@@ -78,7 +106,9 @@ fn blocking(bench: &Bench<'_>, controller: Option<Elastic>, phase: impl Fn() -> 
             block(work);
             waiting.fetch_add(1, Relaxed);
             let _held = lock.lock();
-            block(work.mul_f64((1.0 + 0.05 * f64::from(waiting.fetch_sub(1, Relaxed) - 1)) / divisor));
+            block(
+                work.mul_f64((1.0 + 0.05 * f64::from(waiting.fetch_sub(1, Relaxed) - 1)) / divisor),
+            );
         }
         Ok(())
     });
@@ -105,7 +135,11 @@ impl Operator for Churn {
 }
 
 /// Events are independent, then all on one key, and then independent again.
-fn speculative(bench: &Bench<'_>, controller: Option<Elastic>, phase: impl Fn() -> usize + Send) -> Result<Vec<Sample>, BoxError> {
+fn speculative(
+    bench: &Bench<'_>,
+    controller: Option<Elastic>,
+    phase: impl Fn() -> usize + Send,
+) -> Result<Vec<Sample>, BoxError> {
     const KEYS: usize = 1 << 16;
     let (mut schema, mut keys) = (Schema::new(), (0..KEYS).cycle());
     let operator = Churn(schema.array("cells", KEYS, 0), bench.work("work"));
@@ -117,9 +151,16 @@ fn speculative(bench: &Bench<'_>, controller: Option<Elastic>, phase: impl Fn() 
     graph.sample_every(bench.sample_period());
     let events = graph.feed("load", move |events| {
         let phase = phase();
-        events.extend(keys.by_ref().take(128).map(|key| if phase == 1 { 0 } else { key }));
+        events.extend(
+            keys.by_ref()
+                .take(128)
+                .map(|key| if phase == 1 { 0 } else { key }),
+        );
         Ok(phase < 3)
     });
-    events.on(node.capacity(4)).operator(operator, schema.state()).for_each(drop);
+    events
+        .on(node.capacity(4))
+        .operator(operator, schema.state())
+        .for_each(drop);
     Ok(graph.run()?.stages.remove(0).samples)
 }

@@ -24,17 +24,30 @@ pub const TRIAL: StageTrial = StageTrial {
         Param::integer("batch", "16", 1..=100_000, "the most events in a batch"),
         Param::integer("capacity", "256", 1..=100_000, "the most events in a queue"),
     ],
-    measures: &["throughput", "context_switches", "switches_per_1000_events", "cpu_seconds"],
+    measures: &[
+        "throughput",
+        "context_switches",
+        "switches_per_1000_events",
+        "cpu_seconds",
+    ],
     refine: |_, _| Ok(()),
     run,
 };
 
 fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
-    let (model, steps, work) = (bench.params.text("model"), bench.count("stages"), bench.work("work"));
+    let (model, steps, work) = (
+        bench.params.text("model"),
+        bench.count("stages"),
+        bench.work("work"),
+    );
     let length = if model == "fused" { 1 } else { steps };
     // Every pool's threads must fit one run.
     let threads = cores().min(1000 / steps);
-    let queue = |stage| Queue::builder(&format!("step-{stage}")).capacity(bench.count("capacity")).batch(bench.count("batch"));
+    let queue = |stage| {
+        Queue::builder(&format!("step-{stage}"))
+            .capacity(bench.count("capacity"))
+            .batch(bench.count("batch"))
+    };
     let queues: Vec<Queue<u64>> = (0..length).map(|stage| queue(stage).build()).collect();
     let mut stages = Stages::new();
     let shared = stages.pool(threads);
@@ -60,13 +73,23 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     let last = history?.pop().ok_or("no stages")?;
 
     let mut outcome = Outcome::ok();
-    outcome.fields.set("throughput", mean(bench.between(&last.samples, 0.25, 1.0), Sample::throughput));
+    outcome.fields.set(
+        "throughput",
+        mean(bench.between(&last.samples, 0.25, 1.0), Sample::throughput),
+    );
     if let Some(usage) = usage {
         outcome.fields.set("cpu_seconds", usage.cpu_seconds);
-        outcome.fields.set("context_switches", usage.context_switches);
+        outcome
+            .fields
+            .set("context_switches", usage.context_switches);
         let switches = 1000.0 * usage.context_switches as f64 / last.counts.completed as f64;
         outcome.fields.set("switches_per_1000_events", switches);
     }
-    bench.add_series(&mut outcome, "throughput", &last.samples, Sample::throughput);
+    bench.add_series(
+        &mut outcome,
+        "throughput",
+        &last.samples,
+        Sample::throughput,
+    );
     Ok(outcome)
 }

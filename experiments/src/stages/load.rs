@@ -30,7 +30,13 @@ pub struct Arrivals<F> {
 impl<F: Fn(f64) -> f64> Arrivals<F> {
     pub fn new(seed: u64, duration: Duration, rate: F) -> Self {
         let rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-        Self { rng, rate, duration_ns: duration.as_nanos() as f64, start_ns: None, next_ns: 0.0 }
+        Self {
+            rng,
+            rate,
+            duration_ns: duration.as_nanos() as f64,
+            start_ns: None,
+            next_ns: 0.0,
+        }
     }
 
     /// Waits for the next arrival, and calls `arrive` with the intended time of each that is due,
@@ -38,7 +44,9 @@ impl<F: Fn(f64) -> f64> Arrivals<F> {
     pub fn wait(&mut self, mut arrive: impl FnMut(u64, &mut Self)) -> bool {
         let start_ns = *self.start_ns.get_or_insert_with(now);
         let due_ns = |next_ns| start_ns + next_ns as u64;
-        block(Duration::from_nanos(due_ns(self.next_ns).saturating_sub(now())));
+        block(Duration::from_nanos(
+            due_ns(self.next_ns).saturating_sub(now()),
+        ));
         let now_ns = now();
         for _ in 0..256 {
             if self.progress() >= 1.0 || due_ns(self.next_ns) > now_ns {
@@ -61,7 +69,12 @@ pub fn deadline_ns(duration: Duration) -> u64 {
 }
 
 /// Keeps `queue` full until the deadline.
-pub fn saturate<'a>(stages: &mut Stages<'a>, queue: &'a Queue<u64>, together: u64, deadline_ns: u64) {
+pub fn saturate<'a>(
+    stages: &mut Stages<'a>,
+    queue: &'a Queue<u64>,
+    together: u64,
+    deadline_ns: u64,
+) {
     stages.source("load", move |cx| {
         let mut events = Vec::new();
         while now() < deadline_ns {

@@ -20,12 +20,23 @@ use crate::row::is_simulated;
 use crate::{BadSetting, Fields, Outcome, Registry, Run, Trial};
 
 pub(crate) fn register(registry: &mut Registry) {
-    for trial in [pool::TRIAL, batch::TRIAL, overload::TRIAL, fusion::TRIAL, elastic::TRIAL, pipeline::TRIAL] {
+    for trial in [
+        pool::TRIAL,
+        batch::TRIAL,
+        overload::TRIAL,
+        fusion::TRIAL,
+        elastic::TRIAL,
+        pipeline::TRIAL,
+    ] {
         registry.add_trial(trial);
     }
 }
 
-const MODE: Param = Param::choice("mode", &["simulated", "measured"], "the same stages in virtual or in real time");
+const MODE: Param = Param::choice(
+    "mode",
+    &["simulated", "measured"],
+    "the same stages in virtual or in real time",
+);
 /// Samples in a time series.
 const SAMPLES: u32 = 120;
 
@@ -64,11 +75,18 @@ impl Bench<'_> {
 
     /// The samples that end between two shares of the duration.
     fn between<'s>(&self, samples: &'s [Sample], from: f64, to: f64) -> &'s [Sample] {
-        let until = |share| samples.partition_point(|sample| sample.at <= self.duration.mul_f64(share));
+        let until =
+            |share| samples.partition_point(|sample| sample.at <= self.duration.mul_f64(share));
         &samples[until(from)..until(to)]
     }
 
-    fn add_series(&self, outcome: &mut Outcome, name: &str, samples: &[Sample], of: impl Fn(&Sample) -> f64) {
+    fn add_series(
+        &self,
+        outcome: &mut Outcome,
+        name: &str,
+        samples: &[Sample],
+        of: impl Fn(&Sample) -> f64,
+    ) {
         // On a grid, so that repeats can be averaged although real samples come a little late.
         let (period, mut rest) = (self.sample_period(), samples);
         let mut series = Vec::new();
@@ -83,7 +101,11 @@ impl Bench<'_> {
 /// The mean over time.
 fn mean(samples: &[Sample], of: impl Fn(&Sample) -> f64) -> f64 {
     let seconds = |sample: &Sample| sample.elapsed.as_secs_f64();
-    samples.iter().map(|sample| of(sample) * seconds(sample)).sum::<f64>() / samples.iter().map(seconds).sum::<f64>()
+    samples
+        .iter()
+        .map(|sample| of(sample) * seconds(sample))
+        .sum::<f64>()
+        / samples.iter().map(seconds).sum::<f64>()
 }
 
 fn threads(sample: &Sample) -> f64 {
@@ -106,7 +128,10 @@ impl Trial for StageTrial {
     fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
         let mut point = given.resolve(self.params)?;
         if point.duration("duration") < Some(Duration::from_millis(20)) {
-            return Err(BadSetting::new("duration", "`duration` must be at least 20ms"));
+            return Err(BadSetting::new(
+                "duration",
+                "`duration` must be at least 20ms",
+            ));
         }
         (self.refine)(given, &mut point)?;
         Ok(point)
@@ -115,7 +140,11 @@ impl Trial for StageTrial {
     fn measures(&self) -> Vec<String> {
         let latencies = crate::executor_trial::fields::LATENCIES.iter();
         let latencies = latencies.filter(|_| self.measures.contains(&"latency_us"));
-        self.measures.iter().chain(latencies).map(ToString::to_string).collect()
+        self.measures
+            .iter()
+            .chain(latencies)
+            .map(ToString::to_string)
+            .collect()
     }
 
     fn calibrate(&self, _: &[Fields], known: &mut Fields) {
@@ -124,7 +153,11 @@ impl Trial for StageTrial {
 
     fn expected_time(&self, point: &Fields) -> Duration {
         let duration = point.duration("duration").unwrap_or_default();
-        if is_simulated(point) { duration / 100 } else { duration }
+        if is_simulated(point) {
+            duration / 100
+        } else {
+            duration
+        }
     }
 
     fn run(&self, run: &Run) -> Outcome {
@@ -153,8 +186,14 @@ impl Trial for StageTrial {
 
 /// Refuses a duration of 0 for each of `names`.
 fn positive(point: &Fields, names: &[&str]) -> Result<(), BadSetting> {
-    match names.iter().find(|name| point.duration(name) == Some(Duration::ZERO)) {
-        Some(name) => Err(BadSetting::new(name, format!("`{name}` must be more than 0"))),
+    match names
+        .iter()
+        .find(|name| point.duration(name) == Some(Duration::ZERO))
+    {
+        Some(name) => Err(BadSetting::new(
+            name,
+            format!("`{name}` must be more than 0"),
+        )),
         None => Ok(()),
     }
 }

@@ -2,7 +2,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
-use inorder_executors::stage::{Backlog, LowestFirst, Queue, ResponseTime, Sample, Stages, WhenFull};
+use inorder_executors::stage::{
+    Backlog, LowestFirst, Queue, ResponseTime, Sample, Stages, WhenFull,
+};
 use inorder_stm::BoxError;
 use inorder_stm::params::Param;
 use inorder_stm::runtime::{Lock, now};
@@ -17,15 +19,49 @@ pub const TRIAL: StageTrial = StageTrial {
     help: "a spike of cheap and costly requests on a stage that can serve 100 in the target time",
     params: &[
         MODE,
-        Param::choice("policy", &["backlog", "token-bucket", "shed-costly", "none"], "how the stage defends itself"),
-        Param::duration("duration", "120s", "1h", "the spike runs from a sixth of this to two thirds"),
-        Param::duration("target", "1s", "10s", "for the 90th percentile; service times scale with it"),
-        Param::real("spike", "10", 0.1..=100.0, "the spike's load over capacity; otherwise it is 0.5"),
-        Param::real("urgent_share", "0", 0.0..=1.0, "the share of requests in a more important class"),
+        Param::choice(
+            "policy",
+            &["backlog", "token-bucket", "shed-costly", "none"],
+            "how the stage defends itself",
+        ),
+        Param::duration(
+            "duration",
+            "120s",
+            "1h",
+            "the spike runs from a sixth of this to two thirds",
+        ),
+        Param::duration(
+            "target",
+            "1s",
+            "10s",
+            "for the 90th percentile; service times scale with it",
+        ),
+        Param::real(
+            "spike",
+            "10",
+            0.1..=100.0,
+            "the spike's load over capacity; otherwise it is 0.5",
+        ),
+        Param::real(
+            "urgent_share",
+            "0",
+            0.0..=1.0,
+            "the share of requests in a more important class",
+        ),
     ],
     measures: &[
-        "latency_us", "response_p90_ms", "throughput", "rejections", "queue_length", "p90_over_target", "goodput_share",
-        "rejected_share", "cheap_p90_ms", "cheap_rejected_share", "urgent_rejected_share", "ordinary_rejected_share",
+        "latency_us",
+        "response_p90_ms",
+        "throughput",
+        "rejections",
+        "queue_length",
+        "p90_over_target",
+        "goodput_share",
+        "rejected_share",
+        "cheap_p90_ms",
+        "cheap_rejected_share",
+        "urgent_rejected_share",
+        "ordinary_rejected_share",
         "urgent_over_ordinary",
     ],
     refine: |_, point| positive(point, &["target"]),
@@ -63,7 +99,9 @@ impl Request {
 }
 
 fn queue(policy: &str, classes: usize) -> Queue<Request> {
-    let queue = Queue::builder("service").batch(1).born(|request: &Request| request.due_ns);
+    let queue = Queue::builder("service")
+        .batch(1)
+        .born(|request: &Request| request.due_ns);
     let queue = queue.classes(classes, |request| usize::from(!request.urgent));
     match policy {
         "shed-costly" => (queue.capacity(100))
@@ -76,11 +114,24 @@ fn queue(policy: &str, classes: usize) -> Queue<Request> {
 
 fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     let params = &bench.params;
-    let (target, urgent_share, spike) = (params.duration("target"), params.real("urgent_share"), params.real("spike"));
-    let capacity = THREADS as f64 / target.as_secs_f64() / (COSTLY * COSTLY_SHARE + CHEAP * (1.0 - COSTLY_SHARE));
-    let queue = queue(params.text("policy"), if urgent_share > 0.0 { 2 } else { 1 });
+    let (target, urgent_share, spike) = (
+        params.duration("target"),
+        params.real("urgent_share"),
+        params.real("spike"),
+    );
+    let capacity = THREADS as f64
+        / target.as_secs_f64()
+        / (COSTLY * COSTLY_SHARE + CHEAP * (1.0 - COSTLY_SHARE));
+    let queue = queue(
+        params.text("policy"),
+        if urgent_share > 0.0 { 2 } else { 1 },
+    );
     let empty = Histogram::new(3)?;
-    let tally = Lock::new(Tally { offered: [0; 4], latencies_ns: [(); 4].map(|()| empty.clone()), good: Duration::ZERO });
+    let tally = Lock::new(Tally {
+        offered: [0; 4],
+        latencies_ns: [(); 4].map(|()| empty.clone()),
+        good: Duration::ZERO,
+    });
     let spike_end_ns = now() + bench.duration.mul_f64(SPIKE.end).as_nanos() as u64;
 
     let mut stages = Stages::new();
@@ -90,18 +141,32 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
         block(target.mul_f64(if request.costly { COSTLY } else { CHEAP }));
         let (end_ns, mut tally) = (now(), tally.lock());
         let latency = Duration::from_nanos(end_ns - request.due_ns);
-        (request.groups()).try_for_each(|group| tally.latencies_ns[group].record(latency.as_nanos() as u64))?;
+        (request.groups())
+            .try_for_each(|group| tally.latencies_ns[group].record(latency.as_nanos() as u64))?;
         if request.in_spike && latency <= target.mul_f64(1.5) && end_ns <= spike_end_ns {
             tally.good += Duration::from_nanos(end_ns - start_ns);
         }
         Ok(())
     });
-    let rate = |progress| capacity * if SPIKE.contains(&progress) { spike } else { 0.5 };
+    let rate = |progress| {
+        capacity
+            * if SPIKE.contains(&progress) {
+                spike
+            } else {
+                0.5
+            }
+    };
     let mut arrivals = Arrivals::new(bench.seed, bench.duration, rate);
     stages.source("load", |_| {
         while arrivals.wait(|due_ns, arrivals| {
-            let [costly, urgent] = [COSTLY_SHARE, urgent_share].map(|share| arrivals.rng.random_bool(share));
-            let request = Request { due_ns, costly, urgent, in_spike: SPIKE.contains(&arrivals.progress()) };
+            let [costly, urgent] =
+                [COSTLY_SHARE, urgent_share].map(|share| arrivals.rng.random_bool(share));
+            let request = Request {
+                due_ns,
+                costly,
+                urgent,
+                in_spike: SPIKE.contains(&arrivals.progress()),
+            };
             let mut tally = tally.lock();
             request.groups().for_each(|group| tally.offered[group] += 1);
             drop(tally);
@@ -111,20 +176,33 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     });
     match params.text("policy") {
         "backlog" => stages.control(&queue, Backlog::new(target)),
-        "token-bucket" => stages.control(&queue, ResponseTime::new(target).faster(1.0 / target.as_secs_f64())),
+        "token-bucket" => stages.control(
+            &queue,
+            ResponseTime::new(target).faster(1.0 / target.as_secs_f64()),
+        ),
         _ => {}
     }
     stages.sample_every(bench.sample_period());
     let samples = stages.run()?.remove(0).samples;
 
-    let (mut outcome, Tally { offered, latencies_ns, good }) = (Outcome::ok(), tally.into_inner());
+    let (
+        mut outcome,
+        Tally {
+            offered,
+            latencies_ns,
+            good,
+        },
+    ) = (Outcome::ok(), tally.into_inner());
     let p90 = |group: usize| latencies_ns[group].value_at_quantile(0.9) as f64 / 1e9;
     let rejected = |group: usize| 1.0 - latencies_ns[group].len() as f64 / offered[group] as f64;
     let spike_seconds = bench.duration.as_secs_f64() * (SPIKE.end - SPIKE.start);
     outcome.add_latency(&latencies_ns[0]);
     let fields = &mut outcome.fields;
     fields.set("p90_over_target", p90(0) / target.as_secs_f64());
-    fields.set("goodput_share", good.as_secs_f64() / (THREADS as f64 * spike_seconds));
+    fields.set(
+        "goodput_share",
+        good.as_secs_f64() / (THREADS as f64 * spike_seconds),
+    );
     fields.set("rejected_share", rejected(0));
     fields.set("cheap_p90_ms", p90(1) * 1e3);
     fields.set("cheap_rejected_share", rejected(1));
@@ -136,7 +214,11 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     let response = |sample: &Sample| sample.p90.map_or(f64::NAN, |p90| p90.as_secs_f64() * 1e3);
     bench.add_series(&mut outcome, "response_p90_ms", &samples, response);
     bench.add_series(&mut outcome, "throughput", &samples, Sample::throughput);
-    bench.add_series(&mut outcome, "rejections", &samples, |sample| sample.rate(sample.counts.rejected + sample.counts.shed));
-    bench.add_series(&mut outcome, "queue_length", &samples, |sample| sample.counts.queued as f64);
+    bench.add_series(&mut outcome, "rejections", &samples, |sample| {
+        sample.rate(sample.counts.rejected + sample.counts.shed)
+    });
+    bench.add_series(&mut outcome, "queue_length", &samples, |sample| {
+        sample.counts.queued as f64
+    });
     Ok(outcome)
 }

@@ -15,16 +15,41 @@ pub const TRIAL: StageTrial = StageTrial {
     help: "a stage that starts with one thread, and some of whose events block",
     params: &[
         MODE,
-        Param::choice("controller", &["thread-pool", "no-thrashing-detection", "none"], "what sizes the pool"),
+        Param::choice(
+            "controller",
+            &["thread-pool", "no-thrashing-detection", "none"],
+            "what sizes the pool",
+        ),
         Param::duration("duration", "60s", "1h", "how long events arrive"),
         Param::real("rate", "1000", 1.0..=1e6, "events offered a second"),
-        Param::real("blocking_share", "0.15", 0.0..=1.0, "the share of events that block"),
+        Param::real(
+            "blocking_share",
+            "0.15",
+            0.0..=1.0,
+            "the share of events that block",
+        ),
         Param::duration("block", "20ms", "1s", "how long they block"),
-        Param::integer("knee", "20", 1..=20, "with k more threads than this blocked, each blocks 1 + k²/10 times as long"),
+        Param::integer(
+            "knee",
+            "20",
+            1..=20,
+            "with k more threads than this blocked, each blocks 1 + k²/10 times as long",
+        ),
         Param::duration("period", "2s", "1m", "between the controller's samples"),
-        Param::duration("idle", "5s", "1m", "a thread retires after idling this long"),
+        Param::duration(
+            "idle",
+            "5s",
+            "1m",
+            "a thread retires after idling this long",
+        ),
     ],
-    measures: &["threads", "queue_length", "throughput", "settled_threads", "settled_queue_length"],
+    measures: &[
+        "threads",
+        "queue_length",
+        "throughput",
+        "settled_threads",
+        "settled_queue_length",
+    ],
     refine: |_, point| {
         only_if_controlled(point, &["period", "idle"]);
         Ok(())
@@ -34,7 +59,11 @@ pub const TRIAL: StageTrial = StageTrial {
 
 fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     let params = &bench.params;
-    let queue = Queue::builder("blocking").capacity(100_000).batch(1).when_full(WhenFull::Reject).build();
+    let queue = Queue::builder("blocking")
+        .capacity(100_000)
+        .batch(1)
+        .when_full(WhenFull::Reject)
+        .build();
     let (blocked, end_ns) = (AtomicUsize::new(0), deadline_ns(bench.duration));
     let (time, knee) = (params.duration("block"), bench.count("knee"));
     let mut stages = Stages::new();
@@ -65,9 +94,15 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
 
     let (mut outcome, settled) = (Outcome::ok(), bench.between(&samples, 0.66, 0.995));
     let queued = |sample: &Sample| sample.counts.queued as f64;
-    outcome.fields.set("settled_threads", mean(settled, threads));
-    outcome.fields.set("settled_queue_length", mean(settled, queued));
-    outcome.fields.set("throughput", mean(settled, Sample::throughput));
+    outcome
+        .fields
+        .set("settled_threads", mean(settled, threads));
+    outcome
+        .fields
+        .set("settled_queue_length", mean(settled, queued));
+    outcome
+        .fields
+        .set("throughput", mean(settled, Sample::throughput));
     bench.add_series(&mut outcome, "threads", &samples, threads);
     bench.add_series(&mut outcome, "queue_length", &samples, queued);
     bench.add_series(&mut outcome, "throughput", &samples, Sample::throughput);

@@ -5,7 +5,9 @@
 
 mod bad_input;
 mod bench;
+mod nats;
 mod outsider;
+mod recovery;
 mod replay;
 mod report;
 mod sandbox;
@@ -28,7 +30,14 @@ fn main() -> ExitCode {
     if std::env::var_os(sandbox::AS_OUTSIDER).is_some() {
         return outsider::registry().main();
     }
+    let served = if std::env::var_os(nats::PROGRAM).is_some() {
+        nats::TESTS
+    } else {
+        &[]
+    };
     let tests = [
+        recovery::TESTS,
+        served,
         bad_input::TESTS,
         bench::TESTS,
         replay::TESTS,

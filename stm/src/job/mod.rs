@@ -3,12 +3,14 @@
 mod chunk;
 mod loops;
 mod outputs;
+mod relay;
 mod sizer;
 mod typed;
 
 pub use chunk::Chunk;
 pub(crate) use loops::Until;
 pub use outputs::Outputs;
+pub use relay::Stint;
 pub use sizer::ChunkSizer;
 
 use crate::access::{InPlace, Shared, Worker};
@@ -39,7 +41,18 @@ trait AnyJob: Send + Sync {
         then: Result<(), Error>,
     ) -> Result<(), Error>;
     fn finish(&self, backend: InPlace<'_, Shared<'_>>) -> Result<(), Error>;
+    fn finish_into(
+        &self,
+        backend: InPlace<'_, Shared<'_>>,
+        clock_ns: u64,
+        outputs: &mut Outputs,
+    ) -> Result<(), Error>;
+    fn fingerprinter(&self) -> Option<Fingerprinter>;
+    /// Announces the outputs or, without any, revokes so many.
+    fn foresee(&self, outputs: Option<&mut Outputs>, revoked: usize);
 }
+
+type Fingerprinter = Box<dyn Fn(&mut Outputs) -> u64 + Send + Sync>;
 
 impl<'a> Job<'a> {
     /// Joins the three.
@@ -106,8 +119,7 @@ impl<'a> Job<'a> {
         outputs: &mut Outputs,
         ran: Result<(), Error>,
     ) -> Result<(), Error> {
-        let last = chunk.len().checked_sub(1);
-        let clock_ns = last.map_or(0, |last| chunk.batch.stamp(last).clock_ns);
+        let clock_ns = chunk.last_clock_ns();
         let then = ran.and_then(|()| chunk.failure.lock().take().map_or(Ok(()), Err));
         self.0.deliver((chunk.len(), clock_ns), outputs, then)
     }

@@ -4,16 +4,16 @@ use std::ops::Range;
 
 use crossbeam_utils::CachePadded;
 
-use super::AnyJob;
 use super::chunk::{AnyBatch, Pulled};
 use super::loops::{Program, Ran, Until};
 use super::outputs::Outputs;
+use super::{AnyJob, Fingerprinter};
 use crate::access::{Exclusive, InPlace, Shared, Speculative};
 use crate::error::Error;
 use crate::hints::Hints;
 use crate::operator::Operator;
 use crate::runtime::Lock;
-use crate::stream::{Batch, Delivery, Encoder, Pull, Request, Sink, Source, Stamp};
+use crate::stream::{Batch, Delivery, Encoder, Notice, Pull, Request, Sink, Source, Stamp};
 use crate::sync::{AtomicBool, Ordering};
 
 pub(super) struct Typed<'a, O: Operator, R, W> {
@@ -124,8 +124,36 @@ impl<O: Operator, R: Source<O::Event>, W: Sink<O::Output>> AnyJob for Typed<'_, 
     fn finish(&self, backend: InPlace<'_, Shared<'_>>) -> Result<(), Error> {
         let clock_ns = self.outlet.lock().clock_ns;
         let mut outputs = self.outputs();
-        let ran = outputs.with_vec(|outputs, _| self.program.finish(backend, outputs, clock_ns));
+        let ran = self.finish_into(backend, clock_ns, &mut outputs);
         self.deliver((0, clock_ns), &mut outputs, ran)
+    }
+
+    fn finish_into(
+        &self,
+        backend: InPlace<'_, Shared<'_>>,
+        clock_ns: u64,
+        outputs: &mut Outputs,
+    ) -> Result<(), Error> {
+        outputs.with_vec(|outputs, _| self.program.finish(backend, outputs, clock_ns))
+    }
+
+    fn fingerprinter(&self) -> Option<Fingerprinter> {
+        let witness = self.outlet.lock().sink.witness()?;
+        Some(Box::new(move |outputs| {
+            let mut bytes = Vec::new();
+            outputs.with_vec(|outputs, _| witness(outputs, &mut bytes));
+            xxhash_rust::xxh3::xxh3_64(&bytes)
+        }))
+    }
+
+    fn foresee(&self, outputs: Option<&mut Outputs>, revoked: usize) {
+        let sink = &mut self.outlet.lock().sink;
+        match outputs {
+            Some(outputs) => {
+                outputs.with_vec(|outputs, _| sink.foresee(Notice::Speculative(outputs)))
+            }
+            None => sink.foresee(Notice::Revoked(revoked)),
+        }
     }
 }
 

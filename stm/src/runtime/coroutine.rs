@@ -31,23 +31,23 @@ pub(super) fn run(count: usize, body: &dyn Fn(usize), mut next: impl FnMut() -> 
     };
     let mut coroutines: Vec<_> = (0..count).map(start).collect();
     while let Some(index) = next() {
-        let _outside = Outside;
+        let _outside = Outside(YIELDER.get());
         coroutines[index].resume(());
     }
 }
 
-/// Clears [`YIELDER`] when control comes back from a coroutine, even by a panic.
-struct Outside;
+/// Restores [`YIELDER`] when control comes back from a coroutine, even by a panic.
+struct Outside(*const Yielder<(), ()>);
 
 impl Drop for Outside {
     fn drop(&mut self) {
-        YIELDER.set(std::ptr::null());
+        YIELDER.set(self.0);
     }
 }
 
 /// Hands control back to [`run`] until this coroutine is resumed.
 pub(super) fn suspend() {
-    // SAFETY: the pointer is set by a coroutine as it starts or resumes and cleared as it stops.
+    // SAFETY: the pointer is set by a coroutine as it starts or resumes and restored as it stops.
     // So if it is not null, it is the yielder of the coroutine that is running this very call,
     // and that lives as long as the coroutine.
     let yielder = unsafe { YIELDER.get().as_ref() }.expect("only a simulated worker can wait");

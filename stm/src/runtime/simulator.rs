@@ -31,6 +31,12 @@ struct World {
     blocked: foldhash::HashMap<usize, VecDeque<Waiter>>,
     /// Tells the worker being resumed that nothing else could ever wake it.
     deadlocked: bool,
+    /// Who started each worker. Only that one can resume it.
+    parents: Vec<usize>,
+    /// Numbers of workers that have ended.
+    free: Vec<usize>,
+    /// A worker that is to run next, while control passes to its parent.
+    chosen: Option<usize>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -76,7 +82,7 @@ fn picoseconds(nanoseconds: f64) -> u64 {
 /// ```
 ///
 /// # Panics
-/// If simulations or their workers are nested. A deadlock is an error of [`run_workers`].
+/// If simulations are nested. A deadlock is an error of [`run_workers`].
 ///
 /// [`run_workers`]: super::run_workers
 pub fn simulate<R>(costs: Costs, seed: u64, body: impl FnOnce() -> R) -> R {
@@ -98,6 +104,9 @@ pub fn simulate<R>(costs: Costs, seed: u64, body: impl FnOnce() -> R) -> R {
         runnable: BinaryHeap::new(),
         blocked: foldhash::HashMap::default(),
         deadlocked: false,
+        parents: vec![0],
+        free: Vec::new(),
+        chosen: None,
     }));
     body()
 }
@@ -184,7 +193,7 @@ pub(super) fn let_earlier_workers_run() {
 /// Waits for [`wake`] on `address`, or until the deadline.
 pub(super) fn block(address: usize, deadline_ns: u64) {
     let timed = deadline_ns != u64::MAX;
-    if with_world(|world| world.waits.len() == 1) {
+    if with_world(|world| world.waits.len() == 1 + world.free.len()) {
         assert!(
             timed,
             "deadlock: the only simulated worker waits for another"
@@ -235,6 +244,25 @@ pub(super) fn wake(address: usize, count: usize) {
 }
 
 impl World {
+    fn start_worker(&mut self, parent: usize, delay_ns: u64) -> usize {
+        let worker = self.free.pop().unwrap_or_else(|| {
+            self.waits.push(0);
+            self.parents.push(0);
+            self.waits.len() - 1
+        });
+        self.parents[worker] = parent;
+        self.schedule(worker, self.now + delay_ns * PS_PER_NS);
+        worker
+    }
+
+    /// The child of `parent` that is `worker`, or that it descends from.
+    fn child_towards(&self, parent: usize, mut worker: usize) -> Option<usize> {
+        while worker != 0 && self.parents[worker] != parent {
+            worker = self.parents[worker];
+        }
+        (worker != 0).then_some(worker)
+    }
+
     fn schedule(&mut self, worker: usize, at: u64) {
         let wait = self.waits[worker];
         self.runnable.push(Reverse(Wakeup { at, worker, wait }));
@@ -256,29 +284,47 @@ impl World {
     }
 }
 
+/// A worker may start workers of its own. Their coroutines then run inside its coroutine.
 pub(super) fn run_workers<T>(count: usize, body: &impl Fn(usize) -> T) -> Vec<T> {
     if count == 1 {
         return vec![body(0)];
     }
-    with_world(|world| {
-        assert!(world.waits.len() == 1, "simulated workers do not nest");
-        world.waits = vec![0; count];
-        for worker in 0..count {
-            let delay_ns = if worker == 0 { 0 } else { THREAD_START_NS };
-            world.schedule(worker, world.now + delay_ns * PS_PER_NS);
-        }
+    let parent = current_worker();
+    let delays = (0..count).map(|index| if index == 0 { 0 } else { THREAD_START_NS });
+    let children: Vec<_> = with_world(|world| {
+        delays
+            .map(|delay_ns| world.start_worker(parent, delay_ns))
+            .collect()
     });
     let results: Vec<_> = (0..count).map(|_| Cell::new(None)).collect();
-    let end = Cell::new(0);
-    super::coroutine::run(
-        count,
-        &|worker| {
-            results[worker].set(Some(body(worker)));
-            end.set(end.get().max(with_world(|world| world.now)));
-        },
-        || with_world(World::switch_to_earliest),
-    );
-    with_world(|world| (world.current, world.now, world.waits) = (0, end.get(), vec![0]));
+    let (end, running) = (Cell::new(0), Cell::new(count));
+    let next = || {
+        while running.get() > 0 {
+            let child = with_world(|world| {
+                let worker = world.chosen.take().or_else(|| world.switch_to_earliest())?;
+                let child = world.child_towards(parent, worker);
+                world.chosen = (child != Some(worker)).then_some(worker);
+                Some(child)
+            })?;
+            match child {
+                Some(child) => return children.iter().position(|&own| own == child),
+                None => super::coroutine::suspend(),
+            }
+        }
+        None
+    };
+    let work = |index: usize| {
+        results[index].set(Some(body(index)));
+        end.set(end.get().max(with_world(|world| world.now)));
+        running.set(running.get() - 1);
+    };
+    super::coroutine::run(count, &work, next);
+    with_world(|world| {
+        (world.current, world.now) = (parent, end.get());
+        world.free.extend(children.iter().rev());
+        // Time-outs of waits that ended otherwise.
+        (world.runnable).retain(|Reverse(wakeup)| wakeup.wait == world.waits[wakeup.worker]);
+    });
     (results.into_iter().map(Cell::into_inner))
         .collect::<Option<_>>()
         .expect("every worker ran to its end")

@@ -36,6 +36,7 @@ pub struct State {
     /// Accesses that do count are ordered by the executor's locks or its hand-over of the turn.
     pub(crate) words: Box<[AtomicU64]>,
     pub(crate) tables: Box<[Table]>,
+    schema: Schema,
 }
 
 pub(crate) struct Table {
@@ -86,6 +87,11 @@ impl Table {
 }
 
 impl State {
+    /// The schema that it was made from.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
     /// A key's current value.
     #[inline]
     pub fn load(&self, key: KeyRef<'_>) -> Version {

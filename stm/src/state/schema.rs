@@ -97,6 +97,7 @@ impl Schema {
         State {
             tables: tables.collect(),
             words: words.into(),
+            schema: self.clone(),
         }
     }
 }

@@ -9,4 +9,6 @@ pub(crate) use accesses::Accesses;
 pub use dependencies::Audit;
 pub(crate) use dependencies::Dependencies;
 pub use results::Comparison;
-pub(crate) use results::{Fingerprint, Results, reordered_outputs, wrong_outputs};
+pub(crate) use results::{
+    Fingerprint, Results, miscounted_outputs, reordered_outputs, wrong_outputs,
+};

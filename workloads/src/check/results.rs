@@ -11,6 +11,10 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 pub struct Comparison {
     /// Outputs that differ from their event's sequential ones, are missing, or are extra.
     pub wrong_outputs: u64,
+    /// Of those, the ones by which an event's outputs are too few.
+    pub lost_outputs: u64,
+    /// And the ones by which they are too many.
+    pub duplicate_outputs: u64,
     /// Outputs delivered after an output of a later event.
     pub reordered_outputs: u64,
     /// Whether the final states are equal.
@@ -82,7 +86,11 @@ impl Results {
         self.outputs
             .iter()
             .for_each(|output| digest.update(&output.to_bytes()));
+        let (lost_outputs, duplicate_outputs) =
+            miscounted_outputs(&self.outputs, &reference.outputs);
         Comparison {
+            lost_outputs,
+            duplicate_outputs,
             reordered_outputs: reordered_outputs(self.outputs.iter().map(|output| output.event)),
             wrong_outputs: wrong_outputs(self.outputs, &reference.outputs),
             state_matches: self.state_digest == reference.state_digest,
@@ -100,6 +108,26 @@ pub(crate) fn reordered_outputs(turns: impl Iterator<Item = u64>) -> u64 {
         turn < latest
     });
     overtaken.count() as u64
+}
+
+/// How many outputs are missing and how many are extra, event by event.
+pub(crate) fn miscounted_outputs(actual: &[Fingerprint], expected: &[Fingerprint]) -> (u64, u64) {
+    if actual == expected {
+        return (0, 0);
+    }
+    let mut surplus = foldhash::HashMap::<u64, i64>::default();
+    for (outputs, sign) in [(actual, 1), (expected, -1)] {
+        outputs
+            .iter()
+            .for_each(|output| *surplus.entry(output.event).or_default() += sign);
+    }
+    let total = |sign: i64| {
+        surplus
+            .values()
+            .map(|count| (sign * count).max(0) as u64)
+            .sum()
+    };
+    (total(-1), total(1))
 }
 
 /// Compares each event's outputs place by place, wherever in the stream they were delivered.
@@ -145,6 +173,7 @@ mod tests {
         );
         assert_eq!(wrong_outputs(moved, &expected), 0);
         let damaged = outputs(&[(0, 9), (1, 2), (2, 4), (3, 7), (4, 5), (4, 5)]);
+        assert_eq!(miscounted_outputs(&damaged, &expected), (1, 2));
         assert_eq!(wrong_outputs(damaged, &expected), 4);
     }
 }

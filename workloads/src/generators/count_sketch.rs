@@ -59,7 +59,10 @@ impl Sketch {
     /// # Panics
     /// Unless `depth` is from 1 to 16.
     pub fn new(schema: &mut Schema, depth: usize, width: usize, work: Work) -> Self {
-        assert!((1..=MAX_DEPTH).contains(&depth), "a sketch has 1 to 16 rows");
+        assert!(
+            (1..=MAX_DEPTH).contains(&depth),
+            "a sketch has 1 to 16 rows"
+        );
         Self {
             counters: schema.array("counters", depth * width, 0),
             depth,

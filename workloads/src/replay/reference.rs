@@ -6,7 +6,7 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::Comparison;
-use crate::check::{Fingerprint, reordered_outputs, wrong_outputs};
+use crate::check::{Fingerprint, miscounted_outputs, reordered_outputs, wrong_outputs};
 
 pub(super) struct Reference {
     pub(super) prints: Prints,
@@ -66,6 +66,8 @@ impl Reference {
     ) -> io::Result<Comparison> {
         let mut comparison = Comparison {
             wrong_outputs: 0,
+            lost_outputs: 0,
+            duplicate_outputs: 0,
             reordered_outputs: 0,
             state_matches: state_digest == self.state_digest,
             output_digest,
@@ -83,6 +85,8 @@ impl Reference {
                     .iter()
                     .filter_map(|print| turns.get(&print.event).copied()),
             );
+            (comparison.lost_outputs, comparison.duplicate_outputs) =
+                miscounted_outputs(&actual, &expected);
             comparison.wrong_outputs = wrong_outputs(actual, &expected);
         }
         Ok(comparison)

@@ -5,8 +5,9 @@ use std::mem::MaybeUninit;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
-use inorder_stm::stream::{Delivery, Emitted, Sink};
+use inorder_stm::stream::{Delivery, Emitted, Encoder, Sink};
 use inorder_stm::{BoxError, runtime};
+use serde::Serialize;
 
 /// How far a run had come at one moment.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -98,7 +99,16 @@ impl<T> Recorder<T> {
     }
 }
 
-impl<T: Send> Sink<T> for Recorder<T> {
+impl<T: Send + Serialize> Sink<T> for Recorder<T> {
+    fn witness(&self) -> Option<Encoder<T>> {
+        Some(Box::new(|outputs, bytes| {
+            for output in outputs {
+                *bytes = postcard::to_extend(&(output.event, &output.value), std::mem::take(bytes))
+                    .expect("an operator's outputs must serialise");
+            }
+        }))
+    }
+
     fn deliver(&mut self, delivery: Delivery<'_, T>) -> Result<(), BoxError> {
         self.outputs.extend(delivery.outputs);
         if let Some(spacing_ns) = self.spacing_ns {

@@ -1,0 +1,372 @@
+//! Active replication: multi-threaded replicas in one total order. This file drives the protocol
+//! on workers, real or simulated, with an in-process sequencer as a model of agreement.
+
+mod protocol;
+mod replica;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use inorder_stm::params::{Param, Params};
+use inorder_stm::runtime::{self, Lock, now};
+use inorder_stm::{Error, Job, Report, Schema, State};
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::SPECULATE;
+use super::faults::{CRASH_AFTER, CRASHES, DETECTION, FAULT_SEED, Faults, STORM, nanoseconds};
+use super::link::{Ack, Mark, RETRY_NS};
+use super::network::Network;
+use super::upstream::{Events, Upstream, tap_job};
+use super::workbench::Engine;
+use crate::{Executor, Setup};
+use protocol::{Common, HUB, Life, Member, Message, Outbox, Voter};
+pub use replica::Replica;
+
+const REPLICAS: Param = Param::integer(
+    "replicas",
+    "2",
+    1..=64,
+    "copies of the operator, each with its own threads",
+);
+const AGREEMENT_LATENCY: Param = Param::duration(
+    "agreement_latency",
+    "0",
+    "10s",
+    "the time from optimistic delivery to the final order",
+);
+const MISORDER: Param = Param::real(
+    "misorder",
+    "0",
+    0.0..=1.0,
+    "the chance that a replica gets a batch optimistically only after the next",
+);
+const ENGINE: Param = Param::choice(
+    "engine",
+    &["speculative", "speculative-basic", "fine-locks"],
+    "what each replica runs on; on fine-locks they diverge",
+);
+const ON_DIVERGENCE: Param = Param::choice(
+    "on_divergence",
+    &["fail", "count"],
+    "what to do when replicas differ",
+);
+
+const COUNTERS: &[&str] = &[
+    "failovers",
+    "rollbacks",
+    "reused",
+    "compared_batches",
+    "divergent_batches",
+    "divergent_states",
+    "message_faults",
+    "recovery_ms",
+    "recovery_us",
+];
+
+/// A joiner asks ever less often, since each answer costs its donor a checkpoint.
+const LONGEST_JOIN_WAIT_NS: u64 = 16 * RETRY_NS;
+
+pub(super) struct Active;
+
+impl Executor for Active {
+    fn name(&self) -> &'static str {
+        "active"
+    }
+
+    fn help(&self) -> &'static str {
+        "replicas of the speculative engine in one total order, with their outputs compared"
+    }
+
+    fn preserves_order(&self) -> bool {
+        true
+    }
+
+    fn params(&self) -> &'static [Param] {
+        &[
+            SPECULATE,
+            REPLICAS,
+            AGREEMENT_LATENCY,
+            MISORDER,
+            ENGINE,
+            ON_DIVERGENCE,
+            CRASHES,
+            CRASH_AFTER,
+            DETECTION,
+            STORM,
+            FAULT_SEED,
+        ]
+    }
+
+    fn counters(&self) -> &'static [&'static str] {
+        COUNTERS
+    }
+
+    fn can_simulate(&self) -> bool {
+        true
+    }
+
+    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
+        let params = &setup.params;
+        let (replicas, faults) = (params.integer(REPLICAS.name) as usize, Faults::new(params));
+        if replicas == 1 && params.integer(CRASHES.name) > 0 {
+            return Err(Error::Unsupported(
+                "surviving a crash takes at least 2 replicas".into(),
+            ));
+        }
+        let common = Common {
+            job,
+            schema: state.schema().clone(),
+            engine: Arc::new(Engine::new(params.text(ENGINE.name), setup.threads)?),
+            fingerprint: job
+                .fingerprinter()
+                .unwrap_or_else(|| Box::new(|outputs| outputs.count() as u64)),
+        };
+        let initial = if replicas > 1 {
+            state.checkpoint()?
+        } else {
+            Vec::new()
+        };
+        let mut states = vec![Lock::new(std::mem::replace(state, Schema::new().state()))];
+        for _ in 1..replicas {
+            states.push(Lock::new(common.schema.restore(&initial)?));
+        }
+        let group = Group {
+            common,
+            upstream: Upstream::new(tap_job(job, |events| events)),
+            network: Network::new(replicas + 1, &faults),
+            agreement_ns: nanoseconds(params, AGREEMENT_LATENCY),
+            alive: Lock::new(replicas),
+            params,
+            replicas,
+        };
+        let reports = runtime::run_workers(
+            replicas + 2,
+            || group.close(),
+            |worker| match worker {
+                HUB => group.hub(),
+                _ if worker > replicas => group.sequence().map(|()| Report::default()),
+                _ => group.host(worker - 1, &mut states[worker - 1].lock()),
+            },
+        )?;
+        *state = states.swap_remove(0).into_inner();
+        Ok(faults.report(COUNTERS, reports))
+    }
+}
+
+struct Group<'g, 'j> {
+    common: Common<'j>,
+    upstream: Upstream<'j, Events<'j>>,
+    network: Network<'g, Message<'j>>,
+    params: &'g Params,
+    replicas: usize,
+    agreement_ns: u64,
+    /// How many replicas have their state. The last is never crashed.
+    alive: Lock<usize>,
+}
+
+impl<'j> Group<'_, 'j> {
+    fn close(&self) {
+        self.network.close();
+        self.upstream.close();
+    }
+
+    fn send(&self, from: usize, out: &mut Outbox<'j>) {
+        for (to, message) in out.drain(..) {
+            let delay_ns = if matches!(message, Message::Order(_)) {
+                self.agreement_ns
+            } else {
+                0
+            };
+            self.network.send((from, to), delay_ns, message);
+        }
+    }
+
+    /// The final order is the source's. Each replica's optimistic order has its own mistakes.
+    fn sequence(&self) -> Result<(), Error> {
+        let (speculate, misorder) = (
+            self.params.flag(SPECULATE.name),
+            self.params.real(MISORDER.name),
+        );
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(!self.network.faults.seed);
+        let (mut overtaken, mut out) = (vec![None; self.replicas], Vec::new());
+        self.upstream
+            .pump(&self.common.engine, u64::MAX, |position, batch, feed| {
+                for (to, overtaken) in (1..).zip(&mut overtaken) {
+                    if speculate && batch.mark != Mark::End {
+                        let guess = Message::Guess(position, Arc::clone(&batch.payload.chunk));
+                        match overtaken.take() {
+                            None if rng.random_bool(misorder) => *overtaken = Some(guess),
+                            earlier => out.extend(
+                                [guess].into_iter().chain(earlier).map(|guess| (to, guess)),
+                            ),
+                        }
+                    }
+                }
+                // The final order is on its way before a replica can take this worker's core.
+                out.splice(
+                    ..0,
+                    (1..=self.replicas).map(|to| (to, Message::Order(feed.clone()))),
+                );
+                self.send(HUB, &mut out);
+            })
+    }
+
+    fn hub(&self) -> Result<Report, Error> {
+        let (mut voter, mut out, mut released_at_ns) =
+            (Voter::new(self.replicas), Vec::new(), now());
+        while let Some(messages) = self.network.receive(HUB, voter.retry_at_ns) {
+            let mut askers = Vec::new();
+            for message in messages {
+                match message {
+                    Message::Votes(replica, votes) => {
+                        votes.into_iter().for_each(|vote| voter.vote(replica, vote))
+                    }
+                    Message::Join(life) => voter.join(life, &mut out),
+                    Message::Progress(life, ack) => {
+                        voter.progress(life, ack.covered);
+                        askers.push((life.replica + 1, ack.resend_from));
+                    }
+                    _ => {}
+                }
+            }
+            if let Some(divergence) = voter
+                .divergence
+                .take()
+                .filter(|_| self.params.text(ON_DIVERGENCE.name) == "fail")
+            {
+                return Err(Error::Worker(divergence));
+            }
+            while let Some((vote, last)) = voter.release() {
+                vote.computed.deliver(self.common.job, &vote.chunk)?;
+                released_at_ns = now();
+                if last {
+                    self.close();
+                }
+            }
+            for (to, resend_from) in askers {
+                let again = self.upstream.acknowledged(Ack {
+                    done: voter.released,
+                    covered: voter.covered(),
+                    resend_from,
+                });
+                out.extend(again.map(|feed| (to, Message::Order(feed))));
+            }
+            voter.tick(now(), &mut out);
+            self.send(HUB, &mut out);
+            self.network.faults.check_progress(released_at_ns)?;
+        }
+        let mut report = Report::default();
+        report.counters.extend([
+            ("compared_batches", voter.duplicates),
+            ("divergent_batches", voter.divergent_batches),
+            ("divergent_states", voter.states_differ().into()),
+        ]);
+        Ok(report)
+    }
+
+    /// Runs one replica through all its lives, and leaves its last state in `state`.
+    fn host(&self, replica: usize, state: &mut State) -> Result<Report, Error> {
+        let (me, faults, mut life) = (
+            replica + 1,
+            self.network.faults,
+            Life {
+                replica,
+                incarnation: 0,
+            },
+        );
+        let mut member = self.member(
+            life,
+            std::mem::replace(state, Schema::new().state()),
+            0,
+            VecDeque::new(),
+        );
+        let mut crashes = faults.plan(replica, self.replicas).peekable();
+        let (mut report, mut out, mut deadline_ns) = (Report::default(), Vec::new(), 0);
+        while let Some(messages) = self.network.receive(me, deadline_ns) {
+            messages
+                .into_iter()
+                .try_for_each(|message| member.hear(message, &mut out))?;
+            self.send(me, &mut out);
+            let worked = member.step(&self.common, now(), &mut out)?;
+            deadline_ns = if worked { 0 } else { member.inlet.retry_at_ns };
+            // In a storm its votes may die with it.
+            let struck = faults.strikes();
+            let planned = crashes.peek().is_some_and(|&due| due <= member.events);
+            if (struck || planned) && !member.has_ended() && self.may_die() {
+                crashes.next_if(|_| planned);
+                out.clear();
+                member.replica.bench.count("failovers", 1);
+                member.replica.bench.report_to(&mut report);
+                let crashed_at_ns = now();
+                life.incarnation += 1;
+                let Some(rejoined) = self.rejoin(life)? else {
+                    return Ok(report);
+                };
+                faults.recovered(crashed_at_ns);
+                *self.alive.lock() += 1;
+                (member, deadline_ns) = (rejoined, 0);
+            }
+            self.send(me, &mut out);
+        }
+        member.replica.bench.report_to(&mut report);
+        *state = member.replica.bench.state;
+        Ok(report)
+    }
+
+    fn member(
+        &self,
+        life: Life,
+        state: State,
+        position: u64,
+        votes: VecDeque<protocol::Vote<'j>>,
+    ) -> Member<'j> {
+        Member::new(
+            life,
+            Replica::on(
+                Arc::clone(&self.common.engine),
+                self.common.job,
+                state,
+                position,
+            ),
+            votes,
+        )
+    }
+
+    fn may_die(&self) -> bool {
+        let mut alive = self.alive.lock();
+        let may = *alive > 1;
+        *alive -= usize::from(may);
+        may
+    }
+
+    /// Stays down for a while, and then gets a peer's state. `None` if the run ends first.
+    fn rejoin(&self, life: Life) -> Result<Option<Member<'j>>, Error> {
+        let (me, mut wait_ns, mut ask_at_ns) = (life.replica + 1, RETRY_NS, 0);
+        self.network.stay_down(me, self.network.faults.detection_ns);
+        while let Some(messages) = self.network.receive(me, ask_at_ns) {
+            for message in messages {
+                if let Message::Transfer {
+                    incarnation,
+                    position,
+                    state,
+                    votes,
+                } = message
+                    && incarnation == life.incarnation
+                {
+                    return Ok(Some(self.member(
+                        life,
+                        self.common.schema.restore(&state)?,
+                        position,
+                        votes,
+                    )));
+                }
+            }
+            if now() >= ask_at_ns {
+                self.network.send((me, HUB), 0, Message::Join(life));
+                (ask_at_ns, wait_ns) = (now() + wait_ns, (2 * wait_ns).min(LONGEST_JOIN_WAIT_NS));
+            }
+        }
+        Ok(None)
+    }
+}

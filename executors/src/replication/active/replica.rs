@@ -1,0 +1,203 @@
+//! One active replica's use of the two orders, without I/O or a clock.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use inorder_stm::drive::Chunk;
+use inorder_stm::{Error, Job, Report, State};
+
+use crate::replication::upstream::Computed;
+use crate::replication::workbench::{Engine, Unit, Workbench};
+
+/// Further guesses are ignored.
+const MAX_GUESSES: usize = 1024;
+
+/// A copy of an operator that works on chunks in the order in which they are guessed, and commits
+/// them in the final order. A wrong guess is redone only if what it read has changed.
+///
+/// A chunk is known by a *name*: any number, and its position in the final order. The position
+/// serves only to drop guesses that come late, never to sort them.
+///
+/// ```
+/// use std::sync::Arc;
+/// use inorder_executors::replication::Replica;
+/// use inorder_stm::{Context, Job, Operator, Reject, Schema, stream};
+///
+/// struct Double;
+/// impl Operator for Double {
+///     type Event = u64;
+///     type Output = u64;
+///     fn process(&self, number: &u64, cx: &mut impl Context<u64>) -> Result<(), Reject> {
+///         Ok(cx.emit(2 * number))
+///     }
+/// }
+///
+/// let mut outputs = Vec::new();
+/// let job = Job::new(&Double, stream::slice(&[21]), &mut outputs);
+/// let mut chunk = job.chunk();
+/// chunk.fill(1);
+/// let (chunk, mut replica) = (Arc::new(chunk), Replica::new(&job, Schema::new().state(), 0, 2)?);
+/// replica.guess(0, 7, Arc::clone(&chunk));
+/// assert!(replica.step(&mut |_| Ok(()))?);
+/// replica.order(7, chunk);
+/// while replica.step(&mut |_| Ok(()))? {}
+/// assert_eq!(replica.report().speculated, 1);
+/// drop(replica);
+/// drop(job);
+/// assert_eq!(outputs[0].value, 42);
+/// # Ok::<(), inorder_stm::Error>(())
+/// ```
+pub struct Replica<'j> {
+    pub(super) bench: Workbench<'j, Computed>,
+    job: &'j Job<'j>,
+    engine: Arc<Engine>,
+    /// In the order of their arrival. The first are open on the bench.
+    guesses: VecDeque<Unit<'j>>,
+    /// Final, and not yet applied.
+    ordered: VecDeque<Unit<'j>>,
+    applied: u64,
+    /// A guess could not run in a transaction, so the rest wait for the final order.
+    stuck: bool,
+}
+
+impl<'j> Replica<'j> {
+    /// A replica whose `state` is that before `position`, on an engine of so many threads.
+    pub fn new(
+        job: &'j Job<'j>,
+        state: State,
+        position: u64,
+        threads: usize,
+    ) -> Result<Self, Error> {
+        Ok(Self::on(
+            Arc::new(Engine::new("speculative", threads)?),
+            job,
+            state,
+            position,
+        ))
+    }
+
+    pub(super) fn on(engine: Arc<Engine>, job: &'j Job<'j>, state: State, applied: u64) -> Self {
+        let bench = Workbench::new(job, Arc::clone(&engine), state, applied);
+        Self {
+            bench,
+            job,
+            engine,
+            guesses: VecDeque::new(),
+            ordered: VecDeque::new(),
+            applied,
+            stuck: false,
+        }
+    }
+
+    /// Takes a decoded chunk by optimistic delivery.
+    pub fn guess(&mut self, position: u64, name: u64, chunk: Arc<Chunk<'j>>) {
+        let identity = (position, name, 0);
+        let known = self.guesses.iter().any(|guess| guess.identity == identity);
+        if position >= self.ordered() && !known && self.guesses.len() < MAX_GUESSES {
+            self.guesses.push_back(Unit { identity, chunk });
+        }
+    }
+
+    /// Takes the next chunk of the final order.
+    pub fn order(&mut self, name: u64, chunk: Arc<Chunk<'j>>) {
+        self.ordered.push_back(Unit {
+            identity: (self.ordered(), name, 0),
+            chunk,
+        });
+    }
+
+    /// The position after the last chunk that was ordered.
+    pub fn ordered(&self) -> u64 {
+        self.applied + self.ordered.len() as u64
+    }
+
+    /// The position after the last chunk that has taken effect for good.
+    pub fn applied(&self) -> u64 {
+        self.applied
+    }
+
+    /// Does a little work, and returns whether there was any. Each chunk that turns final is
+    /// delivered to the job's sink, and then `delivered` hears its position.
+    pub fn step(
+        &mut self,
+        delivered: &mut dyn FnMut(u64) -> Result<(), Error>,
+    ) -> Result<bool, Error> {
+        let Some(done) = self.advance()? else {
+            return Ok(false);
+        };
+        for (unit, computed) in done {
+            computed.deliver(self.job, &unit.chunk)?;
+            delivered(unit.identity.0)?;
+        }
+        Ok(true)
+    }
+
+    /// The chunks that have turned final, or `None` if there is nothing to do.
+    pub(super) fn advance(&mut self) -> Result<Option<Vec<(Unit<'j>, Computed)>>, Error> {
+        let wrap = &mut |_, outputs, ran| Ok(Computed::new(outputs, ran));
+        let open = self.bench.open().len();
+        if self.bench.failed
+            || self.ordered.is_empty() && (self.stuck || open == self.guesses.len())
+        {
+            return Ok(None);
+        }
+        if self.ordered.is_empty() {
+            let units = within(
+                &self.guesses.make_contiguous()[open..],
+                self.engine.budget(true),
+            );
+            self.stuck = self.bench.speculate(units, wrap)?.len() < units.len();
+            return Ok(Some(Vec::new()));
+        }
+        let right = self
+            .bench
+            .open()
+            .zip(&self.ordered)
+            .take_while(|((guessed, _), unit)| *guessed == unit.identity);
+        let mut results: Vec<_> = right.map(|((_, computed), _)| computed.clone()).collect();
+        if results.is_empty() {
+            self.bench.keep_open(self.applied..self.applied);
+            results = self.bench.run(
+                within(self.ordered.make_contiguous(), self.engine.budget(false)),
+                wrap,
+            )?;
+        }
+        let applied = self.applied + results.len() as u64;
+        // An open guess that is now known to be wrong goes, and with it those that ran after it.
+        let standing = self
+            .bench
+            .open()
+            .skip(results.len())
+            .take_while(|((position, ..), _)| *position >= applied)
+            .count();
+        self.bench.keep_open(applied..applied + standing as u64);
+        self.bench.discard(|(position, ..)| position < applied);
+        self.guesses.retain(|guess| guess.identity.0 >= applied);
+        (self.applied, self.stuck) = (applied, false);
+        Ok(Some(
+            self.ordered.drain(..results.len()).zip(results).collect(),
+        ))
+    }
+
+    /// The state at [`Replica::applied`], with every guess rolled back.
+    pub fn state(&mut self) -> &mut State {
+        self.bench.keep_open(self.applied..self.applied);
+        &mut self.bench.state
+    }
+
+    /// What it has done so far.
+    pub fn report(&self) -> &Report {
+        &self.bench.worker.report
+    }
+}
+
+/// The first units, up to about `budget` events and at least one.
+fn within<'u, 'j>(units: &'u [Unit<'j>], budget: u64) -> &'u [Unit<'j>] {
+    let mut events = 0;
+    let fitting = units.iter().take_while(|unit| {
+        let fits = events < budget;
+        events += unit.chunk.len() as u64;
+        fits
+    });
+    &units[..fitting.count()]
+}

@@ -1,0 +1,219 @@
+//! A file of checksummed frames that survives a crash at any moment.
+//!
+//! Each frame is synced before the next is written, so only the last can be torn. The first is
+//! put in place by a rename, so it never is.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+const MAGIC: &[u8] = b"inorder log\n";
+const FORMAT_VERSION: u32 = 1;
+/// The payload's length in 8 bytes, its CRC-32, and the CRC-32 of those 12 bytes.
+const FRAME_HEAD: usize = 16;
+
+/// Why a log cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LogError {
+    /// It cannot be read or written.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// It is some other kind of file.
+    #[error("it is not a log of inorder")]
+    Foreign,
+    /// Another version of inorder wrote it.
+    #[error("its format version is {0}, and this program reads version {FORMAT_VERSION}")]
+    Version(u32),
+    /// A frame that no crash can have torn fails its checksum.
+    #[error("it is corrupt at byte {0}")]
+    Corrupt(usize),
+}
+
+enum Medium {
+    /// With the file open, once it has been written.
+    File(PathBuf, Option<File>),
+    /// For simulations.
+    Memory(Vec<u8>),
+}
+
+/// An append-only file of frames, trimmed by writing it anew.
+///
+/// ```
+/// use inorder_executors::replication::Log;
+///
+/// let folder = tempfile::tempdir()?;
+/// let mut log = Log::at(&folder.path().join("log"));
+/// log.rewrite(&[b"first"])?;
+/// log.append(b"second")?;
+/// log.sync()?;
+/// assert_eq!(log.read()?, [&b"first"[..], b"second"]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Log {
+    medium: Medium,
+    /// The end of the last whole frame.
+    len: u64,
+    synced: u64,
+}
+
+impl Log {
+    /// The log at `path`. Call [`Log::read`] or [`Log::rewrite`] before appending.
+    pub fn at(path: &Path) -> Self {
+        Self {
+            medium: Medium::File(path.to_owned(), None),
+            len: 0,
+            synced: 0,
+        }
+    }
+
+    pub(super) fn in_memory() -> Self {
+        Self {
+            medium: Medium::Memory(Vec::new()),
+            len: 0,
+            synced: 0,
+        }
+    }
+
+    /// The whole frames, without a torn tail; none if there is no file. It changes nothing.
+    pub fn read(&mut self) -> Result<Vec<Vec<u8>>, LogError> {
+        let (frames, len) = match &mut self.medium {
+            Medium::Memory(bytes) => parse(bytes)?,
+            Medium::File(path, file) => match (fs::read(path), file.take()) {
+                (Err(error), _) if error.kind() == io::ErrorKind::NotFound => (Vec::new(), 0),
+                (bytes, _) => parse(&bytes?)?,
+            },
+        };
+        (self.len, self.synced) = (len as u64, len as u64);
+        Ok(frames)
+    }
+
+    /// Its length in bytes.
+    pub fn size(&self) -> u64 {
+        self.len
+    }
+
+    /// Adds a frame, over any torn tail. [`Log::sync`] must come before the next.
+    pub fn append(&mut self, payload: &[u8]) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        push_frame(&mut bytes, payload);
+        match &mut self.medium {
+            Medium::Memory(held) => drop(held.splice(self.len as usize.., bytes.iter().copied())),
+            Medium::File(_, Some(file)) => file.write_all(&bytes)?,
+            Medium::File(path, file) => {
+                File::options().write(true).open(&path)?.set_len(self.len)?;
+                let file = file.insert(File::options().append(true).open(path)?);
+                // The frame before may have outlived a crash without ever being synced.
+                file.sync_all()?;
+                file.write_all(&bytes)?;
+            }
+        }
+        self.len += bytes.len() as u64;
+        Ok(())
+    }
+
+    /// Returns once all that was appended is on the disk.
+    pub fn sync(&mut self) -> io::Result<()> {
+        if let Medium::File(_, Some(file)) = &self.medium {
+            file.sync_data()?;
+        }
+        self.synced = self.len;
+        Ok(())
+    }
+
+    /// Replaces the log, durably. A crash leaves either the old one or the new.
+    pub fn rewrite(&mut self, frames: &[&[u8]]) -> io::Result<()> {
+        let mut bytes = [MAGIC, &FORMAT_VERSION.to_le_bytes()].concat();
+        frames
+            .iter()
+            .for_each(|payload| push_frame(&mut bytes, payload));
+        let len = bytes.len() as u64;
+        match &mut self.medium {
+            Medium::Memory(held) => *held = bytes,
+            Medium::File(path, open) => {
+                *open = None;
+                let draft = path.with_extension("new");
+                let mut file = File::create(&draft)?;
+                file.write_all(&bytes)?;
+                file.sync_all()?;
+                fs::rename(draft, &path)?;
+                sync_folder_of(path)?;
+                *open = Some(file);
+            }
+        }
+        (self.len, self.synced) = (len, len);
+        Ok(())
+    }
+
+    pub(super) fn unsynced(&self) -> u64 {
+        self.len - self.synced
+    }
+
+    /// Loses the last bytes that were not synced, as a power cut does.
+    pub(super) fn tear(&mut self, lost: u64) -> io::Result<()> {
+        match &mut self.medium {
+            Medium::Memory(held) if lost > 0 => held.truncate((self.len - lost) as usize),
+            Medium::File(_, Some(file)) if lost > 0 => file.set_len(self.len - lost)?,
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// Makes the name of the file at `path` durable.
+fn sync_folder_of(path: &Path) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    path.parent()
+        .filter(|_| cfg!(unix))
+        .map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+}
+
+fn push_frame(bytes: &mut Vec<u8>, payload: &[u8]) {
+    let start = bytes.len();
+    bytes.extend((payload.len() as u64).to_le_bytes());
+    bytes.extend(crc32fast::hash(payload).to_le_bytes());
+    bytes.extend(crc32fast::hash(&bytes[start..]).to_le_bytes());
+    bytes.extend(payload);
+}
+
+/// The payload's length and checksum, if `bytes` start with a sound head.
+fn head(bytes: &[u8]) -> Option<(usize, u32)> {
+    let (fields, check) = bytes.first_chunk::<FRAME_HEAD>()?.split_at(12);
+    let (len, sum) = (
+        u64::from_le_bytes(*fields.first_chunk()?),
+        u32::from_le_bytes(*fields.last_chunk()?),
+    );
+    (crc32fast::hash(fields).to_le_bytes() == check).then_some((len.try_into().ok()?, sum))
+}
+
+fn payload(bytes: &[u8]) -> Option<&[u8]> {
+    let (len, sum) = head(bytes)?;
+    bytes[FRAME_HEAD..]
+        .get(..len)
+        .filter(|payload| crc32fast::hash(payload) == sum)
+}
+
+fn parse(bytes: &[u8]) -> Result<(Vec<Vec<u8>>, usize), LogError> {
+    let (version, mut rest) = bytes
+        .strip_prefix(MAGIC)
+        .and_then(<[u8]>::split_first_chunk)
+        .ok_or(LogError::Foreign)?;
+    if u32::from_le_bytes(*version) != FORMAT_VERSION {
+        return Err(LogError::Version(u32::from_le_bytes(*version)));
+    }
+    let mut frames = Vec::new();
+    while let Some(payload) = payload(rest) {
+        frames.push(payload.to_vec());
+        rest = &rest[FRAME_HEAD + payload.len()..];
+    }
+    let is_last = match head(rest) {
+        Some((len, _)) => len >= rest.len() - FRAME_HEAD,
+        None => !(1..rest.len()).any(|start| payload(&rest[start..]).is_some()),
+    };
+    let end = bytes.len() - rest.len();
+    if is_last && !frames.is_empty() {
+        Ok((frames, end))
+    } else {
+        Err(LogError::Corrupt(end))
+    }
+}

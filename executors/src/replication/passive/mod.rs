@@ -1,0 +1,222 @@
+//! Passive replication: checkpoints, a log of decisions, and a standby that takes over.
+
+mod cluster;
+mod flow;
+mod journal;
+mod node;
+
+use std::sync::Arc;
+
+use inorder_stm::drive::{Chunk, Outputs};
+use inorder_stm::params::Param;
+use inorder_stm::runtime::Lock;
+use inorder_stm::{Error, Job, Report, Schema, State};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::SPECULATE;
+use super::faults::{CRASH_AFTER, CRASHES, DETECTION, FAULT_SEED, Faults, STORM};
+use super::upstream::{Computed, Events, tap_job};
+use crate::{Executor, Setup};
+use cluster::{Arrival, Logic, Member, Origin};
+pub use flow::Flow;
+use node::Decision;
+
+const OPERATORS: Param = Param::integer(
+    "operators",
+    "1",
+    1..=64,
+    "copies of the operator in a chain, each with its own state and log",
+);
+const LOG_LATENCY: Param = Param::duration(
+    "log_latency",
+    "0",
+    "10s",
+    "added before each write of the log, to model a slower disk",
+);
+const LOG_DIR: Param = Param::text(
+    "log_dir",
+    "",
+    "where the logs are kept during a run; empty for the system's temporary folder",
+);
+const CHECKPOINT_INTERVAL: Param = Param::duration(
+    "checkpoint_interval",
+    "1s",
+    "1h",
+    "the time from one checkpoint to the next",
+);
+
+const COUNTERS: &[&str] = &[
+    "failovers",
+    "revocations",
+    "rollbacks",
+    "reused",
+    "checkpoints",
+    "log_syncs",
+    "torn_writes",
+    "message_faults",
+    "recovery_ms",
+    "recovery_us",
+];
+
+pub(super) struct Passive;
+
+impl Executor for Passive {
+    fn name(&self) -> &'static str {
+        "passive"
+    }
+
+    fn help(&self) -> &'static str {
+        "the speculative engine with checkpoints, a log on disk and a standby"
+    }
+
+    fn preserves_order(&self) -> bool {
+        true
+    }
+
+    fn params(&self) -> &'static [Param] {
+        &[
+            SPECULATE,
+            OPERATORS,
+            LOG_LATENCY,
+            LOG_DIR,
+            CHECKPOINT_INTERVAL,
+            CRASHES,
+            CRASH_AFTER,
+            DETECTION,
+            STORM,
+            FAULT_SEED,
+        ]
+    }
+
+    fn counters(&self) -> &'static [&'static str] {
+        COUNTERS
+    }
+
+    fn can_simulate(&self) -> bool {
+        true
+    }
+
+    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
+        let (operators, faults) = (
+            setup.params.integer(OPERATORS.name) as usize,
+            Faults::new(&setup.params),
+        );
+        let link = ChainLink {
+            job,
+            schema: state.schema().clone(),
+            initial: if operators > 1 || faults.may_crash() {
+                state.checkpoint()?
+            } else {
+                Vec::new()
+            },
+            given: Lock::new(Some(std::mem::replace(state, Schema::new().state()))),
+        };
+        let input = |index: usize| {
+            index
+                .checked_sub(1)
+                .map_or(Origin::Source(0), Origin::Operator)
+        };
+        let members: Vec<_> = (0..operators)
+            .map(|index| Member {
+                logic: &link,
+                inputs: vec![input(index)],
+            })
+            .collect();
+        let tap = tap_job(job, |events| Parcel {
+            events,
+            seal: 0,
+            computed: None,
+            last_state: None,
+        });
+        let gate = &mut |arrival: Arrival<'_, Parcel<'_>>| {
+            let (Arrival::Speculative(parcel) | Arrival::Revoked(parcel) | Arrival::Final(parcel)) =
+                arrival;
+            let computed = parcel.computed.as_ref().expect("an operator made it");
+            match arrival {
+                Arrival::Speculative(_) => job.announce(&mut computed.0.lock().0),
+                Arrival::Revoked(_) => job.revoke(computed.0.lock().0.count()),
+                Arrival::Final(_) => computed.deliver(job, &parcel.events.chunk)?,
+            }
+            if let (Arrival::Final(_), Some(last_state)) = (arrival, &parcel.last_state) {
+                std::mem::swap(state, &mut last_state.lock());
+            }
+            Ok(())
+        };
+        cluster::run(vec![tap], &members, gate, (setup, &faults))
+    }
+}
+
+/// What travels down the chain.
+#[derive(Clone)]
+struct Parcel<'j> {
+    events: Events<'j>,
+    /// A hash of the clock stamps that it got on the way. It makes each link's output depend on a
+    /// decision, while the job's own outputs stay those of the sequential run.
+    seal: u64,
+    computed: Option<Computed>,
+    last_state: Option<Arc<Lock<State>>>,
+}
+
+/// Every link of the chain runs the job's operator on the job's events.
+struct ChainLink<'j> {
+    job: &'j Job<'j>,
+    schema: Schema,
+    initial: Vec<u8>,
+    /// The job's own state, for the first who asks.
+    given: Lock<Option<State>>,
+}
+
+impl<'j> Logic<'j, Parcel<'j>> for ChainLink<'j> {
+    fn job(&self) -> &'j Job<'j> {
+        self.job
+    }
+
+    fn state(&self, checkpoint: Option<&[u8]>) -> Result<State, Error> {
+        let given = self.given.lock().take();
+        given.map_or_else(
+            || self.schema.restore(checkpoint.unwrap_or(&self.initial)),
+            Ok,
+        )
+    }
+
+    fn events(&self, _: &Decision, input: &Parcel<'j>) -> Arc<Chunk<'j>> {
+        Arc::clone(&input.events.chunk)
+    }
+
+    fn output(
+        &self,
+        decision: &Decision,
+        input: &Parcel<'j>,
+        outputs: Outputs,
+        ran: Result<(), Error>,
+    ) -> Result<Parcel<'j>, Error> {
+        let seal = xxh3_64_with_seed(&decision.clock_ns.to_le_bytes(), input.seal);
+        Ok(Parcel {
+            events: input.events.clone(),
+            seal,
+            computed: Some(Computed::new(outputs, ran)),
+            last_state: None,
+        })
+    }
+
+    fn finish(
+        &self,
+        _: &Decision,
+        last: Parcel<'j>,
+        state: &mut State,
+    ) -> Result<Parcel<'j>, Error> {
+        let mut outputs = self.job.outputs();
+        let ran = self
+            .job
+            .finish_into(state, last.events.clock_ns, &mut outputs);
+        let last_state = Some(Arc::new(Lock::new(std::mem::replace(
+            state,
+            Schema::new().state(),
+        ))));
+        Ok(Parcel {
+            computed: Some(Computed::new(outputs, ran)),
+            last_state,
+            ..last
+        })
+    }
+}

@@ -1,0 +1,222 @@
+//! `replay --state-dir`, under real crashes. `INORDER_KILLS=100` sets how many.
+
+use std::fmt::Write;
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use inorder::rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use crate::sandbox::Sandbox;
+
+crate::tests![
+    a_replay_that_is_killed_again_and_again_ends_as_if_it_never_was,
+    a_torn_tail_is_dropped,
+    what_is_not_this_jobs_is_refused_and_left_alone,
+    a_command_that_cannot_be_resumed_is_refused,
+    a_full_disk_stops_the_run_and_loses_nothing,
+];
+
+pub const BARS: &str = "--operator ohlcv --set window=5s --reorder 3s --skip-bad-rows";
+const DURABLY: &str = "--executor passive --state-dir state --output out.csv";
+const LOG: &str = "state/inorder-state.log";
+
+/// Trades that are a little out of order, with some too late and some unreadable.
+pub fn trades(rows: u64) -> String {
+    let (mut rng, mut text) = (
+        Xoshiro256PlusPlus::seed_from_u64(rows),
+        "time,price,size,key\n".to_owned(),
+    );
+    for row in 0..rows {
+        let time = 100 + row / 50
+            - if row % 97 == 0 {
+                20
+            } else {
+                rng.random_range(0..3)
+            };
+        let price = if row % 1001 == 1000 {
+            "n/a".into()
+        } else {
+            rng.random_range(1..999).to_string()
+        };
+        writeln!(text, "{time},{price},1,k{}", rng.random_range(0..40)).unwrap();
+    }
+    text
+}
+
+/// A folder with a trace, and its sequential output.
+pub fn prepared(rows: u64) -> (Sandbox, String) {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", &trades(rows));
+    let expected = sandbox
+        .run(&format!("replay in.csv {BARS} --executor sequential"), 0)
+        .out;
+    (sandbox, expected)
+}
+
+fn line() -> String {
+    format!("replay in.csv {BARS} {DURABLY} --set checkpoint_interval=1ms")
+}
+
+fn a_replay_that_is_killed_again_and_again_ends_as_if_it_never_was() {
+    let wanted: u32 = std::env::var("INORDER_KILLS").map_or(8, |kills| kills.parse().unwrap());
+    let (sandbox, expected) = prepared(60_000);
+    let start = Instant::now();
+    sandbox.run(&line(), 0);
+    let (mut whole, mut rng) = (start.elapsed(), Xoshiro256PlusPlus::seed_from_u64(0));
+    let (mut kills, mut resumptions, mut jobs) = (0, 0, 0);
+    while kills < wanted || resumptions < wanted / 4 {
+        fs::remove_dir_all(sandbox.path("state")).unwrap();
+        fs::remove_file(sandbox.path("out.csv")).unwrap();
+        let mut longest = whole / 2;
+        loop {
+            let mut child = sandbox
+                .command(&line())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap();
+            std::thread::sleep(rng.random_range(Duration::ZERO..longest));
+            child.kill().unwrap();
+            let ended = child.wait_with_output().unwrap();
+            let said = String::from_utf8(ended.stderr).unwrap();
+            resumptions += u32::from(said.contains("resuming after"));
+            let so_far = fs::read_to_string(sandbox.path("out.csv")).unwrap_or_default();
+            assert!(expected.starts_with(&so_far), "a wrong output was visible");
+            if let Some(status) = ended.status.code() {
+                assert!(status == 0 && so_far == expected, "status {status}: {said}");
+                break;
+            }
+            (kills, longest) = (kills + 1, longest.mul_f64(1.2));
+        }
+        (jobs, whole) = (jobs + 1, whole.mul_f64(0.95));
+    }
+    sandbox.run(&line(), 0);
+    assert!(
+        sandbox.read("out.csv") == expected,
+        "running a finished job again changed its output"
+    );
+    if wanted > 8 {
+        println!("{kills} kills in {jobs} jobs; {resumptions} runs resumed from a checkpoint");
+    }
+}
+
+fn a_torn_tail_is_dropped() {
+    let (sandbox, expected) = prepared(5000);
+    let damages: [fn(&mut Vec<u8>); 2] =
+        [|log| log.truncate(log.len() - 7), |log| log.extend([9; 40])];
+    sandbox.run(&line(), 0);
+    for damage in damages {
+        let mut log = fs::read(sandbox.path(LOG)).unwrap();
+        damage(&mut log);
+        fs::write(sandbox.path(LOG), log).unwrap();
+        sandbox.write("out.csv", &format!("{expected}half a li"));
+        sandbox.run(&line(), 0);
+        assert!(sandbox.read("out.csv") == expected);
+    }
+}
+
+fn what_is_not_this_jobs_is_refused_and_left_alone() {
+    let (sandbox, expected) = prepared(2000);
+    sandbox.run(&line(), 0);
+    sandbox.refuses(
+        &line().replace("window=5s", "window=6s"),
+        "another job: window was `5s`, and is now `6s`",
+    );
+    sandbox.refuses(
+        &line().replace("3s", "4s"),
+        "another job: --reorder was `3s`",
+    );
+    sandbox.refuses(
+        &format!("replay in.csv --operator visits {DURABLY}"),
+        "--operator was `ohlcv`",
+    );
+    sandbox.refuses(
+        &line().replace("out.csv", "other.csv"),
+        "no longer starts with",
+    );
+
+    let changed = |name, at: usize, cause| {
+        let sound = fs::read(sandbox.path(name)).unwrap();
+        let mut bytes = sound.clone();
+        bytes[at] ^= 2;
+        fs::write(sandbox.path(name), bytes).unwrap();
+        sandbox.refuses(&line(), cause);
+        fs::write(sandbox.path(name), sound).unwrap();
+    };
+    changed(LOG, 0, "not a log of inorder");
+    changed(LOG, 12, "format version is 3");
+    changed(LOG, 40, "corrupt at byte 16");
+    changed("in.csv", 21, "another job: the input was");
+    changed("out.csv", 60, "no longer starts with");
+
+    let held = File::open(sandbox.path("state")).unwrap();
+    held.lock().unwrap();
+    sandbox.refuses(&line(), "state: another run is using it");
+    held.unlock().unwrap();
+    sandbox.run(&format!("{} --threads 1", line()), 0);
+    assert!(sandbox.read("out.csv") == expected);
+}
+
+fn a_command_that_cannot_be_resumed_is_refused() {
+    let (sandbox, _) = prepared(10);
+    sandbox.refuses(
+        &format!("replay in.csv {BARS} --state-dir state --output out.csv"),
+        "needs --executor passive",
+    );
+    sandbox.refuses(
+        &format!("replay in.csv {BARS} --executor passive --state-dir state"),
+        "--output",
+    );
+    sandbox.refuses(&line().replace("in.csv", "-"), "the input must be a file");
+    sandbox.refuses(&line().replace("out.csv", "-"), "--output must be a file");
+    sandbox.refuses(
+        &format!("{} --set operators=2", line()),
+        "`operators` is for runs within one process",
+    );
+    fs::create_dir(sandbox.path("state")).unwrap();
+    sandbox.refuses(
+        &line().replace("out.csv", "in.csv"),
+        "already reads or writes",
+    );
+    sandbox.refuses(&line().replace("out.csv", LOG), "already reads or writes");
+}
+
+/// A limit on the size of files fails a write just as a full disk does.
+fn a_full_disk_stops_the_run_and_loses_nothing() {
+    let (sandbox, expected) = prepared(20_000);
+    let fails = |blocks: u32, line: &str, cause: &str| {
+        let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" {line}");
+        let mut shell = Command::new("sh");
+        let ended = shell
+            .args(["-c", &script, env!("CARGO_BIN_EXE_inorder")])
+            .current_dir(sandbox.path(""))
+            .output()
+            .unwrap();
+        let said = String::from_utf8(ended.stderr).unwrap();
+        assert!(
+            ended.status.code() == Some(1) && said.contains(cause),
+            "{line}: {said}"
+        );
+        String::from_utf8(ended.stdout).unwrap()
+    };
+    // No decision is ever logged, so no output may turn final.
+    let unlogged = fails(
+        0,
+        &format!("replay in.csv {BARS} --executor passive"),
+        "the log",
+    );
+    assert!(unlogged.lines().count() <= 1);
+    let partly = fails(
+        2,
+        &format!("replay in.csv {BARS} --executor passive"),
+        "the log",
+    );
+    assert!(expected.starts_with(&partly) && partly != expected);
+    for blocks in [0, 2, 100] {
+        fails(blocks, &line(), "File too large");
+        assert!(expected.starts_with(&sandbox.read("out.csv")));
+    }
+    sandbox.run(&line(), 0);
+    assert!(sandbox.read("out.csv") == expected);
+}
