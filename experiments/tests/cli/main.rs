@@ -42,6 +42,7 @@ fn main() -> ExitCode {
         bench::TESTS,
         replay::TESTS,
         report::TESTS,
+        serve::TESTS,
         sweeps::TESTS,
     ]
     .concat();
