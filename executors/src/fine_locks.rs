@@ -33,8 +33,8 @@ impl Executor for FineLocks {
         let (locks, shared) = (&locks, &*state);
         let report = run_unordered(job, setup, || {
             let (mut hints, mut stripes, mut held) = (Hints::default(), Vec::new(), Vec::new());
-            move |chunk, worker, outputs| {
-                (0..chunk.len()).try_for_each(|index| {
+            move |chunk, size, worker, outputs| {
+                let run = |index| {
                     required_hints(chunk, index, &mut hints)?;
                     list_stripes(&hints, &mut stripes);
                     let mut guards = stripes
@@ -47,7 +47,8 @@ impl Executor for FineLocks {
                         chunk.run_shared(index..index + 1, shared, Some(&hints), worker, outputs);
                     held.clear();
                     ran
-                })
+                };
+                size.timing(chunk.len(), || (0..chunk.len()).try_for_each(run))
             }
         })?;
         job.finish(state)?;

@@ -29,10 +29,17 @@ impl Executor for GlobalLock {
     }
 
     fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
-        let locked = &Lock::new(&mut *state);
+        // A failure takes the state away, as it may be half written.
+        let locked = &Lock::new(Some(&mut *state));
         let report = run_unordered(job, setup, || {
-            move |chunk, worker, outputs| {
-                chunk.run(0..chunk.len(), &mut locked.lock(), worker, outputs)
+            move |chunk, size, worker, outputs| {
+                let mut held = locked.lock();
+                let Some(state) = held.as_mut() else {
+                    return Ok(());
+                };
+                let events = chunk.len();
+                (size.timing(events, || chunk.run(0..events, state, worker, outputs)))
+                    .inspect_err(|_| *held = None)
             }
         })?;
         job.finish(state)?;

@@ -39,21 +39,25 @@ impl Executor for UnorderedStm {
         let (variables_in_use, initial) = (&variables, &*state);
         let report = run_unordered(job, setup, || {
             let (mut log, mut tentative) = (Transaction::default(), job.outputs());
-            move |chunk, worker, outputs| {
-                for index in 0..chunk.len() {
+            move |chunk, size, worker, outputs| {
+                let mut run = |index| {
                     let range = index..index + 1;
-                    for tries in 0.. {
+                    let mut patience = 0_u64;
+                    loop {
                         log.clear();
                         tentative.clear();
                         let mut view = View {
                             variables: variables_in_use,
                             transaction: init_transaction(),
-                            patience: tries,
+                            patience,
                         };
                         let into = (&mut log, &mut tentative);
                         chunk.speculate(range.clone(), initial, Some(&mut view), worker, into);
                         if view.commit(&log) {
                             break;
+                        }
+                        if log.outcome(0) == Outcome::Interrupted {
+                            patience = patience.saturating_mul(2) | 1;
                         }
                         drop(chunk.span(Activity::Abort, &range));
                         worker.count_abort(log.effort(0));
@@ -64,8 +68,9 @@ impl Executor for UnorderedStm {
                         return Err(Error::Panic { event, message });
                     }
                     tentative.move_front(log.outputs(0), outputs);
-                }
-                Ok(())
+                    Ok(())
+                };
+                size.timing(chunk.len(), || (0..chunk.len()).try_for_each(&mut run))
             }
         })?;
         for (key, variable) in variables.0.into_iter().flat_map(Lock::into_inner) {

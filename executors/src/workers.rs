@@ -66,14 +66,14 @@ pub(crate) fn run_team(
 }
 
 /// Each worker takes a batch, runs it and delivers it, with no regard for the others' order.
-/// `runner` makes one worker's way of running a batch.
+/// `runner` makes one worker's way of running a batch, which tells the size how long its work took.
 pub(crate) fn run_unordered<F>(
     job: &Job<'_>,
     setup: &Setup,
     runner: impl Fn() -> F + Sync,
 ) -> Result<Report, Error>
 where
-    F: FnMut(&Chunk<'_>, &mut Worker, &mut Outputs) -> Result<(), Error>,
+    F: FnMut(&Chunk<'_>, &mut BatchSize, &mut Worker, &mut Outputs) -> Result<(), Error>,
 {
     run_team(
         job,
@@ -83,7 +83,7 @@ where
             let (mut chunk, mut outputs, mut run) = (job.chunk(), job.outputs(), runner());
             let mut size = BatchSize::new(setup, 10_000);
             while chunk.fill(size.get()) {
-                let ran = size.timing(chunk.len(), || run(&chunk, worker, &mut outputs));
+                let ran = run(&chunk, &mut size, worker, &mut outputs);
                 job.deliver(&chunk, &mut outputs, ran)?;
             }
             Ok(())

@@ -10,7 +10,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The source failed. The outputs of all earlier events were delivered.
+    /// The source failed. An executor that keeps order has delivered all earlier outputs.
     #[error(transparent)]
     Source(BoxError),
     /// The sink failed.

@@ -55,12 +55,14 @@ pub trait Operator: Sync {
     /// Names a superset of the keys that `event` touches, and returns whether it could.
     ///
     /// Per-key locks and partitions need hints and fail on a false one. To speculation a false
-    /// hint costs only time.
+    /// hint costs only time. It runs outside any event, so a panic here ends the run at once, as
+    /// [`Error::Worker`](crate::Error::Worker).
     fn hints(&self, _event: &Self::Event, _hints: &mut Hints) -> bool {
         false
     }
 
-    /// Runs once, after the last event, under the event number [`u64::MAX`].
+    /// Runs once, after the last event, under the event number [`u64::MAX`] and the latest clock
+    /// of any event.
     fn finish(&self, _cx: &mut impl Context<Self::Output>) -> Result<(), Reject> {
         Ok(())
     }

@@ -73,6 +73,12 @@ pub trait Batch<E>: Default + Send + Sync {
 
     /// The stamp of the event at `index`.
     fn stamp(&self, index: usize) -> Stamp;
+
+    /// The latest clock of any event, or 0. A batch whose clocks rise can answer without a loop.
+    fn latest_clock_ns(&self) -> u64 {
+        let clocks = (0..self.events().len()).map(|index| self.stamp(index).clock_ns);
+        clocks.max().unwrap_or(0)
+    }
 }
 
 /// What a source fixes about an event when it admits it. Every execution sees the same.
@@ -101,6 +107,13 @@ pub struct Emitted<T> {
     pub event: u64,
     /// The output.
     pub value: T,
+}
+
+impl<T> Emitted<T> {
+    /// An output of this event, as a test of a sink needs.
+    pub const fn new(event: u64, value: T) -> Self {
+        Self { event, value }
+    }
 }
 
 /// Appends the bytes that stand for some outputs. It runs in parallel with other calls.
@@ -145,6 +158,17 @@ pub struct Delivery<'a, T> {
     pub outputs: Drain<'a, Emitted<T>>,
     /// What the sink's encoder made of them.
     pub bytes: &'a [u8],
+}
+
+impl<'a, T> Delivery<'a, T> {
+    /// A delivery of these parts, as a sink that wraps another needs.
+    pub fn new(events: usize, outputs: Drain<'a, Emitted<T>>, bytes: &'a [u8]) -> Self {
+        Self {
+            events,
+            outputs,
+            bytes,
+        }
+    }
 }
 
 impl<T: Send> Sink<T> for Vec<Emitted<T>> {

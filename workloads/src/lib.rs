@@ -30,6 +30,9 @@ mod workload;
 
 use inorder_stm::{Error, Job, Report, State};
 
+/// The versions of these crates whose types the API uses.
+pub use {hdrhistogram, rand};
+
 pub use check::{Audit, Comparison};
 pub use generators::{KeyLaw, Sketch, workloads};
 pub use run::{Instance, Progress, Timed};

@@ -86,12 +86,13 @@ impl<'j> Block<'j> {
                     reads: Reads::new(),
                     blocker: None,
                 };
+                let overlaps = index > 0 && self.scheduler.has_other_tasks();
                 tools.log.clear();
                 tools.outputs.clear();
                 let (range, into) = (index..index + 1, (&mut tools.log, &mut tools.outputs));
                 (self.chunk).speculate(range, tools.state, Some(&mut view), tools.worker, into);
                 if tools.log.outcome(0) != Outcome::Interrupted {
-                    let wrote_new_key = self.record(incarnation, view.reads, tools);
+                    let wrote_new_key = self.record(incarnation, view.reads, overlaps, tools);
                     return self.scheduler.finish_execution(incarnation, wrote_new_key);
                 }
                 tools.worker.count_abort(tools.log.effort(0));
@@ -104,7 +105,13 @@ impl<'j> Block<'j> {
     }
 
     /// Publishes an execution, and returns whether it wrote a key that the one before did not.
-    fn record(&self, incarnation: Incarnation, reads: Reads, tools: &mut Tools<'_>) -> bool {
+    fn record(
+        &self,
+        incarnation: Incarnation,
+        reads: Reads,
+        overlapped: bool,
+        tools: &mut Tools<'_>,
+    ) -> bool {
         let mut record = self.records[incarnation.transaction].lock();
         let before = std::mem::take(&mut record.written);
         for (key, version) in tools.log.writes(0) {
@@ -118,7 +125,7 @@ impl<'j> Block<'j> {
         }
         record.reads = reads;
         record.effort = tools.log.effort(0);
-        record.speculated |= incarnation.transaction > 0;
+        record.speculated |= overlapped;
         record.panic = (tools.log.outcome(0) == Outcome::Panicked)
             .then(|| tools.log.panic_message().to_owned());
         std::mem::swap(&mut record.outputs, &mut tools.outputs);

@@ -118,6 +118,11 @@ impl Scheduler {
         }
     }
 
+    /// Whether another worker is busy beside the caller. It only feeds a count.
+    pub(super) fn has_other_tasks(&self) -> bool {
+        self.active_tasks.get() > 1
+    }
+
     pub(super) fn halt(&self) {
         self.done.add(1);
         self.work_or_done.notify();

@@ -115,7 +115,7 @@ pub(super) fn tap_job<'j, P>(
         let mut chunk = job.chunk();
         let pull = chunk.pull(Request::up_to(max));
         chunk.decode();
-        clock_ns = clock_ns.max(chunk.last_clock_ns());
+        clock_ns = clock_ns.max(chunk.latest_clock_ns());
         let events = chunk.len();
         Ok((pull != Pull::Idle).then(|| {
             (

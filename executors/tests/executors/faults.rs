@@ -13,6 +13,10 @@ enum Op {
     AssertEqual,
     ReverseList,
     WalkList,
+    /// Like `WalkList`, by recursion with large frames.
+    DescendList,
+    /// Raises cell 0, and panics before it raises cell 1.
+    RaiseOneAndPanic,
     Withdraw(u64),
     Increment,
     Set(usize, u64),
@@ -58,6 +62,23 @@ fn machine() -> (Schema, Machine) {
 fn pause(cx: &mut impl Context<u64>) {
     let steps = 200 + cx.random() % 3000;
     cx.work(Work::from_steps(steps), 0);
+}
+
+impl Machine {
+    fn descend(&self, cx: &mut impl Context<u64>, node: u64, depth: u64) -> u64 {
+        let frame = std::hint::black_box([depth; 128]);
+        let next = *self.cells.get(cx, node as usize);
+        if depth < CELLS as u64 {
+            pause(cx);
+        } else {
+            self.impossible_states.fetch_add(1, Ordering::Relaxed);
+        }
+        let length = match next {
+            END => depth,
+            _ => self.descend(cx, next, depth + 1),
+        };
+        std::hint::black_box((length, &frame)).0
+    }
 }
 
 impl Operator for Machine {
@@ -111,6 +132,12 @@ impl Operator for Machine {
                     };
                 }
                 length
+            }
+            Op::DescendList => self.descend(cx, 0, 0),
+            Op::RaiseOneAndPanic => {
+                let raised = get(cx, 0) + 1;
+                cells.put(cx, 0, raised);
+                panic!("half done")
             }
             Op::Withdraw(amount) => {
                 if let Some(left) = get(cx, 0).checked_sub(amount) {
@@ -175,8 +202,10 @@ impl Operator for Machine {
     }
 
     fn hints(&self, op: &Op, hints: &mut Hints) -> bool {
-        let Op::Transfer(from, to) = *op else {
-            return false;
+        let (from, to) = match *op {
+            Op::Transfer(from, to) => (from, to),
+            Op::AssertEqual | Op::RaiseOneAndPanic => (0, 1),
+            _ => return false,
         };
         self.cells.hint_write(hints, from);
         self.cells.hint_write(hints, to);
@@ -226,18 +255,27 @@ fn a_panic_on_an_impossible_state_is_contained() {
 }
 
 #[test]
-fn an_endless_loop_on_an_impossible_state_is_cut_off() {
+fn an_endless_loop_or_recursion_on_an_impossible_state_is_cut_off() {
     let list = [Op::Set(0, 1), Op::Set(1, 2), Op::Set(2, 3), Op::Set(3, END)];
-    let turns = [Op::ReverseList, Op::WalkList].repeat(40);
-    let seen = always(
-        &SPECULATING,
-        3,
-        &[&list[..], &turns].concat(),
-        |line, ran| {
+    for walk in [Op::WalkList, Op::DescendList] {
+        let events = [&list[..], &[Op::ReverseList, walk].repeat(40)].concat();
+        let seen = always(&SPECULATING, 3, &events, |line, ran| {
             assert_eq!(ran.values(), [3, 3, 1, 3].repeat(20), "{line}");
-        },
-    );
-    assert!(seen > 0);
+        });
+        assert!(seen > 0, "{walk:?}");
+    }
+}
+
+#[test]
+fn no_event_sees_the_writes_of_one_that_panicked() {
+    let mut events = [Op::AssertEqual; 200];
+    events[100] = Op::RaiseOneAndPanic;
+    let lines = ["global-lock batch=1", "fine-locks batch=1", "ordered-locks"];
+    let seen = always(&lines, 7, &events, |line, ran| {
+        let at_fault = matches!(ran.result, Err(Error::Panic { event: 100, .. }));
+        assert!(at_fault, "{line}: {:?}", ran.result);
+    });
+    assert_eq!(seen, 0);
 }
 
 #[test]

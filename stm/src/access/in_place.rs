@@ -8,6 +8,8 @@ use crate::sync::{AtomicU64, Ordering};
 
 /// How a thread holds the tables.
 pub(crate) trait Hold {
+    /// Whether other threads go on using the state after an event has panicked.
+    const SHARED: bool;
     fn tables(&self) -> &[Table];
     fn with_part<P: Part, R>(&mut self, at: Address, act: impl FnOnce(&mut P) -> R) -> R;
     /// Called before each access.
@@ -18,6 +20,8 @@ pub(crate) trait Hold {
 pub(crate) struct Exclusive<'a>(pub(crate) &'a mut [Table]);
 
 impl Hold for Exclusive<'_> {
+    const SHARED: bool = false;
+
     #[inline]
     fn tables(&self) -> &[Table] {
         self.0
@@ -39,6 +43,8 @@ pub(crate) struct Shared<'a> {
 pub(crate) struct FalseHint(pub(crate) String);
 
 impl Hold for Shared<'_> {
+    const SHARED: bool = true;
+
     #[inline]
     fn tables(&self) -> &[Table] {
         self.tables
@@ -70,7 +76,7 @@ fn refuse(table: &Table, hash: u64, write: bool) -> ! {
 /// registers, or drops them if the operator never rejects.
 const NEAR_UNDOS: usize = 2;
 
-pub(crate) struct InPlace<'a, H> {
+pub(crate) struct InPlace<'a, H: Hold> {
     words: &'a [AtomicU64],
     hold: H,
     worker: &'a mut Worker,
@@ -101,6 +107,16 @@ impl<'a, H: Hold> InPlace<'a, H> {
         if std::mem::take(&mut self.logged) {
             self.worker.undo.words.clear();
             self.worker.undo.forget_tables();
+        }
+    }
+}
+
+/// An event that unwinds must not leave half of its writes for others to trip over.
+impl<H: Hold> Drop for InPlace<'_, H> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if H::SHARED {
+            self.roll_back();
         }
     }
 }

@@ -13,8 +13,8 @@ pub trait Overlay {
     /// Answers a read that the transaction's own writes don't.
     fn read(&mut self, key: KeyRef<'_>) -> Seen;
 
-    /// Asked every 16,384 accesses of one event, which may be looping on a state that never
-    /// exists sequentially. `false` interrupts it.
+    /// Asked every 16,384 accesses of one event, and every 256 deep in the stack. It may be
+    /// looping or recursing on a state that never exists sequentially. `false` interrupts it.
     fn may_continue(&mut self) -> bool;
 
     /// Whether adds may wait for [`Transaction::commit`]. If not, each is a read and a put, and so
@@ -39,7 +39,10 @@ pub enum Seen {
 /// The payload that unwinds an interrupted attempt.
 pub(crate) struct Interrupted;
 
-const ACCESSES_BETWEEN_CHECKS: u32 = 1 << 14;
+const ACCESSES_BETWEEN_CHECKS: u32 = 1 << 8;
+/// A loop is suspect after so many checks, and a recursion once it has used so much stack.
+const CHECKS_BETWEEN_QUESTIONS: u32 = 1 << 6;
+const SUSPECT_STACK_BYTES: usize = 64 << 10;
 
 /// No write draws this token, so a read that saw it never stands.
 const UNKNOWN: u64 = u64::MAX;
@@ -52,6 +55,8 @@ pub(crate) struct Speculative<'a, 'o> {
     /// Where the running event's writes start.
     first_write: usize,
     accesses_left: u32,
+    checks: u32,
+    stack_start: usize,
     has_adds: bool,
     overflowed: bool,
 }
@@ -70,6 +75,8 @@ impl<'a, 'o> Speculative<'a, 'o> {
             overlay,
             tokens,
             accesses_left: ACCESSES_BETWEEN_CHECKS,
+            checks: 0,
+            stack_start: stack_position(),
             has_adds: false,
             overflowed: false,
         }
@@ -80,7 +87,7 @@ impl<'a, 'o> Speculative<'a, 'o> {
         let has_adds = std::mem::take(&mut self.has_adds);
         (self.transaction).close_attempt(outcome, outputs, effort, has_adds);
         self.first_write = self.transaction.writes.len();
-        self.accesses_left = ACCESSES_BETWEEN_CHECKS;
+        (self.accesses_left, self.checks) = (ACCESSES_BETWEEN_CHECKS, 0);
     }
 
     pub(crate) fn note_panic(&mut self, message: String) {
@@ -89,7 +96,10 @@ impl<'a, 'o> Speculative<'a, 'o> {
 
     #[cold]
     fn check_runaway(&mut self) {
-        if !(self.overlay.as_mut()).is_some_and(|overlay| overlay.may_continue()) {
+        self.checks = (self.checks + 1) % CHECKS_BETWEEN_QUESTIONS;
+        let suspect =
+            self.checks == 0 || self.stack_start.abs_diff(stack_position()) > SUSPECT_STACK_BYTES;
+        if suspect && !(self.overlay.as_mut()).is_some_and(|overlay| overlay.may_continue()) {
             interrupt();
         }
         self.accesses_left = ACCESSES_BETWEEN_CHECKS;
@@ -164,6 +174,12 @@ impl<'a, 'o> Speculative<'a, 'o> {
         self.has_adds = true;
         true
     }
+}
+
+#[inline(always)]
+fn stack_position() -> usize {
+    let marker = 0_u8;
+    (&raw const marker).addr()
 }
 
 #[cold]

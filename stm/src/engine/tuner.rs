@@ -20,6 +20,8 @@ const SHORTEST_REST_NS: u64 = 250_000;
 const LONGEST_REST_NS: u64 = 64_000_000;
 /// A probe costs a few microseconds.
 const PROBE_INTERVAL_NS: u64 = 1_000_000;
+/// A plan that cannot see conflicts stops for a probe after so long, and so many events a worker.
+const BLIND_PHASE: (u64, u64) = (100_000_000, 6_400);
 /// The first events run on cold caches, so no plan rests on less than this.
 const FIRST_LOOK_NS: u64 = 50_000;
 
@@ -72,6 +74,8 @@ pub(super) struct Tuner {
     solo_ns: f64,
     epoch: Tally,
     epoch_start_ns: u64,
+    phase_start_ns: u64,
+    phase_events: u64,
     epochs: u32,
     slow_epochs: u32,
     /// How long to stay solo after a crew has lost. It grows while crews keep losing.
@@ -106,6 +110,8 @@ impl Tuner {
             solo_ns: f64::INFINITY,
             epoch: Tally::default(),
             epoch_start_ns: 0,
+            phase_start_ns: 0,
+            phase_events: 0,
             epochs: 0,
             slow_epochs: 0,
             rest_ns: SHORTEST_REST_NS,
@@ -121,6 +127,7 @@ impl Tuner {
         self.chunk_size = self.model.chunk_size(self.plan);
         self.horizon = self.horizon_range().0 * 2;
         (self.epoch, self.epoch_start_ns) = (Tally::default(), now_ns);
+        (self.phase_events, self.phase_start_ns) = (0, now_ns);
         (self.epochs, self.slow_epochs) = (0, 0);
         self.plan
     }
@@ -249,6 +256,7 @@ impl Tuner {
         let epoch = std::mem::take(&mut self.epoch);
         let elapsed_ns = now_ns - std::mem::replace(&mut self.epoch_start_ns, now_ns);
         self.epochs = self.epochs.saturating_add(1);
+        self.phase_events += u64::from(epoch.events);
         let events = f64::from(epoch.events.max(1));
         let abort_share = f64::from(epoch.aborts) / events;
         self.learn(&epoch, abort_share);
@@ -275,7 +283,16 @@ impl Tuner {
             self.next_plan = Some(best);
         } else if self.allowed_workers() != self.workers {
             self.next_plan = Some(self.plan);
+        } else if self.conflicts_are_stale(now_ns) {
+            (self.next_plan, self.next_probe_ns) = (Some(Plan::Solo), now_ns);
         }
+    }
+
+    fn conflicts_are_stale(&self, now_ns: u64) -> bool {
+        matches!(self.plan, Plan::Pipeline | Plan::Forwarding)
+            && !self.settings.always_speculate
+            && now_ns - self.phase_start_ns >= BLIND_PHASE.0
+            && self.phase_events >= BLIND_PHASE.1 * self.workers as u64
     }
 
     fn learn(&mut self, epoch: &Tally, abort_share: f64) {

@@ -32,6 +32,7 @@ pub(super) trait AnyBatch: Send + Sync {
     fn pull(&mut self, request: Request) -> Pulled;
     fn decode(&mut self) -> (usize, Result<(), Error>);
     fn stamp(&self, index: usize) -> Stamp;
+    fn latest_clock_ns(&self) -> u64;
     fn hints(&self, index: usize, hints: &mut Hints) -> bool;
     fn run_exclusive(
         &self,
@@ -118,6 +119,14 @@ impl<'j> Chunk<'j> {
     /// The number of the event at `index`.
     pub fn event(&self, index: usize) -> u64 {
         self.batch.stamp(index).event
+    }
+
+    /// The latest clock of any event, or 0 without any.
+    pub fn latest_clock_ns(&self) -> u64 {
+        match self.len {
+            0 => 0,
+            _ => self.batch.latest_clock_ns(),
+        }
     }
 
     /// Replaces `hints` with those of the event at `index`, and returns whether it has any.

@@ -76,7 +76,11 @@ impl<O: Operator> Program<'_, O> {
     ) -> Result<(), Error> {
         let mut cx = Execution::new(backend, outputs, self.seed);
         let stamp = Stamp::new(u64::MAX, clock_ns);
-        contain(|| cx.run(stamp, |cx| self.operator.finish(cx))).or_else(|payload| {
+        let ran = contain(move || {
+            cx.run(stamp, |cx| self.operator.finish(cx));
+            cx.backend.settle();
+        });
+        ran.or_else(|payload| {
             failed(stamp.event, payload, outputs)
                 .result
                 .map_err(|error| *error)

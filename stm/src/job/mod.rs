@@ -85,8 +85,8 @@ impl<'a> Job<'a> {
         Ok(worker.report)
     }
 
-    /// Ends the run with [`Error::Cancelled`], once the events already pulled are through. Any
-    /// thread may call it.
+    /// Ends the run with [`Error::Cancelled`], from any thread. An executor that keeps order first
+    /// delivers the events that it has pulled.
     pub fn cancel(&self) {
         self.0.cancel();
     }
@@ -119,7 +119,7 @@ impl<'a> Job<'a> {
         outputs: &mut Outputs,
         ran: Result<(), Error>,
     ) -> Result<(), Error> {
-        let clock_ns = chunk.last_clock_ns();
+        let clock_ns = chunk.latest_clock_ns();
         let then = ran.and_then(|()| chunk.failure.lock().take().map_or(Ok(()), Err));
         self.0.deliver((chunk.len(), clock_ns), outputs, then)
     }

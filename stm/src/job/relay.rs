@@ -114,13 +114,6 @@ impl Job<'_> {
     }
 }
 
-impl Chunk<'_> {
-    /// The clock of the last event, or 0 without any.
-    pub fn last_clock_ns(&self) -> u64 {
-        (self.len().checked_sub(1)).map_or(0, |last| self.batch.stamp(last).clock_ns)
-    }
-}
-
 struct Relay<'r> {
     whole: &'r (dyn AnyJob + 'r),
     part: Part<'r>,
@@ -295,6 +288,11 @@ impl AnyBatch for RelayBatch<'_, '_> {
 
     fn stamp(&self, index: usize) -> Stamp {
         self.inner().stamp(self.lent.start + index)
+    }
+
+    fn latest_clock_ns(&self) -> u64 {
+        // Lent events make no end-of-stream call, which is all that this clock is for.
+        self.own.as_ref().map_or(0, |own| own.latest_clock_ns())
     }
 
     fn hints(&self, index: usize, hints: &mut Hints) -> bool {

@@ -37,6 +37,7 @@ struct Outlet<W> {
     clock_ns: u64,
     /// After a failure nothing more is delivered.
     failed: bool,
+    finished: bool,
 }
 
 impl<'a, O: Operator, R, W: Sink<O::Output>> Typed<'a, O, R, W> {
@@ -54,6 +55,7 @@ impl<'a, O: Operator, R, W: Sink<O::Output>> Typed<'a, O, R, W> {
                 sink,
                 clock_ns: 0,
                 failed: false,
+                finished: false,
             })),
         }
     }
@@ -122,7 +124,12 @@ impl<O: Operator, R: Source<O::Event>, W: Sink<O::Output>> AnyJob for Typed<'_, 
     }
 
     fn finish(&self, backend: InPlace<'_, Shared<'_>>) -> Result<(), Error> {
-        let clock_ns = self.outlet.lock().clock_ns;
+        let mut outlet = self.outlet.lock();
+        if std::mem::replace(&mut outlet.finished, true) {
+            return Err(Error::Unsupported("a job runs only once".to_owned()));
+        }
+        let clock_ns = outlet.clock_ns;
+        drop(outlet);
         let mut outputs = self.outputs();
         let ran = self.finish_into(backend, clock_ns, &mut outputs);
         self.deliver((0, clock_ns), &mut outputs, ran)
@@ -185,6 +192,10 @@ impl<O: Operator, R: Source<O::Event>, W: Send> AnyBatch for TypedBatch<'_, '_, 
 
     fn stamp(&self, index: usize) -> Stamp {
         self.batch.stamp(index)
+    }
+
+    fn latest_clock_ns(&self) -> u64 {
+        self.batch.latest_clock_ns()
     }
 
     fn hints(&self, index: usize, hints: &mut Hints) -> bool {

@@ -125,4 +125,8 @@ impl<E: Send + Sync> Batch<E> for Lent<'_, E> {
         let event = self.first + index;
         Stamp::new(event as u64, self.due.get(event).copied().unwrap_or(0))
     }
+
+    fn latest_clock_ns(&self) -> u64 {
+        (self.events().len().checked_sub(1)).map_or(0, |last| self.stamp(last).clock_ns)
+    }
 }

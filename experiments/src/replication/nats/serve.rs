@@ -227,7 +227,7 @@ impl<'s> Server<'s> {
                             .filter(|(guess, _)| *guess == packet);
                         let (name, chunk) = guessed
                             .map_or_else(|| (0, self.decode(packet)), |(_, chunk)| (1, chunk));
-                        clocks.push_back(chunk.last_clock_ns());
+                        clocks.push_back(chunk.latest_clock_ns());
                         replica.order(name, chunk);
                     }
                 }
