@@ -104,12 +104,12 @@ fn batches_shrink_to_about_the_knee() {
         seconds: 120,
         threads: (1, 1),
         batch: 100,
-        rate: |_| 300,
-        milliseconds: |batch, _| 5.0 * batch.len().max(20) as f64,
+        rate: |_| 2500,
+        milliseconds: |batch, _| 0.5 * batch.len().max(20) as f64,
     };
     let (samples, _) = scene.play(Batching::default());
     assert!((14.0..28.0).contains(&mean(&samples[60..], |sample| sample.batch as f64)));
-    assert!(mean(&samples[60..], Sample::throughput) > 170.0);
+    assert!(mean(&samples[60..], Sample::throughput) > 1700.0);
 }
 
 const SPIKE: Scene = Scene {
@@ -157,20 +157,19 @@ fn token_buckets_come_back_to_the_target_and_favour_the_first_class() {
 #[test]
 fn elastic_parallelism_follows_the_best_size_down_and_up() {
     let scene = Scene {
-        seconds: 60,
+        seconds: 90,
         threads: (1, 16),
         batch: 1,
         rate: |_| 900,
         milliseconds: |_, inside| {
-            let best = [6, 2, 8][(now() / (20_000 * MS)).min(2) as usize];
+            let best = [6, 2, 8][(now() / (30_000 * MS)).min(2) as usize];
             10.0 * (inside as f64 / f64::from(best)).max(1.0).powf(1.2)
         },
     };
     let (samples, _) = scene.play(Elastic::default());
-    assert_eq!(
-        [18, 38, 58].map(|second| samples[second].threads),
-        [6, 2, 8]
-    );
+    let settled =
+        |from: usize| mean(&samples[from..from + 9], |sample| sample.threads as f64).round();
+    assert_eq!([20, 50, 80].map(settled), [6.0, 2.0, 8.0]);
 }
 
 #[test]

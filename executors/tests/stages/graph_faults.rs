@@ -225,11 +225,6 @@ fn misplaced_nodes_are_refused() {
         (on_executor(), false, "takes no executor"),
         (Node::default().threads(0), false, "a pool takes 1 to"),
         (Node::default().threads(0), true, "a pool takes 1 to"),
-        (
-            Node::default().threads(2),
-            true,
-            "a simulation of stages cannot hold",
-        ),
     ] {
         let error = simulated(|| {
             let graph = Graph::new();

@@ -123,7 +123,6 @@ fn evaluate(steps: &[Step], mut events: Vec<(usize, u64)>) -> Vec<(usize, u64)> 
     events
 }
 
-/// Without `executors`, stateful nodes stay on one thread, as a simulation needs.
 fn build<'g, 'a>(
     steps: &[Step],
     mut stream: Stream<'g, 'a, u64>,
@@ -136,7 +135,6 @@ fn build<'g, 'a>(
             match choice / 2 % 5 {
                 0 => node.fused(),
                 1 => node,
-                _ if stateful && executors.is_empty() => node.threads(1),
                 3 | 4 if stateful => {
                     let executor = &*executors[choice / 10 % executors.len()];
                     node.executor(executor, setup(executor, 2))
@@ -211,9 +209,9 @@ proptest! {
     ) {
         let expected = evaluate(&steps, batches.concat().into_iter().enumerate().collect());
         let expected: Vec<_> = expected.into_iter().map(|event| event.1).collect();
-        prop_assert_eq!(&run(&steps, &batches, 0, &[]), &expected);
-        prop_assert_eq!(&simulated(|| run(&steps, &batches, threads, &[])), &expected);
         let executors: Vec<_> = built_ins().into_iter().filter(|executor| executor.preserves_order()).collect();
+        prop_assert_eq!(&run(&steps, &batches, 0, &executors), &expected);
+        prop_assert_eq!(&simulated(|| run(&steps, &batches, threads, &executors)), &expected);
         prop_assert_eq!(in_time(move || run(&steps, &batches, threads, &executors)), expected);
     }
 }

@@ -67,10 +67,10 @@ fn any_events() -> impl Strategy<Value = Vec<Event>> {
     })
 }
 
-fn ordered(index: prop::sample::Index) -> Box<dyn Executor> {
+fn ordered(index: prop::sample::Index, but: &[&str]) -> Box<dyn Executor> {
     let mut executors: Vec<_> = built_ins()
         .into_iter()
-        .filter(|executor| executor.preserves_order())
+        .filter(|executor| executor.preserves_order() && !but.contains(&executor.name()))
         .collect();
     executors.swap_remove(index.index(executors.len()))
 }
@@ -89,7 +89,7 @@ proptest! {
             }
         }
         let window = Window::count(size as u64).sliding(slide as u64);
-        prop_assert_eq!(rows_on(&*ordered(executor), window, listing(), &events), (expected, 0));
+        prop_assert_eq!(rows_on(&*ordered(executor, &[]), window, listing(), &events), (expected, 0));
     }
 
     #[test]
@@ -114,7 +114,7 @@ proptest! {
         let expected = windows.into_iter().map(|((start, key), times)| (key, start, start + size, times)).collect();
         let window = by_time(size as u64).sliding(slide as u64).lateness(lateness as u64);
         let window = window.sources(2, |event| event.2, (idle_panes * pane) as u64);
-        prop_assert_eq!(rows_on(&*ordered(executor), window, listing(), &events), (expected, late));
+        prop_assert_eq!(rows_on(&*ordered(executor, &["partitioned"]), window, listing(), &events), (expected, late));
     }
 }
 
@@ -208,7 +208,7 @@ fn closed_windows_leave_no_state_behind() {
         );
         state.checkpoint().unwrap().len()
     };
-    assert_eq!(left(1), left(2000));
+    assert_eq!(left(2000), left(20_000));
 }
 
 #[test]

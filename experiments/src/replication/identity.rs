@@ -80,10 +80,11 @@ impl Identity {
 
     /// The first way in which a stored job is not this one.
     pub fn difference(&self, stored: &Self) -> Option<String> {
-        let ((name, now), (_, then)) = self
-            .entries()
-            .zip(stored.entries())
-            .find(|(now, then)| now != then)?;
+        // By name, so that a job stored before a parameter was added still opens.
+        let (name, then, now) = stored.entries().find_map(|(name, then)| {
+            let (_, now) = self.entries().find(|&(own, _)| own == name)?;
+            (now != then).then_some((name, then, now))
+        })?;
         Some(format!(
             "it belongs to another job: {name} was `{then}`, and is now `{now}`"
         ))

@@ -9,7 +9,6 @@ use inorder_stm::{Array, BoxError, Context, Operator, Reject, Schema, Work};
 use super::load::{block, deadline_ns, saturate};
 use super::{Bench, MODE, StageTrial, mean, only_if_controlled, positive, threads};
 use crate::machine::cores;
-use crate::row::is_simulated;
 use crate::{BadSetting, Fields, Outcome};
 
 const PHASES: [&str; 3] = ["throughput_1", "throughput_2", "throughput_3"];
@@ -46,12 +45,6 @@ pub const TRIAL: StageTrial = StageTrial {
 };
 
 fn refine(_: &Fields, point: &mut Fields) -> Result<(), BadSetting> {
-    if is_simulated(point) && point.text("node") == Some("speculative") {
-        return Err(BadSetting::new(
-            "node",
-            "a speculative node needs `mode = \"measured\"`",
-        ));
-    }
     only_if_controlled(point, &["period"]);
     if point.text("controller") == Some("elastic") {
         point.remove("threads");

@@ -73,7 +73,7 @@ fn bad_experiment_files_are_refused_with_their_line() {
     };
     for (line, cause) in [
         ("repeets = 3", "unknown field `repeets`"),
-        ("trial = 'web'", "unknown trial"),
+        ("trial = 'wob'", "unknown trial"),
         (
             "fixed.kyes = 3",
             "unknown parameter `kyes`; did you mean `keys`",

@@ -33,6 +33,8 @@ struct World {
     deadlocked: bool,
     /// Who started each worker. Only that one can resume it.
     parents: Vec<usize>,
+    /// Each worker's place in its team. The first has its parent's, as a real one keeps its thread.
+    places: Vec<usize>,
     /// Numbers of workers that have ended.
     free: Vec<usize>,
     /// A worker that is to run next, while control passes to its parent.
@@ -105,6 +107,7 @@ pub fn simulate<R>(costs: Costs, seed: u64, body: impl FnOnce() -> R) -> R {
         blocked: foldhash::HashMap::default(),
         deadlocked: false,
         parents: vec![0],
+        places: vec![0],
         free: Vec::new(),
         chosen: None,
     }));
@@ -160,6 +163,10 @@ pub(super) fn now() -> u64 {
 
 pub(super) fn current_worker() -> usize {
     with_world(|world| world.current)
+}
+
+pub(super) fn current_place() -> usize {
+    with_world(|world| world.places[world.current])
 }
 
 /// Charges for taking a lock, and for fetching it and its data if another worker had it last.
@@ -244,13 +251,18 @@ pub(super) fn wake(address: usize, count: usize) {
 }
 
 impl World {
-    fn start_worker(&mut self, parent: usize, delay_ns: u64) -> usize {
+    fn start_worker(&mut self, parent: usize, place: usize) -> usize {
         let worker = self.free.pop().unwrap_or_else(|| {
             self.waits.push(0);
             self.parents.push(0);
+            self.places.push(0);
             self.waits.len() - 1
         });
-        self.parents[worker] = parent;
+        let (place, delay_ns) = match place {
+            0 => (self.places[parent], 0),
+            _ => (place, THREAD_START_NS),
+        };
+        (self.parents[worker], self.places[worker]) = (parent, place);
         self.schedule(worker, self.now + delay_ns * PS_PER_NS);
         worker
     }
@@ -290,10 +302,9 @@ pub(super) fn run_workers<T>(count: usize, body: &impl Fn(usize) -> T) -> Vec<T>
         return vec![body(0)];
     }
     let parent = current_worker();
-    let delays = (0..count).map(|index| if index == 0 { 0 } else { THREAD_START_NS });
     let children: Vec<_> = with_world(|world| {
-        delays
-            .map(|delay_ns| world.start_worker(parent, delay_ns))
+        (0..count)
+            .map(|place| world.start_worker(parent, place))
             .collect()
     });
     let results: Vec<_> = (0..count).map(|_| Cell::new(None)).collect();

@@ -105,7 +105,7 @@ impl Drop for OpenSpan {
             if spans.len() < recorder.limit {
                 spans.push(Span {
                     worker: match is_simulated() {
-                        true => simulator::current_worker(),
+                        true => simulator::current_place(),
                         false => *thread,
                     },
                     activity: self.activity,

@@ -132,12 +132,6 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
                 }
             };
         let stages = &mut self.graph.0.borrow_mut().stages;
-        if is_simulated() && threads > 1 {
-            stages.refuse(format!(
-                "`{}` has threads of an executor, which a simulation of stages cannot hold",
-                site.name
-            ));
-        }
         let queue = site.queue(1, Parcel::weight);
         stages.watch(&queue, limit, threads);
         if let Some(controller) = controller {

@@ -225,7 +225,8 @@ pub(super) struct Voter<'j> {
     pub released: u64,
     pub retry_at_ns: u64,
     released_at_retry: u64,
-    joins: usize,
+    /// How often each replica has asked for a state. It tries its peers in turn.
+    joins: Vec<usize>,
     pub duplicates: u64,
     pub divergent_batches: u64,
     /// The first difference between replicas.
@@ -242,7 +243,7 @@ impl<'j> Voter<'j> {
             released: 0,
             retry_at_ns: 0,
             released_at_retry: 0,
-            joins: 0,
+            joins: vec![0; replicas],
             duplicates: 0,
             divergent_batches: 0,
             divergence: None,
@@ -271,10 +272,9 @@ impl<'j> Voter<'j> {
         if self.replicas[life.replica].0 < life.incarnation {
             self.replicas[life.replica] = (life.incarnation, self.covered());
         }
-        self.joins += 1;
-        let count = self.replicas.len();
-        let donor =
-            (life.replica + 1 + (self.joins + life.incarnation as usize) % (count - 1)) % count;
+        let (count, tries) = (self.replicas.len(), &mut self.joins[life.replica]);
+        let donor = (life.replica + 1 + *tries % (count - 1)) % count;
+        *tries += 1;
         out.push((donor + 1, Message::Donate(life)));
     }
 

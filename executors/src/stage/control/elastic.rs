@@ -9,6 +9,9 @@ use super::{Controller, Knobs, Sample};
 /// It remembers the throughput at each size of the pool, goes up while a step gains over 5%, and
 /// goes down when the size below does as well. When throughput stays over 20% away from what it
 /// remembers, it forgets everything and searches again.
+///
+/// A change of load may show only at a larger size. So, unlike those two, it tries the size above
+/// again after eight steps at rest.
 #[derive(Clone, Debug)]
 pub struct Elastic {
     /// Between steps: 1 s.
@@ -16,7 +19,10 @@ pub struct Elastic {
     seen: BTreeMap<usize, f64>,
     /// Whether the last sample was far from what is remembered.
     surprised: bool,
+    steps_at_rest: u32,
 }
+
+const STEPS_TO_RETRY: u32 = 8;
 
 impl Default for Elastic {
     fn default() -> Self {
@@ -24,6 +30,7 @@ impl Default for Elastic {
             period: Duration::from_secs(1),
             seen: BTreeMap::new(),
             surprised: false,
+            steps_at_rest: 0,
         }
     }
 }
@@ -43,6 +50,9 @@ impl Controller for Elastic {
             self.seen.clear();
         }
         self.surprised = false;
+        if self.steps_at_rest >= STEPS_TO_RETRY {
+            self.seen.retain(|&size, _| size <= threads);
+        }
         let here = *self.seen.entry(threads).or_insert(throughput);
         let gains = |from: f64, to: f64| to > 1.05 * from;
         let known = |threads| self.seen.get(&threads).copied();
@@ -53,5 +63,9 @@ impl Controller for Elastic {
         {
             knobs.threads += 1;
         }
+        self.steps_at_rest = match knobs.threads == threads {
+            true => self.steps_at_rest.saturating_add(1),
+            false => 0,
+        };
     }
 }
