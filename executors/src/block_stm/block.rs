@@ -3,7 +3,7 @@
 use inorder_stm::drive::{
     Chunk, Key, KeyRef, Outcome, Outputs, Overlay, Seen, Transaction, Worker,
 };
-use inorder_stm::runtime::{Activity, Lock};
+use inorder_stm::runtime::{Activity, Cost, Lock, LockGuard, charge, charge_many};
 use inorder_stm::{Error, Job, State};
 use smallvec::SmallVec;
 
@@ -73,12 +73,17 @@ impl<'j> Block<'j> {
         }
     }
 
+    fn record_of(&self, transaction: usize) -> LockGuard<'_, Record> {
+        let record = self.records[transaction].lock();
+        LockGuard::fetch_lines(&record, size_of::<Record>() / 64);
+        record
+    }
+
     fn execute(&self, incarnation: Incarnation, tools: &mut Tools<'_>) -> Option<Task> {
         let index = incarnation.transaction;
         loop {
             // The paper's shortcut: don't start if the last execution's reads meet an estimate.
-            let mut blocker =
-                first_estimate(&self.records[index].lock().reads, index, tools.memory);
+            let mut blocker = first_estimate(&self.record_of(index).reads, index, tools.memory);
             if blocker.is_none() {
                 let mut view = View {
                     memory: tools.memory,
@@ -112,7 +117,7 @@ impl<'j> Block<'j> {
         overlapped: bool,
         tools: &mut Tools<'_>,
     ) -> bool {
-        let mut record = self.records[incarnation.transaction].lock();
+        let mut record = self.record_of(incarnation.transaction);
         let before = std::mem::take(&mut record.written);
         for (key, version) in tools.log.writes(0) {
             tools.memory.write(key, incarnation, version);
@@ -123,6 +128,8 @@ impl<'j> Block<'j> {
         for dropped in before.iter().filter(|key| !contains(&record.written, key)) {
             (tools.memory).remove(dropped.as_ref(), incarnation.transaction);
         }
+        // Each key is copied into its set. A written one is also sorted and searched for.
+        charge_many(Cost::Lookup, reads.len() + 3 * record.written.len());
         record.reads = reads;
         record.effort = tools.log.effort(0);
         record.speculated |= overlapped;
@@ -135,7 +142,7 @@ impl<'j> Block<'j> {
     fn validate(&self, incarnation: Incarnation, tools: &mut Tools<'_>) -> Option<Task> {
         let index = incarnation.transaction;
         let _span = self.chunk.span(Activity::Commit, &(index..index + 1));
-        let record = self.records[index].lock();
+        let record = self.record_of(index);
         let aborted = !still_valid(&record.reads, index, tools.memory)
             && self.scheduler.try_abort(incarnation);
         if aborted {
@@ -154,6 +161,7 @@ impl<'j> Block<'j> {
             .iter_mut()
             .map(Lock::get_mut);
         let ran = records.enumerate().try_for_each(|(index, record)| {
+            charge(Cost::HandOver);
             if let Some(message) = record.panic.take() {
                 let event = self.chunk.event(index);
                 return Err(Error::Panic { event, message });

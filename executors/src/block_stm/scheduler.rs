@@ -158,6 +158,7 @@ impl Scheduler {
     }
 
     fn rewind(&self, cursor: &Counter, to: usize) {
+        charge(Cost::HandOver);
         cursor.0.fetch_min(to as u64, SeqCst);
         self.rewinds.add(1);
         self.work_or_done.notify();

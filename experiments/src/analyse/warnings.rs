@@ -10,6 +10,8 @@ const NOISY: f64 = 0.1;
 const SHORT: f64 = 0.005;
 /// A paced run that reaches less than this share of its rate has fallen behind.
 const KEPT_UP: f64 = 0.95;
+/// Unless it only ends late. A backlog that grows evenly puts p90 at 1.8 times the median latency.
+const GROWING: f64 = 1.3;
 
 /// Round trips that differ by this factor mean that threads move between near and far cores.
 const UNSTEADY: f64 = 3.0;
@@ -64,7 +66,10 @@ pub fn warnings(summaries: &[Summary], provenance: &Provenance) -> Vec<String> {
     );
     warn(
         &|summary| {
-            Some(summary.estimate("throughput")?.median < KEPT_UP * summary.point.number("rate")?)
+            let median = |field| Some(summary.estimate(field)?.median);
+            let steady = (median("latency_p90_us").zip(median("latency_p50_us")))
+                .is_some_and(|(p90, p50)| p90 < GROWING * p50);
+            Some(median("throughput")? < KEPT_UP * summary.point.number("rate")? && !steady)
         },
         "fell behind the offered rate, so their latency grows with the run's length: lower `rate`, or read them as overload",
     );

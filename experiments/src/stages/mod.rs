@@ -10,7 +10,7 @@ mod pool;
 
 use std::time::Duration;
 
-use inorder_executors::stage::Sample;
+use inorder_executors::stage::{Sample, StageError};
 use inorder_stm::params::{Param, Params};
 use inorder_stm::runtime::{Costs, simulate};
 use inorder_stm::{BoxError, Calibration, Work};
@@ -180,7 +180,21 @@ impl Trial for StageTrial {
                 false => (self.run)(&bench),
             }
         };
-        attempt().unwrap_or_else(|error| Outcome::failed("error", error))
+        attempt().unwrap_or_else(|error| match refusal(&error) {
+            Some(reason) => Outcome::unsupported(reason),
+            None => Outcome::failed("error", error),
+        })
+    }
+}
+
+/// Why a node's executor cannot run its operator, if that is what stopped the stages.
+fn refusal(error: &BoxError) -> Option<&str> {
+    let StageError::Failed { cause, .. } = error.downcast_ref()? else {
+        return None;
+    };
+    match cause.downcast_ref()? {
+        inorder_stm::Error::Unsupported(reason) => Some(reason),
+        _ => None,
     }
 }
 

@@ -13,6 +13,7 @@ crate::tests![
     compare_fails_on_a_regression_only,
     a_dry_run_writes_nothing,
     a_flag_must_apply_to_some_experiment,
+    a_node_that_refuses_its_operator_is_no_failure,
 ];
 
 const RUNS: &str = "results/latest/e/runs.csv";
@@ -208,4 +209,17 @@ fn a_flag_must_apply_to_some_experiment() {
     assert_eq!(printed.err, "warning: --pin: `pin` is no setting of e\n");
     sandbox.refuses("run e.toml conflict --set szie=2", "did you mean `size`");
     sandbox.refuses("run e.toml --pin", "`pin`");
+}
+
+fn a_node_that_refuses_its_operator_is_no_failure() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "e.toml",
+        "format = 1\ntrial = 'pipeline'\nexecutors = ['partitioned', 'speculative']\nrepeats = 1\nfixed.duration = '5ms'",
+    );
+    sandbox.run("run e.toml", 0);
+    let runs = sandbox.csv(RUNS);
+    let mut statuses = column(&runs, "status");
+    statuses.sort();
+    assert_eq!(statuses, ["ok", "unsupported"]);
 }

@@ -119,6 +119,7 @@ impl<'a, 'o> Speculative<'a, 'o> {
     /// logs what the key must hold just before the event.
     #[inline(never)]
     fn resolve(&mut self, key: KeyRef<'_>) -> Version {
+        runtime::charge(Cost::Lookup);
         let (mut own_adds, mut earlier_adds) = (None, None);
         let mut buffered = None;
         for (place, change) in self.transaction.writes.changes(key) {

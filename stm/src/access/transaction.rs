@@ -87,6 +87,7 @@ impl Transaction {
     pub fn writes(&self, attempt: usize) -> impl Iterator<Item = (KeyRef<'_>, Version)> {
         let places = self.spans(attempt).1;
         places.clone().filter_map(move |place| {
+            runtime::charge(Cost::Lookup);
             let key = self.writes.key(place);
             let last = self.writes.places(key).find(|other| places.contains(other));
             match self.writes.change(place) {

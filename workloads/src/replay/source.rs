@@ -41,13 +41,15 @@ impl<E> Events<E> {
     }
 }
 
+type Take<'a, E> = dyn FnMut(&mut Events<E>) -> Result<(), ReplayError> + 'a;
+
 impl<O: RowOperator> TraceSource<O> {
     /// Hands up to `count` events to `take`, `step` at a time, on this thread and at full speed.
     pub(super) fn drain(
         &mut self,
         mut count: usize,
         step: usize,
-        take: &mut dyn FnMut(&mut Events<O::Event>) -> Result<(), ReplayError>,
+        take: &mut Take<'_, O::Event>,
     ) -> Result<(), ReplayError> {
         let mut rows = Rows::default();
         while count > 0 && self.next(&mut rows, Request::up_to(count.min(step)))? != Pull::End {

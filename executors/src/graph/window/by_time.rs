@@ -1,11 +1,11 @@
 use inorder_stm::{Array, Context, Hints, Map, Schema, State, StateKey, StateValue, Timers};
 
 use super::panes::Panes;
-use super::{Aggregate, Shape, Windowed};
+use super::{Aggregate, Getter, Shape, Windowed};
 
 pub(super) struct Clock<T> {
-    pub time: Box<dyn Fn(&T) -> i64 + Send + Sync>,
-    pub source: Option<Box<dyn Fn(&T) -> usize + Send + Sync>>,
+    pub time: Getter<T, i64>,
+    pub source: Option<Getter<T, usize>>,
     pub sources: usize,
     pub lateness: i64,
     pub idle_panes: i64,

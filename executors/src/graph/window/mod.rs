@@ -16,19 +16,21 @@ use by_time::{ByTime, Clock};
 const MAX_SPAN: u64 = 1 << 60;
 const MAX_SOURCES: usize = 1024;
 
+type Getter<T, V> = Box<dyn Fn(&T) -> V + Send + Sync>;
+
 /// How a stream is cut into windows. They tumble unless given a [slide](Window::sliding).
 #[must_use]
 pub struct Window<T> {
     size: u64,
     slide: u64,
-    time: Option<Box<dyn Fn(&T) -> i64 + Send + Sync>>,
+    time: Option<Getter<T, i64>>,
     lateness: u64,
     sources: Option<Sources<T>>,
 }
 
 struct Sources<T> {
     count: usize,
-    of: Box<dyn Fn(&T) -> usize + Send + Sync>,
+    of: Getter<T, usize>,
     idle: u64,
 }
 
