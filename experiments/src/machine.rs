@@ -99,15 +99,18 @@ impl Usage {
     /// Runs `body`, and says what it used where the system can tell.
     pub fn of<R>(body: impl FnOnce() -> R) -> (R, Option<Self>) {
         let (before, result) = (Self::now(), body());
-        let used = before.zip(Self::now()).map(|(before, after)| Self {
+        (result, Self::between(before, Self::now()))
+    }
+
+    pub fn between(before: Option<Self>, after: Option<Self>) -> Option<Self> {
+        before.zip(after).map(|(before, after)| Self {
             cpu_seconds: ((after.cpu_seconds - before.cpu_seconds) * 1e6).round() / 1e6,
             context_switches: after.context_switches - before.context_switches,
-        });
-        (result, used)
+        })
     }
 
     #[cfg(unix)]
-    fn now() -> Option<Self> {
+    pub fn now() -> Option<Self> {
         use nix::sys::resource::{UsageWho, getrusage};
         use nix::sys::time::TimeValLike;
         let usage = getrusage(UsageWho::RUSAGE_SELF).ok()?;
@@ -119,7 +122,7 @@ impl Usage {
     }
 
     #[cfg(not(unix))]
-    fn now() -> Option<Self> {
+    pub fn now() -> Option<Self> {
         None
     }
 }

@@ -214,6 +214,10 @@ const UNITS: [(&str, u128); 7] = [
 
 /// Reads a duration such as `0`, `100ns`, `1us`, `2.5ms`, `30s`, `10m`, `1h` or `7d`, exactly.
 pub fn parse_duration(text: &str) -> Option<Duration> {
+    // A capital M may as well be a million or a month.
+    if text.trim().ends_with('M') {
+        return None;
+    }
     let text = text.trim().to_lowercase().replace(['µ', 'μ'], "u");
     if text == "0" {
         return Some(Duration::ZERO);

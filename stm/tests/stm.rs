@@ -191,6 +191,7 @@ fn durations_are_read_exactly() {
         "1.2.3s",
         "99999999999h",
         "1 fortnight",
+        "1M",
     ] {
         assert_eq!(parse_duration(text), None, "{text}");
     }

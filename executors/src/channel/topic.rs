@@ -179,7 +179,7 @@ impl<T: Send + 'static> Subscription<T> {
     }
 
     /// The queue in which events wait: to take them in batches or with a deadline, or to make a
-    /// stage of it.
+    /// stage of it. If it pushes back, that stage needs a pool on which no publisher runs.
     pub fn queue(&self) -> &Queue<T> {
         &self.subscriber.queue
     }

@@ -35,6 +35,10 @@ pub(super) const FAULT_SEED: Param = Param::integer(
     "seeds storms and misordering",
 );
 
+/// Counters that only serve to make `speculated` a mean over all copies and their re-runs.
+pub(super) const ADMITTED: &str = "admitted";
+pub(super) const EVENT_RUNS: &str = "event_runs";
+
 /// A partition lasts this long, and the next may follow at once.
 const PARTITION_NS: u64 = 15_000_000;
 /// A simulated run that releases nothing for so long after a storm is stuck.
@@ -178,6 +182,10 @@ impl Faults {
                 .map(|&name| (name, 0)),
         );
         reports.into_iter().for_each(|report| total.merge(report));
+        let [admitted, runs] =
+            [ADMITTED, EVENT_RUNS].map(|name| total.counters.remove(name).unwrap_or(0));
+        total.speculated =
+            (total.speculated as f64 / runs.max(1) as f64 * admitted as f64).round() as u64;
         total
             .counters
             .insert("message_faults", self.storm.lock().struck);

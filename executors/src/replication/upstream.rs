@@ -5,8 +5,9 @@ use std::sync::Arc;
 use inorder_stm::drive::{Chunk, Outputs};
 use inorder_stm::runtime::{Lock, Signal, now};
 use inorder_stm::stream::{Pull, Request};
-use inorder_stm::{Error, Job};
+use inorder_stm::{Error, Job, Report};
 
+use super::faults::ADMITTED;
 use super::link::{Ack, Batch, Feed, Mark, Outlet, Place, RETAINED};
 use super::workbench::Engine;
 
@@ -38,7 +39,7 @@ impl<'a, P: Clone> Upstream<'a, P> {
         engine: &Engine,
         barrier_ns: u64,
         mut send: impl FnMut(u64, Batch<P>, Feed<P>),
-    ) -> Result<(), Error> {
+    ) -> Result<Report, Error> {
         let (mut tap, mut admitted) = (self.tap.lock(), 0);
         let (mut after_barrier, mut barrier_at_ns) = (0, now());
         let has_room = |outlet: &Outlet<P>| {
@@ -83,7 +84,9 @@ impl<'a, P: Clone> Upstream<'a, P> {
                 break;
             }
         }
-        Ok(())
+        let mut report = Report::default();
+        report.counters.insert(ADMITTED, admitted);
+        Ok(report)
     }
 
     pub fn acknowledged(&self, ack: Ack) -> Option<Feed<P>> {

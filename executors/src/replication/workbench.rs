@@ -15,6 +15,7 @@ use inorder_stm::params::Params;
 use inorder_stm::runtime::{self, Lock};
 use inorder_stm::{Error, Job, Report, State};
 
+use super::faults::EVENT_RUNS;
 use crate::{Executor, Setup};
 
 /// About the work in one batch: enough to hide the protocols' cost for it.
@@ -176,10 +177,9 @@ impl<'j, R: Clone> Workbench<'j, R> {
         let (outputs, ran) = self
             .job
             .run_chunks(&chunks, |part| executor.run(part, &mut self.state, setup));
-        sizer.lock().observe(
-            chunks.iter().map(|chunk| chunk.len()).sum(),
-            runtime::now() - start,
-        );
+        let events = chunks.iter().map(|chunk| chunk.len()).sum();
+        sizer.lock().observe(events, runtime::now() - start);
+        self.count(EVENT_RUNS, events as u64);
         let mut ran = ran.map(|report| self.worker.report.merge(report));
         self.failed = ran.is_err();
         self.position += outputs.len() as u64;
@@ -218,6 +218,7 @@ impl<'j, R: Clone> Workbench<'j, R> {
                         break;
                     };
                     self.worker.report.speculated += unit.chunk.len() as u64;
+                    self.count(EVENT_RUNS, unit.chunk.len() as u64);
                     let result = wrap(index, outputs, Ok(()))?;
                     (
                         Attempt {

@@ -19,6 +19,8 @@ pub struct Page {
 struct Entry {
     page: Page,
     read_at: Instant,
+    /// A later read found the file gone, or too large to keep.
+    outdated: AtomicBool,
     /// Only a hint for eviction, so it orders nothing.
     used: AtomicBool,
 }
@@ -52,21 +54,29 @@ impl Cache {
 
     pub fn with<R>(&self, path: &str, use_page: impl FnOnce(&Page) -> R) -> Option<R> {
         let pages = self.pages.read();
-        let entry = (pages.entries.get(path)).filter(|entry| entry.read_at.elapsed() < self.age)?;
+        let entry = (pages.entries.get(path))
+            .filter(|entry| entry.read_at.elapsed() < self.age && !entry.outdated.load(Relaxed))?;
         if !entry.used.load(Relaxed) {
             entry.used.store(true, Relaxed);
         }
         Some(use_page(&entry.page))
     }
 
+    pub fn expire(&self, path: &str) {
+        if let Some(entry) = self.pages.read().entries.get(path) {
+            entry.outdated.store(true, Relaxed);
+        }
+    }
+
     pub fn insert(&self, path: &str, page: Page) {
         let added = size(path, &page);
         if added > self.capacity_bytes {
-            return;
+            return self.expire(path);
         }
         let entry = Entry {
             page,
             read_at: Instant::now(),
+            outdated: AtomicBool::new(false),
             used: AtomicBool::new(false),
         };
         let (pages, key) = (&mut *self.pages.write(), Arc::<str>::from(path));

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use crate::stage::{Queue, Stages, ThreadPool};
@@ -29,6 +30,8 @@ const PIECE_BYTES: u64 = 256 << 10;
 pub struct Folder {
     root: PathBuf,
     delay: Duration,
+    /// Relaxed: it publishes no other memory.
+    abandoned: Arc<AtomicBool>,
 }
 
 /// A file to read, or the rest of one.
@@ -78,6 +81,7 @@ impl Folder {
         Ok(Self {
             root,
             delay: Duration::ZERO,
+            abandoned: Arc::default(),
         })
     }
 
@@ -87,8 +91,16 @@ impl Folder {
         Self { delay, ..self }
     }
 
+    /// Fails every later read at once, in all clones.
+    pub(super) fn abandon(&self) {
+        self.abandoned.store(true, Relaxed);
+    }
+
     /// Reads a piece, and blocks meanwhile. What lies outside the folder is `NotFound`.
     pub fn read(&self, read: FileRead) -> io::Result<Piece> {
+        if self.abandoned.load(Relaxed) {
+            return Err(ErrorKind::Interrupted.into());
+        }
         let mut open = match read.0 {
             Source::Path(path) => Box::new(self.open_file(&path)?),
             Source::Open(open) => open,

@@ -184,6 +184,11 @@ impl Service {
 
     pub fn loaded(&self, read: io::Result<Piece>, session: &mut Session, buffers: &mut Buffers) {
         let framing = session.framing;
+        if let Some(path) = &session.loading
+            && !read.as_ref().is_ok_and(|piece| piece.rest.is_none())
+        {
+            self.cache.expire(path);
+        }
         match (session.loading.take(), read) {
             (Some(path), Ok(piece)) => {
                 let page = Page {
@@ -266,6 +271,7 @@ impl Service {
     /// Cuts short the work that nobody will wait for.
     pub fn abandon(&self) {
         self.abandoned.store(true, Relaxed);
+        self.folder.abandon();
         // With the lock held, a sleeper has either seen the flag or is waiting.
         let _lock = self.sleepers.0.lock();
         self.sleepers.1.notify_all();

@@ -169,6 +169,7 @@ impl Stream {
             "{settings}: notices don't add up to the outputs"
         );
         assert_eq!(digest, expected_digest);
+        assert!(report.speculated <= self.events.len() as u64);
         report
     }
 
@@ -354,7 +355,7 @@ fn a_wrong_guess_is_redone_only_if_it_conflicts() {
     let chained = Stream::ordered(100, 1, 300_000, 1_000_000);
     assert!(chained.simulated("active", settings).aborts > 0);
     let guessed_right = chained.simulated("active", "agreement_latency=5ms");
-    assert_eq!((guessed_right.aborts, guessed_right.speculated), (0, 200));
+    assert_eq!((guessed_right.aborts, guessed_right.speculated), (0, 100));
 }
 
 #[test]

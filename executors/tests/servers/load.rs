@@ -143,3 +143,17 @@ fn a_full_file_queue_sheds_misses_but_never_hits() {
     assert_eq!(answers[refused].header("Retry-After"), Some("1"));
     assert_eq!(clients[refused].ask("/a.txt").answer().body, b"alpha");
 }
+
+#[test]
+fn reads_that_still_wait_when_draining_gives_up_are_not_made() {
+    let site = Site::start(Model::Staged, &[("disk_delay", "300ms"), ("helpers", "1")]);
+    let mut clients: Vec<_> = (0..300).map(|_| site.connect()).collect();
+    clients
+        .iter_mut()
+        .for_each(|client| _ = client.ask("/a.txt"));
+    eventually(|| site.server.counts().misses > 0);
+    // Making them all would take 90 s.
+    let start = std::time::Instant::now();
+    site.server.drain(Duration::ZERO);
+    assert!(start.elapsed() < Duration::from_secs(45));
+}

@@ -183,6 +183,9 @@ fn a_changed_file_shows_on_reload_or_once_it_is_old() {
         let reload = "GET /a.txt HTTP/1.0\r\nCache-Control: no-cache\r\n\r\n";
         assert_eq!(site.connect().send(reload).answer().body, bytes);
         assert_eq!(site.get("/a.txt").body, bytes);
+        std::fs::remove_file(site.root.join("a.txt")).unwrap();
+        assert_eq!(site.connect().send(reload).answer().status, 404);
+        assert_eq!(site.get("/a.txt").status, 404);
     });
     on_each(&[("cache_age", "20ms")], |site| {
         site.get("/a.txt");

@@ -139,6 +139,17 @@ fn a_bounded_backlog_meets_its_target_through_a_spike() {
 }
 
 #[test]
+fn the_backlog_is_bounded_before_anything_has_completed() {
+    let scene = Scene {
+        seconds: 2,
+        rate: |_| 1000,
+        milliseconds: |_, _| 3000.0,
+        ..SPIKE
+    };
+    assert_eq!(scene.play(Backlog::new(SECOND)).0[1].counts.queued, 64);
+}
+
+#[test]
 fn token_buckets_come_back_to_the_target_and_favour_the_first_class() {
     let (samples, rejected) = SPIKE.play(ResponseTime::new(SECOND));
     assert!(

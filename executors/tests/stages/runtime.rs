@@ -157,7 +157,8 @@ fn a_bad_set_up_is_refused_and_releases_senders() {
 
 #[test]
 fn at_ten_times_capacity_the_books_balance_and_few_events_are_alive() {
-    let rules: [fn() -> WhenFull<(u64, Arc<()>)>; 4] = [
+    type Event = (u64, Arc<()>);
+    let rules: [fn() -> WhenFull<Event>; 4] = [
         || WhenFull::Block,
         || WhenFull::Reject,
         || WhenFull::DropOldest,

@@ -39,6 +39,39 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
         .ok_or("write a number from 0 to 1000")
 }
 
+/// What points are matched by. A later version may have settings that the earlier lacks, but a
+/// missing `rate` is a value of its own.
+fn shared_settings<'a>(old: &'a Results, new: &'a Results) -> Vec<&'a str> {
+    let [old_names, new_names] = [old, new].map(|results| {
+        let names = results.manifest.points.iter().flat_map(Fields::names);
+        names.chain(["rate"]).collect::<IndexSet<_>>()
+    });
+    let ignored = Vec::from_iter(old_names.symmetric_difference(&new_names).copied());
+    if !ignored.is_empty() {
+        eprintln!(
+            "warning: {}: settings that only one side has are ignored: {}",
+            new.name(),
+            ignored.join(", ")
+        );
+    }
+    old_names.intersection(&new_names).copied().collect()
+}
+
+/// Names a setting of which the two have no value in common.
+fn disjoint_setting(old: &Results, new: &Results, settings: &[&str]) -> Option<String> {
+    let differs = |&&name: &&&str| {
+        let [before, after] = [old, new].map(|results| {
+            let points = results.manifest.points.iter();
+            points
+                .map(|point| point.describe(&[name]))
+                .collect::<IndexSet<_>>()
+        });
+        before.is_disjoint(&after)
+    };
+    let name = settings.iter().find(differs)?;
+    Some(format!(": in {}, `{name}` differs", new.name()))
+}
+
 impl Compare {
     pub fn execute(&self) -> Result<()> {
         let (before, after) = (
@@ -76,6 +109,7 @@ impl Compare {
                 .map(|results| results.manifest.points.len())
                 .sum::<usize>()
         };
+        let mut mismatch = None;
         for new in &after {
             let Some(old) = before.iter().find(|old| old.name() == new.name()) else {
                 continue;
@@ -88,11 +122,8 @@ impl Compare {
                     new.name()
                 );
             }
-            // A later version may have settings that the earlier lacks.
-            let [old_names, new_names] = [old, new].map(|results| {
-                (results.manifest.points.iter().flat_map(Fields::names)).collect::<IndexSet<_>>()
-            });
-            let shared = Vec::from_iter(old_names.intersection(&new_names));
+            let shared = shared_settings(old, new);
+            mismatch = mismatch.or_else(|| disjoint_setting(old, new, &shared));
             let earlier: HashMap<_, _> = (old.summaries().into_iter())
                 .map(|summary| (summary.point.describe(&shared), summary))
                 .collect();
@@ -113,7 +144,11 @@ impl Compare {
         if table.lines.is_empty() {
             return Err(Error::input(
                 self.after.display(),
-                format!("no point here has also run in {}", self.before.display()),
+                format!(
+                    "no point here has also run in {}{}",
+                    self.before.display(),
+                    mismatch.unwrap_or_default()
+                ),
             ));
         }
         print(table.text())?;

@@ -6,7 +6,8 @@ mod destination;
 mod list;
 pub(crate) mod options;
 mod plot;
-pub(crate) mod replay;
+pub(crate) mod reading;
+mod replay;
 mod run;
 
 use std::collections::HashSet;

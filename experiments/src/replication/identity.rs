@@ -44,6 +44,7 @@ impl Identity {
                 "--delimiter",
                 String::from_iter(options.delimiter.map(char::from)),
             ),
+            ("--decimal-comma", options.decimal_comma.to_string()),
             ("--time-unit", format!("{:?}", options.time_unit)),
             (
                 "--time-format",

@@ -21,6 +21,8 @@ use super::identity::{Identity, digest, is_rereadable};
 use crate::error::{At, Error, Result};
 
 const LOG: &str = "inorder-state.log";
+/// What the output file held before the job began, kept until the job has succeeded.
+const REPLACED: &str = "replaced-output";
 /// The parameters of `passive` that mean something for one operator in a process that can die.
 const HONOURED: [&str; 2] = ["checkpoint_interval", "speculate"];
 /// Work between checkpoints lasts at least this many times as long as the last one took.
@@ -106,8 +108,12 @@ impl StateDir {
     }
 
     /// The files that it writes.
-    pub fn files(folder: &Path) -> [PathBuf; 2] {
-        [folder.join(LOG), folder.join(LOG).with_extension("new")]
+    pub fn files(folder: &Path) -> [PathBuf; 3] {
+        [
+            folder.join(REPLACED),
+            folder.join(LOG),
+            folder.join(LOG).with_extension("new"),
+        ]
     }
 
     /// Takes the folder, and brings `state` and the output to the last checkpoint. Every refusal
@@ -127,7 +133,9 @@ impl StateDir {
         if let Some(first) = frames.first() {
             identity
                 .difference(&serde_json::from_slice(first).at(&log_path)?)
-                .map_or(Ok(()), Err)
+                .map_or(Ok(()), |other| {
+                    Err(format!("{other}; remove it to start afresh"))
+                })
                 .at(folder)?;
         }
         let mut progress = Progress::default();
@@ -163,6 +171,15 @@ impl StateDir {
 
         let identity = serde_json::to_vec(identity).at(&log_path)?;
         if frames.is_empty() {
+            if file.metadata().at(output)?.len() > 0 {
+                let copy = folder.join(REPLACED);
+                fs::copy(output, &copy).at(&copy)?;
+                eprintln!(
+                    "until this job succeeds, the earlier {} is kept as {}",
+                    output.display(),
+                    copy.display()
+                );
+            }
             log.rewrite(&[&identity])
                 .map_err(|cause| Error::Failed(format!("{}: {cause}", log_path.display())))?;
         }
@@ -201,6 +218,10 @@ impl StateDir {
         };
         let mut replayed = opened.run(&mut Writer(&self.output), state, &mut execute)?;
         replayed.output_digest = self.output.lock().hash.digest();
+        let replaced = self.log_path.with_file_name(REPLACED);
+        if replaced.exists() {
+            fs::remove_file(&replaced).at(&replaced)?;
+        }
         Ok(replayed)
     }
 }

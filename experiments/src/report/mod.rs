@@ -16,7 +16,7 @@ use crate::Fields;
 use crate::analyse::claims::{Judgement, Verdict};
 use crate::analyse::summary::Summary;
 use crate::error::{At, Error, Result};
-use crate::figure::Drawing;
+use crate::figure::{Drawing, WIDE_SUFFIX};
 use crate::results::Results;
 use crate::store::{self, table::csv, write_atomically};
 
@@ -66,11 +66,30 @@ pub fn write_experiment(folder: &Path, results: &Results) -> Result<()> {
         csv(&summaries.iter().map(Summary::flat).collect::<Vec<_>>()),
     )?;
     write_atomically(&folder.join("summary.tex"), summary_table(results).latex())?;
+    warn_of_stale_figures(folder, results)?;
     let figures = &results.spec.file.figures;
     figures
         .par_iter()
         .map(|figure| figure.get_ref())
         .try_for_each(|figure| Drawing::new(figure, results)?.save(folder, &figure.name))
+}
+
+/// They stay, since a paper may include them, but they no longer follow the runs.
+fn warn_of_stale_figures(folder: &Path, results: &Results) -> Result<()> {
+    for entry in fs::read_dir(folder).at(folder)? {
+        let file = entry.at(folder)?.file_name();
+        let name =
+            (file.to_str()).and_then(|file| file.strip_suffix(".pdf")?.strip_suffix(WIDE_SUFFIX));
+        if let Some(name) =
+            name.filter(|&name| results.spec.figures().all(|figure| figure.name != name))
+        {
+            eprintln!(
+                "warning: {} has the figure `{name}` of an earlier experiment file, which is not drawn again: remove it",
+                folder.display()
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Writes the page and the verdicts, for every experiment under `root`.

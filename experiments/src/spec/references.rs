@@ -42,11 +42,23 @@ pub fn check_references(
                 .try_for_each(|point| other.partners(point, points.iter(), cores).map(drop))
         })
     };
+    let check_paced = |filter: &Filter, mut fields: Vec<&str>| {
+        let unpaced =
+            |point: &&Fields| point.get("workload").is_some() && point.get("rate").is_none();
+        fields.retain(|field| field.starts_with("latency_"));
+        match fields.first() {
+            Some(field) if choose(filter)?.iter().all(unpaced) => {
+                Err(format!("`{field}` is measured only with a `rate`"))
+            }
+            _ => Ok(()),
+        }
+    };
     for spanned in &spec.file.figures {
         let figure = spanned.get_ref();
         (all_in("setting", &settings, &mut figure.settings()))
             .and_then(|()| all_in("field", &fields, &mut figure.fields()))
             .and_then(|()| check_points(&figure.filter, figure.over.as_ref()))
+            .and_then(|()| check_paced(&figure.filter, figure.fields().collect()))
             .map_err(|cause| {
                 spec.error(spanned.span(), format!("figure `{}`: {cause}", figure.name))
             })?;
@@ -55,7 +67,8 @@ pub fn check_references(
         let claim = spanned.get_ref();
         let checked = claim.checks.iter().try_for_each(|check| {
             all_in("field", &fields, &mut [check.field.as_str()].into_iter())?;
-            check_points(&check.filter, check.other())
+            check_points(&check.filter, check.other())?;
+            check_paced(&check.filter, vec![&check.field])
         });
         checked.map_err(|cause| {
             spec.error(spanned.span(), format!("claim `{}`: {cause}", claim.id))

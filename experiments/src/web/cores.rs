@@ -21,9 +21,15 @@ pub fn confine(side: Side) -> std::io::Result<()> {
     let mut set = sched_getaffinity(this_thread)?;
     let allowed = (0..CpuSet::count()).filter(|&core| set.is_set(core) == Ok(true));
     let allowed: Vec<_> = allowed.collect();
-    for core in &allowed {
-        if (Some(core) == allowed.last()) != (side == Side::Generator) {
-            set.unset(*core)?;
+    // Under a CPU quota there are fewer cores to use than to choose from.
+    let last = crate::machine::cores().min(allowed.len()) - 1;
+    for (place, &core) in allowed.iter().enumerate() {
+        let own = match side {
+            Side::Generator => place == last,
+            Side::Server => place < last,
+        };
+        if !own {
+            set.unset(core)?;
         }
     }
     Ok(sched_setaffinity(this_thread, &set)?)

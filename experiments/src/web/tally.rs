@@ -238,7 +238,9 @@ impl Tally {
         let lag = Duration::from_nanos(self.lag_ns.value_at_quantile(0.9));
         outcome.add_latency(&latency_ns);
         let fields = &mut outcome.fields;
-        fields.set("latency_mean_us", latency_ns.mean() / 1e3);
+        if !latency_ns.is_empty() {
+            fields.set("latency_mean_us", latency_ns.mean() / 1e3);
+        }
         fields.set("requests", served);
         fields.set("seconds", seconds);
         fields.set("throughput", served as f64 / seconds);
@@ -257,7 +259,9 @@ impl Tally {
         if !self.lag_ns.is_empty() {
             fields.set("generator_lag_us", lag.as_secs_f64() * 1e6);
         }
-        if busy > BUSY || lag > LATE || self.dropped > 0 {
+        if self.errors * 100 > cheap.ended + costly.ended {
+            fields.set("warning", "lost over 1% of requests to errors, which latency leaves out: see `errors`, and raise `client_timeout` or `connections`");
+        } else if busy > BUSY || lag > LATE || self.dropped > 0 {
             fields.set("warning", "may be limited by the load generator, which was over 90% busy or fell behind its arrivals: compare `server_cpu_us`, or make requests cost the server more");
         }
         for (index, (class, of_class)) in CLASSES.iter().zip(&self.classes).enumerate() {
@@ -301,6 +305,16 @@ mod tests {
             ],
             [1.0, 0.25, 0.8]
         );
+    }
+
+    #[test]
+    fn errors_warn_and_give_no_latency() {
+        let mut tally = Tally::new(1, Duration::ZERO);
+        tally.ended(0, Class::Static, Ending::Error, tally.start, Duration::ZERO);
+        tally.close(tally.start + Duration::from_secs(1));
+        let fields = tally.outcome().fields;
+        assert!(fields.text("warning").unwrap().contains("to errors"));
+        assert_eq!(fields.get("latency_mean_us"), None);
     }
 
     #[test]

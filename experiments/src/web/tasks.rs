@@ -84,24 +84,30 @@ fn measure(point: &Fields) -> io::Result<Outcome> {
     let mut file = tempfile::tempfile()?;
     file.write_all(&[1; TASK_BYTES])?;
     let window = OnceLock::new();
-    let serve = || take_turns(&file, tasks / threads, *window.wait(), yields);
-    let (done, usage) = thread::scope(|scope| {
+    let (mut usage_at_start, usage_at_end) = (None, OnceLock::new());
+    let serve = || {
+        let done = take_turns(&file, tasks / threads, *window.wait(), yields);
+        // By the first to stop, so that ending thousands of threads is not counted.
+        usage_at_end.get_or_init(Usage::now);
+        done
+    };
+    let done = thread::scope(|scope| {
         let spawn = |_| {
             thread::Builder::new()
                 .stack_size(STACK_BYTES)
                 .spawn_scoped(scope, serve)
         };
         let spawned: io::Result<Vec<_>> = (0..threads).map(spawn).collect();
-        Usage::of(|| {
-            // The threads watch the clock themselves: one that told them to stop would be starved.
-            let now = Instant::now();
-            window.get_or_init(|| (now, if spawned.is_ok() { now + length } else { now }));
-            let done = spawned?
-                .into_iter()
-                .map(|thread| thread.join().expect("it doesn't panic"));
-            done.collect::<io::Result<Vec<_>>>()
-        })
+        usage_at_start = Usage::now();
+        // The threads watch the clock themselves: one that told them to stop would be starved.
+        let now = Instant::now();
+        window.get_or_init(|| (now, if spawned.is_ok() { now + length } else { now }));
+        let done = spawned?
+            .into_iter()
+            .map(|thread| thread.join().expect("it doesn't panic"));
+        done.collect::<io::Result<Vec<_>>>()
     });
+    let usage = Usage::between(usage_at_start, usage_at_end.into_inner().flatten());
     let (mut latency_ns, mut counts) = (histogram(2), Vec::new());
     for thread in done? {
         latency_ns += thread.latency_ns;

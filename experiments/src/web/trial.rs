@@ -152,10 +152,10 @@ fn measure(run: &Run) -> Result<Outcome, BoxError> {
     let server = on(Side::Server, isolate, || {
         Ok(Server::start(folder.path(), address, model, &params)?)
     })?;
-    files.prime(
-        server.address(),
-        clients.min(params.integer("backlog") as usize).clamp(1, 32),
-    )?;
+    // Half, since a server may count a connection for a moment after it has closed.
+    let room = (run.point.number("connections")).map_or(usize::MAX, |most| most as usize / 2);
+    let at_once = clients.min(params.integer("backlog") as usize).min(room);
+    files.prime(server.address(), at_once.clamp(1, 32))?;
 
     on(Side::Generator, isolate, || {
         let plan = Clients {

@@ -99,6 +99,10 @@ fn bad_experiment_files_are_refused_with_their_line() {
             "figure = [{ name = '../f', x = 'keys', y = 'speedup' }]",
             "figure `../f`",
         ),
+        (
+            &figure("y = 'latency_p99_us'"),
+            "figure `f`: `latency_p99_us` is measured only with a `rate`",
+        ),
         (&check("is = 'big'"), "`big` is no condition"),
         (
             &check("is = '> 1', where = { executor = ['sequential', 'spec'] }"),

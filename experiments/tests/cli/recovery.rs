@@ -13,6 +13,7 @@ use crate::sandbox::Sandbox;
 crate::tests![
     a_replay_that_is_killed_again_and_again_ends_as_if_it_never_was,
     a_torn_tail_is_dropped,
+    an_earlier_output_is_kept_until_the_job_succeeds,
     what_is_not_this_jobs_is_refused_and_left_alone,
     a_command_that_cannot_be_resumed_is_refused,
     a_full_disk_stops_the_run_and_loses_nothing,
@@ -124,6 +125,10 @@ fn what_is_not_this_jobs_is_refused_and_left_alone() {
         "another job: window was `5s`, and is now `6s`",
     );
     sandbox.refuses(
+        &format!("{} --decimal-comma", line()),
+        "--decimal-comma was `false`",
+    );
+    sandbox.refuses(
         &line().replace("3s", "4s"),
         "another job: --reorder was `3s`",
     );
@@ -219,4 +224,15 @@ fn a_full_disk_stops_the_run_and_loses_nothing() {
     }
     sandbox.run(&line(), 0);
     assert!(sandbox.read("out.csv") == expected);
+}
+
+fn an_earlier_output_is_kept_until_the_job_succeeds() {
+    let (sandbox, expected) = prepared(2000);
+    sandbox.write("out.csv", "precious");
+    sandbox.run(&line().replace(" --skip-bad-rows", ""), 2);
+    assert_eq!(sandbox.read("state/replaced-output"), "precious");
+    sandbox.refuses(&line(), "remove it to start afresh");
+    fs::remove_dir_all(sandbox.path("state")).unwrap();
+    sandbox.run(&line(), 0);
+    assert!(sandbox.read("out.csv") == expected && !sandbox.path("state/replaced-output").exists());
 }

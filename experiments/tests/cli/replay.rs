@@ -11,6 +11,7 @@ use crate::sandbox::{Sandbox, column, records};
 crate::tests![
     prints_outputs_and_stats,
     checks_standard_input,
+    a_comma_inside_a_number_gets_a_warning,
     bad_input_changes_no_file,
     a_wrong_result_fails_the_check_and_replaces_nothing,
     every_operator_gives_one_result_on_every_executor,
@@ -224,4 +225,16 @@ fn an_experiment_sweeps_over_a_trace_and_notices_a_change() {
     assert_ne!(runs[0]["output_digest"], runs[1]["output_digest"]);
     sandbox.write("good.csv", "from,to,amount\nada,bob,7\nada,bob,9\n");
     sandbox.refuses("run mine.toml --out out", "trace_digest");
+}
+
+fn a_comma_inside_a_number_gets_a_warning() {
+    let sandbox = Sandbox::new();
+    for (rows, warns) in [
+        ("a,b,1,x,\na,b,1\n", false),
+        ("a,b,1,x\na,b,1,000,x\n", true),
+    ] {
+        sandbox.write("t.csv", &format!("from,to,amount,note\n{rows}"));
+        let said = sandbox.run(&format!("replay t.csv {LEDGER}"), 0).err;
+        assert_eq!(said.contains("t.csv:3 has more cells"), warns, "{said}");
+    }
 }

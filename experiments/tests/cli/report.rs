@@ -1,6 +1,7 @@
 use crate::sandbox::{Sandbox, column};
 
 crate::tests![
+    a_figure_that_is_no_longer_drawn_is_named,
     every_kind_of_figure_is_drawn_and_text_stays_text,
     plot_redraws_without_measuring,
     a_figure_can_show_median_ratios,
@@ -139,4 +140,22 @@ fn simulated_results_say_so() {
         ["false", "false", "true", "true"]
     );
     assert_eq!(sandbox.csv("r/claims.csv")[0]["mode"], "simulated");
+}
+
+fn a_figure_that_is_no_longer_drawn_is_named() {
+    let sandbox = Sandbox::outsider();
+    for (name, warns) in [("old", false), ("new", true)] {
+        let figure = format!("figure = [{{ name = '{name}', x = 'size', y = 'throughput' }}]");
+        sandbox.write(
+            "e.toml",
+            &format!("format = 1\ntrial = 'scripted'\nsweep.size = [1, 2]\n{figure}"),
+        );
+        assert_eq!(
+            sandbox
+                .run("run e.toml", 0)
+                .err
+                .contains("the figure `old`"),
+            warns
+        );
+    }
 }

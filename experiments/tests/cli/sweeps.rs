@@ -11,6 +11,7 @@ crate::tests![
     repeats_are_interleaved_in_a_seeded_order,
     shards_merge_and_missing_points_are_named,
     compare_fails_on_a_regression_only,
+    compare_keeps_paced_runs_apart_and_says_why,
     a_dry_run_writes_nothing,
     a_flag_must_apply_to_some_experiment,
     a_node_that_refuses_its_operator_is_no_failure,
@@ -215,11 +216,19 @@ fn a_node_that_refuses_its_operator_is_no_failure() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "e.toml",
-        "format = 1\ntrial = 'pipeline'\nexecutors = ['partitioned', 'speculative']\nrepeats = 1\nfixed.duration = '5ms'",
+        "format = 1\ntrial = 'pipeline'\nexecutors = ['partitioned', 'speculative']\nrepeats = 1\nfixed.duration = '20ms'",
     );
     sandbox.run("run e.toml", 0);
     let runs = sandbox.csv(RUNS);
     let mut statuses = column(&runs, "status");
     statuses.sort();
     assert_eq!(statuses, ["ok", "unsupported"]);
+}
+
+fn compare_keeps_paced_runs_apart_and_says_why() {
+    let sandbox = Sandbox::new();
+    sandbox.write("e.toml", "format = 1\nworkload = 'transfers'\nexecutors = 'sequential'\nrepeats = 1\nfixed.events = 20");
+    sandbox.run("run e.toml --out unpaced", 0);
+    sandbox.run("run e.toml --out paced --set rate=1e5", 0);
+    sandbox.refuses("compare unpaced paced", "`rate` differs");
 }

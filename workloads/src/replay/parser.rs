@@ -99,6 +99,7 @@ pub(super) struct Tally {
     /// There are no more than the executor has in flight.
     ahead: BTreeMap<u64, (u64, Seen)>,
     rows: u64,
+    pub(super) first_wide_line: Option<u64>,
     pub(super) first: Option<Time>,
     pub(super) latest: Option<Time>,
     pub(super) out_of_order: u64,

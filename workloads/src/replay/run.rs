@@ -86,6 +86,11 @@ impl Replay {
         &self.schema
     }
 
+    /// How many events the operator has left out of `state` because they came too late.
+    pub fn late(&self, state: &State) -> u64 {
+        self.operator.late(state)
+    }
+
     /// The output's first line, without its end.
     pub fn header(&self) -> &'static str {
         self.header
@@ -184,6 +189,9 @@ pub struct Replayed {
     pub skipped: u64,
     /// What was wrong with the first of them.
     pub first_skipped: Option<TraceError>,
+    /// The first line with more comma-separated cells than the header, which a comma inside a
+    /// number may have caused.
+    pub first_wide_line: Option<u64>,
     /// Events whose time is below the latest before them.
     pub out_of_order: u64,
     /// The first event's time, and the latest.
@@ -267,6 +275,7 @@ impl Opened<'_> {
             rows,
             skipped: tally.skipped,
             first_skipped: tally.first_skipped,
+            first_wide_line: tally.first_wide_line,
             out_of_order: tally.out_of_order,
             times: tally.first.zip(tally.latest),
             late: late.count,

@@ -150,11 +150,9 @@ impl<O: RowOperator> AnyFeed for CachePadded<TraceSource<O>> {
 
     fn counts(&self) -> (u64, Tally, Late) {
         let late = self.sequencer.as_ref().map(|sequencer| sequencer.late);
-        (
-            self.reader.rows(),
-            std::mem::take(&mut self.parser.tally.lock()),
-            late.unwrap_or_default(),
-        )
+        let mut tally = std::mem::take(&mut *self.parser.tally.lock());
+        tally.first_wide_line = self.parser.layout.first_wide_line();
+        (self.reader.rows(), tally, late.unwrap_or_default())
     }
 
     fn load(&mut self, plan: &Plan, schema: Schema) -> Result<Instance, ReplayError> {

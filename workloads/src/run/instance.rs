@@ -264,9 +264,10 @@ impl<O: Operator<Output: Serialize> + Send> AnyInstance for Typed<O> {
 
         let start_ns = runtime::now();
         let report = execute(&job, &mut state)?;
-        let elapsed_ns = runtime::now() - start_ns;
+        let returned_ns = runtime::now();
 
         drop(job);
+        let elapsed_ns = sink.ended_ns.unwrap_or(returned_ns) - start_ns;
         let origin_ns = source.origin_ns.unwrap_or(start_ns);
         Ok(Measured {
             report,

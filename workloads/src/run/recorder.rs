@@ -23,6 +23,8 @@ pub struct Progress {
 
 pub(super) struct Recorder<T> {
     pub(super) outputs: Vec<Emitted<T>>,
+    /// When the end-of-stream call was delivered, after which an executor only tidies up.
+    pub(super) ended_ns: Option<u64>,
     marks: Vec<Mark>,
     /// The least time between marks, if any are wanted. Latency needs one for every delivery.
     spacing_ns: Option<u64>,
@@ -52,6 +54,7 @@ impl<T> Recorder<T> {
         };
         Self {
             outputs: touched(outputs),
+            ended_ns: None,
             marks: touched(marks),
             spacing_ns,
             next_mark_ns: 0,
@@ -111,6 +114,7 @@ impl<T: Send + Serialize> Sink<T> for Recorder<T> {
 
     fn deliver(&mut self, delivery: Delivery<'_, T>) -> Result<(), BoxError> {
         self.outputs.extend(delivery.outputs);
+        self.ended_ns = (delivery.events == 0).then(runtime::now);
         if let Some(spacing_ns) = self.spacing_ns {
             self.events += delivery.events as u64;
             let at_ns = runtime::now();

@@ -102,6 +102,8 @@ impl Expected<'_> {
             columns,
             times: self.times.clone(),
             decimal_comma: self.decimal_comma,
+            comma_width: None,
+            first_wide_line: std::sync::Arc::new(u64::MAX.into()),
         }
     }
 
@@ -204,7 +206,10 @@ impl Expected<'_> {
                 return miss("the mapped columns have no names in this header".to_owned());
             }
         }
-        Ok(Verdict::Header(layout))
+        Ok(Verdict::Header(Layout {
+            comma_width: (delimiter == b',').then_some(header.len()),
+            ..layout
+        }))
     }
 
     /// The delimiters that could be the record's. Never empty.

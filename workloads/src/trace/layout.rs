@@ -1,5 +1,8 @@
 //! Where a trace keeps each field.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use super::time::TimeSyntax;
 
 /// Stands for the delimiter of a file with one column, in which a comma is part of the cell.
@@ -28,9 +31,23 @@ pub(crate) struct Layout {
     pub(super) columns: Vec<Column>,
     pub(super) times: TimeSyntax,
     pub(super) decimal_comma: bool,
+    /// The header's width, if commas separate the cells. A number's own comma makes a row wider.
+    pub(super) comma_width: Option<usize>,
+    /// The first line of such a row, or `u64::MAX`. Relaxed: it is read once parsing has ended.
+    pub(super) first_wide_line: Arc<AtomicU64>,
 }
 
 impl Layout {
+    pub(crate) fn first_wide_line(&self) -> Option<u64> {
+        Some(self.first_wide_line.load(Relaxed)).filter(|&line| line != u64::MAX)
+    }
+
+    pub(super) fn note_wide_line(&self, line: u64) {
+        if line < self.first_wide_line.load(Relaxed) {
+            self.first_wide_line.fetch_min(line, Relaxed);
+        }
+    }
+
     pub(super) fn may_lack(&self, field: usize) -> bool {
         self.columns
             .iter()

@@ -68,6 +68,11 @@ impl<'a> Row<'a> {
             self.cells[column.field] = Cell::Text(cell);
             (taken, previous) = (column.index + 1, column.field);
         }
+        if let Some(width) = layout.comma_width
+            && (cells.nth(width.saturating_sub(taken))).is_some_and(|surplus| !surplus.is_empty())
+        {
+            layout.note_wide_line(self.line);
+        }
         Ok(())
     }
 

@@ -168,6 +168,10 @@ fn iso_8601(text: &[u8]) -> Option<Timestamp> {
 
 fn formatted(format: &str, text: &[u8]) -> Result<Timestamp, jiff::Error> {
     let parsed = strtime::parse(format, text)?;
+    if parsed.year().is_some_and(|year| (0..100).contains(&year)) {
+        let cause = format_args!("write %y for a year of two digits");
+        return Err(jiff::Error::from_args(cause));
+    }
     if parsed.offset().is_some()
         || parsed.timestamp().is_some()
         || parsed.iana_time_zone().is_some()
@@ -191,6 +195,13 @@ mod tests {
         TimeSyntax { unit, format }
             .parse(text.as_bytes())
             .map(Time::nanos)
+    }
+
+    #[test]
+    fn a_short_year_is_not_taken_for_the_first_century() {
+        let read = |format| nanos(TimeUnit::Seconds, Some(format), "02/01/70");
+        assert_eq!(read("%d/%m/%y"), Ok(86_400_000_000_000));
+        assert!(read("%d/%m/%Y").unwrap_err().contains("write %y"));
     }
 
     #[test]

@@ -145,7 +145,7 @@ impl Executor for Active {
             || group.close(),
             |worker| match worker {
                 HUB => group.hub(),
-                _ if worker > replicas => group.sequence().map(|()| Report::default()),
+                _ if worker > replicas => group.sequence(),
                 _ => group.host(worker - 1, &mut states[worker - 1].lock()),
             },
         )?;
@@ -183,7 +183,7 @@ impl<'j> Group<'_, 'j> {
     }
 
     /// The final order is the source's. Each replica's optimistic order has its own mistakes.
-    fn sequence(&self) -> Result<(), Error> {
+    fn sequence(&self) -> Result<Report, Error> {
         let (speculate, misorder) = (
             self.params.flag(SPECULATE.name),
             self.params.real(MISORDER.name),

@@ -164,10 +164,12 @@ pub(super) fn run<'j, P: Clone + Send>(
             let mut report = Report::default();
             match worker {
                 EDGE => cluster.edge(*gate.lock(), &mut report)?,
-                _ if worker >= first_pump => cluster.pump(
-                    worker - first_pump,
-                    nanoseconds(params, CHECKPOINT_INTERVAL),
-                )?,
+                _ if worker >= first_pump => {
+                    report = cluster.pump(
+                        worker - first_pump,
+                        nanoseconds(params, CHECKPOINT_INTERVAL),
+                    )?
+                }
                 _ if worker % 2 == 0 => cluster.write_log(worker / 2 - 1, &mut report)?,
                 _ => {
                     let primary = primaries[worker / 2].lock().take().expect("taken once");
@@ -216,7 +218,7 @@ impl<'j, P: Clone + Send> Cluster<'_, 'j, P> {
         }
     }
 
-    fn pump(&self, source: usize, barrier_ns: u64) -> Result<(), Error> {
+    fn pump(&self, source: usize, barrier_ns: u64) -> Result<Report, Error> {
         let origin = Origin::Source(source);
         let (reader, _) = self.reader(origin).expect("every source feeds an operator");
         self.upstreams[source].pump(&self.engines[reader], barrier_ns, |_, _, feed| {

@@ -93,8 +93,8 @@ struct Shared<S> {
     table: Arc<Table<S>>,
     write: Queue<Box<Connection<S>>>,
     /// Those with input that they could read at once. They wait for the next poll, so that no
-    /// client keeps the thread.
-    next_turn: Mutex<Vec<Ready<S>>>,
+    /// client keeps the thread. `None` once there will be no more polls.
+    next_turn: Mutex<Option<Vec<Ready<S>>>>,
 }
 
 impl<S> Clone for Sockets<S> {
@@ -122,7 +122,7 @@ impl<S: Default + Send + 'static> Sockets<S> {
         let sockets = Self(Arc::new(Shared {
             table: table.clone(),
             write: write.clone(),
-            next_turn: Mutex::default(),
+            next_turn: Mutex::new(Some(Vec::new())),
         }));
 
         let pool = stages.hosted_pool(move || table.wake());
@@ -148,7 +148,11 @@ impl<S: Default + Send + 'static> Sockets<S> {
         stages.source("poll", move |cx| {
             let mut ready = Vec::new();
             while poller.poll(true, &mut ready) && !cx.failed() {
-                ready.append(&mut shared.next_turn.lock());
+                shared
+                    .next_turn
+                    .lock()
+                    .iter_mut()
+                    .for_each(|waiting| ready.append(waiting));
                 // A queue refuses only once it is closed, and then so should the connection be.
                 cx.host(pool, || {
                     for (cause, peer) in ready.drain(..) {
@@ -161,6 +165,7 @@ impl<S: Default + Send + 'static> Sockets<S> {
                 });
             }
             write.close();
+            *shared.next_turn.lock() = None;
             Ok(())
         });
         Ok(sockets)
@@ -173,8 +178,10 @@ impl<S: Default + Send + 'static> Sockets<S> {
 
     /// Waits for more input. [`Event::Received`] or [`Event::Silent`] follows, unless the peer closes.
     pub fn receive(&self, connection: Box<Connection<S>>) {
-        if let Some(connection) = connection.await_input() {
-            self.0.next_turn.lock().push((Cause::Readable, connection));
+        if let Some(connection) = connection.await_input()
+            && let Some(waiting) = &mut *self.0.next_turn.lock()
+        {
+            waiting.push((Cause::Readable, connection));
             self.0.table.wake();
         }
     }

@@ -6,7 +6,7 @@ use super::{Controller, Knobs, Sample, smooth};
 ///
 /// By Little's law, a stage that can complete c events a second meets a target t with c × t events
 /// waiting. The bound is in place before a spike comes, and it turns nothing away while a thread
-/// is idle. The measured 90th percentile corrects it. Of n classes, class k is admitted up to
+/// is idle. Until the first events complete it is 64, or 4 for each thread if that is more. The measured 90th percentile corrects it. Of n classes, class k is admitted up to
 /// (n − k) ÷ n of the bound, so the less important are turned away first.
 #[derive(Clone, Debug)]
 pub struct Backlog {
@@ -32,6 +32,12 @@ impl Backlog {
 impl Controller for Backlog {
     fn period(&self) -> Duration {
         self.target / 2
+    }
+
+    fn start(&mut self, knobs: &mut Knobs) {
+        for gate in &mut knobs.gates {
+            gate.backlog = (4 * knobs.max_threads as u64).max(64);
+        }
     }
 
     fn step(&mut self, sample: &Sample, knobs: &mut Knobs) {

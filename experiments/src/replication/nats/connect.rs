@@ -7,7 +7,7 @@ use async_nats::{ConnectOptions, ServerAddr};
 use clap::Args;
 
 use super::store::Store;
-use crate::cli::replay::duration;
+use crate::cli::reading::duration;
 use crate::error::{At, Error, Result};
 
 #[derive(Args)]

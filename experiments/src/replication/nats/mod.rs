@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Identity;
 use crate::Registry;
-use crate::cli::replay::{Reading, duration};
+use crate::cli::reading::{Reading, duration, warn_of_wide_rows};
 use crate::error::{Error, Result, print};
 use connect::Connection;
 use store::{Appended, Kind, Store, Update};
@@ -169,10 +169,17 @@ impl Feed {
             });
             let packed = packed.map_err(|error| failure.unwrap_or_else(|| error.into()))?;
             publish(Vec::new())?;
+            warn_of_wide_rows(&self.file, &packed);
             eprintln!(
-                "fed {} events of {} rows: {} skipped, {} late",
-                packed.events, packed.rows, packed.skipped, packed.late
+                "fed {} events of {} rows, and skipped {}",
+                packed.events, packed.rows, packed.skipped
             );
+            if packed.late > 0 {
+                eprintln!(
+                    "{} rows came too late for --reorder, and were left out",
+                    packed.late
+                );
+            }
             Ok(())
         })
     }
@@ -195,7 +202,9 @@ impl Feed {
             .difference(&stored.identity)
             .or(other_batch)
         {
-            Some(difference) => Err(store.refusal(difference)),
+            Some(difference) => Err(store.refusal(format!(
+                "{difference}; choose another --job, or delete it with `inorder replica remove`"
+            ))),
             None => Ok(store.span(Kind::Input).await?.end - 1),
         }
     }

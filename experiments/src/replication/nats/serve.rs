@@ -10,6 +10,7 @@ use inorder_executors::replication::Replica;
 use inorder_stm::drive::Chunk;
 use inorder_stm::runtime::{Lock, MAX_THREADS};
 use inorder_stm::{Job, Report, Schema, State};
+use inorder_workloads::replay::Replay;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -17,7 +18,7 @@ use super::Definition;
 use super::connect::Connection;
 use super::lease::Lease;
 use super::store::{Appended, Kind, PART_BYTES, Store, Update};
-use crate::cli::replay::duration;
+use crate::cli::reading::duration;
 use crate::error::{Error, Result};
 use crate::{Registry, machine};
 
@@ -99,7 +100,7 @@ impl Serve {
                     options: self,
                     store,
                     job,
-                    schema: replay.schema(),
+                    replay: &replay,
                     packet: &packet,
                     lines: &lines,
                 }
@@ -121,7 +122,7 @@ struct Server<'s> {
     options: &'s Serve,
     store: &'s Store,
     job: &'s Job<'s>,
-    schema: &'s Schema,
+    replay: &'s Replay,
     /// What the job's source gives next.
     packet: &'s Lock<Option<Vec<u8>>>,
     lines: &'s Lock<Vec<u8>>,
@@ -268,6 +269,11 @@ impl<'s> Server<'s> {
             "finished: {} events started ahead of the final order, {repeated} output messages were there already",
             replica.report().speculated
         );
+        if let late @ 1.. = self.replay.late(replica.state()) {
+            eprintln!(
+                "{late} events came late and were left out; --reorder on the feed would wait for them"
+            );
+        }
         Ok(Ending::Finished)
     }
 
@@ -343,7 +349,7 @@ impl<'s> Server<'s> {
         loop {
             let (revision, at) = self.wait(self.newest())?;
             if revision == 0 {
-                return Ok((at, self.schema.state()));
+                return Ok((at, self.replay.schema().state()));
             }
             let mut bytes = Vec::new();
             for index in 0..at.parts {
@@ -356,7 +362,8 @@ impl<'s> Server<'s> {
             if xxh3_64(&bytes) == at.hash {
                 return Ok((
                     at,
-                    self.schema
+                    self.replay
+                        .schema()
                         .restore(&bytes)
                         .map_err(|cause| self.store.refusal(cause))?,
                 ));
