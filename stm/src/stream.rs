@@ -232,6 +232,10 @@ impl<E, C: AsRef<[E]> + Default + Send + Sync> Batch<E> for Consecutive<C> {
     fn stamp(&self, index: usize) -> Stamp {
         Stamp::new(self.first.event + index as u64, self.first.clock_ns)
     }
+
+    fn latest_clock_ns(&self) -> u64 {
+        self.first.clock_ns
+    }
 }
 
 /// A source that lends out `events`, numbered from 0, with the clock at 0.

@@ -68,12 +68,12 @@ impl<B: Isolation, T> Backend for Execution<'_, B, T> {
         self.backend.add_word(at, delta);
     }
 
-    #[inline]
+    #[inline(always)]
     fn get<P: Part>(&mut self, slot: Slot<'_, P>) -> Option<Ref<P::Value>> {
         self.backend.get(slot)
     }
 
-    #[inline]
+    #[inline(always)]
     fn put<P: Part>(&mut self, slot: Slot<'_, P>, value: Option<P::Value>) {
         self.backend.put(slot, value);
     }

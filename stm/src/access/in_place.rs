@@ -27,7 +27,7 @@ impl Hold for Exclusive<'_> {
         self.0
     }
 
-    #[inline]
+    #[inline(always)]
     fn with_part<P: Part, R>(&mut self, at: Address, act: impl FnOnce(&mut P) -> R) -> R {
         act(self.0[at.table as usize].part_mut(at.hash))
     }
@@ -50,7 +50,7 @@ impl Hold for Shared<'_> {
         self.tables
     }
 
-    #[inline]
+    #[inline(always)]
     fn with_part<P: Part, R>(&mut self, at: Address, act: impl FnOnce(&mut P) -> R) -> R {
         P::charge_lookup();
         act(&mut self.tables[at.table as usize].part(at.hash).lock())
@@ -144,7 +144,7 @@ impl<H: Hold> Backend for InPlace<'_, H> {
         word.store(bits, Ordering::Relaxed);
     }
 
-    #[inline]
+    #[inline(always)]
     fn get<P: Part>(&mut self, slot: Slot<'_, P>) -> Option<Ref<P::Value>> {
         let at = slot.address;
         self.hold.admit(at, slot.hinted_as, false);
@@ -153,17 +153,26 @@ impl<H: Hold> Backend for InPlace<'_, H> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn put<P: Part>(&mut self, slot: Slot<'_, P>, value: Option<P::Value>) {
         let at = slot.address;
         self.hold.admit(at, slot.hinted_as, true);
-        let new = value.map(|value| Stamped {
-            token: self.worker.tokens.fresh(),
-            value: Ref::new(value),
-        });
-        let undo = (self.hold).with_part(at, |part: &mut P| part.swap(at.hash, slot.key, new));
-        self.worker.undo.push::<P>(at, undo);
         self.logged = true;
+        let (token, undos) = (
+            self.worker.tokens.fresh(),
+            self.worker.undo.next::<P>(at.table),
+        );
+        self.hold.with_part(
+            at,
+            #[inline(always)]
+            |part: &mut P| {
+                let new = value.map(|value| Stamped {
+                    token,
+                    value: Ref::new(value),
+                });
+                part.swap_noting(at.hash, slot.key, new, |undo| undos.push((at.hash, undo)));
+            },
+        );
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use crate::state::{Address, Part, Table};
+use crate::state::{Part, Table};
 use crate::sync::{AtomicU64, Ordering};
 
 #[derive(Default)]
@@ -34,18 +34,21 @@ impl<P: Part> AnyUndos for Undos<P> {
 }
 
 impl UndoLog {
+    /// Where the record of the next write to `table` goes. The caller builds it in place, since
+    /// copying a fresh record stalls the processor for longer than the write takes.
     #[inline]
-    pub(super) fn push<P: Part>(&mut self, at: Address, undo: P::Undo) {
-        let table = at.table as usize;
+    pub(super) fn next<P: Part>(&mut self, table: u32) -> &mut Vec<(u64, P::Undo)> {
+        self.written.push(table);
+        let table = table as usize;
         if table >= self.tables.len() {
             self.tables.resize_with(table + 1, || None);
         }
         let undos = self.tables[table].get_or_insert_with(|| Box::new(Undos::<P>(Vec::new())));
         let undos: Option<&mut Undos<P>> = (&mut **undos as &mut dyn Any).downcast_mut();
-        (undos.expect("a worker serves one state").0).push((at.hash, undo));
-        self.written.push(at.table);
+        &mut undos.expect("a worker serves one state").0
     }
 
+    #[inline]
     pub(super) fn forget_tables(&mut self) {
         for table in self.written.drain(..) {
             if let Some(undos) = &mut self.tables[table as usize] {

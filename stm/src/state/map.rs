@@ -32,7 +32,7 @@ impl<K: StateKey, V: StateValue> Map<K, V> {
         Self { locate, ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot<'k>(&self, key: &'k K) -> Slot<'k, Shard<K, V>> {
         let address = Address {
             hash: hash_key(key),
@@ -51,13 +51,13 @@ impl<K: StateKey, V: StateValue> Map<K, V> {
     }
 
     /// Reads a key. Finding it missing is a read too.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, cx: &mut impl Access, key: &K) -> Option<Ref<V>> {
         cx.get(self.slot(key))
     }
 
     /// Writes a key.
-    #[inline]
+    #[inline(always)]
     pub fn put(&self, cx: &mut impl Access, key: &K, value: V) {
         cx.put(self.slot(key), Some(value));
     }

@@ -18,6 +18,17 @@ pub trait Part: Send + Sized + 'static {
     fn get(&self, hash: u64, key: &Self::Key) -> Option<&Stamped<Self::Value>>;
     fn swap(&mut self, hash: u64, key: &Self::Key, new: Option<Stamped<Self::Value>>)
     -> Self::Undo;
+    /// Like [`Part::swap`], with the commonest case small enough to merge into its caller.
+    #[inline(always)]
+    fn swap_noting(
+        &mut self,
+        hash: u64,
+        key: &Self::Key,
+        new: Option<Stamped<Self::Value>>,
+        note: impl FnOnce(Self::Undo),
+    ) {
+        note(self.swap(hash, key, new));
+    }
     fn undo(&mut self, hash: u64, undo: Self::Undo);
     /// Whether a key with this hash still has this token. It may wrongly say no, never yes.
     fn holds(&self, hash: u64, token: u64) -> bool;
@@ -146,6 +157,23 @@ impl<K: StateKey, V: StateValue> Part for Shard<K, V> {
                 ShardUndo::Inserted { token }
             }
             (Err(_), None) => ShardUndo::Nothing,
+        }
+    }
+
+    #[inline(always)]
+    fn swap_noting(
+        &mut self,
+        hash: u64,
+        key: &K,
+        new: Option<Stamped<V>>,
+        note: impl FnOnce(Self::Undo),
+    ) {
+        match (self.0.find_mut(hash, |entry| entry.key == *key), new) {
+            (Some(entry), Some(new)) => note(ShardUndo::Replaced {
+                token: new.token,
+                old: std::mem::replace(&mut entry.stamped, new),
+            }),
+            (_, new) => note(self.swap(hash, key, new)),
         }
     }
 
