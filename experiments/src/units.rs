@@ -28,7 +28,11 @@ impl Unit {
 
     /// Writes a round number, such as an axis tick, with no digit lost.
     pub fn exact(self, value: f64) -> String {
-        self.write(value, |number| rounded(number, 9))
+        match self {
+            // 1024 reads better than 1.024k.
+            Self::Plain if value.abs() < 1e5 && value.round() % 100.0 != 0.0 => rounded(value, 9),
+            _ => self.write(value, |number| rounded(number, 9)),
+        }
     }
 
     /// Writes a measurement to three digits.
@@ -131,6 +135,10 @@ mod tests {
     #[test]
     fn numbers_carry_their_unit() {
         assert_eq!(Unit::Plain.exact(2_500_000.0), "2.5M");
+        assert_eq!(
+            [1024.0, 1500.0].map(|tick| Unit::Plain.exact(tick)),
+            ["1024", "1.5k"]
+        );
         assert_eq!(Unit::Plain.exact(0.1 + 0.2), "0.3");
         assert_eq!(Unit::Plain.brief(123_456.0), "123k");
         assert_eq!(Unit::Share.exact(0.001), "0.1%");

@@ -75,7 +75,8 @@ impl<'j> Block<'j> {
 
     fn record_of(&self, transaction: usize) -> LockGuard<'_, Record> {
         let record = self.records[transaction].lock();
-        LockGuard::fetch_lines(&record, size_of::<Record>() / 64);
+        // Its other lines are fetched together.
+        LockGuard::fetch_lines(&record, 1);
         record
     }
 
@@ -161,7 +162,7 @@ impl<'j> Block<'j> {
             .iter_mut()
             .map(Lock::get_mut);
         let ran = records.enumerate().try_for_each(|(index, record)| {
-            charge(Cost::HandOver);
+            charge(Cost::Call);
             if let Some(message) = record.panic.take() {
                 let event = self.chunk.event(index);
                 return Err(Error::Panic { event, message });

@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use crossbeam_utils::CachePadded;
-use inorder_stm::runtime::{AtomicU64, Cost, Lock, Signal, charge};
+use inorder_stm::runtime::{AtomicU64, Lock, Signal, is_simulated};
 
 /// One execution of one transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ struct Progress {
 }
 
 #[derive(Default)]
-struct Counter(CachePadded<AtomicU64>);
+struct Counter(CachePadded<AtomicU64>, Lock<()>);
 
 impl Counter {
     fn get(&self) -> usize {
@@ -53,8 +53,15 @@ impl Counter {
     }
 
     fn add(&self, amount: i64) -> usize {
-        charge(Cost::HandOver);
+        self.charge_write();
         self.0.fetch_add(amount as u64, SeqCst) as usize
+    }
+
+    /// A write costs what a lock does: a hand-over only if another worker wrote last.
+    fn charge_write(&self) {
+        if is_simulated() {
+            drop(self.1.lock());
+        }
     }
 }
 
@@ -158,7 +165,7 @@ impl Scheduler {
     }
 
     fn rewind(&self, cursor: &Counter, to: usize) {
-        charge(Cost::HandOver);
+        cursor.charge_write();
         cursor.0.fetch_min(to as u64, SeqCst);
         self.rewinds.add(1);
         self.work_or_done.notify();

@@ -135,7 +135,9 @@ impl<'j> Chunk<'j> {
         hints.clear();
         let given = self.batch.hints(index, hints);
         hints.settle();
-        runtime::charge_many(Cost::Validation, hints.as_slice().len());
+        runtime::charge(Cost::Call);
+        // Each is noted here, and then sorted and searched for by whoever asked.
+        runtime::charge_many(Cost::Lookup, hints.as_slice().len());
         given
     }
 
@@ -172,6 +174,7 @@ impl<'j> Chunk<'j> {
         outputs: &mut Outputs,
     ) -> Result<(), Error> {
         let _span = self.span(Activity::Run, &range);
+        runtime::charge(Cost::Call);
         let tables = &*state.tables;
         let backend = InPlace::new(&state.words, Shared { tables, hints }, worker);
         let ran = self.batch.run_shared(range, backend, outputs);
@@ -190,6 +193,7 @@ impl<'j> Chunk<'j> {
         (transaction, outputs): (&mut Transaction, &mut Outputs),
     ) {
         let _span = self.span(Activity::Speculate, &range);
+        runtime::charge(Cost::Call);
         let overlay = overlay.map(|overlay| overlay as &mut dyn Overlay);
         let backend = Speculative::new(state, transaction, overlay, &mut worker.tokens);
         worker.report.effort += self.batch.speculate(range, backend, outputs, None);
@@ -205,6 +209,7 @@ impl<'j> Chunk<'j> {
     ) {
         let range = 0..self.len;
         let _span = self.span(Activity::Speculate, &range);
+        runtime::charge(Cost::Call);
         let backend = Speculative::new(state, transaction, None, &mut worker.tokens);
         worker.report.effort += self.batch.speculate(range, backend, outputs, Some(until));
     }

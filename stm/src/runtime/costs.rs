@@ -20,6 +20,8 @@ pub enum Cost {
     LoggedAccess,
     /// Checking one read, applying one write, or bookkeeping of that size.
     Validation,
+    /// Entering an operator's loop over a chunk, which counts where chunks are single events.
+    Call,
     /// Finding or inserting a key in a hash table of some thousands.
     Lookup,
     /// Fetching a cache line that another core wrote.
@@ -41,6 +43,8 @@ pub struct Costs {
     pub logged_access_ns: f64,
     /// [`Cost::Validation`].
     pub validation_ns: f64,
+    /// [`Cost::Call`].
+    pub call_ns: f64,
     /// [`Cost::Lookup`].
     pub lookup_ns: f64,
     /// Taking and releasing a free lock, and the little that is done under it.
@@ -61,6 +65,7 @@ impl Default for Costs {
             access_ns: 1.0,
             logged_access_ns: 3.0,
             validation_ns: 2.0,
+            call_ns: 20.0,
             lookup_ns: 15.0,
             lock_ns: 10.0,
             hand_over_ns: 40.0,
@@ -71,7 +76,7 @@ impl Default for Costs {
 }
 
 impl Costs {
-    /// Measures this machine, in about 0.1 s. With one core, the costs of passing data between
+    /// Measures this machine, in about 0.3 s. With one core, the costs of passing data between
     /// cores keep their defaults.
     pub fn measure(work: Calibration) -> Self {
         let lock = Lock::new(0u64);
@@ -88,7 +93,7 @@ impl Costs {
         };
         costs.measure_accesses();
         if cores() > 1 {
-            costs.hand_over_ns = round_trip_ns().map_or(costs.hand_over_ns, |ns| ns / 2.0);
+            costs.hand_over_ns = usual_round_trip_ns().map_or(costs.hand_over_ns, |ns| ns / 2.0);
             costs.wake_ns = wake_ns().unwrap_or(costs.wake_ns);
         }
         costs
@@ -99,6 +104,7 @@ impl Costs {
             Cost::Access => self.access_ns,
             Cost::LoggedAccess => self.logged_access_ns,
             Cost::Validation => self.validation_ns,
+            Cost::Call => self.call_ns,
             Cost::Lookup => self.lookup_ns,
             Cost::HandOver => self.hand_over_ns,
             Cost::Unwind => self.unwind_ns,
@@ -131,6 +137,12 @@ impl Costs {
         self.access_ns = each(2, &mut || {
             drop(chunk.run_shared(0..EVENTS, &state, None, &mut worker, &mut outputs));
         });
+        let alone_ns = each(1, &mut || {
+            for index in 0..EVENTS {
+                drop(chunk.run_shared(index..index + 1, &state, None, &mut worker, &mut outputs));
+            }
+        });
+        self.call_ns = (alone_ns - 2.0 * self.access_ns).max(self.access_ns);
         self.logged_access_ns = each(3, &mut || {
             transaction.clear();
             chunk.speculate(
@@ -173,6 +185,19 @@ fn lookup_ns() -> f64 {
     median_ns(KEYS as u32, || key = black_box(&table)[&key][7])
 }
 
+/// A host may move a virtual machine's cores whenever they sleep, and some pairs are five times as
+/// far apart as others. So this looks often, each time after one core has idled as it does
+/// during a sequential run.
+fn usual_round_trip_ns() -> Option<f64> {
+    let look = |_| {
+        let until_ns = now() + 10_000_000;
+        while now() < until_ns {}
+        round_trip_ns()
+    };
+    let looks: Vec<_> = (0..15).filter_map(look).collect();
+    (!looks.is_empty()).then(|| median(looks))
+}
+
 /// Two threads take turns to raise a counter. `None` if they never got a core each.
 fn round_trip_ns() -> Option<f64> {
     const TRIPS: u64 = 200;
@@ -192,7 +217,7 @@ fn round_trip_ns() -> Option<f64> {
             let played = (round * TRIPS..(round + 1) * TRIPS).all(|trip| volley(worker, trip));
             played.then(|| (now() - start) as f64 / TRIPS as f64)
         };
-        Ok((0..200).map_while(sample).collect::<Vec<_>>())
+        Ok((0..30).map_while(sample).collect::<Vec<_>>())
     };
     let samples = run_workers(2, || (), play).ok()?.swap_remove(0);
     (samples.len() > 2).then(|| median(samples))
