@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use criterion::{Bencher, Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use inorder_executors::{Setup, built_ins};
 use inorder_stm::drive::{Transaction, Worker};
 use inorder_stm::params::Params;
@@ -104,41 +104,29 @@ fn paths(criterion: &mut Criterion) {
     path::<true, true>(criterion, "read-write-commit", true);
 }
 
-fn by_hand<T>(
-    events: &[[usize; 2]],
-    work: Work,
-    output: impl Fn(u64, u64) -> T,
-) -> impl FnMut(&mut Bencher<'_>) {
-    let (mut balances, mut outputs) = (
-        vec![OPENING_BALANCE; ACCOUNTS],
-        Vec::with_capacity(events.len()),
-    );
-    move |bencher| {
-        bencher.iter(|| {
-            outputs.clear();
-            for (event, &[from, to]) in (0..).zip(black_box(events)) {
-                let (payer, payee) = (balances[from], balances[to]);
-                let amount = amount(work.run(payer ^ payee.rotate_right(10)));
-                (balances[from], balances[to]) = (payer - amount, payee + amount);
-                outputs.push(output(event, payer - amount));
-            }
-            black_box(&outputs);
-        });
-    }
-}
-
 fn executors(criterion: &mut Criterion) {
     for (name, work_ns, count) in [("work=0", 0, 200_000), ("work=1us", 1000, 20_000)] {
         let work = Calibration::host().work(Duration::from_nanos(work_ns));
         let ((schema, operator), events) = (transfer::<true, true>(work), events(count));
+        let mut outputs = Vec::with_capacity(count);
         let mut group = criterion.benchmark_group(name);
         group
             .throughput(Throughput::Elements(count as u64))
             .sample_size(20);
 
-        group.bench_function("by-hand", by_hand(&events, work, |_, value| value));
-        // An executor's outputs also carry their events' numbers, which doubles their size.
-        group.bench_function("by-hand-numbered", by_hand(&events, work, Emitted::new));
+        let mut balances = vec![OPENING_BALANCE; ACCOUNTS];
+        group.bench_function("by-hand", |bencher| {
+            bencher.iter(|| {
+                outputs.clear();
+                for &[from, to] in black_box(&events) {
+                    let (payer, payee) = (balances[from], balances[to]);
+                    let amount = amount(work.run(payer ^ payee.rotate_right(10)));
+                    (balances[from], balances[to]) = (payer - amount, payee + amount);
+                    outputs.push(payer - amount);
+                }
+                black_box(&outputs);
+            });
+        });
 
         let (mut state, mut outputs) = (schema.state(), Vec::<Emitted<u64>>::with_capacity(count));
         // A transfer touches two keys, so it has no partition.
