@@ -1,6 +1,6 @@
 #import "results.typ": *
 
-#let title = [inorder: testing speculation, replication and stages for ordered event streams]
+#let title = [inorder: speculation, replication and stages, put to the test]
 #set document(title: title, date: none)
 // The columns are as wide as the harness draws its figures.
 #set page(paper: "us-letter", margin: (x: 0.75in, y: 0.9in), columns: 2, numbering: "1")

@@ -2,7 +2,7 @@ thesis:
   type: thesis
   title: Speculation in Parallel and Distributed Event Processing Systems
   author: Brito, A.
-  organization: TU Dresden
+  genre: Thesis, TU Dresden
   date: 2010
 debs:
   type: article
