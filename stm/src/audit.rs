@@ -208,17 +208,17 @@ impl<C: Access, T> Backend for Auditing<'_, C, T> {
     }
 
     fn get<P: Part>(&mut self, slot: Slot<'_, P>) -> Option<Ref<P::Value>> {
-        self.touch(identify(slot), slot.hinted_as, Kind::Read);
+        self.touch(identify(slot), slot.hinted_as(), Kind::Read);
         self.cx.get(slot)
     }
 
     fn put<P: Part>(&mut self, slot: Slot<'_, P>, value: Option<P::Value>) {
-        self.touch(identify(slot), slot.hinted_as, Kind::Put);
+        self.touch(identify(slot), slot.hinted_as(), Kind::Put);
         self.cx.put(slot, value);
     }
 
     fn add<P: Part>(&mut self, slot: Slot<'_, P>, delta: Delta) {
-        self.touch(identify(slot), slot.hinted_as, Kind::Add);
+        self.touch(identify(slot), slot.hinted_as(), Kind::Add);
         let old = self.cx.get(slot).map_or(0, |old| to_word(&*old));
         let sum = self.sum(old, delta);
         self.cx.put(slot, Some(from_word(sum)));

@@ -13,7 +13,7 @@ pub(crate) trait Hold {
     fn tables(&self) -> &[Table];
     fn with_part<P: Part, R>(&mut self, at: Address, act: impl FnOnce(&mut P) -> R) -> R;
     /// Called before each access.
-    fn admit(&self, _at: Address, _hinted_as: Location, _write: bool) {}
+    fn admit(&self, _at: Address, _hinted_as: impl FnOnce() -> Location, _write: bool) {}
 }
 
 /// No other thread is about, so nothing is locked.
@@ -57,9 +57,9 @@ impl Hold for Shared<'_> {
     }
 
     #[inline(always)]
-    fn admit(&self, at: Address, hinted_as: Location, write: bool) {
+    fn admit(&self, at: Address, hinted_as: impl FnOnce() -> Location, write: bool) {
         runtime::charge(Cost::Access);
-        if (self.hints).is_some_and(|hints| !hints.allow(hinted_as, write)) {
+        if (self.hints).is_some_and(|hints| !hints.allow(hinted_as(), write)) {
             refuse(&self.tables[at.table as usize], at.hash, write);
         }
     }
@@ -105,8 +105,7 @@ impl<'a, H: Hold> InPlace<'a, H> {
         self.near = [None; NEAR_UNDOS];
         self.overflowed = false;
         if std::mem::take(&mut self.logged) {
-            self.worker.undo.words.clear();
-            self.worker.undo.forget_tables();
+            self.worker.undo.forget();
         }
     }
 }
@@ -124,13 +123,13 @@ impl<H: Hold> Drop for InPlace<'_, H> {
 impl<H: Hold> Backend for InPlace<'_, H> {
     #[inline(always)]
     fn get_word(&mut self, at: Address) -> u64 {
-        self.hold.admit(at, at.location(), false);
+        self.hold.admit(at, || at.location(), false);
         self.words[at.word as usize].load(Ordering::Relaxed)
     }
 
     #[inline(always)]
     fn put_word(&mut self, at: Address, bits: u64) {
-        self.hold.admit(at, at.location(), true);
+        self.hold.admit(at, || at.location(), true);
         let word = &self.words[at.word as usize];
         let old = (at.word, word.load(Ordering::Relaxed));
         match &mut self.near {
@@ -147,7 +146,7 @@ impl<H: Hold> Backend for InPlace<'_, H> {
     #[inline(always)]
     fn get<P: Part>(&mut self, slot: Slot<'_, P>) -> Option<Ref<P::Value>> {
         let at = slot.address;
-        self.hold.admit(at, slot.hinted_as, false);
+        self.hold.admit(at, || slot.hinted_as(), false);
         self.hold.with_part(at, |part: &mut P| {
             Some(part.get(at.hash, slot.key)?.value.clone())
         })
@@ -156,7 +155,7 @@ impl<H: Hold> Backend for InPlace<'_, H> {
     #[inline(always)]
     fn put<P: Part>(&mut self, slot: Slot<'_, P>, value: Option<P::Value>) {
         let at = slot.address;
-        self.hold.admit(at, slot.hinted_as, true);
+        self.hold.admit(at, || slot.hinted_as(), true);
         self.logged = true;
         let (token, undos) = (
             self.worker.tokens.fresh(),

@@ -10,25 +10,26 @@ pub(crate) struct UndoLog {
     pub(super) words: Vec<(u32, u64)>,
     /// By table. Each is made at the table's first write, when its types are known.
     tables: Vec<Option<Box<dyn AnyUndos>>>,
-    /// The table of each record in `tables`.
-    written: Vec<u32>,
+    /// Records of an earlier round are void. They go at their table's next write, which knows
+    /// their type and so needs no call to drop them.
+    round: u64,
 }
 
-struct Undos<P: Part>(Vec<(u64, P::Undo)>);
+struct Undos<P: Part> {
+    round: u64,
+    records: Vec<(u64, P::Undo)>,
+}
 
 trait AnyUndos: Any + Send {
-    fn forget(&mut self);
-    fn undo_last(&mut self, table: &Table);
+    fn undo(&mut self, round: u64, table: &Table);
 }
 
 impl<P: Part> AnyUndos for Undos<P> {
-    fn forget(&mut self) {
-        self.0.clear();
-    }
-
-    fn undo_last(&mut self, table: &Table) {
-        if let Some((hash, undo)) = self.0.pop() {
-            table.part::<P>(hash).lock().undo(hash, undo);
+    fn undo(&mut self, round: u64, table: &Table) {
+        if self.round == round {
+            for (hash, undo) in self.records.drain(..).rev() {
+                table.part::<P>(hash).lock().undo(hash, undo);
+            }
         }
     }
 }
@@ -38,23 +39,26 @@ impl UndoLog {
     /// copying a fresh record stalls the processor for longer than the write takes.
     #[inline]
     pub(super) fn next<P: Part>(&mut self, table: u32) -> &mut Vec<(u64, P::Undo)> {
-        self.written.push(table);
-        let table = table as usize;
+        let (table, round) = (table as usize, self.round);
         if table >= self.tables.len() {
             self.tables.resize_with(table + 1, || None);
         }
-        let undos = self.tables[table].get_or_insert_with(|| Box::new(Undos::<P>(Vec::new())));
+        let undos = self.tables[table].get_or_insert_with(|| {
+            let records = Vec::new();
+            Box::new(Undos::<P> { round, records })
+        });
         let undos: Option<&mut Undos<P>> = (&mut **undos as &mut dyn Any).downcast_mut();
-        &mut undos.expect("a worker serves one state").0
+        let undos = undos.expect("a worker serves one state");
+        if std::mem::replace(&mut undos.round, round) != round {
+            undos.records.clear();
+        }
+        &mut undos.records
     }
 
     #[inline]
-    pub(super) fn forget_tables(&mut self) {
-        for table in self.written.drain(..) {
-            if let Some(undos) = &mut self.tables[table as usize] {
-                undos.forget();
-            }
-        }
+    pub(super) fn forget(&mut self) {
+        self.words.clear();
+        self.round += 1;
     }
 
     #[cold]
@@ -62,9 +66,9 @@ impl UndoLog {
         for (word, old) in self.words.drain(..).rev() {
             words[word as usize].store(old, Ordering::Relaxed);
         }
-        for table in self.written.drain(..).rev() {
-            if let Some(undos) = &mut self.tables[table as usize] {
-                undos.undo_last(&tables[table as usize]);
+        for (undos, table) in self.tables.iter_mut().zip(tables) {
+            if let Some(undos) = undos {
+                undos.undo(self.round, table);
             }
         }
     }

@@ -44,11 +44,10 @@ impl<V: StateValue> Array<V> {
 
     #[inline]
     fn slot<'k>(&self, index: &'k usize) -> Slot<'k, Cell<V>> {
-        let address = self.address(*index);
         Slot {
-            address,
+            address: self.address(*index),
             key: index,
-            hinted_as: address.location(),
+            locate: None,
         }
     }
 

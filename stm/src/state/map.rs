@@ -3,12 +3,9 @@ use std::marker::PhantomData;
 use super::key::Address;
 use super::part::Shard;
 use super::value::{Counter, Delta, Ref, StateKey, StateValue};
-use super::{Slot, State, hash_key};
-use crate::hints::{Hints, Location};
+use super::{Locate, Slot, State, hash_key};
+use crate::hints::Hints;
 use crate::operator::Access;
-
-/// Gives the table and hash under which a key of the given table is hinted.
-type Locate<K> = fn(u32, &K) -> (u32, u64);
 
 /// The handle of a keyed table, from [`Schema::map`](crate::Schema::map).
 #[derive(Clone, Debug)]
@@ -39,14 +36,10 @@ impl<K: StateKey, V: StateValue> Map<K, V> {
             table: self.table,
             word: Address::NO_WORD,
         };
-        let hinted_as = self.locate.map_or(address.location(), |locate| {
-            let (table, hash) = locate(self.table, key);
-            Location { table, hash }
-        });
         Slot {
             address,
             key,
-            hinted_as,
+            locate: self.locate,
         }
     }
 
@@ -70,12 +63,12 @@ impl<K: StateKey, V: StateValue> Map<K, V> {
 
     /// Hints that the event may read a key.
     pub fn hint_read(&self, hints: &mut Hints, key: &K) {
-        hints.push(self.slot(key).hinted_as, false);
+        hints.push(self.slot(key).hinted_as(), false);
     }
 
     /// Hints that the event may read, write, remove or add to a key.
     pub fn hint_write(&self, hints: &mut Hints, key: &K) {
-        hints.push(self.slot(key).hinted_as, true);
+        hints.push(self.slot(key).hinted_as(), true);
     }
 
     /// Reads a key outside a run.

@@ -127,12 +127,14 @@ impl State {
     }
 }
 
+/// Gives the table and hash under which a key of the given table is hinted.
+type Locate<K> = fn(u32, &K) -> (u32, u64);
+
 /// A key of a table that is not an array of words.
 pub struct Slot<'k, P: Part> {
     pub(crate) address: Address,
     pub(crate) key: &'k P::Key,
-    /// The location that a hint must name to cover this key.
-    pub(crate) hinted_as: Location,
+    locate: Option<Locate<P::Key>>,
 }
 
 impl<P: Part> Clone for Slot<'_, P> {
@@ -144,6 +146,15 @@ impl<P: Part> Clone for Slot<'_, P> {
 impl<P: Part> Copy for Slot<'_, P> {}
 
 impl<'k, P: Part> Slot<'k, P> {
+    /// The location that a hint must name to cover this key.
+    #[inline]
+    pub(crate) fn hinted_as(self) -> Location {
+        self.locate.map_or(self.address.location(), |locate| {
+            let (table, hash) = locate(self.address.table, self.key);
+            Location { table, hash }
+        })
+    }
+
     #[inline]
     pub(crate) fn erased(self) -> KeyRef<'k> {
         KeyRef {
