@@ -87,7 +87,9 @@ impl Definition {
     async fn wait_for(store: &Store) -> Result<Self> {
         let mut told = false;
         loop {
-            if let Some((_, bytes)) = store.get(DEFINITION).await? {
+            if store.has_state().await?
+                && let Some((_, bytes)) = store.get(DEFINITION).await?
+            {
                 return Self::parse(&bytes, store);
             }
             if !std::mem::replace(&mut told, true) {

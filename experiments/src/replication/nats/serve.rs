@@ -339,7 +339,7 @@ impl<'s> Server<'s> {
             .await?
             .is_some()
         {
-            self.store.trim(at.inputs + 1, first).await?;
+            self.store.trim(at.inputs, first).await?;
         }
         Ok(())
     }

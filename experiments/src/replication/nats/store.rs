@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use async_nats::jetstream::consumer::{DeliverPolicy, push::OrderedConfig};
 use async_nats::jetstream::context::{
-    CreateStreamErrorKind, DeleteStreamErrorKind, PublishErrorKind,
+    CreateStreamErrorKind, DeleteStreamErrorKind, GetStreamErrorKind, PublishErrorKind,
 };
 use async_nats::jetstream::message::{PublishMessage, StreamMessage};
 use async_nats::jetstream::stream::{Config, RawMessageError, RawMessageErrorKind, Stream};
@@ -294,7 +294,26 @@ impl Store {
         self.retry("publish", compare).await
     }
 
-    /// A key's revision and value.
+    /// Whether any key has ever been set.
+    pub async fn has_state(&self) -> Result<bool> {
+        let look = || async {
+            match self.jetstream.get_stream(self.name(Kind::State)).await {
+                Ok(stream) => Ok(stream.cached_info().state.last_sequence > 0),
+                Err(error) => match error.kind() {
+                    GetStreamErrorKind::JetStream(cause)
+                        if cause.error_code() == ErrorCode::STREAM_NOT_FOUND =>
+                    {
+                        Ok(false)
+                    }
+                    _ => Err(error.into()),
+                },
+            }
+        };
+        self.retry("read its state", look).await
+    }
+
+    /// A key's revision and value. Call it only after [`Store::has_state`] has said yes:
+    /// nats-server 2.9.10 crashes if asked for a message of a stream that it is still creating.
     pub async fn get(&self, key: &str) -> Result<Option<(u64, Vec<u8>)>> {
         let get = || async {
             found(
@@ -328,14 +347,20 @@ impl Store {
             .unwrap_or(0))
     }
 
-    /// Deletes the input before one sequence number, and the parts of checkpoints before another.
+    /// Deletes the input before one message, and the parts of checkpoints before another.
+    ///
+    /// Message `input` must exist. A purge that empties a stream can take a new, acknowledged
+    /// message with it (<https://github.com/nats-io/nats-server/pull/8400>).
     pub async fn trim(&self, input: u64, parts: u64) -> Result<()> {
         let trim = || async {
-            self.stream(Kind::Input)
-                .await?
-                .purge()
-                .sequence(input)
-                .await?;
+            // To a server, "before 1" means everything.
+            if input > 1 {
+                self.stream(Kind::Input)
+                    .await?
+                    .purge()
+                    .sequence(input)
+                    .await?;
+            }
             self.stream(Kind::State)
                 .await?
                 .purge()

@@ -1,0 +1,227 @@
+//! `inorder replica`, on servers that each test starts on loopback. `scripts/test-nats.sh` runs these.
+
+mod site;
+mod wire;
+
+use std::process::Command;
+
+use crate::recovery::{BARS, prepared};
+use site::{Site, eventually};
+
+/// Names the server's program. Without it these tests are left out.
+pub const PROGRAM: &str = "INORDER_NATS_SERVER";
+
+crate::tests![
+    active_replicas_are_killed_and_rejoin,
+    a_standby_takes_over_from_a_killed_and_from_a_paused_primary,
+    one_server_of_three_is_killed,
+    a_feed_carries_on_and_another_jobs_is_refused,
+    a_diverging_replica_is_reported,
+    no_message_is_asked_of_a_stream_that_may_be_half_made,
+    trimming_never_empties_the_input,
+    passwords_and_tls_are_used,
+];
+
+fn active_replicas_are_killed_and_rejoin() {
+    let site = Site::new(1);
+    let (first, second, mut live) = (
+        site.replica("first", "active"),
+        site.replica("second", "active"),
+        site.live(1),
+    );
+    site.feed_quarter(&mut live.0, 0);
+    drop(first);
+    site.feed_quarter(&mut live.0, 1);
+    let third = site.replica("third", "active");
+    drop(second);
+    site.feed_quarter(&mut live.0, 2);
+    let fourth = site.replica("fourth", "active");
+    site.hear("fourth", "starting after");
+    site.feed_quarter(&mut live.0, 3);
+    site.finish(live, [third, fourth]);
+    assert!(
+        !site.said("fourth").contains("after input message 0"),
+        "no state was transferred"
+    );
+    let finished = ["third", "fourth"].map(|name| site.said(name));
+    assert!(
+        finished
+            .iter()
+            .any(|said| !said.contains(" 0 output messages")),
+        "no output was compared: {finished:?}"
+    );
+}
+
+fn a_standby_takes_over_from_a_killed_and_from_a_paused_primary() {
+    let site = Site::new(1);
+    let (first, mut live) = (site.replica("first", "passive"), site.live(1));
+    site.feed_quarter(&mut live.0, 0);
+    let second = site.replica("second", "passive");
+    drop(first);
+    site.feed_quarter(&mut live.0, 1);
+    let third = site.replica("third", "passive");
+    second.signal("STOP");
+    site.feed_quarter(&mut live.0, 2);
+    second.signal("CONT");
+    site.hear("second", "lost the lease");
+    site.feed_quarter(&mut live.0, 3);
+    site.finish(live, [second, third]);
+    assert!(site.said("third").contains("became the primary"));
+}
+
+/// Each server in turn, so that every stream loses its leader once.
+fn one_server_of_three_is_killed() {
+    let kill = |victim| {
+        let mut site = Site::new(3);
+        let mode = ["active", "passive", "active"][victim];
+        let (replicas, mut live) = (
+            ["first", "second"].map(|name| site.replica(name, mode)),
+            site.live(3),
+        );
+        site.feed_quarter(&mut live.0, 0);
+        site.servers.remove(victim);
+        (1..4).for_each(|quarter| site.feed_quarter(&mut live.0, quarter));
+        site.finish(live, replicas);
+    };
+    std::thread::scope(|scope| (0..3).for_each(|victim| drop(scope.spawn(move || kill(victim)))));
+}
+
+fn a_feed_carries_on_and_another_jobs_is_refused() {
+    let site = Site::new(1);
+    let (feed, run) = (
+        format!("feed in.csv {BARS} --batch 3"),
+        |action: &str, status| site.sandbox.run(&site.line(action), status),
+    );
+    let (first, read, replica) = (
+        site.start("feed", &feed),
+        site.start("read", "read"),
+        site.replica("only", "active"),
+    );
+    eventually("outputs", || {
+        site.sandbox.read("read.out").lines().count() > 1
+    });
+    drop(first);
+    site.finish((site.start("feed", &feed), read), [replica]);
+    run(&feed, 0);
+    run("run --mode active", 0);
+    assert!(run("read", 0).out == site.expected);
+    assert!(
+        run(&feed.replace("window=5s", "window=6s"), 2)
+            .err
+            .contains("another job: window was `5s`")
+    );
+    assert!(
+        run(&feed.replace("batch 3", "batch 4"), 2)
+            .err
+            .contains("begun with --batch 3")
+    );
+    assert!(
+        run(&format!("{feed} --copies 3"), 2)
+            .err
+            .contains("--copies 3")
+    );
+    run("remove", 0);
+    assert!(run("remove", 2).err.contains("no such job"));
+}
+
+/// The test stands in for a replica that has published something else.
+fn a_diverging_replica_is_reported() {
+    let site = Site::new(1);
+    site.sandbox
+        .run(&site.line(&format!("feed in.csv {BARS}")), 0);
+    site.wire().publish("inorder.bars.out", "wrong\n");
+    let _read = site.start("read", "read");
+    eventually("the wrong output", || {
+        site.sandbox.read("read.out").contains("wrong")
+    });
+    assert!(
+        site.sandbox
+            .run(&site.line("run --mode active"), 1)
+            .err
+            .contains("replicas diverged")
+    );
+}
+
+/// A stream that is still being created looks like an empty one.
+fn no_message_is_asked_of_a_stream_that_may_be_half_made() {
+    for exists in [false, true] {
+        let site = Site::with(prepared(10), 1, "");
+        if exists {
+            let config = r#"{"name": "inorder_bars_state"}"#;
+            let made = site.wire().ask("STREAM.CREATE.inorder_bars_state", config);
+            assert_eq!(made["state"]["last_seq"], 0, "{made}");
+        }
+        let mut wire = site.wire();
+        wire.subscribe("$JS.API.>");
+        let _waiting = [site.start("read", "read"), site.replica("only", "active")];
+        site.hear("read", "waiting for");
+        site.hear("only", "waiting for");
+        for _ in 0..6 {
+            assert_eq!(
+                wire.next_subject(),
+                "$JS.API.STREAM.INFO.inorder_bars_state"
+            );
+        }
+    }
+}
+
+/// With one message of events, and with many.
+fn trimming_never_empties_the_input() {
+    for batch in [1000, 20] {
+        let site = Site::with(prepared(200), 1, "");
+        let run = |action: &str| site.sandbox.run(&site.line(action), 0);
+        run(&format!("feed in.csv {BARS} --batch {batch}"));
+        run("run --mode active --checkpoint-interval 1ns");
+        let input = site.wire().ask("STREAM.INFO.inorder_bars_in", "");
+        let first = input["state"]["first_seq"].as_u64().unwrap();
+        let resumed = run("run --mode active").err;
+        assert!(
+            resumed.contains(&format!("starting after input message {first}\n")),
+            "the input starts at {first}, and a replica said: {resumed}"
+        );
+        assert!(run("read").out == site.expected);
+    }
+}
+
+fn passwords_and_tls_are_used() {
+    let prepared = prepared(500);
+    let certify = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=test \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+    assert!(
+        Command::new("openssl")
+            .args(certify.split_whitespace())
+            .current_dir(prepared.0.path(""))
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let mut site = Site::with(
+        prepared,
+        1,
+        "--user ada --pass s3/cret --tls --tlscert cert.pem --tlskey key.pem",
+    );
+    let feed = site.line(&format!("feed in.csv {BARS}"));
+    site.sandbox
+        .refuses(&format!("{feed} --tlsca cert.pem"), "authorization");
+    site.at = site.at.replace("nats://", "nats://ada:s3%2Fcret@");
+    let untrusted = site.sandbox.run(&site.line("read"), 2).err;
+    assert!(
+        untrusted.contains("cannot connect") && !untrusted.contains("cret"),
+        "{untrusted}"
+    );
+    let mut by_flags = site
+        .sandbox
+        .command(&format!("{feed} --tlsca cert.pem --user ada"));
+    assert!(
+        by_flags
+            .env("NATS_PASSWORD", "s3/cret")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    site.sandbox
+        .run(&site.line("run --mode passive --tlsca cert.pem"), 0);
+    assert!(site.sandbox.run(&site.line("read --tlsca cert.pem"), 0).out == site.expected);
+}

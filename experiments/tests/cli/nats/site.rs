@@ -1,0 +1,236 @@
+//! A test's own servers, and the processes that use them.
+
+use std::fs::File;
+use std::io::Write;
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use super::PROGRAM;
+use super::wire::Wire;
+use crate::recovery::{BARS, prepared};
+use crate::sandbox::Sandbox;
+
+const ROWS: usize = 12_000;
+
+/// Killed when dropped.
+pub struct Process(Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        drop((self.0.kill(), self.0.wait()));
+    }
+}
+
+impl Process {
+    pub fn signal(&self, name: &str) {
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill -{name} {}", self.0.id())])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    #[track_caller]
+    fn status(mut self) -> Option<i32> {
+        eventually("a process to end", || self.0.try_wait().unwrap().is_some());
+        self.0.wait().unwrap().code()
+    }
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(
+            start.elapsed() < Duration::from_secs(80),
+            "gave up waiting for {what}"
+        );
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// Below the range from which the system picks, and never the same twice, so that neither a
+/// connection nor another test's server takes a port while its own server is down.
+fn free_port() -> u16 {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let next = || {
+        let offset = std::process::id() % 100 * 100 + TAKEN.fetch_add(1, Ordering::Relaxed);
+        20_000 + (offset % 10_000) as u16
+    };
+    std::iter::repeat_with(next)
+        .take(10_000)
+        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .expect("a free port")
+}
+
+pub struct Site {
+    pub servers: Vec<Process>,
+    pub sandbox: Sandbox,
+    pub expected: String,
+    /// The flags that name the servers and the job.
+    pub at: String,
+    first_port: u16,
+    /// Apart from the sandbox, in which some tests allow no change.
+    server_logs: tempfile::TempDir,
+}
+
+/// A failed test shows what every process said, since the folders go with it.
+impl Drop for Site {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let folders = [self.sandbox.path(""), self.server_logs.path().to_owned()];
+            let files = folders
+                .iter()
+                .flat_map(|folder| std::fs::read_dir(folder).unwrap());
+            for path in files.map(|file| file.unwrap().path()) {
+                if path.extension().is_some_and(|end| end == "err") {
+                    let said = std::fs::read_to_string(&path).unwrap_or_default();
+                    eprintln!("--- {}\n{said}", path.display());
+                }
+            }
+        }
+    }
+}
+
+impl Site {
+    pub fn new(servers: usize) -> Self {
+        Self::with(prepared(ROWS as u64), servers, "")
+    }
+
+    pub fn with((sandbox, expected): (Sandbox, String), servers: usize, flags: &str) -> Self {
+        let ports = Vec::from_iter((0..2 * servers).map(|_| free_port()));
+        let server_logs = tempfile::tempdir().unwrap();
+        let urls = |ports: &[u16]| {
+            Vec::from_iter(ports.iter().map(|port| format!("nats://127.0.0.1:{port}"))).join(",")
+        };
+        let start = |index: usize| {
+            let mut line = format!(
+                "-js -a 127.0.0.1 -p {} -n s{index} -sd s{index} {flags}",
+                ports[index]
+            );
+            if servers > 1 {
+                line += &format!(
+                    " --cluster_name test --cluster {} --routes {}",
+                    urls(&[ports[servers + index]]),
+                    urls(&ports[servers..])
+                );
+            }
+            let mut server = Command::new(std::env::var_os(PROGRAM).unwrap());
+            let server = Process(
+                server
+                    .args(line.split_whitespace())
+                    .current_dir(sandbox.path(""))
+                    .stderr(File::create(server_logs.path().join(format!("s{index}.err"))).unwrap())
+                    .spawn()
+                    .unwrap(),
+            );
+            eventually("a server", || {
+                TcpStream::connect(("127.0.0.1", ports[index])).is_ok()
+            });
+            server
+        };
+        let at = format!("--server {} --job bars", urls(&ports[..servers]));
+        Self {
+            servers: (0..servers).map(start).collect(),
+            sandbox,
+            expected,
+            at,
+            first_port: ports[0],
+            server_logs,
+        }
+    }
+
+    pub fn wire(&self) -> Wire {
+        Wire::new(self.first_port)
+    }
+
+    pub fn line(&self, action: &str) -> String {
+        format!("replica {action} {}", self.at)
+    }
+
+    /// Its output goes to `name.out`, and its messages to `name.err`.
+    pub fn start(&self, name: &str, action: &str) -> Process {
+        let [out, err] = ["out", "err"]
+            .map(|end| File::create(self.sandbox.path(&format!("{name}.{end}"))).unwrap());
+        Process(
+            self.sandbox
+                .command(&self.line(action))
+                .stdin(Stdio::piped())
+                .stdout(out)
+                .stderr(err)
+                .spawn()
+                .unwrap(),
+        )
+    }
+
+    pub fn replica(&self, name: &str, mode: &str) -> Process {
+        self.start(
+            name,
+            &format!("run --mode {mode} --checkpoint-interval 5ms --lease 1s"),
+        )
+    }
+
+    pub fn said(&self, name: &str) -> String {
+        self.sandbox.read(&format!("{name}.err"))
+    }
+
+    #[track_caller]
+    pub fn hear(&self, name: &str, words: &str) {
+        eventually(&format!("{name} to say {words:?}"), || {
+            self.said(name).contains(words)
+        });
+    }
+
+    /// A feed from a pipe, and a reader.
+    pub fn live(&self, copies: usize) -> (Process, Process) {
+        (
+            self.start(
+                "feed",
+                &format!("feed - {BARS} --batch 50 --copies {copies}"),
+            ),
+            self.start("read", "read"),
+        )
+    }
+
+    /// Feeds one quarter of the trace, and waits until half of its outputs are there.
+    #[track_caller]
+    pub fn feed_quarter(&self, feed: &mut Process, quarter: usize) {
+        let trace = self.sandbox.read("in.csv");
+        let part = trace.len() * quarter / 4..trace.len() * (quarter + 1) / 4;
+        feed.0
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(&trace.as_bytes()[part])
+            .unwrap();
+        eventually("outputs", || {
+            self.sandbox.read("read.out").len() > self.expected.len() * (2 * quarter + 1) / 8
+        });
+    }
+
+    #[track_caller]
+    pub fn finish(
+        &self,
+        (mut feed, read): (Process, Process),
+        replicas: impl IntoIterator<Item = Process>,
+    ) {
+        drop(feed.0.stdin.take());
+        for process in [feed, read].into_iter().chain(replicas) {
+            assert_eq!(
+                process.status(),
+                Some(0),
+                "{}{}",
+                self.said("feed"),
+                self.said("read")
+            );
+        }
+        assert!(
+            self.sandbox.read("read.out") == self.expected,
+            "the output is not the sequential one"
+        );
+    }
+}

@@ -1,0 +1,58 @@
+//! A bare connection to a test's server, to see and do what the program's commands don't.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+pub struct Wire(BufReader<TcpStream>);
+
+impl Wire {
+    pub fn new(port: u16) -> Self {
+        let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        stream
+            .set_read_timeout(Some(Duration::from_secs(80)))
+            .unwrap();
+        let mut wire = Self(BufReader::new(stream));
+        wire.send("CONNECT {}");
+        wire
+    }
+
+    fn send(&mut self, text: &str) {
+        write!(self.0.get_mut(), "{text}\r\n").unwrap();
+    }
+
+    fn line_starting(&mut self, start: &str) -> String {
+        let mut lines = self.0.by_ref().lines().map(Result::unwrap);
+        lines.find(|line| line.starts_with(start)).unwrap()
+    }
+
+    /// Returns once the server has taken the command.
+    fn command(&mut self, text: &str) {
+        self.send(&format!("{text}\r\nPING"));
+        self.line_starting("PONG");
+    }
+
+    pub fn publish(&mut self, subject: &str, text: &str) {
+        self.command(&format!("PUB {subject} {}\r\n{text}", text.len()));
+    }
+
+    pub fn subscribe(&mut self, subjects: &str) {
+        self.command(&format!("SUB {subjects} 1"));
+    }
+
+    pub fn next_subject(&mut self) -> String {
+        let line = self.line_starting("MSG ");
+        line.split(' ').nth(1).unwrap().to_owned()
+    }
+
+    /// JetStream's answer to a request.
+    pub fn ask(mut self, request: &str, body: &str) -> serde_json::Value {
+        self.subscribe("answer");
+        self.send(&format!(
+            "PUB $JS.API.{request} answer {}\r\n{body}",
+            body.len()
+        ));
+        self.next_subject();
+        serde_json::from_str(&self.line_starting("{")).unwrap()
+    }
+}
