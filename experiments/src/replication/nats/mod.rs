@@ -1,5 +1,6 @@
 //! `inorder replica`: replication across machines, on NATS JetStream.
 
+mod checkpoint;
 mod connect;
 mod lease;
 mod serve;
@@ -87,7 +88,7 @@ impl Definition {
     async fn wait_for(store: &Store) -> Result<Self> {
         let mut told = false;
         loop {
-            if store.has_state().await?
+            if store.attach().await?
                 && let Some((_, bytes)) = store.get(DEFINITION).await?
             {
                 return Self::parse(&bytes, store);

@@ -11,18 +11,16 @@ use inorder_stm::drive::Chunk;
 use inorder_stm::runtime::{Lock, MAX_THREADS};
 use inorder_stm::{Job, Report, Schema, State};
 use inorder_workloads::replay::Replay;
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::Definition;
+use super::checkpoint::Checkpoint;
 use super::connect::Connection;
 use super::lease::Lease;
-use super::store::{Appended, Kind, PART_BYTES, Store, Update};
+use super::store::{Appended, Kind, PART_BYTES, RETRY_PAUSE, Store, Update};
 use crate::cli::reading::duration;
 use crate::error::{Error, Result};
 use crate::{Registry, machine};
 
-const CHECKPOINT: &str = "checkpoint";
 /// The most messages that wait in each queue.
 const QUEUED: usize = 64;
 /// An idle primary looks at its lease this often.
@@ -57,18 +55,6 @@ pub(super) struct Serve {
     lease: Duration,
     #[command(flatten)]
     connection: Connection,
-}
-
-/// Where a replica is, and where the state that goes with that is stored.
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct Checkpoint {
-    inputs: u64,
-    outputs: u64,
-    clock_ns: u64,
-    /// Unique to one attempt to save, so that two writers never share a part.
-    name: String,
-    parts: usize,
-    hash: u64,
 }
 
 /// The job's sink, from which each chunk's lines are taken.
@@ -141,7 +127,7 @@ impl<'s> Server<'s> {
     }
 
     fn serve(&self) -> Result<()> {
-        let (mut lease, mut trimmed) = (None, None);
+        let (mut lease, mut needed) = (None, 0);
         loop {
             if self.options.mode == Mode::Passive && lease.is_none() {
                 eprintln!("standing by");
@@ -151,21 +137,35 @@ impl<'s> Server<'s> {
                 }
                 eprintln!("became the primary");
             }
-            let (checkpoint, state) = self.load()?;
-            if trimmed.is_some_and(|needed| checkpoint.inputs <= needed) {
-                return Err(self
-                    .store
-                    .failure("input that no checkpoint covers has been deleted"));
-            }
+            let (checkpoint, state) = self.load(needed)?;
             eprintln!("starting after input message {}", checkpoint.inputs);
             match self.session(checkpoint, state, lease.as_ref())? {
                 Ending::Finished => return self.wait(Lease::end_job(self.store)),
-                Ending::Behind(needed) => trimmed = Some(needed),
+                Ending::Behind(ordered) => needed = ordered + 1,
                 Ending::Deposed => {
                     eprintln!("lost the lease");
                     lease = None;
                 }
             }
+        }
+    }
+
+    /// The latest checkpoint, which must cover so many inputs.
+    fn load(&self, inputs: u64) -> Result<(Checkpoint, State)> {
+        let start = Instant::now();
+        loop {
+            let (checkpoint, state) =
+                self.wait(Checkpoint::load(self.store, self.replay.schema()))?;
+            if checkpoint.inputs >= inputs {
+                return Ok((checkpoint, state));
+            }
+            // A cluster's new leader may answer before it has caught up.
+            if start.elapsed() >= self.store.patience {
+                return Err(self
+                    .store
+                    .failure("input that no checkpoint covers has been deleted"));
+            }
+            std::thread::sleep(RETRY_PAUSE);
         }
     }
 
@@ -256,7 +256,7 @@ impl<'s> Server<'s> {
                         .max(WORK_PER_CHECKPOINT * saving_took)
             {
                 let start = Instant::now();
-                self.wait(self.save(at.clone(), replica.state()))?;
+                self.wait(at.clone().save(store, replica.state()))?;
                 (saved, saved_at, saving_took) = (at.inputs, Instant::now(), start.elapsed());
             }
         }
@@ -291,87 +291,6 @@ impl<'s> Server<'s> {
         match self.wait(self.store.append(Kind::Output, *outputs, bytes))? {
             Appended::Other => Err(self.store.failure(format!("replicas diverged: this one's output message {outputs} differs from the one that is published"))),
             appended => Ok((appended == Appended::Same).into()),
-        }
-    }
-
-    async fn newest(&self) -> Result<(u64, Checkpoint)> {
-        let Some((revision, bytes)) = self.store.get(CHECKPOINT).await? else {
-            return Ok(Default::default());
-        };
-        Ok((
-            revision,
-            serde_json::from_slice(&bytes).map_err(|cause| {
-                self.store
-                    .refusal(format!("its checkpoint is corrupt: {cause}"))
-            })?,
-        ))
-    }
-
-    /// The parts go first, and count only once a compare-and-swap has named them.
-    async fn save(&self, mut at: Checkpoint, state: &State) -> Result<()> {
-        let (revision, newest) = self.newest().await?;
-        if newest.inputs >= at.inputs {
-            return Ok(());
-        }
-        let bytes = state
-            .checkpoint()
-            .map_err(|cause| self.store.failure(cause))?;
-        (at.name, at.parts, at.hash) = (
-            self.store.unique_name(),
-            bytes.len().div_ceil(PART_BYTES),
-            xxh3_64(&bytes),
-        );
-        let mut first = u64::MAX;
-        for (index, part) in bytes.chunks(PART_BYTES).enumerate() {
-            first = first.min(
-                self.store
-                    .put(&format!("part.{}.{index}", at.name), part)
-                    .await?,
-            );
-        }
-        if self
-            .store
-            .swap(
-                CHECKPOINT,
-                revision,
-                &serde_json::to_vec(&at).expect("numbers serialise"),
-            )
-            .await?
-            .is_some()
-        {
-            self.store.trim(at.inputs, first).await?;
-        }
-        Ok(())
-    }
-
-    fn load(&self) -> Result<(Checkpoint, State)> {
-        let mut failed_revision = None;
-        loop {
-            let (revision, at) = self.wait(self.newest())?;
-            if revision == 0 {
-                return Ok((at, self.replay.schema().state()));
-            }
-            let mut bytes = Vec::new();
-            for index in 0..at.parts {
-                bytes.extend(
-                    self.wait(self.store.get(&format!("part.{}.{index}", at.name)))?
-                        .unwrap_or_default()
-                        .1,
-                );
-            }
-            if xxh3_64(&bytes) == at.hash {
-                return Ok((
-                    at,
-                    self.replay
-                        .schema()
-                        .restore(&bytes)
-                        .map_err(|cause| self.store.refusal(cause))?,
-                ));
-            }
-            // A newer checkpoint may have displaced its parts meanwhile.
-            if failed_revision.replace(revision) == Some(revision) {
-                return Err(self.store.refusal("its checkpoint is corrupt"));
-            }
         }
     }
 }

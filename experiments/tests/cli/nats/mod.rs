@@ -19,6 +19,8 @@ crate::tests![
     a_diverging_replica_is_reported,
     no_message_is_asked_of_a_stream_that_may_be_half_made,
     trimming_never_empties_the_input,
+    a_job_outlasts_a_crash_of_its_whole_cluster,
+    a_removed_jobs_processes_do_not_join_the_next,
     passwords_and_tls_are_used,
 ];
 
@@ -129,7 +131,9 @@ fn a_diverging_replica_is_reported() {
     let site = Site::new(1);
     site.sandbox
         .run(&site.line(&format!("feed in.csv {BARS}")), 0);
-    site.wire().publish("inorder.bars.out", "wrong\n");
+    let output = site.wire().ask("STREAM.INFO.inorder_bars_out", "");
+    site.wire()
+        .publish(output["config"]["subjects"][0].as_str().unwrap(), "wrong\n");
     let _read = site.start("read", "read");
     eventually("the wrong output", || {
         site.sandbox.read("read.out").contains("wrong")
@@ -147,7 +151,8 @@ fn no_message_is_asked_of_a_stream_that_may_be_half_made() {
     for exists in [false, true] {
         let site = Site::with(prepared(10), 1, "");
         if exists {
-            let config = r#"{"name": "inorder_bars_state"}"#;
+            let config =
+                r#"{"name": "inorder_bars_state", "subjects": ["inorder.bars.t.state.>"]}"#;
             let made = site.wire().ask("STREAM.CREATE.inorder_bars_state", config);
             assert_eq!(made["state"]["last_seq"], 0, "{made}");
         }
@@ -181,6 +186,50 @@ fn trimming_never_empties_the_input() {
         );
         assert!(run("read").out == site.expected);
     }
+}
+
+/// The servers replay their logs, and with them any trimming.
+fn a_job_outlasts_a_crash_of_its_whole_cluster() {
+    let mut site = Site::new(3);
+    let (replica, mut live) = (site.replica("early", "active"), site.live(3));
+    let ask = |request: &str, body| {
+        site.wire()
+            .ask(&format!("STREAM.{request}.inorder_bars_state"), body)
+    };
+    site.feed_quarter(&mut live.0, 0);
+    // The definition, one part, and the key that names it.
+    eventually("a checkpoint", || {
+        ask("INFO", "")["state"]["last_seq"].as_u64() >= Some(3)
+    });
+    site.feed_quarter(&mut live.0, 1);
+    eventually("its part to be freed", || {
+        ask("MSG.GET", r#"{"seq": 2}"#)["error"]["code"] == 404
+    });
+    (2..4).for_each(|quarter| site.feed_quarter(&mut live.0, quarter));
+    site.finish(live, [replica]);
+    site.restart_servers();
+    assert_eq!(site.replica("late", "active").status(), Some(0));
+    assert!(!site.said("late").contains("after input message 0"));
+    assert!(site.sandbox.run(&site.line("read"), 0).out == site.expected);
+}
+
+fn a_removed_jobs_processes_do_not_join_the_next() {
+    let site = Site::new(1);
+    let (primary, (mut feed, read)) = (site.replica("primary", "passive"), site.live(1));
+    site.feed_quarter(&mut feed, 0);
+    let standby = site.replica("standby", "passive");
+    site.hear("standby", "standing by");
+    drop(feed);
+    let run = |action: &str| site.sandbox.run(&site.line(action), 0);
+    run("remove");
+    run(&format!("feed in.csv {BARS} --batch 20"));
+    run("run --mode active");
+    for (name, process) in [("primary", primary), ("standby", standby), ("read", read)] {
+        assert_eq!(process.status(), Some(1), "{name}");
+        assert!(site.said(name).contains("removed"), "{name}");
+    }
+    assert!(site.expected.starts_with(&site.sandbox.read("read.out")));
+    assert!(run("read").out == site.expected);
 }
 
 fn passwords_and_tls_are_used() {

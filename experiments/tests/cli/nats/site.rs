@@ -35,7 +35,7 @@ impl Process {
     }
 
     #[track_caller]
-    fn status(mut self) -> Option<i32> {
+    pub fn status(mut self) -> Option<i32> {
         eventually("a process to end", || self.0.try_wait().unwrap().is_some());
         self.0.wait().unwrap().code()
     }
@@ -73,7 +73,8 @@ pub struct Site {
     pub expected: String,
     /// The flags that name the servers and the job.
     pub at: String,
-    first_port: u16,
+    /// Each server's port and arguments.
+    launches: Vec<(u16, String)>,
     /// Apart from the sandbox, in which some tests allow no change.
     server_logs: tempfile::TempDir,
 }
@@ -107,7 +108,7 @@ impl Site {
         let urls = |ports: &[u16]| {
             Vec::from_iter(ports.iter().map(|port| format!("nats://127.0.0.1:{port}"))).join(",")
         };
-        let start = |index: usize| {
+        let line = |index: usize| {
             let mut line = format!(
                 "-js -a 127.0.0.1 -p {} -n s{index} -sd s{index} {flags}",
                 ports[index]
@@ -119,33 +120,41 @@ impl Site {
                     urls(&ports[servers..])
                 );
             }
-            let mut server = Command::new(std::env::var_os(PROGRAM).unwrap());
-            let server = Process(
-                server
-                    .args(line.split_whitespace())
-                    .current_dir(sandbox.path(""))
-                    .stderr(File::create(server_logs.path().join(format!("s{index}.err"))).unwrap())
-                    .spawn()
-                    .unwrap(),
-            );
-            eventually("a server", || {
-                TcpStream::connect(("127.0.0.1", ports[index])).is_ok()
-            });
-            server
+            (ports[index], line)
         };
-        let at = format!("--server {} --job bars", urls(&ports[..servers]));
-        Self {
-            servers: (0..servers).map(start).collect(),
+        let mut site = Self {
+            servers: Vec::new(),
             sandbox,
             expected,
-            at,
-            first_port: ports[0],
+            at: format!("--server {} --job bars", urls(&ports[..servers])),
+            launches: (0..servers).map(line).collect(),
             server_logs,
+        };
+        site.restart_servers();
+        site
+    }
+
+    /// Kills any that run.
+    pub fn restart_servers(&mut self) {
+        self.servers.clear();
+        for (port, line) in &self.launches {
+            let log = self.server_logs.path().join(format!("{port}.err"));
+            self.servers.push(Process(
+                Command::new(std::env::var_os(PROGRAM).unwrap())
+                    .args(line.split_whitespace())
+                    .current_dir(self.sandbox.path(""))
+                    .stderr(File::options().append(true).create(true).open(log).unwrap())
+                    .spawn()
+                    .unwrap(),
+            ));
+            eventually("a server", || {
+                TcpStream::connect(("127.0.0.1", *port)).is_ok()
+            });
         }
     }
 
     pub fn wire(&self) -> Wire {
-        Wire::new(self.first_port)
+        Wire::new(self.launches[0].0)
     }
 
     pub fn line(&self, action: &str) -> String {
