@@ -2,9 +2,8 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::net::{TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use super::PROGRAM;
@@ -53,18 +52,14 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
-/// Below the range from which the system picks, and never the same twice, so that neither a
-/// connection nor another test's server takes a port while its own server is down.
-fn free_port() -> u16 {
-    static TAKEN: AtomicU32 = AtomicU32::new(0);
-    let next = || {
-        let offset = std::process::id() % 100 * 100 + TAKEN.fetch_add(1, Ordering::Relaxed);
-        20_000 + (offset % 10_000) as u16
+/// A TCP port that stays this test's while its server is down. It is below the range from which
+/// the system picks, and other tests leave it alone for as long as its UDP twin is held.
+fn reserve_port() -> UdpSocket {
+    let reserve = |port| {
+        let twin = UdpSocket::bind(("127.0.0.1", port)).ok()?;
+        TcpListener::bind(("127.0.0.1", port)).ok().map(|_| twin)
     };
-    std::iter::repeat_with(next)
-        .take(10_000)
-        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
-        .expect("a free port")
+    (20_000..30_000).find_map(reserve).expect("a free port")
 }
 
 pub struct Site {
@@ -77,6 +72,7 @@ pub struct Site {
     launches: Vec<(u16, String)>,
     /// Apart from the sandbox, in which some tests allow no change.
     server_logs: tempfile::TempDir,
+    _reserved: Vec<UdpSocket>,
 }
 
 /// A failed test shows what every process said, since the folders go with it.
@@ -103,7 +99,12 @@ impl Site {
     }
 
     pub fn with((sandbox, expected): (Sandbox, String), servers: usize, flags: &str) -> Self {
-        let ports = Vec::from_iter((0..2 * servers).map(|_| free_port()));
+        let reserved = Vec::from_iter((0..2 * servers).map(|_| reserve_port()));
+        let ports = Vec::from_iter(
+            reserved
+                .iter()
+                .map(|twin| twin.local_addr().unwrap().port()),
+        );
         let server_logs = tempfile::tempdir().unwrap();
         let urls = |ports: &[u16]| {
             Vec::from_iter(ports.iter().map(|port| format!("nats://127.0.0.1:{port}"))).join(",")
@@ -129,9 +130,42 @@ impl Site {
             at: format!("--server {} --job bars", urls(&ports[..servers])),
             launches: (0..servers).map(line).collect(),
             server_logs,
+            _reserved: reserved,
         };
         site.restart_servers();
+        // In about one new cluster of fifty, a server of NATS 2.10.27 never joins.
+        eventually("a whole cluster", || {
+            let whole = servers == 1 || site.holds_a_copy_on_each_server();
+            if !whole {
+                site.servers.clear();
+                (0..servers).for_each(|index| {
+                    drop(std::fs::remove_dir_all(
+                        site.sandbox.path(&format!("s{index}")),
+                    ))
+                });
+                site.restart_servers();
+            }
+            whole
+        });
         site
+    }
+
+    fn holds_a_copy_on_each_server(&self) -> bool {
+        let config = format!(
+            r#"{{"name": "probe", "num_replicas": {}}}"#,
+            self.servers.len()
+        );
+        let start = Instant::now();
+        while start.elapsed() < Duration::from_secs(20) {
+            let answer =
+                self.wire()
+                    .ask_within(Duration::from_secs(2), "STREAM.CREATE.probe", &config);
+            if answer.is_some_and(|answer| answer["error"].is_null()) {
+                return true;
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        false
     }
 
     /// Kills any that run.

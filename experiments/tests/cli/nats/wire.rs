@@ -21,15 +21,15 @@ impl Wire {
         write!(self.0.get_mut(), "{text}\r\n").unwrap();
     }
 
-    fn line_starting(&mut self, start: &str) -> String {
-        let mut lines = self.0.by_ref().lines().map(Result::unwrap);
-        lines.find(|line| line.starts_with(start)).unwrap()
+    fn line_starting(&mut self, start: &str) -> Option<String> {
+        let mut lines = self.0.by_ref().lines().map_while(Result::ok);
+        lines.find(|line| line.starts_with(start))
     }
 
     /// Returns once the server has taken the command.
     fn command(&mut self, text: &str) {
         self.send(&format!("{text}\r\nPING"));
-        self.line_starting("PONG");
+        self.line_starting("PONG").unwrap();
     }
 
     pub fn publish(&mut self, subject: &str, text: &str) {
@@ -41,18 +41,28 @@ impl Wire {
     }
 
     pub fn next_subject(&mut self) -> String {
-        let line = self.line_starting("MSG ");
+        let line = self.line_starting("MSG ").unwrap();
         line.split(' ').nth(1).unwrap().to_owned()
     }
 
     /// JetStream's answer to a request.
-    pub fn ask(mut self, request: &str, body: &str) -> serde_json::Value {
+    pub fn ask(self, request: &str, body: &str) -> serde_json::Value {
+        self.ask_within(Duration::from_secs(80), request, body)
+            .expect("an answer")
+    }
+
+    pub fn ask_within(
+        mut self,
+        limit: Duration,
+        request: &str,
+        body: &str,
+    ) -> Option<serde_json::Value> {
         self.subscribe("answer");
+        self.0.get_ref().set_read_timeout(Some(limit)).unwrap();
         self.send(&format!(
             "PUB $JS.API.{request} answer {}\r\n{body}",
             body.len()
         ));
-        self.next_subject();
-        serde_json::from_str(&self.line_starting("{")).unwrap()
+        Some(serde_json::from_str(&self.line_starting("{")?).unwrap())
     }
 }
