@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
-use super::store::{Kind, Store, Task};
+use super::store::{Store, Task};
 use crate::error::Result;
 
 const LEASE: &str = "lease";
@@ -25,12 +25,7 @@ impl Lease {
     pub async fn acquire(store: &Store, term: Duration) -> Result<Option<Self>> {
         let (mut seen, mut since) = (0, Instant::now());
         let own_term = (term.as_millis() as u64).to_string();
-        loop {
-            // Fails if the job has been removed, where a key would only seem absent.
-            store.span(Kind::State).await?;
-            if store.get(DONE).await?.is_some() {
-                return Ok(None);
-            }
+        while store.get(DONE).await?.is_none() {
             let (revision, text) = store.get(LEASE).await?.unwrap_or_default();
             if std::mem::replace(&mut seen, revision) != revision {
                 since = Instant::now();
@@ -55,6 +50,7 @@ impl Lease {
             }
             sleep(term / (2 * RENEWALS_A_TERM)).await;
         }
+        Ok(None)
     }
 
     pub fn is_lost(&self) -> bool {

@@ -18,6 +18,7 @@ crate::tests![
     a_feed_carries_on_and_another_jobs_is_refused,
     a_diverging_replica_is_reported,
     no_message_is_asked_of_a_stream_that_may_be_half_made,
+    a_stream_is_looked_at_before_each_message_is_asked_for,
     trimming_never_empties_the_input,
     a_job_outlasts_a_crash_of_its_whole_cluster,
     a_removed_jobs_processes_do_not_join_the_next,
@@ -167,6 +168,32 @@ fn no_message_is_asked_of_a_stream_that_may_be_half_made() {
                 "$JS.API.STREAM.INFO.inorder_bars_state"
             );
         }
+    }
+}
+
+/// The job may have been removed meanwhile, and the next one's stream be half made.
+fn a_stream_is_looked_at_before_each_message_is_asked_for() {
+    let site = Site::with(prepared(200), 1, "");
+    let run = |action: &str| site.sandbox.run(&site.line(action), 0);
+    run(&format!("feed in.csv {BARS}"));
+    run("run --mode active --checkpoint-interval 1ns");
+    let mut wire = site.wire();
+    wire.subscribe("$JS.API.>");
+    run("run --mode active");
+    site.wire().ask("INFO", "");
+    let subjects = std::iter::repeat_with(|| wire.next_subject());
+    let subjects = Vec::from_iter(subjects.take_while(|subject| subject != "$JS.API.INFO"));
+    for stream in ["inorder_bars_state", "inorder_bars_out"] {
+        let requests = Vec::from_iter(subjects.iter().filter(|subject| subject.ends_with(stream)));
+        let gets =
+            Vec::from_iter((0..requests.len()).filter(|&at| requests[at].contains("MSG.GET")));
+        assert!(
+            !gets.is_empty()
+                && gets
+                    .iter()
+                    .all(|&at| at > 0 && requests[at - 1].contains("INFO")),
+            "{requests:?}"
+        );
     }
 }
 

@@ -16,7 +16,7 @@ impl Store {
     pub async fn get(&self, key: &str) -> Result<Option<(u64, Vec<u8>)>> {
         let get = || async {
             found(
-                self.stream(Kind::State)
+                self.own_stream(Kind::State)
                     .await?
                     .get_last_raw_message_by_subject(&self.key(key))
                     .await,

@@ -11,10 +11,10 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use async_nats::jetstream::Context;
 use async_nats::jetstream::context::PublishErrorKind;
 use async_nats::jetstream::message::{PublishMessage, StreamMessage};
 use async_nats::jetstream::stream::{Info, RawMessageError, RawMessageErrorKind, Stream};
-use async_nats::jetstream::{Context, ErrorCode};
 use futures_util::future::join;
 use inorder_stm::BoxError;
 use tokio::time::{sleep, timeout};
@@ -77,11 +77,6 @@ fn found(
 ) -> Result<Option<StreamMessage>, BoxError> {
     match answer.as_ref().map_err(RawMessageError::kind) {
         Err(RawMessageErrorKind::NoMessageFound) => Ok(None),
-        Err(RawMessageErrorKind::JetStream(error))
-            if error.error_code() == ErrorCode::STREAM_NOT_FOUND =>
-        {
-            Ok(None)
-        }
         _ => Ok(Some(answer?)),
     }
 }
@@ -144,6 +139,13 @@ impl Store {
             return Err(Replaced.into());
         }
         Ok(info)
+    }
+
+    /// The stream, just seen to be this job's. One that is being made for the next job of this
+    /// name must not be asked for a message, which crashes nats-server 2.9.10.
+    async fn own_stream(&self, kind: Kind) -> Result<Stream<()>, BoxError> {
+        self.info(kind).await?;
+        self.stream(kind).await
     }
 
     /// A cluster answers nothing while it picks a new leader.
@@ -227,7 +229,7 @@ impl Store {
             return Ok(Appended::New);
         }
         let compare = || async {
-            let stream = self.stream(kind).await?;
+            let stream = self.own_stream(kind).await?;
             match found(stream.get_raw_message(sequence).await)? {
                 Some(stored) if stored.payload == bytes => Ok(Appended::Same),
                 Some(_) => Ok(Appended::Other),
