@@ -91,10 +91,7 @@ fn one_server_of_three_is_killed() {
 
 fn a_feed_carries_on_and_another_jobs_is_refused() {
     let site = Site::new(1);
-    let (feed, run) = (
-        format!("feed in.csv {BARS} --batch 3"),
-        |action: &str, status| site.sandbox.run(&site.line(action), status),
-    );
+    let feed = format!("feed in.csv {BARS} --batch 3");
     let (first, read, replica) = (
         site.start("feed", &feed),
         site.start("read", "read"),
@@ -105,33 +102,32 @@ fn a_feed_carries_on_and_another_jobs_is_refused() {
     });
     drop(first);
     site.finish((site.start("feed", &feed), read), [replica]);
-    run(&feed, 0);
-    run("run --mode active", 0);
-    assert!(run("read", 0).out == site.expected);
+    site.run(&feed, 0);
+    site.run("run --mode active", 0);
+    assert!(site.run("read", 0).out == site.expected);
     assert!(
-        run(&feed.replace("window=5s", "window=6s"), 2)
+        site.run(&feed.replace("window=5s", "window=6s"), 2)
             .err
             .contains("another job: window was `5s`")
     );
     assert!(
-        run(&feed.replace("batch 3", "batch 4"), 2)
+        site.run(&feed.replace("batch 3", "batch 4"), 2)
             .err
             .contains("begun with --batch 3")
     );
     assert!(
-        run(&format!("{feed} --copies 3"), 2)
+        site.run(&format!("{feed} --copies 3"), 2)
             .err
             .contains("--copies 3")
     );
-    run("remove", 0);
-    assert!(run("remove", 2).err.contains("no such job"));
+    site.run("remove", 0);
+    assert!(site.run("remove", 2).err.contains("no such job"));
 }
 
 /// The test stands in for a replica that has published something else.
 fn a_diverging_replica_is_reported() {
     let site = Site::new(1);
-    site.sandbox
-        .run(&site.line(&format!("feed in.csv {BARS}")), 0);
+    site.run(&format!("feed in.csv {BARS}"), 0);
     let output = site.wire().ask("STREAM.INFO.inorder_bars_out", "");
     site.wire()
         .publish(output["config"]["subjects"][0].as_str().unwrap(), "wrong\n");
@@ -140,8 +136,7 @@ fn a_diverging_replica_is_reported() {
         site.sandbox.read("read.out").contains("wrong")
     });
     assert!(
-        site.sandbox
-            .run(&site.line("run --mode active"), 1)
+        site.run("run --mode active", 1)
             .err
             .contains("replicas diverged")
     );
@@ -174,12 +169,11 @@ fn no_message_is_asked_of_a_stream_that_may_be_half_made() {
 /// The job may have been removed meanwhile, and the next one's stream be half made.
 fn a_stream_is_looked_at_before_each_message_is_asked_for() {
     let site = Site::with(prepared(200), 1, "");
-    let run = |action: &str| site.sandbox.run(&site.line(action), 0);
-    run(&format!("feed in.csv {BARS}"));
-    run("run --mode active --checkpoint-interval 1ns");
+    site.run(&format!("feed in.csv {BARS}"), 0);
+    site.run("run --mode active --checkpoint-interval 1ns", 0);
     let mut wire = site.wire();
     wire.subscribe("$JS.API.>");
-    run("run --mode active");
+    site.run("run --mode active", 0);
     site.wire().ask("INFO", "");
     let subjects = std::iter::repeat_with(|| wire.next_subject());
     let subjects = Vec::from_iter(subjects.take_while(|subject| subject != "$JS.API.INFO"));
@@ -201,17 +195,16 @@ fn a_stream_is_looked_at_before_each_message_is_asked_for() {
 fn trimming_never_empties_the_input() {
     for batch in [1000, 20] {
         let site = Site::with(prepared(200), 1, "");
-        let run = |action: &str| site.sandbox.run(&site.line(action), 0);
-        run(&format!("feed in.csv {BARS} --batch {batch}"));
-        run("run --mode active --checkpoint-interval 1ns");
+        site.run(&format!("feed in.csv {BARS} --batch {batch}"), 0);
+        site.run("run --mode active --checkpoint-interval 1ns", 0);
         let input = site.wire().ask("STREAM.INFO.inorder_bars_in", "");
         let first = input["state"]["first_seq"].as_u64().unwrap();
-        let resumed = run("run --mode active").err;
+        let resumed = site.run("run --mode active", 0).err;
         assert!(
             resumed.contains(&format!("starting after input message {first}\n")),
             "the input starts at {first}, and a replica said: {resumed}"
         );
-        assert!(run("read").out == site.expected);
+        assert!(site.run("read", 0).out == site.expected);
     }
 }
 
@@ -237,7 +230,7 @@ fn a_job_outlasts_a_crash_of_its_whole_cluster() {
     site.restart_servers();
     assert_eq!(site.replica("late", "active").status(), Some(0));
     assert!(!site.said("late").contains("after input message 0"));
-    assert!(site.sandbox.run(&site.line("read"), 0).out == site.expected);
+    assert!(site.run("read", 0).out == site.expected);
 }
 
 fn a_removed_jobs_processes_do_not_join_the_next() {
@@ -247,16 +240,15 @@ fn a_removed_jobs_processes_do_not_join_the_next() {
     let standby = site.replica("standby", "passive");
     site.hear("standby", "standing by");
     drop(feed);
-    let run = |action: &str| site.sandbox.run(&site.line(action), 0);
-    run("remove");
-    run(&format!("feed in.csv {BARS} --batch 20"));
-    run("run --mode active");
+    site.run("remove", 0);
+    site.run(&format!("feed in.csv {BARS} --batch 20"), 0);
+    site.run("run --mode active", 0);
     for (name, process) in [("primary", primary), ("standby", standby), ("read", read)] {
         assert_eq!(process.status(), Some(1), "{name}");
         assert!(site.said(name).contains("removed"), "{name}");
     }
     assert!(site.expected.starts_with(&site.sandbox.read("read.out")));
-    assert!(run("read").out == site.expected);
+    assert!(site.run("read", 0).out == site.expected);
 }
 
 fn passwords_and_tls_are_used() {
@@ -281,7 +273,7 @@ fn passwords_and_tls_are_used() {
     site.sandbox
         .refuses(&format!("{feed} --tlsca cert.pem"), "authorization");
     site.at = site.at.replace("nats://", "nats://ada:s3%2Fcret@");
-    let untrusted = site.sandbox.run(&site.line("read"), 2).err;
+    let untrusted = site.run("read", 2).err;
     assert!(
         untrusted.contains("cannot connect") && !untrusted.contains("cret"),
         "{untrusted}"
@@ -297,7 +289,6 @@ fn passwords_and_tls_are_used() {
             .status
             .success()
     );
-    site.sandbox
-        .run(&site.line("run --mode passive --tlsca cert.pem"), 0);
-    assert!(site.sandbox.run(&site.line("read --tlsca cert.pem"), 0).out == site.expected);
+    site.run("run --mode passive --tlsca cert.pem", 0);
+    assert!(site.run("read --tlsca cert.pem", 0).out == site.expected);
 }

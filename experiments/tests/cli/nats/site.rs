@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::PROGRAM;
 use super::wire::Wire;
 use crate::recovery::{BARS, prepared};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Printed, Sandbox};
 
 const ROWS: usize = 12_000;
 
@@ -195,6 +195,11 @@ impl Site {
         format!("replica {action} {}", self.at)
     }
 
+    #[track_caller]
+    pub fn run(&self, action: &str, status: i32) -> Printed {
+        self.sandbox.run(&self.line(action), status)
+    }
+
     /// Its output goes to `name.out`, and its messages to `name.err`.
     pub fn start(&self, name: &str, action: &str) -> Process {
         let [out, err] = ["out", "err"]
@@ -263,13 +268,7 @@ impl Site {
     ) {
         drop(feed.0.stdin.take());
         for process in [feed, read].into_iter().chain(replicas) {
-            assert_eq!(
-                process.status(),
-                Some(0),
-                "{}{}",
-                self.said("feed"),
-                self.said("read")
-            );
+            assert_eq!(process.status(), Some(0));
         }
         assert!(
             self.sandbox.read("read.out") == self.expected,
