@@ -4,24 +4,22 @@
 //! [`inorder_stm::runtime`], and test it with [`conformance`].
 
 mod block_stm;
-pub mod channel;
 pub mod conformance;
-mod executor;
 mod fine_locks;
 mod global_lock;
-pub mod graph;
 mod ordered_locks;
 mod outbox;
 mod partitioned;
 pub mod replication;
 mod sequential;
-pub mod server;
 mod speculative;
-pub mod stage;
 mod unordered_stm;
 mod workers;
 
-pub use executor::{Executor, Setup};
+#[cfg(feature = "server")]
+pub use inorder_server as server;
+pub use inorder_stages::{channel, graph, stage};
+pub use inorder_stm::{Executor, Setup};
 
 /// Every built-in executor, `sequential` first.
 pub fn built_ins() -> Vec<Box<dyn Executor>> {

@@ -16,7 +16,6 @@
 mod analyse;
 mod cli;
 mod error;
-mod executor_trial;
 mod figure;
 mod machine;
 mod measure;
@@ -27,13 +26,12 @@ mod report;
 mod results;
 mod row;
 mod spec;
-mod stages;
 mod store;
 mod timeline;
 mod trial;
+mod trials;
 mod units;
 mod value;
-mod web;
 
 pub use inorder_executors as executors;
 pub use inorder_stm as stm;

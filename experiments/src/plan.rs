@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use inorder_stm::params::parse_duration;
 
 use crate::error::{Error, Result, unknown};
-use crate::executor_trial::settings::MOST_SIMULATED_WORKERS;
+use crate::trials::executor::settings::MOST_SIMULATED_WORKERS;
 use crate::{Fields, Trial};
 
 const MOST_POINTS: usize = 100_000;

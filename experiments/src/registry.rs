@@ -1,13 +1,11 @@
-use std::process::ExitCode;
-
 use inorder_executors::Executor;
 use inorder_workloads::Workload;
 use inorder_workloads::replay::{self, ReplayOperator, RowOperator};
 
 use crate::Trial;
 use crate::error::unknown;
-use crate::executor_trial::ExecutorTrial;
 use crate::spec::builtin::{BUILTINS, Builtin};
+use crate::trials::executor::ExecutorTrial;
 
 /// All that the command line can run. An addition replaces any earlier one of the same name.
 ///
@@ -40,9 +38,7 @@ impl Registry {
             operators: Vec::new(),
             trials: Vec::new(),
         };
-        crate::stages::register(&mut registry);
-        crate::web::register(&mut registry);
-        crate::replication::register(&mut registry);
+        crate::trials::register(&mut registry);
         replay::operators()
             .into_iter()
             .fold(registry, Self::erased_operator)
@@ -96,14 +92,6 @@ impl Registry {
         self.experiments.retain(|other| other.name != name);
         self.experiments.push(Builtin { name, group, text });
         self
-    }
-
-    /// Carries out the process's command line.
-    ///
-    /// Runs are made in a second process of the same program, so `main` must reach this call with
-    /// the same registry every time, whatever its arguments.
-    pub fn main(self) -> ExitCode {
-        crate::cli::main(&self)
     }
 
     pub(crate) fn add_trial(&mut self, trial: impl Trial + 'static) {

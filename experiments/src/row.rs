@@ -2,7 +2,7 @@ use hdrhistogram::Histogram;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::executor_trial::fields;
+use crate::trials::executor::fields;
 use crate::{Fields, Value};
 
 pub(crate) const OK: &str = "ok";

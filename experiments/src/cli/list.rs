@@ -4,7 +4,7 @@ use inorder_workloads::replay::{Field, TRACE_PARAMS};
 
 use crate::Registry;
 use crate::error::{Result, print};
-use crate::executor_trial::settings::{OF_A_RUN, UNSET};
+use crate::trials::executor::settings::{OF_A_RUN, UNSET};
 
 #[derive(Args)]
 pub struct List {
@@ -103,13 +103,15 @@ impl List {
                 &[],
             ))
         });
-        let models = inorder_executors::server::Model::ALL.iter();
-        let models = models.map(|model| entry(model.name(), model.help(), &model.params()));
+        #[cfg(feature = "server")]
+        let models = (inorder_executors::server::Model::ALL.iter())
+            .map(|model| entry(model.name(), model.help(), &model.params()));
         let sections = [
             ("Executors", executors.collect::<Vec<_>>()),
             ("Workloads", workloads.collect()),
             ("Settings of every workload", shared.into()),
             ("Replay operators", operators.chain([on_a_trace]).collect()),
+            #[cfg(feature = "server")]
             ("Server models", models.collect()),
             ("Other trials", trials.collect()),
             ("Experiments", experiments.collect::<Result<_>>()?),

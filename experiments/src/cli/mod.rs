@@ -9,6 +9,8 @@ mod plot;
 pub(crate) mod reading;
 mod replay;
 mod run;
+#[cfg(feature = "server")]
+mod serve;
 
 use std::collections::HashSet;
 use std::process::ExitCode;
@@ -53,7 +55,8 @@ enum Command {
     /// Streams a trace through an operator, and prints its outputs as CSV
     Replay(replay::Replay),
     /// Serves a folder over HTTP, with one of four concurrency models
-    Serve(crate::web::Serve),
+    #[cfg(feature = "server")]
+    Serve(serve::Serve),
     /// Runs one replica of an operator, on NATS JetStream
     Replica(crate::replication::Replica),
     /// Prints a built-in experiment's file, as a start for your own
@@ -77,14 +80,20 @@ enum Command {
     ServeRuns { trial: String },
 }
 
-pub fn main(registry: &Registry) -> ExitCode {
-    let Err(error) = dispatch(Cli::parse().command, registry) else {
-        return ExitCode::SUCCESS;
-    };
-    if !matches!(error, Error::OutputClosed) {
-        eprintln!("error: {error}");
+impl Registry {
+    /// Carries out the process's command line.
+    ///
+    /// Runs are made in a second process of the same program, so `main` must reach this call with
+    /// the same registry every time, whatever its arguments.
+    pub fn main(self) -> ExitCode {
+        let Err(error) = dispatch(Cli::parse().command, &self) else {
+            return ExitCode::SUCCESS;
+        };
+        if !matches!(error, Error::OutputClosed) {
+            eprintln!("error: {error}");
+        }
+        error.exit_status().into()
     }
-    error.exit_status().into()
 }
 
 fn dispatch(command: Command, registry: &Registry) -> Result<()> {
@@ -95,6 +104,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<()> {
         Command::Plot(plot) => plot.execute(),
         Command::Compare(compare) => compare.execute(),
         Command::Replay(replay) => replay.execute(registry),
+        #[cfg(feature = "server")]
         Command::Serve(serve) => serve.execute(),
         Command::Replica(replica) => replica.execute(registry),
         Command::Show { experiment } => {
@@ -117,7 +127,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<()> {
             print(format!("{name} conforms\n"))
         }
         Command::Calibrate => print(options::calibration_file(
-            &crate::executor_trial::full_calibration(),
+            &crate::trials::executor::full_calibration(),
         )),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -109,7 +109,7 @@ impl Measuring {
             return Ok(Fields::new());
         };
         let calibration = read_versioned::<CalibrationFile>(path)?.calibration;
-        crate::executor_trial::check_calibration(&calibration)
+        crate::trials::executor::check_calibration(&calibration)
             .map_err(|cause| Error::input(path.display(), cause))?;
         Ok(calibration)
     }

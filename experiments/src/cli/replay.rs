@@ -14,10 +14,10 @@ use inorder_workloads::trace::{Time, TimeUnit, Trace};
 use super::destination::Destination;
 use super::reading::{Reading, duration, warn_of_wide_rows};
 use crate::error::{At, Error, Result};
-use crate::executor_trial::fields;
-use crate::executor_trial::settings::THREADS;
 use crate::machine::{self, Usage};
 use crate::replication::{Identity, StateDir};
+use crate::trials::executor::fields;
+use crate::trials::executor::settings::THREADS;
 use crate::{Fields, Registry};
 
 const WRITE_BYTES: usize = 64 << 10;

@@ -1,0 +1,134 @@
+//! The service as stages. Cache hits never leave the socket stages' thread. What blocks or computes
+//! has a stage and a pool of its own, so its overload is seen in its own queue and shed there.
+//!
+//! ```text
+//! poll → read → handle ─────────→ write → handle → poll
+//!                  ├──→ file ──→────┤
+//!                  └──→ work ──→────┘
+//! ```
+
+use std::io;
+use std::net::TcpListener;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+
+use inorder_stm::params::Params;
+
+use super::Running;
+use super::file::eager_pool;
+use super::service::{Service, Session, Step};
+use super::socket::{Connection, Event, Sockets};
+use inorder_stages::stage::{Backlog, Queue, ResponseTime, Stages};
+
+type Client = Box<Connection<Session>>;
+
+struct Staged {
+    sockets: Sockets<Session>,
+    thread: Option<JoinHandle<()>>,
+}
+
+pub(super) fn start(
+    listener: TcpListener,
+    service: Arc<Service>,
+    params: &Params,
+) -> io::Result<Box<dyn Running>> {
+    let (limits, shed) = (service.limits(params), params.flag("shed"));
+    let most_waiting = if shed {
+        params.integer("queue")
+    } else {
+        u64::MAX
+    };
+    let room = limits.connections;
+    // The rest of a file whose head has gone out is never shed, so this queue has room for all.
+    let files = Queue::builder("file").capacity(room).batch(1).build();
+    let work = Queue::builder("work")
+        .capacity(room.min(most_waiting as usize))
+        .batch(1)
+        .build();
+    let mut stages = Stages::new();
+
+    let (own, to_files, to_work) = (service.clone(), files.clone(), work.clone());
+    let handle = move |sockets: &Sockets<Session>, event, mut client: Client| {
+        if event == Event::Silent {
+            own.time_out(&mut client.state, &mut client.buffers);
+            return sockets.send(client);
+        }
+        let mut refused = match own.step(&mut client.state, &mut client.buffers) {
+            Step::Receive => return sockets.receive(client),
+            Step::Send => return sockets.send(client),
+            Step::Close => return,
+            Step::Linger => return client.linger(),
+            Step::Load(_)
+                if client.state.can_refuse() && to_files.counts().queued >= most_waiting =>
+            {
+                client
+            }
+            Step::Load(read) => return drop(to_files.try_send((read, client))),
+            Step::Work => match to_work.try_send(client) {
+                Ok(()) => return,
+                Err(refused) => refused.event,
+            },
+        };
+        own.refuse(&mut refused.state, &mut refused.buffers);
+        sockets.send(refused);
+    };
+    let sockets = Sockets::add(&mut stages, listener, limits, handle)?;
+
+    let helpers = params.integer("helpers") as usize;
+    let (own, back) = (service.clone(), sockets.clone());
+    (service.folder.clone()).add_stage(
+        &mut stages,
+        &files,
+        helpers,
+        move |mut client: Client, piece| {
+            own.loaded(piece, &mut client.state, &mut client.buffers);
+            back.send(client);
+        },
+    );
+
+    let (threads, back) = (service.work_threads(helpers), sockets.clone());
+    let pool = stages.resizable_pool(1, threads);
+    stages.add(&work, pool, move |batch: &mut Vec<Client>, _| {
+        for mut client in batch.drain(..) {
+            service.work(&mut client.state, &mut client.buffers);
+            back.send(client);
+        }
+        Ok(())
+    });
+    stages.control(&work, eager_pool());
+    match (shed, params.text("admission"), params.duration("target")) {
+        (false, ..) => {}
+        (_, "backlog", target) => stages.control(&work, Backlog::new(target)),
+        (_, _, target) => stages.control(&work, ResponseTime::new(target)),
+    }
+
+    // Sources start after every pool's threads, so this one's word means that all have started.
+    let (report, started) = mpsc::channel();
+    let up = report.clone();
+    stages.source("start", move |_| Ok(up.send(Ok(()))?));
+    let run = move || drop(report.send(stages.run().map(drop)));
+    let thread = Some(thread::Builder::new().name("stages".into()).spawn(run)?);
+    let server = Staged { sockets, thread };
+    started
+        .recv()
+        .map_err(io::Error::other)?
+        .map_err(io::Error::other)?;
+    Ok(Box::new(server))
+}
+
+impl Running for Staged {
+    fn drain(&self) {
+        self.sockets.drain();
+    }
+
+    fn connections(&self) -> usize {
+        self.sockets.connections()
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        self.sockets.stop();
+        self.thread.take().map(JoinHandle::join);
+    }
+}

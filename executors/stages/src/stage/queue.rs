@@ -1,0 +1,381 @@
+use std::fmt;
+use std::sync::Arc;
+
+use crossbeam_utils::CachePadded;
+use inorder_stm::runtime::{Lock, Signal, now};
+
+use super::ledger::{Counts, Ledger};
+use super::policy::{Fifo, Policy, WhenFull};
+use super::shelf::{Rules, Shelf, Taken};
+
+/// Why a queue did not take an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Reason {
+    /// There is no room.
+    #[error("the queue is full")]
+    Full,
+    /// A controller's [`Gate`](super::Gate) turned it away.
+    #[error("admission control turned the event away")]
+    NotAdmitted,
+    /// The queue was closed, or its stages have stopped.
+    #[error("the queue is closed")]
+    Closed,
+}
+
+/// An event that a queue handed back.
+#[derive(thiserror::Error)]
+#[error("{reason}")]
+#[non_exhaustive]
+pub struct Refused<T> {
+    /// The event.
+    pub event: T,
+    /// Why.
+    pub reason: Reason,
+}
+
+impl<T> fmt::Debug for Refused<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Refused({:?})", self.reason)
+    }
+}
+
+/// The settings of a [`Queue`].
+#[must_use]
+pub struct QueueBuilder<T> {
+    rules: Rules<T>,
+    policy: Box<dyn Policy<T>>,
+    batch: usize,
+    classes: usize,
+}
+
+impl<T: Send + 'static> QueueBuilder<T> {
+    /// The most events that may wait, at least one: 1,024 unless set.
+    pub fn capacity(mut self, events: usize) -> Self {
+        self.rules.capacity = events.max(1);
+        self
+    }
+
+    /// The most events that a handler gets at a time: 64 unless set. No batch waits to fill.
+    pub fn batch(mut self, events: usize) -> Self {
+        self.batch = events.max(1);
+        self
+    }
+
+    /// Which event is handled next.
+    pub fn policy(mut self, policy: impl Policy<T> + 'static) -> Self {
+        self.policy = Box::new(policy);
+        self
+    }
+
+    /// What happens when there is no room.
+    pub fn when_full(mut self, when_full: WhenFull<T>) -> Self {
+        self.rules.when_full = when_full;
+        self
+    }
+
+    /// Sorts events into 1 to 256 classes for admission control. Class 0 is the most important,
+    /// and a number too large means the last.
+    pub fn classes(
+        mut self,
+        count: usize,
+        of: impl Fn(&T) -> usize + Send + Sync + 'static,
+    ) -> Self {
+        self.classes = count.clamp(1, 256);
+        self.rules.class = Some(Box::new(of));
+        self
+    }
+
+    /// Counts an event's response time from this reading of [`now`], not from its enqueueing.
+    pub fn born(mut self, at_ns: impl Fn(&T) -> u64 + Send + Sync + 'static) -> Self {
+        self.rules.born = Some(Box::new(at_ns));
+        self
+    }
+
+    pub(crate) fn weight(mut self, events: fn(&T) -> u64) -> Self {
+        self.rules.weight = Some(events);
+        self
+    }
+
+    /// The queue.
+    pub fn build(self) -> Queue<T> {
+        Queue(Arc::new(Shared {
+            rules: self.rules,
+            shelf: CachePadded::new(Lock::new(Shelf::new(
+                Ledger::new(self.batch, self.classes),
+                self.policy,
+            ))),
+            room: Signal::default(),
+            filled: Signal::default(),
+        }))
+    }
+}
+
+/// A bounded queue. Clones are handles of the same queue.
+///
+/// ```
+/// use inorder_stages::stage::{LowestFirst, Queue, Reason, WhenFull};
+///
+/// let cheapest_first = LowestFirst::new(|cost: &u32| *cost);
+/// let queue = Queue::builder("jobs").capacity(2).policy(cheapest_first).when_full(WhenFull::Reject).build();
+/// queue.send(7)?;
+/// queue.send(3)?;
+/// let refused = queue.send(5).unwrap_err();
+/// assert_eq!((refused.event, refused.reason), (5, Reason::Full));
+/// assert_eq!(queue.recv(), Some(3));
+/// # Ok::<(), inorder_stages::stage::Refused<u32>>(())
+/// ```
+pub struct Queue<T>(Arc<Shared<T>>);
+
+struct Shared<T> {
+    rules: Rules<T>,
+    shelf: CachePadded<Lock<Shelf<T>>>,
+    /// Wakes blocked senders.
+    room: Signal,
+    /// Wakes receivers that belong to no pool.
+    filled: Signal,
+}
+
+impl<T> Clone for Queue<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T: Send + 'static> Queue<T> {
+    /// Starts on a queue. Errors and samples carry its name.
+    pub fn builder(name: &str) -> QueueBuilder<T> {
+        QueueBuilder {
+            rules: Rules {
+                name: name.to_owned(),
+                capacity: 1024,
+                when_full: WhenFull::Block,
+                class: None,
+                born: None,
+                weight: None,
+            },
+            policy: Box::new(Fifo::default()),
+            batch: 64,
+            classes: 1,
+        }
+    }
+
+    /// Enqueues an event, and never waits.
+    pub fn try_send(&self, event: T) -> Result<(), Refused<T>> {
+        self.send_with(event, None)
+    }
+
+    /// Enqueues an event, waiting for room under [`WhenFull::Block`]. A handler uses
+    /// [`Worker::send`](super::Worker::send) instead.
+    pub fn send(&self, event: T) -> Result<(), Refused<T>> {
+        self.send_with(event, Some(&|| false))
+    }
+
+    /// Like [`Queue::send`] for many events, at a fraction of the cost. Those that were refused
+    /// stay in `events`, and the error is the last one's reason.
+    pub fn send_all(&self, events: &mut Vec<T>) -> Result<(), Reason> {
+        self.send_all_with(events, &|| false)
+    }
+
+    pub(super) fn send_with(&self, event: T, help: Option<Help<'_>>) -> Result<(), Refused<T>> {
+        let mut result = Ok(());
+        self.offer(std::iter::once(event), help, |refused| {
+            result = Err(refused)
+        });
+        result
+    }
+
+    pub(super) fn send_all_with(&self, events: &mut Vec<T>, help: Help<'_>) -> Result<(), Reason> {
+        let (mut left, mut result) = (Vec::new(), Ok(()));
+        self.offer(events.drain(..), Some(help), |refused| {
+            left.push(refused.event);
+            result = Err(refused.reason);
+        });
+        events.append(&mut left);
+        result
+    }
+
+    /// Without `help` it never waits.
+    fn offer(
+        &self,
+        mut events: impl Iterator<Item = T>,
+        help: Option<Help<'_>>,
+        mut refuse: impl FnMut(Refused<T>),
+    ) {
+        let Shared { rules, room, .. } = &*self.0;
+        let waits = help.filter(|_| matches!(rules.when_full, WhenFull::Block));
+        let mut next = events.next();
+        while next.is_some() {
+            let mut evicted = Vec::new();
+            let mut shelf = self.0.shelf.lock();
+            let was_empty = shelf.ledger.len == 0;
+            let now_ns = shelf.clock();
+            while let Some(event) = next.take() {
+                match shelf.admit(rules, event, now_ns, &mut evicted) {
+                    Ok(()) => {}
+                    Err(Refused {
+                        event,
+                        reason: Reason::Full,
+                    }) if waits.is_some() => {
+                        next = Some(event);
+                        break;
+                    }
+                    Err(refused) => {
+                        shelf.ledger.counts.rejected += rules.weigh(&refused.event);
+                        refuse(refused);
+                    }
+                }
+                next = events.next();
+            }
+            // Read under the lock, so that room made after this look ends the wait.
+            let seen = next.is_some().then(|| room.epoch());
+            // Whoever takes from a longer queue wakes the next thread.
+            let wakes = was_empty && shelf.ledger.is_runnable();
+            let crew = wakes.then(|| shelf.ledger.crew.clone());
+            drop(shelf);
+            match crew {
+                Some(Some(crew)) => crew.wake_one(),
+                Some(None) => self.0.filled.notify(),
+                None => {}
+            }
+            if let WhenFull::Shed { on_shed, .. } = &rules.when_full {
+                evicted.into_iter().for_each(on_shed);
+            }
+            if let Some((seen, help)) = seen.zip(waits)
+                && !help()
+            {
+                room.wait(seen);
+            }
+        }
+    }
+
+    /// Waits for the next event of a queue that has no handler. `None` means closed and empty.
+    pub fn recv(&self) -> Option<T> {
+        let mut event = Vec::new();
+        self.recv_into(&mut event, 1, u64::MAX);
+        event.pop()
+    }
+
+    /// Appends up to `max` events of a queue that has no handler, waiting for the first until
+    /// [`now`] reaches `deadline_ns`. `false` means closed and empty.
+    pub fn recv_into(&self, events: &mut Vec<T>, max: usize, deadline_ns: u64) -> bool {
+        loop {
+            let seen = self.0.filled.epoch();
+            let mut shelf = self.0.shelf.lock();
+            if shelf.ledger.len > 0 {
+                let mut taken = shelf.take(&self.0.rules, max);
+                events.append(&mut taken.events);
+                shelf.settle(taken, true);
+                drop(shelf);
+                self.0.room.notify();
+                return true;
+            }
+            let closed = shelf.ledger.closed;
+            drop(shelf);
+            if closed || now() >= deadline_ns {
+                return !closed;
+            }
+            self.0.filled.wait_until(seen, deadline_ns);
+        }
+    }
+
+    /// Takes a batch for one of `threads` threads, unless `copies` are in hand already. Also
+    /// tells whether another thread could take one now.
+    pub(super) fn begin(&self, threads: usize, copies: usize) -> Option<(Taken<T>, bool)> {
+        let mut shelf = self.0.shelf.lock();
+        let ledger = &shelf.ledger;
+        if !ledger.is_runnable() || ledger.running >= copies {
+            return None;
+        }
+        // A fair share, so that one thread doesn't sit on events while others idle.
+        let share = ledger.len.div_ceil(threads.min(ledger.copies));
+        let max = share.min(ledger.batch);
+        let taken = shelf.take(&self.0.rules, max);
+        let more = shelf.ledger.is_runnable();
+        drop(shelf);
+        self.0.room.notify();
+        Some((taken, more))
+    }
+
+    /// Closes the books on a batch, and tells whether more events wait.
+    pub(super) fn end(&self, mut taken: Taken<T>, completed: bool) -> bool {
+        taken.events.clear();
+        let mut shelf = self.0.shelf.lock();
+        shelf.settle(taken, completed);
+        let waiting = shelf.ledger.len;
+        drop(shelf);
+        if waiting >= self.0.rules.capacity {
+            // A blocked sender may now run this stage itself.
+            self.0.room.notify();
+        }
+        waiting > 0
+    }
+
+    /// Refuses all further events. Those that wait are still handled.
+    pub fn close(&self) {
+        AnyQueue::close(self);
+    }
+
+    /// Waits until the queue of a stage is closed and its last batch is done.
+    pub(crate) fn wait_until_finished(&self, give_up: impl Fn() -> bool) {
+        let Shared { shelf, filled, .. } = &*self.0;
+        filled.wait_for(|| shelf.lock().ledger.closed.then_some(()));
+        while !give_up() && !shelf.lock().ledger.is_idle() {
+            filled.wait_until(filled.epoch(), now() + 200_000);
+        }
+    }
+
+    /// What became of the events so far.
+    pub fn counts(&self) -> Counts {
+        self.0.shelf.lock().ledger.counts
+    }
+
+    /// Shows `see` every event accepted from now on, in place of any earlier tap. It runs with
+    /// the queue locked, so it must not use this queue.
+    pub fn tap(&self, see: impl Fn(&T) + Send + Sync + 'static) {
+        self.0.shelf.lock().tap = Some(Box::new(see));
+    }
+
+    /// Removes the tap.
+    pub fn untap(&self) {
+        self.0.shelf.lock().tap = None;
+    }
+
+    /// The queue's name.
+    pub fn name(&self) -> &str {
+        &self.0.rules.name
+    }
+
+    pub(super) fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+}
+
+/// Called by a sender that finds no room. It returns whether it made some.
+pub(super) type Help<'a> = &'a dyn Fn() -> bool;
+
+/// A queue, whatever its events.
+pub(super) trait AnyQueue: Send + Sync {
+    fn with_ledger(&self, act: &mut dyn FnMut(&mut Ledger));
+    fn close(&self);
+}
+
+impl dyn AnyQueue {
+    pub fn ledger<R>(&self, act: impl FnOnce(&mut Ledger) -> R) -> R {
+        let (mut act, mut result) = (Some(act), None);
+        self.with_ledger(&mut |ledger| result = act.take().map(|act| act(ledger)));
+        result.expect("`with_ledger` calls back once")
+    }
+}
+
+impl<T: Send> AnyQueue for Queue<T> {
+    fn with_ledger(&self, act: &mut dyn FnMut(&mut Ledger)) {
+        act(&mut self.0.shelf.lock().ledger);
+    }
+
+    fn close(&self) {
+        self.0.shelf.lock().ledger.closed = true;
+        self.0.room.notify();
+        self.0.filled.notify();
+    }
+}

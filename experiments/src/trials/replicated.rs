@@ -1,0 +1,145 @@
+//! The trial `replicated`: a workload under an executor, watched through a crash or a divergence.
+
+use std::time::Duration;
+
+use inorder_workloads::Timed;
+
+use crate::trials::executor::{ExecutorTrial, calibration, fields};
+use crate::{BadSetting, Fields, Outcome, Run, Trial};
+
+const WORST_LATENCY: &str = "worst_latency_ms";
+const DIVERGENT_SHARE: &str = "divergent_batch_share";
+
+pub(super) struct Replicated(ExecutorTrial);
+
+impl Replicated {
+    pub fn new() -> Self {
+        Self(ExecutorTrial::builtin())
+    }
+
+    fn try_run(&self, run: &Run) -> Result<Outcome, Box<dyn std::error::Error>> {
+        let settings = self.0.settings(&run.point)?;
+        let plan = settings.plan(
+            settings.events(),
+            run.seed,
+            calibration::work(&run.calibration),
+        )?;
+        let (instance, setup) = (settings.workload.generate(&plan)?, settings.setup()?);
+        let every_delivery = settings.sample().map(|_| Duration::from_nanos(1));
+        let timed = instance.timed(every_delivery, &mut |job, state| {
+            settings.executor.run(job, state, &setup)
+        })?;
+        let mut outcome = fields::of_timed(&timed, None);
+        if let Some((interval, rate)) = settings.sample().zip(plan.rate) {
+            add_series(&mut outcome, &timed, interval.as_secs_f64(), rate);
+        }
+        let count = |name| timed.report.counters.get(name).map(|&count| count as f64);
+        if let Some((divergent, compared)) =
+            count("divergent_batches").zip(count("compared_batches"))
+        {
+            outcome
+                .fields
+                .set(DIVERGENT_SHARE, divergent / compared.max(1.0));
+        }
+        if !timed.comparison.is_exact() && run.point.text("engine") != Some("fine-locks") {
+            outcome.fail(
+                "wrong",
+                "it promises the sequential result, and gave another",
+            );
+        }
+        Ok(outcome)
+    }
+}
+
+/// Throughput, and the worst latency of the events that arrived, in each interval.
+fn add_series(outcome: &mut Outcome, timed: &Timed, interval: f64, rate: f64) {
+    // Deliveries are timed from the executor's start, and arrivals from its first pull. The least
+    // latency, which the histogram has, ties the two clocks together.
+    let least = timed
+        .series
+        .iter()
+        .map(|point| point.seconds - (point.events as f64 - 1.0) / rate)
+        .fold(f64::INFINITY, f64::min);
+    let origin = least
+        - timed
+            .latency_ns
+            .as_ref()
+            .map_or(0, |latencies| latencies.min()) as f64
+            / 1e9;
+    let intervals = (timed.events as f64 / rate / interval) as usize;
+    let (mut delivered, mut worst, mut before) =
+        (vec![0.0; intervals], vec![f64::NAN; intervals], 0);
+    for point in &timed.series {
+        let at = point.seconds - origin;
+        if let Some(count) = delivered.get_mut((at / interval) as usize) {
+            *count += (point.events - before) as f64 / interval;
+        }
+        for arrival in (before..point.events).map(|event| event as f64 / rate) {
+            if let Some(worst) = worst.get_mut((arrival / interval + 1e-9) as usize) {
+                *worst = worst.max((at - arrival) * 1e3);
+            }
+        }
+        before = point.events;
+    }
+    for (name, values) in [("throughput", delivered), (WORST_LATENCY, worst)] {
+        outcome.add_series(
+            name,
+            (0..)
+                .map(|step| (f64::from(step) + 0.5) * interval)
+                .zip(values),
+        );
+    }
+}
+
+impl Trial for Replicated {
+    fn name(&self) -> &str {
+        "replicated"
+    }
+
+    fn help(&self) -> &str {
+        "a measured run of a workload under an executor, with latency over time and divergence"
+    }
+
+    fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
+        let mut point = self.0.resolve(given)?;
+        let steady = point.get("rate").is_some() && point.text("arrivals") == Some("constant");
+        if self.0.settings(&point)?.sample().is_some() && !steady {
+            return Err(BadSetting::new(
+                "sample",
+                "latency over time needs a rate and constant arrivals",
+            ));
+        }
+        if crate::row::is_simulated(&point) {
+            return Err(BadSetting::new("mode", "this trial is always measured"));
+        }
+        ["pin", "audit", "audit_events"]
+            .into_iter()
+            .for_each(|unused| point.remove(unused));
+        Ok(point)
+    }
+
+    fn measures(&self) -> Vec<String> {
+        [
+            self.0.measures(),
+            vec![WORST_LATENCY.into(), DIVERGENT_SHARE.into()],
+        ]
+        .concat()
+    }
+
+    fn run(&self, run: &Run) -> Outcome {
+        self.try_run(run)
+            .unwrap_or_else(|cause| Outcome::failed("error", cause))
+    }
+
+    fn optional_settings(&self) -> &[&str] {
+        self.0.optional_settings()
+    }
+
+    fn calibrate(&self, points: &[Fields], known: &mut Fields) {
+        self.0.calibrate(points, known);
+    }
+
+    fn expected_time(&self, point: &Fields) -> Duration {
+        self.0.expected_time(point)
+    }
+}

@@ -1,0 +1,13 @@
+//! Web servers under load.
+
+mod cores;
+mod files;
+mod load;
+mod tally;
+mod tasks;
+mod trial;
+
+pub(crate) fn register(registry: &mut crate::Registry) {
+    registry.add_trial(trial::Web);
+    registry.add_trial(tasks::Tasks);
+}

@@ -1,0 +1,163 @@
+//! The trial `tasks`: many small tasks at once and no network. Each reads 8 KiB of a file that the
+//! system has cached, and is followed at once by its client's next.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::sync::OnceLock;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use hdrhistogram::Histogram;
+use inorder_stm::params::Param;
+
+use super::tally::{fairness, histogram, record};
+use crate::machine::Usage;
+use crate::trials::executor::fields::{LATENCIES, add_speed, add_usage};
+use crate::{Fields, Outcome, Run, Trial};
+
+const TASK_BYTES: usize = 8 << 10;
+const STACK_BYTES: usize = 128 << 10;
+
+#[rustfmt::skip]
+const PARAMS: &[Param] = &[
+    Param::choice("model", &["threads", "yielding-threads", "event-loop"], "a thread for each client; the same, giving up the core after each task; or one thread and a queue"),
+    Param::integer("tasks", "1", 1..=16_384, "tasks under way at once"),
+    Param::duration("duration", "200ms", "1h", "how long to measure"),
+];
+
+pub struct Tasks;
+
+/// What one thread did, for each of its clients.
+struct Done {
+    latency_ns: Histogram<u64>,
+    counts: Vec<u64>,
+}
+
+impl Trial for Tasks {
+    fn name(&self) -> &str {
+        "tasks"
+    }
+
+    fn help(&self) -> &str {
+        "cached 8 KiB reads, many at once, on threads or an event loop"
+    }
+
+    fn params(&self) -> Vec<Param> {
+        PARAMS.to_vec()
+    }
+
+    fn measures(&self) -> Vec<String> {
+        let own = [
+            "events",
+            "seconds",
+            "throughput",
+            "latency_mean_us",
+            "fairness",
+            "cpu_seconds",
+            "context_switches",
+        ];
+        own.iter()
+            .chain(LATENCIES)
+            .map(ToString::to_string)
+            .collect()
+    }
+
+    fn run(&self, run: &Run) -> Outcome {
+        measure(&run.point).unwrap_or_else(|error| Outcome::failed("error", error))
+    }
+
+    fn expected_time(&self, point: &Fields) -> Duration {
+        point.duration("duration").unwrap_or_default() + Duration::from_millis(20)
+    }
+}
+
+fn measure(point: &Fields) -> io::Result<Outcome> {
+    let params = point.params(PARAMS).map_err(io::Error::other)?;
+    let (tasks, length) = (
+        params.integer("tasks") as usize,
+        params.duration("duration"),
+    );
+    let (threads, yields) = match params.text("model") {
+        "event-loop" => (1, false),
+        model => (tasks, model == "yielding-threads"),
+    };
+    let mut file = tempfile::tempfile()?;
+    file.write_all(&[1; TASK_BYTES])?;
+    let window = OnceLock::new();
+    let (mut usage_at_start, usage_at_end) = (None, OnceLock::new());
+    let serve = || {
+        let done = take_turns(&file, tasks / threads, *window.wait(), yields);
+        // By the first to stop, so that ending thousands of threads is not counted.
+        usage_at_end.get_or_init(Usage::now);
+        done
+    };
+    let done = thread::scope(|scope| {
+        let spawn = |_| {
+            thread::Builder::new()
+                .stack_size(STACK_BYTES)
+                .spawn_scoped(scope, serve)
+        };
+        let spawned: io::Result<Vec<_>> = (0..threads).map(spawn).collect();
+        usage_at_start = Usage::now();
+        // The threads watch the clock themselves: one that told them to stop would be starved.
+        let now = Instant::now();
+        window.get_or_init(|| (now, if spawned.is_ok() { now + length } else { now }));
+        let done = spawned?
+            .into_iter()
+            .map(|thread| thread.join().expect("it doesn't panic"));
+        done.collect::<io::Result<Vec<_>>>()
+    });
+    let usage = Usage::between(usage_at_start, usage_at_end.into_inner().flatten());
+    let (mut latency_ns, mut counts) = (histogram(2), Vec::new());
+    for thread in done? {
+        latency_ns += thread.latency_ns;
+        counts.extend(thread.counts);
+    }
+    let mut outcome = Outcome::ok();
+    add_speed(
+        &mut outcome.fields,
+        counts.iter().sum(),
+        length.as_secs_f64(),
+    );
+    outcome.add_latency(&latency_ns);
+    outcome
+        .fields
+        .set("latency_mean_us", latency_ns.mean() / 1e3);
+    outcome.fields.set("fairness", fairness(&counts));
+    add_usage(&mut outcome.fields, usage);
+    Ok(outcome)
+}
+
+/// Serves `clients` in turn. A task's latency runs from the end of its client's previous one, so it
+/// includes the wait for the queue or for a core. Tasks left at the end count at their age.
+fn take_turns(
+    file: &File,
+    clients: usize,
+    (start, end): (Instant, Instant),
+    yields: bool,
+) -> io::Result<Done> {
+    let (mut latency_ns, mut counts) = (histogram(2), vec![0; clients]);
+    let (mut since, mut buffer) = (vec![start; clients], [0; TASK_BYTES]);
+    for client in (0..clients).cycle() {
+        #[cfg(unix)]
+        std::os::unix::fs::FileExt::read_exact_at(file, &mut buffer, 0)?;
+        #[cfg(windows)]
+        std::os::windows::fs::FileExt::seek_read(file, &mut buffer, 0)?;
+        let now = Instant::now();
+        if now >= end {
+            break;
+        }
+        record(
+            &mut latency_ns,
+            now - std::mem::replace(&mut since[client], now),
+        );
+        counts[client] += 1;
+        if yields {
+            thread::yield_now();
+        }
+    }
+    since
+        .into_iter()
+        .for_each(|time| record(&mut latency_ns, end - time));
+    Ok(Done { latency_ns, counts })
+}

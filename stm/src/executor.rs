@@ -1,0 +1,75 @@
+use crate::params::{Param, Params};
+use crate::{Error, Job, Report, State};
+
+/// A way to run any operator. Test yours with `inorder_executors::conformance`.
+///
+/// ```
+/// use inorder_stm::{Error, Executor, Job, Report, Setup, State};
+/// use inorder_stm::drive::Worker;
+///
+/// struct OneByOne;
+///
+/// impl Executor for OneByOne {
+///     fn name(&self) -> &'static str { "one-by-one" }
+///     fn help(&self) -> &'static str { "delivers after every event" }
+///     fn preserves_order(&self) -> bool { true }
+///
+///     fn run(&self, job: &Job<'_>, state: &mut State, _: &Setup) -> Result<Report, Error> {
+///         let (mut chunk, mut outputs, mut worker) = (job.chunk(), job.outputs(), Worker::default());
+///         while chunk.fill(1) {
+///             let ran = chunk.run(0..chunk.len(), state, &mut worker, &mut outputs);
+///             job.deliver(&chunk, &mut outputs, ran)?;
+///         }
+///         job.finish(state)?;
+///         Ok(worker.report)
+///     }
+/// }
+/// ```
+pub trait Executor: Send + Sync {
+    /// Its name on the command line and in results.
+    fn name(&self) -> &'static str;
+
+    /// What it does, in one line.
+    fn help(&self) -> &'static str;
+
+    /// Whether it promises the sequential run's outputs, in their order, and final state. If not,
+    /// it promises those of some serial order of the events.
+    fn preserves_order(&self) -> bool;
+
+    /// Its parameters.
+    fn params(&self) -> &'static [Param] {
+        &[]
+    }
+
+    /// The names that it puts in [`Report::counters`], so that experiment files can use them.
+    fn counters(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Whether it takes its threads, time and every wait from [`crate::runtime`], and so can
+    /// run in a simulation.
+    fn can_simulate(&self) -> bool {
+        false
+    }
+
+    /// Runs the job to its end, [`Job::finish`] included. An operator that it cannot run is an
+    /// [`Error::Unsupported`]. After any error the state is unspecified.
+    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error>;
+}
+
+/// How to run an executor.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Setup {
+    /// How many threads may do per-event work, feeding and draining included.
+    pub threads: usize,
+    /// Values for at least the executor's [`Executor::params`].
+    pub params: Params,
+}
+
+impl Setup {
+    /// A setup of these parts.
+    pub fn new(threads: usize, params: Params) -> Self {
+        Self { threads, params }
+    }
+}
