@@ -2,14 +2,14 @@
 
 use inorder_stm::params::{Param, ParamError, Params};
 use inorder_stm::stream::Emitted;
-use inorder_stm::{Operator, Schema, State, StateValue};
+use inorder_stm::{Operator, Schema, State, StateValue, Work};
 use serde::Serialize;
 
 use super::Line;
 use super::typed::{self, AnyOperator};
 use super::workload::TraceWorkload;
 use crate::Workload;
-use crate::trace::{BadRow, MAX_FIELDS, Row};
+use crate::trace::{BadRow, MAX_FIELDS, Row, Time};
 
 /// An operator that reads its events from rows and writes its outputs as lines.
 ///
@@ -85,6 +85,18 @@ pub trait RowOperator:
     /// How many events it left out because they came too late.
     fn late(&self, _state: &State) -> u64 {
         0
+    }
+
+    /// Whether it leaves out an event at `time` that follows one at `latest`. With this, a reader
+    /// that doesn't run the operator counts what [`RowOperator::late`] will.
+    fn is_late(&self, _time: Time, _latest: Time) -> bool {
+        false
+    }
+
+    /// Shares out the `work` of a trace that is used as a workload, so that `mean` falls on the
+    /// average event. If it returns false, every event gets `mean` added.
+    fn spread_work(_events: &mut [Self::Event], _mean: Work) -> bool {
+        false
     }
 }
 

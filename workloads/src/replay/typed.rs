@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 use inorder_stm::params::{ParamError, Params};
-use inorder_stm::{Job, Report, Schema, State};
+use inorder_stm::{Job, Report, Schema, State, Work};
 
 use super::packets::{NextPacket, Packets, pack};
 use super::parser::{Parser, Tally};
@@ -161,9 +161,11 @@ impl<O: RowOperator> AnyFeed for CachePadded<TraceSource<O>> {
             events.append(&mut more.events);
             Ok(())
         })?;
+        let mean = plan.work("work");
+        let spread = O::spread_work(&mut events, mean);
         let operator = Worked {
             operator: Arc::clone(&self.parser.operator),
-            work: plan.work("work"),
+            work: if spread { Work::default() } else { mean },
         };
         Ok(Instance::of_events(plan, schema, operator, events)?)
     }

@@ -64,7 +64,10 @@ impl TraceWorkload {
             )
         };
         let columns: Vec<_> = fields.into_iter().map(column).collect();
-        let params = [TRACE_PARAMS, &columns, operator.params()].concat().leak();
+        let is_own = |name| operator.params().iter().any(|own| own.name == name);
+        let mut params = TRACE_PARAMS.to_vec();
+        params.retain(|param| *param != WORK || !is_own(WORK.name));
+        let params = [&params, &columns, operator.params()].concat().leak();
         Self {
             operator,
             columns,
@@ -168,7 +171,7 @@ impl Workload for TraceWorkload {
     }
 
     fn survey(&self, params: &Params) -> Result<Option<Survey>, ParamError> {
-        let deciding = self.params.iter().filter(|param| **param != WORK);
+        let deciding = self.params.iter().filter(|param| param.name != WORK.name);
         let key = format!(
             "{:?}",
             Vec::from_iter(deciding.map(|param| params.get(param.name)))

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::Key;
 use super::layout::{Column, same_name};
 use super::row::Cell;
 
@@ -58,10 +59,20 @@ impl<'a> Visitor<'a> for Picker<'_, 'a> {
     }
 }
 
+/// The strings and numbers of an array.
+pub(super) fn list(array: &[u8]) -> Option<Vec<Key>> {
+    let key = |element: &RawValue| match cell_of(element.get()).ok()? {
+        Cell::Text(text) if !text.is_empty() => str::from_utf8(&text).ok().map(Key::from),
+        _ => None,
+    };
+    let elements: Vec<&RawValue> = serde_json::from_slice(array).ok()?;
+    elements.into_iter().map(key).collect()
+}
+
 fn cell_of(value: &str) -> serde_json::Result<Cell<'_>> {
     Ok(match value.as_bytes() {
         b"null" => Cell::Text(Cow::default()),
-        [b'{' | b'[', ..] => Cell::Nested,
+        [b'{' | b'[', ..] => Cell::Nested(value),
         [b'"', ..] => Cell::Text(match serde_json::from_str::<Text>(value)?.0 {
             Cow::Borrowed(text) => text.as_bytes().trim_ascii().into(),
             Cow::Owned(text) => text.as_bytes().trim_ascii().to_vec().into(),

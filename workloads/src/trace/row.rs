@@ -6,7 +6,7 @@ use super::cells::Cells;
 use super::error::{TraceError, excerpt};
 use super::layout::{Format, Layout};
 use super::number::{Decimal, Literal, NumberError};
-use super::{Key, Time, json};
+use super::{Key, Message, Time, json};
 
 /// The most fields that are read from a row.
 pub(crate) const MAX_FIELDS: usize = 8;
@@ -15,7 +15,8 @@ pub(crate) const MAX_FIELDS: usize = 8;
 pub(super) enum Cell<'a> {
     #[default]
     Absent,
-    Nested,
+    /// A JSON array or object, as written.
+    Nested(&'a str),
     Text(Cow<'a, [u8]>),
 }
 
@@ -100,6 +101,25 @@ impl<'a> Row<'a> {
         })
     }
 
+    /// A field as any number of keys: words between blanks, or a JSON array of strings and
+    /// numbers. An empty cell has none, and so has an optional field that the trace lacks.
+    pub fn keys(&self, field: usize) -> Result<Vec<Key>, BadRow> {
+        let text: &[u8] = match &self.cells[field] {
+            Cell::Absent if self.layout.may_lack(field) => &[],
+            Cell::Absent => self.text(field)?,
+            Cell::Nested(json) => json.as_bytes(),
+            Cell::Text(text) => text,
+        };
+        let keys = match (text.first(), str::from_utf8(text)) {
+            (_, Err(_)) => Err("is not UTF-8; save the file as UTF-8"),
+            (Some(b'[' | b'{'), _) => {
+                json::list(text).ok_or("is not a JSON array of strings and numbers")
+            }
+            (_, Ok(words)) => Ok(words.split_ascii_whitespace().map(Key::from).collect()),
+        };
+        keys.map_err(|cause| self.bad(field, format!("{} {cause}", excerpt(text))))
+    }
+
     /// A field as a time.
     pub fn time(&self, field: usize) -> Result<Time, BadRow> {
         let time = match self.last_time.get() {
@@ -155,6 +175,16 @@ impl<'a> Row<'a> {
             .map_err(|cause| self.bad(field, format!("{} {}", excerpt(text), cause.to_string())))
     }
 
+    /// The error for a field that reads well and that the operator cannot use. `cause` follows the
+    /// cell's text, as in `"-1" is negative`.
+    #[cold]
+    pub fn refuse(&self, field: usize, cause: impl Into<Message>) -> BadRow {
+        match self.text(field) {
+            Ok(text) => self.bad(field, format!("{} {}", excerpt(text), cause.into())),
+            Err(missing) => missing,
+        }
+    }
+
     /// Like [`Row::read`], with a number's decimal comma made a point.
     #[inline]
     fn numeric<T, E: ToString>(
@@ -185,7 +215,9 @@ impl<'a> Row<'a> {
             Cell::Text(text) if !text.is_empty() => Ok(text),
             Cell::Text(_) => Err(self.bad(field, "the cell is empty".to_owned())),
             Cell::Absent => Err(self.bad(field, "the object has no such member".to_owned())),
-            Cell::Nested => Err(self.bad(field, "the value is an array or an object".to_owned())),
+            Cell::Nested(_) => {
+                Err(self.bad(field, "the value is an array or an object".to_owned()))
+            }
         }
     }
 

@@ -29,6 +29,15 @@ impl Time {
         }
     }
 
+    /// The instant `span` after this one.
+    #[must_use]
+    pub fn plus(self, span: Duration) -> Self {
+        let attos = span.as_nanos() as i128 * ATTOS_PER_NANO;
+        Self {
+            attos: self.attos + attos,
+        }
+    }
+
     /// The start of its window, among windows of this length that are aligned to the epoch.
     #[must_use]
     pub fn floor(self, window: Duration) -> Self {
@@ -72,6 +81,18 @@ pub enum TimeUnit {
     Nanos,
     /// `serial`: a spreadsheet's days since 30 December 1899, rounded to a millisecond.
     Serial,
+}
+
+impl fmt::Display for TimeUnit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Seconds => "s",
+            Self::Millis => "ms",
+            Self::Micros => "us",
+            Self::Nanos => "ns",
+            Self::Serial => "serial",
+        })
+    }
 }
 
 /// A time unit other than `s`, `ms`, `us`, `ns` or `serial`.

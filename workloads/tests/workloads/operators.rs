@@ -282,6 +282,69 @@ fn prices_and_times_are_exact_at_their_edges() {
 }
 
 #[test]
+fn an_offset_starts_bars_at_a_local_midnight_or_on_a_monday() {
+    let starts = |settings: &str, times: &[&str]| {
+        let rows = String::from_iter(times.iter().map(|time| format!("{time},1,1\n")));
+        let bars = lines(
+            &format!("ohlcv {settings}"),
+            format!("time,price,size\n{rows}"),
+        );
+        Vec::from_iter(bars.iter().map(|bar| bar.replace(",1,1,1,1,", " ")))
+    };
+    let tokyo = [
+        "2023-06-01T00:00+09:00",
+        "2023-06-01T23:59+09:00",
+        "2023-06-02T00:00+09:00",
+    ];
+    for offset in ["15h", "39h"] {
+        assert_eq!(
+            starts(&format!("window=1d offset={offset}"), &tokyo),
+            [",2023-05-31T15:00:00Z 2", ",2023-06-01T15:00:00Z 1"]
+        );
+    }
+    assert_eq!(
+        starts(
+            "window=7d offset=4d",
+            &["1969-12-31", "1970-01-04", "2023-06-04", "2023-06-05"]
+        ),
+        [
+            ",1969-12-29T00:00:00Z 2",
+            ",2023-05-29T00:00:00Z 1",
+            ",2023-06-05T00:00:00Z 1"
+        ]
+    );
+}
+
+#[test]
+fn a_negative_size_is_used_only_as_the_user_says() {
+    let trades = "time,price,size\n0,7,4\n1,7,-0\n2,7,-2.5\n";
+    assert_refused(
+        "ohlcv",
+        trades,
+        "line 4, column 3 (size): \"-2.5\" is a negative size",
+    );
+    assert_refused("ohlcv", trades, "--set sizes=absolute");
+    for (sizes, volume) in [("absolute", "6.5"), ("net", "1.5")] {
+        assert_eq!(
+            lines(&format!("ohlcv sizes={sizes}"), trades),
+            [format!(",1970-01-01T00:00:00Z,7,7,7,7,{volume}")]
+        );
+    }
+}
+
+#[test]
+fn at_or_below_zero_a_drop_is_still_a_fall() {
+    let alerts = |prices: &[&str]| {
+        let rows = String::from_iter(prices.iter().map(|price| format!("0,{price}\n")));
+        lines("price-drop drop=0.1", format!("time,price\n{rows}"))
+    };
+    assert!(alerts(&["-20", "-20", "-19", "-20.8", "0", "0"]).is_empty());
+    assert_eq!(alerts(&["-20", "-21.99", "-22"]), ["3,,-22,-20"]);
+    assert_eq!(alerts(&["0", "-0.01"]), ["2,,-0.01,0"]);
+    assert_eq!(alerts(&["3", "-37"]), ["2,,-37,3"]);
+}
+
+#[test]
 fn keys_stay_text() {
     let trace = "key,time\n\"a,\"\"b\"\"\",0\n=1+1,0\n@SUM(A1),0\n-5,0\n@ada,0\n";
     let expected = [

@@ -1,4 +1,4 @@
-use inorder_stm::params::{Param, ParamError, Params};
+use inorder_stm::params::{Param, ParamError, Params, Typed};
 use inorder_stm::stream::Emitted;
 use inorder_stm::{Context, Hints, Map, Operator, Reject, Schema};
 use serde::{Deserialize, Serialize};
@@ -6,6 +6,14 @@ use serde::{Deserialize, Serialize};
 use crate::replay::{Field, Line, RowOperator};
 use crate::trace::{BadRow, Key, Literal, Row};
 use crate::workload::invalid;
+
+const INITIAL: Typed<&str> = Typed::text("initial", "0", "every account's opening balance");
+const SCALE: Typed<u64> = Typed::integer(
+    "scale",
+    "0",
+    0..=38,
+    "decimal places of amounts and balances",
+);
 
 pub(super) struct Ledger {
     balances: Map<Key, u128>,
@@ -70,25 +78,18 @@ impl RowOperator for Ledger {
         Field::required("to"),
         Field::required("amount"),
     ];
-    const PARAMS: &[Param] = &[
-        Param::text("initial", "0", "every account's opening balance"),
-        Param::integer(
-            "scale",
-            "0",
-            0..=38,
-            "decimal places of amounts and balances",
-        ),
-    ];
+    const PARAMS: &[Param] = &[INITIAL.param, SCALE.param];
     const HEADER: &str = "event,accepted,from_balance,to_balance";
 
     fn new(params: &Params, schema: &mut Schema) -> Result<Self, ParamError> {
-        let (initial, scale) = (params.text("initial"), params.integer("scale") as u32);
+        let initial = INITIAL.get(params);
+        let scale = SCALE.get(params) as u32;
         let units = Literal::parse(initial.replace('_', "").as_bytes())
             .and_then(|number| number.unsigned(scale));
         let expected = format!(
             "an amount from 0 that fits 128 bits, with at most {scale} decimal places (`scale`)"
         );
-        let initial = units.map_err(|_| invalid("initial", &expected, initial))?;
+        let initial = units.map_err(|_| invalid(INITIAL.param.name, &expected, initial))?;
         Ok(Self {
             balances: schema.map("balances"),
             initial,

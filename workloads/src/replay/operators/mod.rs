@@ -9,7 +9,7 @@ mod visits;
 
 use std::time::Duration;
 
-use inorder_stm::params::{ParamError, Params};
+use inorder_stm::params::{ParamError, Params, Typed};
 
 use super::ReplayOperator;
 use crate::workload::invalid;
@@ -28,8 +28,8 @@ pub fn operators() -> Vec<ReplayOperator> {
 /// A century.
 const LONGEST: &str = "36500d";
 
-fn window(params: &Params) -> Result<Duration, ParamError> {
-    Some(params.duration("window"))
-        .filter(|window| !window.is_zero())
-        .ok_or_else(|| invalid("window", "longer than 0", 0))
+fn longer_than_zero(span: Typed<Duration>, params: &Params) -> Result<Duration, ParamError> {
+    Some(span.get(params))
+        .filter(|span| !span.is_zero())
+        .ok_or_else(|| invalid(span.param.name, "longer than 0", 0))
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use inorder_stm::params::{Param, ParamError, Params, Value, parse_duration};
+use inorder_stm::params::{Param, ParamError, Params, Typed, Value, parse_duration};
 use inorder_stm::stream::Emitted;
 use inorder_stm::{Context, Hints, Map, Operator, Queues, Reject, Schema};
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,8 @@ use crate::workload::invalid;
 const VALUE: usize = 0;
 const KEY: usize = 1;
 const TIME: usize = 2;
+
+const WINDOW: Typed<&str> = Typed::text("window", "10", "a number of values, or a duration");
 
 pub(super) struct MovingAverage {
     totals: Map<Key, Total>,
@@ -97,15 +99,11 @@ impl RowOperator for MovingAverage {
         Field::optional("key"),
         Field::optional("time"),
     ];
-    const PARAMS: &[Param] = &[Param::text(
-        "window",
-        "10",
-        "a number of values, or a duration",
-    )];
+    const PARAMS: &[Param] = &[WINDOW.param];
     const HEADER: &str = "event,key,average";
 
     fn new(params: &Params, schema: &mut Schema) -> Result<Self, ParamError> {
-        let window = params.text("window");
+        let window = WINDOW.get(params);
         let extent = match (
             Param::integer("window", "1", 1..=u64::MAX, "").parse(window),
             parse_duration(window),
@@ -114,7 +112,7 @@ impl RowOperator for MovingAverage {
             (_, Some(span)) if !span.is_zero() => Extent::Span(span),
             _ => {
                 return Err(invalid(
-                    "window",
+                    WINDOW.param.name,
                     "a number of values from 1, or a duration with its unit",
                     window,
                 ));

@@ -3,14 +3,40 @@
 
 use std::time::Duration;
 
-use inorder_stm::params::{Param, ParamError, Params};
+use inorder_stm::params::{Param, ParamError, Params, Typed};
 use inorder_stm::stream::Emitted;
 use inorder_stm::{Context, Hints, Map, Operator, Queues, Reject, Schema, State};
 use serde::{Deserialize, Serialize};
 
-use super::{LONGEST, window};
+use super::{LONGEST, longer_than_zero};
 use crate::replay::{Field, Line, RowOperator};
-use crate::trace::{BadRow, Decimal, Key, Row, Time};
+use crate::trace::{BadRow, Decimal, Key, Message, Remedy, Row, Time};
+
+const TIME: usize = 0;
+const PRICE: usize = 1;
+const SIZE: usize = 2;
+const KEY: usize = 3;
+
+const WINDOW: Typed<Duration> = Typed::duration("window", "1m", LONGEST, "the length of a bar");
+const OFFSET: Typed<Duration> = Typed::duration(
+    "offset",
+    "0",
+    LONGEST,
+    "how much later bars start: 5h is midnight at UTC-5, 15h at UTC+9, and 4d a Monday",
+);
+const SIZES: Typed<&str> = Typed::choice(
+    "sizes",
+    &["unsigned", "absolute", "net"],
+    "whether a negative size is a bad row, adds to the volume, or is taken from it",
+);
+
+/// What a negative size means. Some feeds mark a sale that way, and others a cancelled trade.
+#[derive(Clone, Copy)]
+enum Sizes {
+    Unsigned,
+    Absolute,
+    Net,
+}
 
 pub(super) struct Ohlcv {
     /// The start of the open window.
@@ -20,6 +46,8 @@ pub(super) struct Ohlcv {
     keys: Queues<(), Key>,
     late: Map<(), u64>,
     window: Duration,
+    offset: Duration,
+    sizes: Sizes,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -43,6 +71,22 @@ pub(super) struct Trade {
 type Closed = (Key, Time, Bar);
 
 impl Ohlcv {
+    #[inline]
+    fn start_of(&self, time: Time) -> Time {
+        time.minus(self.offset).floor(self.window).plus(self.offset)
+    }
+
+    #[inline]
+    fn size(&self, row: &Row<'_>) -> Result<Decimal, BadRow> {
+        let size = row.decimal(SIZE)?;
+        match self.sizes {
+            _ if size >= Decimal::default() => Ok(size),
+            Sizes::Absolute => Ok(-size),
+            Sizes::Net => Ok(size),
+            Sizes::Unsigned => Err(row.refuse(SIZE, negative_size())),
+        }
+    }
+
     fn close_all(&self, start: Time, cx: &mut impl Context<Closed>) {
         let mut keys = Vec::from_iter(std::iter::from_fn(|| {
             self.keys.pop_front(cx, &()).as_deref().cloned()
@@ -55,6 +99,15 @@ impl Ohlcv {
             }
         }
     }
+}
+
+fn negative_size() -> Message {
+    let name = SIZES.param.name;
+    let sizes = |value| Remedy::Set { name, value };
+    Message::from("is a negative size: if the sign marks a sale, give ")
+        + sizes("absolute")
+        + "; to take such sizes from the volume, "
+        + sizes("net")
 }
 
 impl Operator for Ohlcv {
@@ -130,12 +183,7 @@ impl RowOperator for Ohlcv {
         Field::required("size"),
         Field::optional("key"),
     ];
-    const PARAMS: &[Param] = &[Param::duration(
-        "window",
-        "1m",
-        LONGEST,
-        "the length of a bar",
-    )];
+    const PARAMS: &[Param] = &[WINDOW.param, OFFSET.param, SIZES.param];
     const HEADER: &str = "key,start,open,high,low,close,volume";
 
     fn new(params: &Params, schema: &mut Schema) -> Result<Self, ParamError> {
@@ -144,17 +192,23 @@ impl RowOperator for Ohlcv {
             bars: schema.grouped_map("bars"),
             keys: Queues::new(schema, "keys"),
             late: schema.map("late"),
-            window: window(params)?,
+            window: longer_than_zero(WINDOW, params)?,
+            offset: OFFSET.get(params),
+            sizes: match SIZES.get(params) {
+                "absolute" => Sizes::Absolute,
+                "net" => Sizes::Net,
+                _ => Sizes::Unsigned,
+            },
         })
     }
 
     #[inline]
     fn read(&self, row: &Row<'_>) -> Result<Trade, BadRow> {
         Ok(Trade {
-            start: row.time(0)?.floor(self.window),
-            price: row.decimal(1)?,
-            size: row.decimal(2)?,
-            key: ((), row.key(3)?),
+            start: self.start_of(row.time(TIME)?),
+            price: row.decimal(PRICE)?,
+            size: self.size(row)?,
+            key: ((), row.key(KEY)?),
         })
     }
 
@@ -170,5 +224,9 @@ impl RowOperator for Ohlcv {
 
     fn late(&self, state: &State) -> u64 {
         self.late.peek(state, &()).map_or(0, |late| *late)
+    }
+
+    fn is_late(&self, time: Time, latest: Time) -> bool {
+        time < self.start_of(latest)
     }
 }

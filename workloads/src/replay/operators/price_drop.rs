@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use inorder_stm::params::{Param, ParamError, Params};
+use inorder_stm::params::{Param, ParamError, Params, Typed};
 use inorder_stm::stream::Emitted;
 use inorder_stm::{Context, Hints, Map, Operator, Queues, Reject, Schema};
 
-use super::{LONGEST, window};
+use super::{LONGEST, longer_than_zero};
 use crate::replay::{Field, Line, RowOperator};
 use crate::trace::{BadRow, Decimal, Key, Literal, Row, Time};
 use crate::workload::invalid;
@@ -12,13 +12,33 @@ use crate::workload::invalid;
 const SHARE_PLACES: u32 = 18;
 const WHOLE: u64 = 10_u64.pow(SHARE_PLACES);
 
+const WINDOW: Typed<Duration> =
+    Typed::duration("window", "10m", LONGEST, "how far back a peak counts");
+const DROP: Typed<&str> = Typed::text(
+    "drop",
+    "0.01",
+    "the fall to report, as a share of the peak from 0 to 1",
+);
+
 pub(super) struct PriceDrop {
     latest: Map<Key, Time>,
     /// The prices that no later one has reached, so the oldest is the highest.
     peaks: Queues<Key, (Time, Decimal)>,
     window: Duration,
-    /// 1 − drop, in parts of [`WHOLE`].
-    kept: u64,
+    /// In parts of [`WHOLE`].
+    drop: u64,
+}
+
+impl PriceDrop {
+    /// Whether `price` is below `peak` by at least `drop` × the peak's size.
+    #[inline]
+    fn has_dropped(&self, price: Decimal, peak: Decimal) -> bool {
+        match peak > Decimal::default() {
+            true => price.at_most_share_of(peak, WHOLE - self.drop, WHOLE),
+            // Every share of 0 is 0, so a price that stays there must be ruled out by itself.
+            false => price < peak && price.at_most_share_of(peak, WHOLE + self.drop, WHOLE),
+        }
+    }
 }
 
 impl Operator for PriceDrop {
@@ -43,7 +63,7 @@ impl Operator for PriceDrop {
             self.peaks.pop_front(cx, key);
             peak = self.peaks.front(cx, key);
         }
-        if let Some(peak) = peak.filter(|peak| price.at_most_share_of(peak.1, self.kept, WHOLE)) {
+        if let Some(peak) = peak.filter(|peak| self.has_dropped(price, peak.1)) {
             cx.emit((key.clone(), price, peak.1));
             while self.peaks.pop_back(cx, key).is_some() {}
             return Ok(());
@@ -75,34 +95,26 @@ impl RowOperator for PriceDrop {
         Field::required("price"),
         Field::optional("key"),
     ];
-    const PARAMS: &[Param] = &[
-        Param::duration("window", "10m", LONGEST, "how far back a peak counts"),
-        Param::text(
-            "drop",
-            "0.01",
-            "the fall to report, as a share of the peak from 0 to 1",
-        ),
-    ];
+    const PARAMS: &[Param] = &[WINDOW.param, DROP.param];
     const HEADER: &str = "event,key,price,peak";
 
     fn new(params: &Params, schema: &mut Schema) -> Result<Self, ParamError> {
-        let drop = params.text("drop");
+        let drop = DROP.get(params);
         let parts = Literal::parse(drop.as_bytes()).and_then(|share| share.unsigned(SHARE_PLACES));
-        let kept = (parts
-            .ok()
-            .and_then(|parts| WHOLE.checked_sub(parts.try_into().ok()?)))
-        .ok_or_else(|| {
-            invalid(
-                "drop",
-                "a share from 0 to 1, with at most 18 decimal places",
-                drop,
-            )
-        })?;
+        let parts = (parts.ok().and_then(|parts| u64::try_from(parts).ok()))
+            .filter(|&parts| parts <= WHOLE)
+            .ok_or_else(|| {
+                invalid(
+                    DROP.param.name,
+                    "a share from 0 to 1, with at most 18 decimal places",
+                    drop,
+                )
+            })?;
         Ok(Self {
             latest: schema.map("latest"),
             peaks: Queues::new(schema, "peaks"),
-            window: window(params)?,
-            kept,
+            window: longer_than_zero(WINDOW, params)?,
+            drop: parts,
         })
     }
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use inorder_stm::params::{Param, ParamError, Params};
+use inorder_stm::params::{Param, ParamError, Params, Typed};
 use inorder_stm::stream::Emitted;
 use inorder_stm::{Context, Hints, Map, Operator, Reject, Schema};
 use serde::{Deserialize, Serialize};
@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::LONGEST;
 use crate::replay::{Field, Line, RowOperator};
 use crate::trace::{BadRow, Key, Row, Time};
+
+const GAP: Typed<Duration> =
+    Typed::duration("gap", "30m", LONGEST, "a longer pause starts a new visit");
 
 pub(super) struct Visits {
     visitors: Map<Key, Visitor>,
@@ -64,18 +67,13 @@ impl RowOperator for Visits {
     const NAME: &str = "visits";
     const HELP: &str = "splits each key's events into visits, and counts their hits";
     const FIELDS: &[Field] = &[Field::required("key"), Field::required("time")];
-    const PARAMS: &[Param] = &[Param::duration(
-        "gap",
-        "30m",
-        LONGEST,
-        "a longer pause starts a new visit",
-    )];
+    const PARAMS: &[Param] = &[GAP.param];
     const HEADER: &str = "event,key,visit,hits";
 
     fn new(params: &Params, schema: &mut Schema) -> Result<Self, ParamError> {
         Ok(Self {
             visitors: schema.map("visitors"),
-            gap: params.duration("gap"),
+            gap: GAP.get(params),
         })
     }
 
