@@ -10,6 +10,7 @@ mod global_lock;
 mod ordered_locks;
 mod outbox;
 mod partitioned;
+pub mod recovery;
 pub mod replication;
 mod sequential;
 mod speculative;
@@ -23,7 +24,13 @@ pub use inorder_stm::{Executor, Setup};
 
 /// Every built-in executor, `sequential` first.
 pub fn built_ins() -> Vec<Box<dyn Executor>> {
-    let mut executors: Vec<Box<dyn Executor>> = vec![
+    let mut executors = unreplicated();
+    executors.extend(replication::executors());
+    executors
+}
+
+fn unreplicated() -> Vec<Box<dyn Executor>> {
+    vec![
         Box::new(sequential::Sequential),
         Box::new(global_lock::GlobalLock),
         Box::new(fine_locks::FineLocks),
@@ -33,9 +40,7 @@ pub fn built_ins() -> Vec<Box<dyn Executor>> {
         Box::new(speculative::SpeculativeBasic),
         Box::new(block_stm::BlockStm),
         Box::new(unordered_stm::UnorderedStm),
-    ];
-    executors.extend(replication::executors());
-    executors
+    ]
 }
 
 /// The built-in executor of this name.

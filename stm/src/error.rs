@@ -41,6 +41,12 @@ pub enum Error {
     /// A thread could not start, or panicked outside the operator.
     #[error("a worker failed: {0}")]
     Worker(String),
+    /// Replicas gave different results for the same events.
+    #[error("{0}")]
+    Diverged(String),
+    /// A log could not be kept.
+    #[error("{0}")]
+    Storage(String),
     /// A checkpoint could not be written, or does not fit the schema.
     #[error("bad checkpoint: {0}")]
     Checkpoint(String),

@@ -79,6 +79,12 @@ pub trait Batch<E>: Default + Send + Sync {
         let clocks = (0..self.events().len()).map(|index| self.stamp(index).clock_ns);
         clocks.max().unwrap_or(0)
     }
+
+    /// About how much memory it holds, once decoded. Replication bounds the input that it keeps by
+    /// this, so count what events own on the heap where that is much.
+    fn size_in_bytes(&self) -> usize {
+        size_of_val(self.events())
+    }
 }
 
 /// What a source fixes about an event when it admits it. Every execution sees the same.

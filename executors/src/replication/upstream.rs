@@ -1,5 +1,6 @@
 //! The end that admits a source's events, and keeps them until they are covered.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use inorder_stm::drive::{Chunk, Outputs};
@@ -7,14 +8,40 @@ use inorder_stm::runtime::{Lock, Signal, now};
 use inorder_stm::stream::{Pull, Request};
 use inorder_stm::{Error, Job, Report};
 
+use super::engine::Engine;
 use super::faults::ADMITTED;
 use super::link::{Ack, Batch, Feed, Mark, Outlet, Place, RETAINED};
-use super::workbench::Engine;
 
-/// What a source gave: a payload, how many events it holds, and whether it is the last.
-pub(super) type Admitted<P> = Option<(P, usize, bool)>;
+pub(super) const PEAK_RETAINED_BYTES: &str = "peak_retained_bytes";
+
+/// What a source gave.
+pub(super) struct Admitted<P> {
+    pub payload: P,
+    pub events: usize,
+    /// About how much memory the payload holds.
+    pub bytes: usize,
+    pub last: bool,
+}
+
+/// When a barrier is due, after which the input before it can be dropped.
+#[derive(Clone, Copy)]
+pub(super) struct Retention {
+    pub barrier_ns: u64,
+    /// No batch is admitted while so much is kept, unless it is the barrier that will free it.
+    pub bytes: u64,
+}
+
+impl Retention {
+    /// Active replicas take no checkpoints: input goes once all of them have voted on it.
+    pub const UNTIL_VOTED: Self = Self {
+        barrier_ns: u64::MAX,
+        bytes: 32_000_000,
+    };
+}
+
 /// Takes up to so many events from a source, and may wait a little.
-pub(super) type Tap<'a, P> = Box<dyn FnMut(usize) -> Result<Admitted<P>, Error> + Send + 'a>;
+pub(super) type Tap<'a, P> =
+    Box<dyn FnMut(usize) -> Result<Option<Admitted<P>>, Error> + Send + 'a>;
 
 pub(super) struct Upstream<'a, P> {
     tap: Lock<Tap<'a, P>>,
@@ -37,36 +64,56 @@ impl<'a, P: Clone> Upstream<'a, P> {
     pub fn pump(
         &self,
         engine: &Engine,
-        barrier_ns: u64,
+        retention: Retention,
         mut send: impl FnMut(u64, Batch<P>, Feed<P>),
     ) -> Result<Report, Error> {
-        let (mut tap, mut admitted) = (self.tap.lock(), 0);
-        let (mut after_barrier, mut barrier_at_ns) = (0, now());
-        let has_room = |outlet: &Outlet<P>| {
-            outlet.room() > 0 && outlet.held.end() - outlet.held.start() < RETAINED
+        let mut tap = self.tap.lock();
+        let mut admitted = 0;
+        let mut kept = KeptBytes::default();
+        let mut barrier = Barrier {
+            end: 0,
+            at_ns: now(),
+            bytes_since: 0,
         };
         while self.room.wait_for(|| {
-            self.outlet
-                .lock()
-                .as_ref()
-                .map_or(Some(false), |outlet| has_room(outlet).then_some(true))
+            let guard = self.outlet.lock();
+            let Some(outlet) = guard.as_ref() else {
+                return Some(false);
+            };
+            kept.trim_to(outlet.held.end() - outlet.held.start());
+            // With no barrier under way nothing would ever be freed, so one more batch may come.
+            let fits = kept.total < retention.bytes || outlet.covered >= barrier.end;
+            (fits && outlet.room() > 0 && (kept.batches.len() as u64) < RETAINED).then_some(true)
         }) {
-            let Some((payload, events, last)) = tap(engine.batch_size())? else {
+            let Some(Admitted {
+                payload,
+                events,
+                bytes,
+                last,
+            }) = tap(engine.batch_size())?
+            else {
                 continue;
             };
+            kept.push(bytes as u64);
+            barrier.bytes_since += bytes as u64;
             let mut guard = self.outlet.lock();
             let Some(outlet) = guard.as_mut() else { break };
             let position = outlet.held.end();
-            let due =
-                now() - barrier_at_ns >= barrier_ns || position - after_barrier >= RETAINED / 2;
+            let due = now() - barrier.at_ns >= retention.barrier_ns
+                || position - barrier.end >= RETAINED / 2
+                || barrier.bytes_since >= retention.bytes / 2;
             // One checkpoint at a time, so that slow ones don't pile up.
-            let mark = match (last, due && outlet.covered >= after_barrier) {
+            let mark = match (last, due && outlet.covered >= barrier.end) {
                 (true, _) => Mark::End,
                 (false, true) => Mark::Barrier,
                 (false, false) => Mark::Plain,
             };
             if mark == Mark::Barrier {
-                (after_barrier, barrier_at_ns) = (position + 1, now());
+                barrier = Barrier {
+                    end: position + 1,
+                    at_ns: now(),
+                    bytes_since: 0,
+                };
             }
             let batch = Batch {
                 tag: position + 1,
@@ -86,6 +133,7 @@ impl<'a, P: Clone> Upstream<'a, P> {
         }
         let mut report = Report::default();
         report.counters.insert(ADMITTED, admitted);
+        report.counters.insert(PEAK_RETAINED_BYTES, kept.peak);
         Ok(report)
     }
 
@@ -98,6 +146,35 @@ impl<'a, P: Clone> Upstream<'a, P> {
     pub fn close(&self) {
         *self.outlet.lock() = None;
         self.room.notify();
+    }
+}
+
+/// The latest batch that was marked as a barrier.
+struct Barrier {
+    /// The position after it.
+    end: u64,
+    at_ns: u64,
+    bytes_since: u64,
+}
+
+/// The sizes of the batches that are kept, the oldest first.
+#[derive(Default)]
+struct KeptBytes {
+    batches: VecDeque<u64>,
+    total: u64,
+    peak: u64,
+}
+
+impl KeptBytes {
+    fn push(&mut self, bytes: u64) {
+        self.batches.push_back(bytes);
+        self.total += bytes;
+        self.peak = self.peak.max(self.total);
+    }
+
+    fn trim_to(&mut self, batches: u64) {
+        let dropped = self.batches.len() - batches as usize;
+        self.total -= self.batches.drain(..dropped).sum::<u64>();
     }
 }
 
@@ -119,16 +196,14 @@ pub(super) fn tap_job<'j, P>(
         let pull = chunk.pull(Request::up_to(max));
         chunk.decode();
         clock_ns = clock_ns.max(chunk.latest_clock_ns());
-        let events = chunk.len();
-        Ok((pull != Pull::Idle).then(|| {
-            (
-                wrap(Events {
-                    chunk: Arc::new(chunk),
-                    clock_ns,
-                }),
-                events,
-                pull == Pull::End,
-            )
+        Ok((pull != Pull::Idle).then(|| Admitted {
+            events: chunk.len(),
+            bytes: chunk.size_in_bytes(),
+            last: pull == Pull::End,
+            payload: wrap(Events {
+                chunk: Arc::new(chunk),
+                clock_ns,
+            }),
         }))
     })
 }

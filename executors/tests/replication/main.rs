@@ -1,5 +1,6 @@
 //! Replication under faults. `INORDER_SEEDS=10000` sets how many storms each simulation runs.
 
+mod engines;
 mod flows;
 mod jobs;
 mod log;

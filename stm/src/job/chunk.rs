@@ -33,6 +33,7 @@ pub(super) trait AnyBatch: Send + Sync {
     fn decode(&mut self) -> (usize, Result<(), Error>);
     fn stamp(&self, index: usize) -> Stamp;
     fn latest_clock_ns(&self) -> u64;
+    fn size_in_bytes(&self) -> usize;
     fn hints(&self, index: usize, hints: &mut Hints) -> bool;
     fn run_exclusive(
         &self,
@@ -76,6 +77,11 @@ impl<'j> Chunk<'j> {
         let answer = *pull.as_ref().unwrap_or(&Pull::Ready);
         *self.failure.get_mut() = pull.err();
         answer
+    }
+
+    /// About how much memory its events hold: see [`Batch::size_in_bytes`](crate::stream::Batch::size_in_bytes).
+    pub fn size_in_bytes(&self) -> usize {
+        self.batch.size_in_bytes()
     }
 
     /// Does the stateless part of reading the events. Until then the chunk counts as empty.

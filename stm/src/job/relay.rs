@@ -295,6 +295,10 @@ impl AnyBatch for RelayBatch<'_, '_> {
         self.own.as_ref().map_or(0, |own| own.latest_clock_ns())
     }
 
+    fn size_in_bytes(&self) -> usize {
+        self.own.as_ref().map_or(0, |own| own.size_in_bytes())
+    }
+
     fn hints(&self, index: usize, hints: &mut Hints) -> bool {
         self.inner().hints(self.lent.start + index, hints)
     }

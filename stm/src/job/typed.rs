@@ -198,6 +198,10 @@ impl<O: Operator, R: Source<O::Event>, W: Send> AnyBatch for TypedBatch<'_, '_, 
         self.batch.latest_clock_ns()
     }
 
+    fn size_in_bytes(&self) -> usize {
+        self.batch.size_in_bytes()
+    }
+
     fn hints(&self, index: usize, hints: &mut Hints) -> bool {
         (self.job.program.operator).hints(&self.batch.events()[index], hints)
     }

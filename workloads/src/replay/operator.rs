@@ -67,6 +67,9 @@ pub trait RowOperator:
     const PARAMS: &'static [Param] = &[];
     /// The output's first line.
     const HEADER: &'static str;
+    /// Raise it when the operator's state or outputs change their meaning. A stored job of another
+    /// version is then refused, and never resumed on the old state.
+    const VERSION: u32 = 1;
 
     /// Declares its tables.
     fn new(params: &Params, schema: &mut Schema) -> Result<Self, ParamError>;
@@ -134,6 +137,7 @@ pub(super) type Build = fn(&Params, &mut Schema) -> Result<Box<dyn AnyOperator>,
 #[derive(Clone, Copy, Debug)]
 pub struct ReplayOperator {
     name: &'static str,
+    version: u32,
     help: &'static str,
     fields: &'static [Field],
     params: &'static [Param],
@@ -148,6 +152,7 @@ impl ReplayOperator {
         const { assert!(O::FIELDS.len() + 2 <= MAX_FIELDS, "too many fields") };
         Self {
             name: O::NAME,
+            version: O::VERSION,
             help: O::HELP,
             fields: O::FIELDS,
             params: O::PARAMS,
@@ -159,6 +164,11 @@ impl ReplayOperator {
     /// Its name.
     pub fn name(&self) -> &'static str {
         self.name
+    }
+
+    /// Its [`RowOperator::VERSION`].
+    pub fn version(&self) -> u32 {
+        self.version
     }
 
     /// What it does.

@@ -125,4 +125,12 @@ impl<O: RowOperator> Batch<O::Event> for Rows<O> {
     fn stamp(&self, index: usize) -> Stamp {
         self.events.stamps[index]
     }
+
+    fn size_in_bytes(&self) -> usize {
+        let Events { events, stamps } = &self.events;
+        // Whatever the events own on the heap was in the text, so that counts twice.
+        2 * self.records.size_in_bytes()
+            + events.capacity() * size_of::<O::Event>()
+            + stamps.capacity() * size_of::<Stamp>()
+    }
 }

@@ -34,6 +34,10 @@ impl Records {
         self.spans.len()
     }
 
+    pub(crate) fn size_in_bytes(&self) -> usize {
+        self.text.capacity() + self.spans.capacity() * size_of::<Span>()
+    }
+
     pub(crate) fn rows_before(&self) -> u64 {
         self.rows_before
     }

@@ -14,11 +14,11 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::SPECULATE;
+use super::engine::{Engine, Engines};
 use super::faults::{CRASH_AFTER, CRASHES, DETECTION, FAULT_SEED, Faults, STORM, nanoseconds};
 use super::link::{Ack, Mark, RETRY_NS};
 use super::network::Network;
-use super::upstream::{Events, Upstream, tap_job};
-use super::workbench::Engine;
+use super::upstream::{Events, Retention, Upstream, tap_job};
 use crate::{Executor, Setup};
 use protocol::{Common, HUB, Life, Member, Message, Outbox, Voter};
 pub use replica::Replica;
@@ -41,11 +41,6 @@ const MISORDER: Param = Param::real(
     0.0..=1.0,
     "the chance that a replica gets a batch optimistically only after the next",
 );
-const ENGINE: Param = Param::choice(
-    "engine",
-    &["speculative", "speculative-basic", "fine-locks"],
-    "what each replica runs on; on fine-locks they diverge",
-);
 const ON_DIVERGENCE: Param = Param::choice(
     "on_divergence",
     &["fail", "count"],
@@ -60,6 +55,7 @@ const COUNTERS: &[&str] = &[
     "divergent_batches",
     "divergent_states",
     "message_faults",
+    super::upstream::PEAK_RETAINED_BYTES,
     "recovery_ms",
     "recovery_us",
 ];
@@ -67,7 +63,29 @@ const COUNTERS: &[&str] = &[
 /// A joiner asks ever less often, since each answer costs its donor a checkpoint.
 const LONGEST_JOIN_WAIT_NS: u64 = 16 * RETRY_NS;
 
-pub(super) struct Active;
+#[derive(Clone)]
+pub(super) struct Active {
+    engines: Engines,
+    params: &'static [Param],
+}
+
+impl Active {
+    pub fn new(engines: Engines) -> Self {
+        let params = engines.params(&[
+            SPECULATE,
+            REPLICAS,
+            AGREEMENT_LATENCY,
+            MISORDER,
+            ON_DIVERGENCE,
+            CRASHES,
+            CRASH_AFTER,
+            DETECTION,
+            STORM,
+            FAULT_SEED,
+        ]);
+        Self { engines, params }
+    }
+}
 
 impl Executor for Active {
     fn name(&self) -> &'static str {
@@ -75,7 +93,7 @@ impl Executor for Active {
     }
 
     fn help(&self) -> &'static str {
-        "replicas of the speculative engine in one total order, with their outputs compared"
+        "replicas of an engine in one total order, with their outputs compared"
     }
 
     fn preserves_order(&self) -> bool {
@@ -83,19 +101,7 @@ impl Executor for Active {
     }
 
     fn params(&self) -> &'static [Param] {
-        &[
-            SPECULATE,
-            REPLICAS,
-            AGREEMENT_LATENCY,
-            MISORDER,
-            ENGINE,
-            ON_DIVERGENCE,
-            CRASHES,
-            CRASH_AFTER,
-            DETECTION,
-            STORM,
-            FAULT_SEED,
-        ]
+        self.params
     }
 
     fn counters(&self) -> &'static [&'static str] {
@@ -117,7 +123,10 @@ impl Executor for Active {
         let common = Common {
             job,
             schema: state.schema().clone(),
-            engine: Arc::new(Engine::new(params.text(ENGINE.name), setup.threads)?),
+            engine: Arc::new(Engine::with_defaults(
+                self.engines.chosen(params),
+                setup.threads,
+            )?),
             fingerprint: job
                 .fingerprinter()
                 .unwrap_or_else(|| Box::new(|outputs| outputs.count() as u64)),
@@ -190,8 +199,10 @@ impl<'j> Group<'_, 'j> {
         );
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(!self.network.faults.seed);
         let (mut overtaken, mut out) = (vec![None; self.replicas], Vec::new());
-        self.upstream
-            .pump(&self.common.engine, u64::MAX, |position, batch, feed| {
+        self.upstream.pump(
+            &self.common.engine,
+            Retention::UNTIL_VOTED,
+            |position, batch, feed| {
                 for (to, overtaken) in (1..).zip(&mut overtaken) {
                     if speculate && batch.mark != Mark::End {
                         let guess = Message::Guess(position, Arc::clone(&batch.payload.chunk));
@@ -209,7 +220,8 @@ impl<'j> Group<'_, 'j> {
                     (1..=self.replicas).map(|to| (to, Message::Order(feed.clone()))),
                 );
                 self.send(HUB, &mut out);
-            })
+            },
+        )
     }
 
     fn hub(&self) -> Result<Report, Error> {
@@ -235,7 +247,7 @@ impl<'j> Group<'_, 'j> {
                 .take()
                 .filter(|_| self.params.text(ON_DIVERGENCE.name) == "fail")
             {
-                return Err(Error::Worker(divergence));
+                return Err(Error::Diverged(divergence));
             }
             while let Some((vote, last)) = voter.release() {
                 vote.computed.deliver(self.common.job, &vote.chunk)?;
@@ -296,8 +308,8 @@ impl<'j> Group<'_, 'j> {
             if (struck || planned) && !member.has_ended() && self.may_die() {
                 crashes.next_if(|_| planned);
                 out.clear();
-                member.replica.bench.count("failovers", 1);
-                member.replica.bench.report_to(&mut report);
+                member.replica.tentative.count("failovers", 1);
+                member.replica.tentative.report_to(&mut report);
                 let crashed_at_ns = now();
                 life.incarnation += 1;
                 let Some(rejoined) = self.rejoin(life)? else {
@@ -309,8 +321,8 @@ impl<'j> Group<'_, 'j> {
             }
             self.send(me, &mut out);
         }
-        member.replica.bench.report_to(&mut report);
-        *state = member.replica.bench.state;
+        member.replica.tentative.report_to(&mut report);
+        *state = member.replica.tentative.state;
         Ok(report)
     }
 

@@ -7,9 +7,9 @@ use inorder_stm::drive::{Chunk, Outputs};
 use inorder_stm::{Error, Job, Schema};
 
 use super::replica::Replica;
+use crate::replication::engine::Engine;
 use crate::replication::link::{Ack, Feed, Inlet, Mark, Place, RETRY_NS};
 use crate::replication::upstream::{Computed, Events};
-use crate::replication::workbench::Engine;
 
 /// The address of the sequencer and the voter. Replica `n` is at `n + 1`.
 pub(super) const HUB: usize = 0;
@@ -123,7 +123,7 @@ impl<'j> Member<'j> {
             Message::Donate(Life {
                 replica,
                 incarnation,
-            }) if !self.replica.bench.failed => {
+            }) if !self.replica.tentative.failed => {
                 let (position, state) = (
                     self.replica.applied(),
                     self.replica.state().checkpoint()?.into(),
@@ -166,28 +166,30 @@ impl<'j> Member<'j> {
             .held
             .get(next)
             .filter(|batch| batch.mark == Mark::End);
-        let worked =
-            if let Some(last) = last.filter(|_| !self.has_ended() && !self.replica.bench.failed) {
-                let (mut outputs, state) = (common.job.outputs(), self.replica.state());
-                let ran = common
-                    .job
-                    .finish_into(state, last.payload.clock_ns, &mut outputs);
-                self.votes.push_back(vote(
-                    next,
-                    Arc::clone(&last.payload.chunk),
-                    Computed::new(outputs, ran),
-                    Some(state.digest()),
-                ));
-                true
-            } else if let Some(done) = self.replica.advance()? {
-                self.votes.extend(
-                    done.into_iter()
-                        .map(|(unit, computed)| vote(unit.identity.0, unit.chunk, computed, None)),
-                );
-                true
-            } else {
-                false
-            };
+        let worked = if let Some(last) =
+            last.filter(|_| !self.has_ended() && !self.replica.tentative.failed)
+        {
+            let (mut outputs, state) = (common.job.outputs(), self.replica.state());
+            let ran = common
+                .job
+                .finish_into(state, last.payload.clock_ns, &mut outputs);
+            self.votes.push_back(vote(
+                next,
+                Arc::clone(&last.payload.chunk),
+                Computed::new(outputs, ran),
+                Some(state.digest()),
+            ));
+            true
+        } else if let Some(done) = self.replica.advance()? {
+            self.votes.extend(
+                (next..)
+                    .zip(done)
+                    .map(|(position, (unit, computed))| vote(position, unit.chunk, computed, None)),
+            );
+            true
+        } else {
+            false
+        };
         if self.votes.len() > known {
             out.push((
                 HUB,

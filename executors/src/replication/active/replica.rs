@@ -6,8 +6,9 @@ use std::sync::Arc;
 use inorder_stm::drive::Chunk;
 use inorder_stm::{Error, Job, Report, State};
 
+use crate::replication::engine::Engine;
+use crate::replication::tentative::{TentativeState, Unit, UnitId};
 use crate::replication::upstream::Computed;
-use crate::replication::workbench::{Engine, Unit, Workbench};
 
 /// Further guesses are ignored.
 const MAX_GUESSES: usize = 1024;
@@ -48,10 +49,10 @@ const MAX_GUESSES: usize = 1024;
 /// # Ok::<(), inorder_stm::Error>(())
 /// ```
 pub struct Replica<'j> {
-    pub(super) bench: Workbench<'j, Computed>,
+    pub(super) tentative: TentativeState<'j, Computed>,
     job: &'j Job<'j>,
     engine: Arc<Engine>,
-    /// In the order of their arrival. The first are open on the bench.
+    /// In the order of their arrival. The first are open transactions.
     guesses: VecDeque<Unit<'j>>,
     /// Final, and not yet applied.
     ordered: VecDeque<Unit<'j>>,
@@ -69,17 +70,17 @@ impl<'j> Replica<'j> {
         threads: usize,
     ) -> Result<Self, Error> {
         Ok(Self::on(
-            Arc::new(Engine::new("speculative", threads)?),
+            Arc::new(Engine::usual(threads)?),
             job,
             state,
             position,
         ))
     }
 
-    pub(super) fn on(engine: Arc<Engine>, job: &'j Job<'j>, state: State, applied: u64) -> Self {
-        let bench = Workbench::new(job, Arc::clone(&engine), state, applied);
+    pub(crate) fn on(engine: Arc<Engine>, job: &'j Job<'j>, state: State, applied: u64) -> Self {
+        let tentative = TentativeState::new(job, Arc::clone(&engine), state, applied);
         Self {
-            bench,
+            tentative,
             job,
             engine,
             guesses: VecDeque::new(),
@@ -91,17 +92,20 @@ impl<'j> Replica<'j> {
 
     /// Takes a decoded chunk by optimistic delivery.
     pub fn guess(&mut self, position: u64, name: u64, chunk: Arc<Chunk<'j>>) {
-        let identity = (position, name, 0);
-        let known = self.guesses.iter().any(|guess| guess.identity == identity);
+        let id = UnitId::Ordered { position, name };
+        let known = self.guesses.iter().any(|guess| guess.id == id);
         if position >= self.ordered() && !known && self.guesses.len() < MAX_GUESSES {
-            self.guesses.push_back(Unit { identity, chunk });
+            self.guesses.push_back(Unit { id, chunk });
         }
     }
 
     /// Takes the next chunk of the final order.
     pub fn order(&mut self, name: u64, chunk: Arc<Chunk<'j>>) {
         self.ordered.push_back(Unit {
-            identity: (self.ordered(), name, 0),
+            id: UnitId::Ordered {
+                position: self.ordered(),
+                name,
+            },
             chunk,
         });
     }
@@ -125,9 +129,10 @@ impl<'j> Replica<'j> {
         let Some(done) = self.advance()? else {
             return Ok(false);
         };
-        for (unit, computed) in done {
+        let first = self.applied - done.len() as u64;
+        for (position, (unit, computed)) in (first..).zip(done) {
             computed.deliver(self.job, &unit.chunk)?;
-            delivered(unit.identity.0)?;
+            delivered(position)?;
         }
         Ok(true)
     }
@@ -135,8 +140,8 @@ impl<'j> Replica<'j> {
     /// The chunks that have turned final, or `None` if there is nothing to do.
     pub(super) fn advance(&mut self) -> Result<Option<Vec<(Unit<'j>, Computed)>>, Error> {
         let wrap = &mut |_, outputs, ran| Ok(Computed::new(outputs, ran));
-        let open = self.bench.open().len();
-        if self.bench.failed
+        let open = self.tentative.open().len();
+        if self.tentative.failed
             || self.ordered.is_empty() && (self.stuck || open == self.guesses.len())
         {
             return Ok(None);
@@ -146,18 +151,18 @@ impl<'j> Replica<'j> {
                 &self.guesses.make_contiguous()[open..],
                 self.engine.budget(true),
             );
-            self.stuck = self.bench.speculate(units, wrap)?.len() < units.len();
+            self.stuck = self.tentative.speculate(units, wrap)?.len() < units.len();
             return Ok(Some(Vec::new()));
         }
         let right = self
-            .bench
+            .tentative
             .open()
             .zip(&self.ordered)
-            .take_while(|((guessed, _), unit)| *guessed == unit.identity);
+            .take_while(|((guessed, _), unit)| *guessed == unit.id);
         let mut results: Vec<_> = right.map(|((_, computed), _)| computed.clone()).collect();
         if results.is_empty() {
-            self.bench.keep_open(self.applied..self.applied);
-            results = self.bench.run(
+            self.tentative.keep_open(self.applied..self.applied);
+            results = self.tentative.run(
                 within(self.ordered.make_contiguous(), self.engine.budget(false)),
                 wrap,
             )?;
@@ -165,15 +170,16 @@ impl<'j> Replica<'j> {
         let applied = self.applied + results.len() as u64;
         // An open guess that is now known to be wrong goes, and with it those that ran after it.
         let standing = self
-            .bench
+            .tentative
             .open()
             .skip(results.len())
-            .take_while(|((position, ..), _)| *position >= applied)
+            .take_while(|(id, _)| !id.is_before(applied))
             .count();
-        self.bench.keep_open(applied..applied + standing as u64);
-        self.bench.discard(|(position, ..)| position < applied);
-        self.guesses.retain(|guess| guess.identity.0 >= applied);
-        (self.applied, self.stuck) = (applied, false);
+        self.tentative.keep_open(applied..applied + standing as u64);
+        self.tentative.discard(|id| id.is_before(applied));
+        self.guesses.retain(|guess| !guess.id.is_before(applied));
+        self.applied = applied;
+        self.stuck = false;
         Ok(Some(
             self.ordered.drain(..results.len()).zip(results).collect(),
         ))
@@ -181,13 +187,13 @@ impl<'j> Replica<'j> {
 
     /// The state at [`Replica::applied`], with every guess rolled back.
     pub fn state(&mut self) -> &mut State {
-        self.bench.keep_open(self.applied..self.applied);
-        &mut self.bench.state
+        self.tentative.keep_open(self.applied..self.applied);
+        &mut self.tentative.state
     }
 
     /// What it has done so far.
     pub fn report(&self) -> &Report {
-        &self.bench.worker.report
+        &self.tentative.worker.report
     }
 }
 

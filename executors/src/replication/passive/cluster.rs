@@ -10,14 +10,15 @@ use inorder_stm::{Error, Job, Report, State};
 
 use super::journal::Journal;
 use super::node::{Decision, Node, Record, Work};
-use super::{CHECKPOINT_INTERVAL, COUNTERS, LOG_DIR, LOG_LATENCY};
+use super::{CHECKPOINT_INTERVAL, COUNTERS, LOG_DIR, LOG_LATENCY, RETAINED_BYTES};
 use crate::Setup;
 use crate::replication::SPECULATE;
+use crate::replication::engine::{Engine, Engines};
 use crate::replication::faults::{Faults, nanoseconds};
 use crate::replication::link::{Ack, Feed, Inlet, Mark, Place};
 use crate::replication::network::Network;
-use crate::replication::upstream::{Tap, Upstream};
-use crate::replication::workbench::{Engine, Unit, Workbench};
+use crate::replication::tentative::{TentativeState, Unit, UnitId};
+use crate::replication::upstream::{Retention, Tap, Upstream};
 
 /// In a storm a sync takes up to this long, and a crash may come first.
 const STORMY_SYNC_NS: u64 = 2_000_000;
@@ -105,7 +106,7 @@ struct Cluster<'c, 'j, P> {
 struct Primary<'j, P> {
     incarnation: u64,
     node: Node<P>,
-    bench: Workbench<'j, P>,
+    tentative: TentativeState<'j, P>,
 }
 
 pub(super) fn run<'j, P: Clone + Send>(
@@ -113,6 +114,7 @@ pub(super) fn run<'j, P: Clone + Send>(
     members: &[Member<'_, 'j, P>],
     gate: Gate<'_, P>,
     (setup, faults): (&Setup, &Faults),
+    engines: &Engines,
 ) -> Result<Report, Error> {
     let params = &setup.params;
     let parent = match params.text(LOG_DIR.name) {
@@ -125,7 +127,7 @@ pub(super) fn run<'j, P: Clone + Send>(
             .tempdir_in(&parent)
     });
     let folder = folder.transpose().map_err(|cause| {
-        Error::Worker(format!(
+        Error::Storage(format!(
             "no log can be kept in {}: {cause}",
             parent.display()
         ))
@@ -146,7 +148,11 @@ pub(super) fn run<'j, P: Clone + Send>(
             .collect::<Result<_, _>>()?,
         engines: members
             .iter()
-            .map(|_| Engine::new("speculative", setup.threads).map(Arc::new))
+            .map(|_| {
+                Engine::with_defaults(engines.chosen(params), setup.threads)?
+                    .repeatable()
+                    .map(Arc::new)
+            })
             .collect::<Result<_, _>>()?,
         network: Network::new(1 + 2 * members.len(), faults),
         speculate: params.flag(SPECULATE.name),
@@ -167,7 +173,10 @@ pub(super) fn run<'j, P: Clone + Send>(
                 _ if worker >= first_pump => {
                     report = cluster.pump(
                         worker - first_pump,
-                        nanoseconds(params, CHECKPOINT_INTERVAL),
+                        Retention {
+                            barrier_ns: nanoseconds(params, CHECKPOINT_INTERVAL),
+                            bytes: RETAINED_BYTES.get(params),
+                        },
                     )?
                 }
                 _ if worker % 2 == 0 => cluster.write_log(worker / 2 - 1, &mut report)?,
@@ -218,10 +227,10 @@ impl<'j, P: Clone + Send> Cluster<'_, 'j, P> {
         }
     }
 
-    fn pump(&self, source: usize, barrier_ns: u64) -> Result<Report, Error> {
+    fn pump(&self, source: usize, retention: Retention) -> Result<Report, Error> {
         let origin = Origin::Source(source);
         let (reader, _) = self.reader(origin).expect("every source feeds an operator");
-        self.upstreams[source].pump(&self.engines[reader], barrier_ns, |_, _, feed| {
+        self.upstreams[source].pump(&self.engines[reader], retention, |_, _, feed| {
             self.feed(origin, Some(feed))
         })
     }
@@ -324,7 +333,7 @@ impl<'j, P: Clone + Send> Cluster<'_, 'j, P> {
         Ok(Primary {
             incarnation: durable.incarnation,
             node: Node::recover(durable, inputs.len(), self.speculate),
-            bench: Workbench::new(
+            tentative: TentativeState::new(
                 logic.job(),
                 Arc::clone(&self.engines[index]),
                 state,
@@ -350,7 +359,7 @@ impl<'j, P: Clone + Send> Cluster<'_, 'j, P> {
             let work = primary
                 .node
                 .work(|open| self.engines[index].budget(open))
-                .filter(|_| !crashed && !primary.bench.failed);
+                .filter(|_| !crashed && !primary.tentative.failed);
             deadline_ns = if work.is_some() {
                 0
             } else {
@@ -383,12 +392,12 @@ impl<'j, P: Clone + Send> Cluster<'_, 'j, P> {
                     break;
                 }
                 self.journals[index].lock().take_over()?;
-                primary.bench.report_to(report);
+                primary.tentative.report_to(report);
                 (primary, deadline_ns) = (self.primary(index)?, 0);
                 count(report, "failovers", 1);
             }
         }
-        primary.bench.report_to(report);
+        primary.tentative.report_to(report);
         Ok(())
     }
 
@@ -398,7 +407,7 @@ impl<'j, P: Clone + Send> Cluster<'_, 'j, P> {
         Primary {
             incarnation: own,
             node,
-            bench,
+            tentative,
         }: &mut Primary<'j, P>,
         messages: Vec<Message<P>>,
     ) {
@@ -416,8 +425,8 @@ impl<'j, P: Clone + Send> Cluster<'_, 'j, P> {
                 _ => {}
             }
         }
-        bench.keep_open(node.open());
-        bench.count("revocations", std::mem::take(&mut node.revocations));
+        tentative.keep_open(node.open());
+        tentative.count("revocations", std::mem::take(&mut node.revocations));
     }
 
     /// Sends what the node has to say. Returns whether a storm crashed it halfway.
@@ -449,12 +458,18 @@ impl<'j, P: Clone + Send> Cluster<'_, 'j, P> {
     fn work(
         &self,
         index: usize,
-        Primary { node, bench, .. }: &mut Primary<'j, P>,
+        Primary {
+            node, tentative, ..
+        }: &mut Primary<'j, P>,
         work: &Work<P>,
     ) -> Result<(), Error> {
         let (logic, inputs) = (self.members[index].logic, &work.inputs);
         let units = inputs.iter().map(|(decision, input)| Unit {
-            identity: (decision.port as u64, decision.input_tag, decision.clock_ns),
+            id: UnitId::Decided {
+                port: decision.port,
+                input_tag: decision.input_tag,
+                clock_ns: decision.clock_ns,
+            },
             chunk: logic.events(decision, &input.payload),
         });
         let units: Vec<_> = units.collect();
@@ -462,23 +477,23 @@ impl<'j, P: Clone + Send> Cluster<'_, 'j, P> {
             logic.output(&inputs[at].0, &inputs[at].1.payload, outputs, ran)
         };
         let mut outputs = if work.open {
-            bench.speculate(&units, wrap)
+            tentative.speculate(&units, wrap)
         } else {
-            bench.run(&units, wrap)
+            tentative.run(&units, wrap)
         }?;
         let (last, mut state) = (&inputs[inputs.len() - 1].0, None);
-        if outputs.len() == inputs.len() && !bench.failed {
+        if outputs.len() == inputs.len() && !tentative.failed {
             if last.mark == Mark::Barrier {
-                state = Some(bench.state.checkpoint()?);
-                bench.count("checkpoints", 1);
+                state = Some(tentative.state.checkpoint()?);
+                tentative.count("checkpoints", 1);
             } else if last.mark == Mark::End {
-                outputs[0] = logic.finish(last, outputs[0].clone(), &mut bench.state)?;
+                outputs[0] = logic.finish(last, outputs[0].clone(), &mut tentative.state)?;
             }
         }
         node.ran(work, outputs, state);
-        bench.keep_open(node.open());
+        tentative.keep_open(node.open());
         if node.is_caught_up() {
-            bench.discard(|_| true);
+            tentative.discard(|_| true);
         }
         Ok(())
     }

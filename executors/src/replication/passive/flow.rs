@@ -10,8 +10,9 @@ use inorder_stm::{BoxError, Error, Job, Operator, Report, Schema, State};
 use super::cluster::{self, Arrival, Logic, Member, Origin};
 use super::node::Decision;
 use crate::Setup;
+use crate::replication::engine::Engines;
 use crate::replication::faults::Faults;
-use crate::replication::upstream::Tap;
+use crate::replication::upstream::{Admitted, Tap};
 
 /// An event's number holds its batch's position above this many bits of its index there.
 const INDEX_BITS: u32 = 24;
@@ -80,9 +81,19 @@ impl<'a, T: Clone + Send + Sync + 'static> Flow<'a, T> {
         {
             Pull::Ready => {
                 batch.decode().map_err(Error::Source)?;
-                Ok(Some((batch.events().into(), batch.events().len(), false)))
+                Ok(Some(Admitted {
+                    payload: batch.events().into(),
+                    events: batch.events().len(),
+                    bytes: batch.size_in_bytes(),
+                    last: false,
+                }))
             }
-            pull => Ok((pull == Pull::End).then(|| (Values::default(), 0, true))),
+            pull => Ok((pull == Pull::End).then(|| Admitted {
+                payload: Values::default(),
+                events: 0,
+                bytes: 0,
+                last: true,
+            })),
         };
         Self {
             taps: vec![Box::new(tap)],
@@ -186,7 +197,13 @@ impl<'a, T: Clone + Send + Sync + 'static> Flow<'a, T> {
             Ok(())
         };
         let taps = self.taps.into_iter().map(|tap| tap as Tap<'_, _>).collect();
-        cluster::run(taps, &members, gate, (setup, &Faults::new(&setup.params)))
+        cluster::run(
+            taps,
+            &members,
+            gate,
+            (setup, &Faults::new(&setup.params)),
+            Engines::built_in(),
+        )
     }
 }
 

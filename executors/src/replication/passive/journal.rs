@@ -28,7 +28,7 @@ impl Journal {
     }
 
     fn failed(&self, cause: impl std::fmt::Display) -> Error {
-        Error::Worker(format!("the log {}: {cause}", self.name))
+        Error::Storage(format!("the log {}: {cause}", self.name))
     }
 
     fn rewrite(&mut self) -> Result<(), Error> {

@@ -8,12 +8,13 @@ mod node;
 use std::sync::Arc;
 
 use inorder_stm::drive::{Chunk, Outputs};
-use inorder_stm::params::Param;
+use inorder_stm::params::{Param, Typed};
 use inorder_stm::runtime::Lock;
 use inorder_stm::{Error, Job, Report, Schema, State};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::SPECULATE;
+use super::engine::Engines;
 use super::faults::{CRASH_AFTER, CRASHES, DETECTION, FAULT_SEED, Faults, STORM};
 use super::upstream::{Computed, Events, tap_job};
 use crate::{Executor, Setup};
@@ -44,6 +45,12 @@ const CHECKPOINT_INTERVAL: Param = Param::duration(
     "1h",
     "the time from one checkpoint to the next",
 );
+const RETAINED_BYTES: Typed<u64> = Typed::integer(
+    "retained_bytes",
+    "32e6",
+    1..=1 << 40,
+    "the most input that a source keeps for recovery; a checkpoint is forced at half of it",
+);
 
 const COUNTERS: &[&str] = &[
     "failovers",
@@ -52,13 +59,37 @@ const COUNTERS: &[&str] = &[
     "reused",
     "checkpoints",
     "log_syncs",
+    super::upstream::PEAK_RETAINED_BYTES,
     "torn_writes",
     "message_faults",
     "recovery_ms",
     "recovery_us",
 ];
 
-pub(super) struct Passive;
+#[derive(Clone)]
+pub(super) struct Passive {
+    engines: Engines,
+    params: &'static [Param],
+}
+
+impl Passive {
+    pub fn new(engines: Engines) -> Self {
+        let params = engines.params(&[
+            SPECULATE,
+            OPERATORS,
+            LOG_LATENCY,
+            LOG_DIR,
+            CHECKPOINT_INTERVAL,
+            RETAINED_BYTES.param,
+            CRASHES,
+            CRASH_AFTER,
+            DETECTION,
+            STORM,
+            FAULT_SEED,
+        ]);
+        Self { engines, params }
+    }
+}
 
 impl Executor for Passive {
     fn name(&self) -> &'static str {
@@ -66,7 +97,7 @@ impl Executor for Passive {
     }
 
     fn help(&self) -> &'static str {
-        "the speculative engine with checkpoints, a log on disk and a standby"
+        "an engine with checkpoints, a log on disk and a standby"
     }
 
     fn preserves_order(&self) -> bool {
@@ -74,18 +105,7 @@ impl Executor for Passive {
     }
 
     fn params(&self) -> &'static [Param] {
-        &[
-            SPECULATE,
-            OPERATORS,
-            LOG_LATENCY,
-            LOG_DIR,
-            CHECKPOINT_INTERVAL,
-            CRASHES,
-            CRASH_AFTER,
-            DETECTION,
-            STORM,
-            FAULT_SEED,
-        ]
+        self.params
     }
 
     fn counters(&self) -> &'static [&'static str] {
@@ -142,7 +162,7 @@ impl Executor for Passive {
             }
             Ok(())
         };
-        cluster::run(vec![tap], &members, gate, (setup, &faults))
+        cluster::run(vec![tap], &members, gate, (setup, &faults), &self.engines)
     }
 }
 

@@ -2,75 +2,44 @@
 //! withdrawn runs in open transactions.
 //!
 //! An open transaction has taken effect, so that the next one sees its writes, but it keeps what it
-//! overwrote. Rolled back, it goes on a shelf, and is used again if what it read still holds.
+//! overwrote. Rolled back, it is kept, and is used again if what it read still holds.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
 use inorder_stm::drive::{
-    Chunk, ChunkSizer, Key, KeyRef, Outcome, Outputs, Overlay, Seen, Transaction, Version, Worker,
+    Chunk, Key, KeyRef, Outcome, Outputs, Overlay, Seen, Transaction, Version, Worker,
 };
-use inorder_stm::params::Params;
-use inorder_stm::runtime::{self, Lock};
+use inorder_stm::runtime;
 use inorder_stm::{Error, Job, Report, State};
 
+use super::engine::Engine;
 use super::faults::EVENT_RUNS;
-use crate::{Executor, Setup};
-
-/// About the work in one batch: enough to hide the protocols' cost for it.
-const BATCH_NS: u64 = 200_000;
-/// One run of the engine takes up to so many batches' work, which hides starting its threads.
-const BATCHES_A_RUN: u64 = 48;
-
-/// The engine that all copies of an operator use, and the batch size that suits their work.
-pub(super) struct Engine {
-    executor: Box<dyn Executor>,
-    setup: Setup,
-    sizer: Lock<ChunkSizer>,
-}
-
-impl Engine {
-    pub fn new(name: &str, threads: usize) -> Result<Self, Error> {
-        if !(1..=runtime::MAX_THREADS).contains(&threads) {
-            return Err(Error::Unsupported(format!(
-                "a run takes 1 to {} threads, not {threads}",
-                runtime::MAX_THREADS
-            )));
-        }
-        let executor = crate::built_in(name).expect("the parameter lists built-ins");
-        let setup = Setup::new(threads, Params::new(executor.params()));
-        Ok(Self {
-            executor,
-            setup,
-            sizer: Lock::new(ChunkSizer::new(BATCH_NS)),
-        })
-    }
-
-    pub fn batch_size(&self) -> usize {
-        self.sizer.lock().size()
-    }
-
-    fn threads(&self) -> usize {
-        self.setup.threads.min(runtime::cores())
-    }
-
-    /// How many events to take on before looking at messages again.
-    pub fn budget(&self, open: bool) -> u64 {
-        self.batch_size() as u64
-            * if open {
-                self.threads() as u64
-            } else {
-                BATCHES_A_RUN.max(4 * self.threads() as u64)
-            }
-    }
-}
 
 /// Equal only for the same events with the same stamps.
-pub(super) type Identity = (u64, u64, u64);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum UnitId {
+    /// In active replication: its position in the final order, and its caller's name for it.
+    Ordered { position: u64, name: u64 },
+    /// In passive replication: the input that a decision took, and the stamp that it gave.
+    Decided {
+        port: usize,
+        input_tag: u64,
+        clock_ns: u64,
+    },
+}
 
+impl UnitId {
+    /// Whether the final order has passed it.
+    pub fn is_before(self, end: u64) -> bool {
+        matches!(self, Self::Ordered { position, .. } if position < end)
+    }
+}
+
+/// A batch of events that takes effect, or is rolled back, as one.
 pub(super) struct Unit<'j> {
-    pub identity: Identity,
+    pub id: UnitId,
     pub chunk: Arc<Chunk<'j>>,
 }
 
@@ -79,14 +48,14 @@ pub(super) type Wrap<'w, R> =
     &'w mut dyn FnMut(usize, Outputs, Result<(), Error>) -> Result<R, Error>;
 
 struct Attempt<R> {
-    identity: Identity,
+    id: UnitId,
     transaction: Transaction,
     result: R,
 }
 
 type Undo = Vec<(Key, Version)>;
 
-pub(super) struct Workbench<'j, R> {
+pub(super) struct TentativeState<'j, R> {
     pub state: State,
     pub worker: Worker,
     job: &'j Job<'j>,
@@ -94,31 +63,30 @@ pub(super) struct Workbench<'j, R> {
     /// How many units have taken effect, the open ones included.
     position: u64,
     open: VecDeque<(Attempt<R>, Undo)>,
-    shelf: BTreeMap<Identity, Attempt<R>>,
+    rolled_back: BTreeMap<UnitId, Attempt<R>>,
     /// The operator failed, so the state is unspecified and nothing more runs.
     pub failed: bool,
 }
 
-impl<'j, R: Clone> Workbench<'j, R> {
+impl<'j, R: Clone> TentativeState<'j, R> {
     pub fn new(job: &'j Job<'j>, engine: Arc<Engine>, state: State, position: u64) -> Self {
-        let (worker, open, shelf) = Default::default();
         Self {
             state,
-            worker,
+            worker: Worker::default(),
             job,
             engine,
             position,
-            open,
-            shelf,
+            open: VecDeque::new(),
+            rolled_back: BTreeMap::new(),
             failed: false,
         }
     }
 
     /// The open transactions, the oldest first.
-    pub fn open(&self) -> impl ExactSizeIterator<Item = (Identity, &R)> {
+    pub fn open(&self) -> impl ExactSizeIterator<Item = (UnitId, &R)> {
         self.open
             .iter()
-            .map(|(attempt, _)| (attempt.identity, &attempt.result))
+            .map(|(attempt, _)| (attempt.id, &attempt.result))
     }
 
     /// Closes the transactions before these positions for good, and rolls back those after.
@@ -129,7 +97,7 @@ impl<'j, R: Clone> Workbench<'j, R> {
                 .pop_back()
                 .expect("only open transactions roll back");
             self.undo(undo);
-            self.shelf.insert(attempt.identity, attempt);
+            self.rolled_back.insert(attempt.id, attempt);
             self.position -= 1;
             self.count("rollbacks", 1);
         }
@@ -141,9 +109,9 @@ impl<'j, R: Clone> Workbench<'j, R> {
         );
     }
 
-    /// Throws away the shelved transactions that will not be asked for again.
-    pub fn discard(&mut self, unwanted: impl Fn(Identity) -> bool) {
-        for (_, attempt) in self.shelf.extract_if(.., |&identity, _| unwanted(identity)) {
+    /// Throws away the rolled-back transactions that will not be asked for again.
+    pub fn discard(&mut self, unwanted: impl Fn(UnitId) -> bool) {
+        for (_, attempt) in self.rolled_back.extract_if(.., |&id, _| unwanted(id)) {
             abort(&attempt.transaction, &mut self.worker);
         }
     }
@@ -158,27 +126,20 @@ impl<'j, R: Clone> Workbench<'j, R> {
             self.open.is_empty(),
             "final work would overtake an open transaction"
         );
-        if let Some((attempt, _)) = self.reuse(units[0].identity) {
+        if let Some((attempt, _)) = self.reuse(units[0].id) {
             self.position += 1;
             return Ok(vec![attempt.result]);
         }
         let fresh = units
             .iter()
-            .take_while(|unit| !self.shelf.contains_key(&unit.identity));
+            .take_while(|unit| !self.rolled_back.contains_key(&unit.id));
         let chunks: Vec<_> = fresh.map(|unit| &*unit.chunk).collect();
-        let (
-            Engine {
-                executor,
-                setup,
-                sizer,
-            },
-            start,
-        ) = (&*self.engine, runtime::now());
+        let start = runtime::now();
         let (outputs, ran) = self
             .job
-            .run_chunks(&chunks, |part| executor.run(part, &mut self.state, setup));
+            .run_chunks(&chunks, |part| self.engine.run(part, &mut self.state));
         let events = chunks.iter().map(|chunk| chunk.len()).sum();
-        sizer.lock().observe(events, runtime::now() - start);
+        self.engine.observe(events, runtime::now() - start);
         self.count(EVENT_RUNS, events as u64);
         let mut ran = ran.map(|report| self.worker.report.merge(report));
         self.failed = ran.is_err();
@@ -203,7 +164,7 @@ impl<'j, R: Clone> Workbench<'j, R> {
     pub fn speculate(&mut self, units: &[Unit<'j>], wrap: Wrap<'_, R>) -> Result<Vec<R>, Error> {
         let (mut results, mut ahead) = (Vec::new(), self.attempt_in_parallel(units)?);
         for (index, unit) in units.iter().enumerate() {
-            let opened = match self.reuse(unit.identity) {
+            let opened = match self.reuse(unit.id) {
                 Some(opened) => opened,
                 None => {
                     let early = ahead
@@ -222,7 +183,7 @@ impl<'j, R: Clone> Workbench<'j, R> {
                     let result = wrap(index, outputs, Ok(()))?;
                     (
                         Attempt {
-                            identity: unit.identity,
+                            id: unit.id,
                             transaction,
                             result,
                         },
@@ -243,7 +204,7 @@ impl<'j, R: Clone> Workbench<'j, R> {
         units: &[Unit<'j>],
     ) -> Result<BTreeMap<usize, (Transaction, Outputs)>, Error> {
         let fresh: Vec<_> = (0..units.len())
-            .filter(|&at| !self.shelf.contains_key(&units[at].identity))
+            .filter(|&at| !self.rolled_back.contains_key(&units[at].id))
             .collect();
         let events: usize = fresh.iter().map(|&at| units[at].chunk.len()).sum();
         let workers = self
@@ -270,8 +231,8 @@ impl<'j, R: Clone> Workbench<'j, R> {
         Ok(attempts)
     }
 
-    fn reuse(&mut self, identity: Identity) -> Option<(Attempt<R>, Undo)> {
-        let attempt = self.shelf.remove(&identity)?;
+    fn reuse(&mut self, id: UnitId) -> Option<(Attempt<R>, Undo)> {
+        let attempt = self.rolled_back.remove(&id)?;
         let undo = self.apply(&attempt.transaction)?;
         self.count("reused", 1);
         Some((attempt, undo))
@@ -331,7 +292,7 @@ fn attempt(
             (&mut transaction, &mut outputs),
         );
     }
-    engine.sizer.lock().observe(events, runtime::now() - start);
+    engine.observe(events, runtime::now() - start);
     (transaction, outputs)
 }
 

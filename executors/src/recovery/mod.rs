@@ -1,0 +1,3 @@
+//! Jobs that survive the death of their process.
+
+pub mod durable;
