@@ -3,7 +3,10 @@
 //! [`Audited`] wraps an operator. Beside each key it keeps, in the state itself, the number of the
 //! event that last wrote it, and reads that along with the key. An executor isolates these notes
 //! exactly as well as it isolates the values, so it cannot misreport them, and no shared counter
-//! changes its timing.
+//! changes its timing. [`serial_order`] then finds an order of the events that explains the notes.
+
+mod selection;
+mod serial;
 
 use smallvec::SmallVec;
 
@@ -12,6 +15,8 @@ use crate::hints::{Hints, Location};
 use crate::operator::{Access, Context, Operator, Reject};
 use crate::state::{Address, Delta, Map, Part, Ref, Schema, Slot, from_word, hash_key, to_word};
 use crate::work::Work;
+pub use selection::Selection;
+pub use serial::{Anomaly, serial_order};
 
 /// An operator that runs `O` and emits one [`Record`] for every event, rejected ones too.
 ///
@@ -75,6 +80,8 @@ pub struct Touch {
     pub put: bool,
     /// Whether it added to the key.
     pub added: bool,
+    /// The hash under which the state knows the key, and so can name it.
+    stored_hash: u64,
 }
 
 impl<'a, O: Operator> Audited<'a, O> {
@@ -146,7 +153,7 @@ enum Kind {
 
 impl<C: Access, T> Auditing<'_, C, T> {
     #[inline(never)]
-    fn touch(&mut self, at: Address, hinted_as: Location, kind: Kind) {
+    fn touch(&mut self, at: Address, stored_hash: u64, hinted_as: Location, kind: Kind) {
         let note = (at.table, at.hash, hinted_as.hash);
         let touches = &mut self.record.touches;
         let place = *self.places.entry(at.location()).or_insert_with(|| {
@@ -156,6 +163,7 @@ impl<C: Access, T> Auditing<'_, C, T> {
                 read: false,
                 put: false,
                 added: false,
+                stored_hash,
             });
             touches.len() - 1
         });
@@ -168,6 +176,10 @@ impl<C: Access, T> Auditing<'_, C, T> {
             Kind::Put => touch.put = true,
             Kind::Add => touch.added = true,
         }
+    }
+
+    fn touch_slot<P: Part>(&mut self, slot: Slot<'_, P>, kind: Kind) {
+        self.touch(identify(slot), slot.address.hash, slot.hinted_as(), kind);
     }
 
     fn sum(&mut self, bits: u64, delta: Delta) -> u64 {
@@ -191,34 +203,34 @@ fn identify<P: Part>(slot: Slot<'_, P>) -> Address {
 
 impl<C: Access, T> Backend for Auditing<'_, C, T> {
     fn get_word(&mut self, at: Address) -> u64 {
-        self.touch(at, at.location(), Kind::Read);
+        self.touch(at, at.hash, at.location(), Kind::Read);
         self.cx.get_word(at)
     }
 
     fn put_word(&mut self, at: Address, bits: u64) {
-        self.touch(at, at.location(), Kind::Put);
+        self.touch(at, at.hash, at.location(), Kind::Put);
         self.cx.put_word(at, bits);
     }
 
     fn add_word(&mut self, at: Address, delta: Delta) {
-        self.touch(at, at.location(), Kind::Add);
+        self.touch(at, at.hash, at.location(), Kind::Add);
         let old = self.cx.get_word(at);
         let sum = self.sum(old, delta);
         self.cx.put_word(at, sum);
     }
 
     fn get<P: Part>(&mut self, slot: Slot<'_, P>) -> Option<Ref<P::Value>> {
-        self.touch(identify(slot), slot.hinted_as(), Kind::Read);
+        self.touch_slot(slot, Kind::Read);
         self.cx.get(slot)
     }
 
     fn put<P: Part>(&mut self, slot: Slot<'_, P>, value: Option<P::Value>) {
-        self.touch(identify(slot), slot.hinted_as(), Kind::Put);
+        self.touch_slot(slot, Kind::Put);
         self.cx.put(slot, value);
     }
 
     fn add<P: Part>(&mut self, slot: Slot<'_, P>, delta: Delta) {
-        self.touch(identify(slot), slot.hinted_as(), Kind::Add);
+        self.touch_slot(slot, Kind::Add);
         let old = self.cx.get(slot).map_or(0, |old| to_word(&*old));
         let sum = self.sum(old, delta);
         self.cx.put(slot, Some(from_word(sum)));

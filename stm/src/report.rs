@@ -17,15 +17,49 @@ pub struct Report {
     pub aborts_by_key: BTreeMap<String, u64>,
     /// Further counts, which become fields of the run under their own names.
     pub counters: BTreeMap<&'static str, u64>,
+    aborts_by_cause: [u64; AbortCause::ALL.len()],
+}
+
+/// Why an execution was thrown away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AbortCause {
+    /// Another event wrote a key that it had read.
+    StaleRead,
+    /// Another event wrote a key that it wrote too.
+    WriteConflict,
+    /// It was stopped half-way: it met an unfinished write, or seemed to run away.
+    Interrupted,
+}
+
+impl AbortCause {
+    /// Every cause.
+    pub const ALL: &[Self] = &[Self::StaleRead, Self::WriteConflict, Self::Interrupted];
 }
 
 impl Report {
+    /// Counts an execution of the given effort as thrown away, for this cause.
+    #[inline]
+    pub fn count_abort(&mut self, cause: AbortCause, effort: u64) {
+        self.aborts += 1;
+        self.wasted_effort += effort;
+        self.aborts_by_cause[cause as usize] += 1;
+    }
+
+    /// The aborts that were counted with this cause. Others may have been counted with none.
+    pub fn aborts_of(&self, cause: AbortCause) -> u64 {
+        self.aborts_by_cause[cause as usize]
+    }
+
     /// Adds another worker's or another phase's counts.
     pub fn merge(&mut self, other: Report) {
         self.aborts += other.aborts;
         self.speculated += other.speculated;
         self.effort += other.effort;
         self.wasted_effort += other.wasted_effort;
+        for (own, more) in self.aborts_by_cause.iter_mut().zip(other.aborts_by_cause) {
+            *own += more;
+        }
         for (key, aborts) in other.aborts_by_key {
             *self.aborts_by_key.entry(key).or_default() += aborts;
         }

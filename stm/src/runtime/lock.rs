@@ -1,7 +1,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU16, Ordering};
 
-use super::{Activity, Cost, charge_many, is_simulated, simulator, span, spin_until};
+use super::{Activity, Cost, charge_many, is_simulated, profile, simulator, span, spin_until};
 use crate::sync::{Mutex, MutexGuard};
 
 /// A mutex that spins briefly and then parks, and that a simulation can see. It is not poisoned
@@ -82,7 +82,7 @@ pub(super) fn acquire_contended<G>(poll: impl Fn() -> Option<G>, park: impl FnOn
         guard = poll();
         guard.is_some()
     });
-    guard.unwrap_or_else(park)
+    guard.unwrap_or_else(|| profile::blocked(park))
 }
 
 /// Returns the guard, the address on which other workers block, and whether another had it last.

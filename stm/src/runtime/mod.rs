@@ -7,8 +7,11 @@ mod coroutine;
 mod costs;
 mod key_lock;
 mod lock;
+mod profile;
+mod shares;
 mod signal;
 mod simulator;
+mod span;
 mod timeline;
 mod workers;
 
@@ -18,10 +21,13 @@ use std::time::{Duration, Instant};
 pub use costs::{Cost, Costs};
 pub use key_lock::{KeyGuard, KeyLock};
 pub use lock::{Lock, LockGuard};
+pub use profile::profile;
+pub use shares::{Profile, Shares};
 pub use signal::Signal;
 pub(crate) use simulator::simulate_work;
 pub use simulator::{charge, charge_many, is_simulated, simulate};
-pub use timeline::{Activity, OpenSpan, Span, record_timeline, span};
+pub use span::{Activity, OpenSpan, span};
+pub use timeline::{Span, record_timeline};
 pub(crate) use workers::check_thread_count;
 pub use workers::{MAX_THREADS, cores, run_workers, with_pinning};
 
@@ -51,11 +57,11 @@ pub fn sleep_until(deadline_ns: u64) {
         return simulator::sleep_until(deadline_ns);
     }
     if let Some(asleep) = deadline_ns.checked_sub(now() + SPUN_NS) {
-        std::thread::sleep(Duration::from_nanos(asleep));
+        profile::blocked(|| std::thread::sleep(Duration::from_nanos(asleep)));
     }
     while now() < deadline_ns {
         if !spin_until(deadline_ns, || false) {
-            std::thread::yield_now();
+            profile::blocked(std::thread::yield_now);
         }
     }
 }
@@ -71,7 +77,7 @@ fn spin_until(deadline_ns: u64, mut done: impl FnMut() -> bool) -> bool {
     if MODEL_CHECKED {
         return done();
     }
-    let mut start = None;
+    let (mut start, mut spun_before) = (None, 0);
     loop {
         for _ in 0..8 {
             if done() {
@@ -81,6 +87,7 @@ fn spin_until(deadline_ns: u64, mut done: impl FnMut() -> bool) -> bool {
         }
         let now = now();
         let spun = now - *start.get_or_insert(now);
+        profile::add_wait(spun - std::mem::replace(&mut spun_before, spun));
         if spun >= SPIN_NS || now >= deadline_ns {
             return false;
         }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::{Activity, is_simulated, now, simulator, span, spin_until};
+use super::{Activity, is_simulated, now, profile, simulator, span, spin_until};
 use crate::sync::{AtomicU64, Condvar, Mutex, Ordering};
 
 /// Lets workers wait for a change that another announces. Waiters spin briefly and then park.
@@ -81,7 +81,7 @@ impl Signal {
                 simulator::block(self.address(), deadline_ns);
             }
         } else if !spin_until(deadline_ns, || self.epoch() != seen) {
-            self.park(seen, deadline_ns);
+            profile::blocked(|| self.park(seen, deadline_ns));
         }
     }
 

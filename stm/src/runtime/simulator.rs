@@ -298,9 +298,6 @@ impl World {
 
 /// A worker may start workers of its own. Their coroutines then run inside its coroutine.
 pub(super) fn run_workers<T>(count: usize, body: &impl Fn(usize) -> T) -> Vec<T> {
-    if count == 1 {
-        return vec![body(0)];
-    }
     let parent = current_worker();
     let children: Vec<_> = with_world(|world| {
         (0..count)

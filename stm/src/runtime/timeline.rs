@@ -5,23 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{is_simulated, now, simulator};
-
-/// What a worker spent some time on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Activity {
-    /// Running events in place.
-    Run,
-    /// Running events into a transaction.
-    Speculate,
-    /// Waiting for a lock, a signal or an arrival.
-    Wait,
-    /// Throwing an execution away. It encloses the re-run, if that follows at once.
-    Abort,
-    /// Validating executions and making them take effect. It encloses their aborts.
-    Commit,
-}
+use super::{Activity, is_simulated, now, simulator, span};
 
 /// A stretch of one worker's time. A worker's spans nest, and otherwise don't overlap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +39,7 @@ pub(super) fn recorder() -> Option<Arc<Recorder>> {
 
 pub(super) fn join(recorder: Option<Arc<Recorder>>, worker: usize) {
     RECORDING.set(recorder.is_some());
+    span::skip_next(0);
     RECORDER.set(recorder.map(|recorder| (recorder, worker)));
 }
 
@@ -76,44 +61,28 @@ pub fn record_timeline<R>(limit: usize, body: impl FnOnce() -> R) -> (R, Vec<Spa
     (result, spans)
 }
 
-/// A span that ends when dropped.
-#[must_use]
-pub struct OpenSpan {
-    activity: Activity,
-    event: Option<u64>,
-    start_ns: u64,
-}
-
-/// Opens a span, if a timeline is being recorded.
 #[inline]
-pub fn span(activity: Activity, event: impl FnOnce() -> Option<u64>) -> Option<OpenSpan> {
-    RECORDING.get().then(|| OpenSpan {
-        activity,
-        event: event(),
-        start_ns: now(),
-    })
+pub(super) fn is_recording() -> bool {
+    RECORDING.get()
 }
 
-impl Drop for OpenSpan {
-    fn drop(&mut self) {
-        let end_ns = now();
-        RECORDER.with_borrow(|joined| {
-            let Some((recorder, thread)) = joined else {
-                return;
-            };
-            let mut spans = recorder.spans.lock();
-            if spans.len() < recorder.limit {
-                spans.push(Span {
-                    worker: match is_simulated() {
-                        true => simulator::current_place(),
-                        false => *thread,
-                    },
-                    activity: self.activity,
-                    event: self.event,
-                    start_ns: self.start_ns,
-                    end_ns,
-                });
-            }
-        });
-    }
+pub(super) fn record(activity: Activity, event: Option<u64>, start_ns: u64, end_ns: u64) {
+    RECORDER.with_borrow(|joined| {
+        let Some((recorder, thread)) = joined else {
+            return;
+        };
+        let mut spans = recorder.spans.lock();
+        if spans.len() < recorder.limit {
+            spans.push(Span {
+                worker: match is_simulated() {
+                    true => simulator::current_place(),
+                    false => *thread,
+                },
+                activity,
+                event,
+                start_ns,
+                end_ns,
+            });
+        }
+    });
 }

@@ -2,7 +2,7 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
-use super::{is_simulated, simulator, timeline};
+use super::{is_simulated, profile, simulator, timeline};
 use crate::error::{Error, describe_panic};
 use crate::sync::{MODEL_CHECKED, thread};
 
@@ -62,7 +62,10 @@ pub fn run_workers<T: Send>(
             .inspect_err(|_| stop())
     };
     let mut results = match is_simulated() {
-        true => simulator::run_workers(count, &guarded),
+        true if count == 1 => vec![guarded(0)],
+        true => profile::standing_aside(|| {
+            simulator::run_workers(count, &|worker| profile::present(|| guarded(worker)))
+        }),
         false => run_threads(count, &guarded, &stop),
     };
     let cause = |result: &_| !matches!(result, Ok(_) | Err(Error::Cancelled));
@@ -85,16 +88,17 @@ fn run_threads<T: Send>(
     body: &(impl Fn(usize) -> Result<T, Error> + Sync),
     stop: &impl Fn(),
 ) -> Vec<Result<T, Error>> {
-    let (pinning, recorder) = (PINNING.get(), timeline::recorder());
+    let pinning = PINNING.get();
+    let (recorder, profiler) = (timeline::recorder(), profile::profiler());
     thread::scope(|scope| {
         let start = |worker| {
-            let recorder = recorder.clone();
+            let (recorder, profiler) = (recorder.clone(), profiler.clone());
             let run = move || {
                 if pinning {
                     pin(worker);
                 }
                 timeline::join(recorder, worker);
-                body(worker)
+                profile::within(profiler, || body(worker))
             };
             #[cfg(shuttle)]
             return Ok::<_, std::io::Error>(scope.spawn(run));
@@ -104,7 +108,7 @@ fn run_threads<T: Send>(
         match (1..count).map(start).collect::<Result<Vec<_>, _>>() {
             Ok(others) => std::iter::once(body(0))
                 .chain(others.into_iter().map(|other| {
-                    (other.join())
+                    profile::blocked(|| other.join())
                         .unwrap_or_else(|panic| Err(Error::Worker(describe_panic(&*panic))))
                 }))
                 .collect(),

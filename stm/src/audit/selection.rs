@@ -1,0 +1,78 @@
+use crate::error::BoxError;
+use crate::stream::{Batch, Pull, Request, Source, Stamp};
+
+/// A source that lends out chosen events in a chosen order, each under its own number: its index.
+///
+/// It replays a [`serial_order`](super::serial_order), or a part of a stream.
+pub struct Selection<'a, E> {
+    events: &'a [E],
+    clocks_ns: &'a [u64],
+    order: &'a [u64],
+}
+
+impl<'a, E> Selection<'a, E> {
+    /// Lends `events[number]` for each number in `order`, with the clock at 0.
+    pub fn new(events: &'a [E], order: &'a [u64]) -> Self {
+        Self {
+            events,
+            clocks_ns: &[],
+            order,
+        }
+    }
+
+    /// Gives each event the clock at its own index.
+    #[must_use]
+    pub fn with_clocks(self, clocks_ns: &'a [u64]) -> Self {
+        Self { clocks_ns, ..self }
+    }
+}
+
+/// Consecutive events of a selection.
+pub struct Stretch<'a, E> {
+    events: &'a [E],
+    clocks_ns: &'a [u64],
+    first: u64,
+}
+
+impl<E> Default for Stretch<'_, E> {
+    fn default() -> Self {
+        Self {
+            events: &[],
+            clocks_ns: &[],
+            first: 0,
+        }
+    }
+}
+
+impl<E: Send + Sync> Batch<E> for Stretch<'_, E> {
+    fn events(&self) -> &[E] {
+        self.events
+    }
+
+    fn stamp(&self, index: usize) -> Stamp {
+        let event = self.first + index as u64;
+        let clock_ns = self.clocks_ns.get(event as usize).copied();
+        Stamp::new(event, clock_ns.unwrap_or(0))
+    }
+}
+
+impl<'a, E: Send + Sync> Source<E> for Selection<'a, E> {
+    type Batch = Stretch<'a, E>;
+
+    fn pull(&mut self, batch: &mut Self::Batch, request: Request) -> Result<Pull, BoxError> {
+        let Some(&first) = self.order.first() else {
+            return Ok(Pull::End);
+        };
+        let consecutive = (self.order.iter().zip(first..).take(request.max))
+            .take_while(|(number, expected)| *number == expected)
+            .count();
+        let rest = self.events.get(first as usize..).unwrap_or_default();
+        *batch = Stretch {
+            events: (rest.get(..consecutive)).ok_or("an event past the last was selected")?,
+            clocks_ns: self.clocks_ns,
+            first,
+        };
+        self.order = &self.order[consecutive..];
+        Ok(Pull::Ready)
+    }
+}
