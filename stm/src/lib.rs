@@ -28,6 +28,7 @@ pub mod stream;
 mod sync;
 mod work;
 
+pub use access::Loader;
 pub use compose::Compose;
 pub use containers::{Queues, Timers};
 pub use engine::{Engine, FromHints, HotKeys, NoPrediction, Predictor, WorkerLimit};

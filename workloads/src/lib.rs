@@ -35,7 +35,7 @@ pub use {hdrhistogram, rand};
 
 pub use check::{Audit, Comparison};
 pub use generators::{KeyLaw, Sketch, workloads};
-pub use run::{Instance, Progress, Timed};
+pub use run::{HandLoop, Instance, Progress, Timed, TimedByHand};
 pub use workload::{MAX_EVENTS, Plan, Survey, Workload};
 
 /// Runs a job to its end on a state: an executor, with its threads and settings chosen.

@@ -2,6 +2,7 @@
 
 mod context;
 mod in_place;
+mod loader;
 mod speculative;
 mod transaction;
 mod undo;
@@ -9,6 +10,7 @@ mod write_buffer;
 
 pub(crate) use context::{Execution, Isolation};
 pub(crate) use in_place::{Exclusive, FalseHint, Hold, InPlace, Shared};
+pub use loader::Loader;
 pub(crate) use speculative::{Interrupted, Speculative};
 pub use speculative::{Overlay, Seen};
 pub use transaction::{Outcome, Transaction};

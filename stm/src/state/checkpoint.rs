@@ -75,7 +75,7 @@ impl Schema {
             return Err(bad(format!("its format version {version} is unknown")));
         }
         let saved: Vec<SavedTable> = postcard::from_bytes(rest).map_err(bad)?;
-        let mut state = self.state();
+        let mut state = self.unloaded_state();
         let names = state.tables.iter().map(|table| &*table.name);
         if !names.eq(saved.iter().map(|table| &*table.name)) {
             return Err(bad("its tables are not this schema's"));

@@ -4,6 +4,7 @@ use super::part::{Cell, SHARDS, Shard};
 use super::store::{AnyStore, Store};
 use super::value::{Ref, Stamped, StateKey, StateValue, is_word, to_word};
 use super::{Array, Contents, Map, State, Table, hash_key};
+use crate::access::Loader;
 use crate::sync::AtomicU64;
 
 /// Declares an operator's tables, and makes fresh states of them.
@@ -24,7 +25,10 @@ use crate::sync::AtomicU64;
 pub struct Schema {
     tables: Vec<(Arc<str>, Recipe)>,
     words: usize,
+    loads: Vec<Load>,
 }
+
+type Load = Arc<dyn Fn(&mut Loader<'_>) + Send + Sync>;
 
 #[derive(Clone)]
 enum Recipe {
@@ -81,8 +85,31 @@ impl Schema {
         self.tables.len() as u32 - 1
     }
 
-    /// A state with every table as declared.
+    /// Adds a load phase: `fill` runs on every fresh state, before any event and any clock. It must
+    /// do the same each time. It does not run on a restored checkpoint, which holds its writes.
+    ///
+    /// ```
+    /// use inorder_stm::{Map, Schema};
+    ///
+    /// let mut schema = Schema::new();
+    /// let prices: Map<u32, u64> = schema.map("prices");
+    /// let loaded = prices.clone();
+    /// schema.load(move |cx| (0..1000).for_each(|item| loaded.put(cx, &item, 250)));
+    /// assert_eq!(prices.peek(&schema.state(), &7).as_deref(), Some(&250));
+    /// ```
+    pub fn load(&mut self, fill: impl Fn(&mut Loader<'_>) + Send + Sync + 'static) {
+        self.loads.push(Arc::new(fill));
+    }
+
+    /// A state with every table as declared and [loaded](Schema::load).
     pub fn state(&self) -> State {
+        let mut state = self.unloaded_state();
+        let mut loader = Loader::new(&mut state);
+        self.loads.iter().for_each(|fill| fill(&mut loader));
+        state
+    }
+
+    pub(super) fn unloaded_state(&self) -> State {
         let mut words = Vec::with_capacity(self.words);
         let tables = self.tables.iter().map(|(name, recipe)| Table {
             name: Arc::clone(name),

@@ -1,8 +1,8 @@
 use inorder_stm::params::{Param, ParamError};
-use inorder_stm::{Access, Array, Context, Hints, Map, Operator, Reject, Schema, Work};
+use inorder_stm::{Array, Context, Hints, Map, Operator, Reject, Schema, Work};
 
 use super::{KeyLaw, MAX_KEYS, WORK, blend, skew};
-use crate::{Instance, Plan, Workload};
+use crate::{HandLoop, Instance, Plan, Workload};
 
 const PARAMS: &[Param] = &[
     Param::integer("keys", "10000", 2..=MAX_KEYS, "how many accounts there are"),
@@ -38,12 +38,18 @@ impl Workload for Transfers {
         let mut schema = Schema::new();
         if plan.params.text("key_type") == "index" {
             let accounts = schema.array("accounts", law.keys(), OPENING_BALANCE);
-            return Instance::generate(plan, schema, ByIndex { accounts, work }, |_, rng| {
+            let keys = law.keys();
+            let operator = ByIndex {
+                accounts,
+                keys,
+                work,
+            };
+            return Instance::generate_with_loop(plan, schema, operator, |_, rng| {
                 law.draw_pair(rng)
             });
         }
         let accounts = schema.map("accounts");
-        Instance::generate(plan, schema, ByName { accounts, work }, |_, rng| {
+        Instance::generate_with_loop(plan, schema, ByName { accounts, work }, |_, rng| {
             let (from, to) = law.draw_pair(rng);
             (format!("account-{from:08}"), format!("account-{to:08}"))
         })
@@ -52,13 +58,14 @@ impl Workload for Transfers {
 
 /// The balances after a transfer. It is never of 0, which would leave nothing to conflict over.
 #[inline(always)]
-fn settle(cx: &mut impl Access, work: Work, from: u64, to: u64) -> (u64, u64) {
-    let amount = 1 + (cx.work(work, blend(from, to)) >> 54);
+fn settle(from: u64, to: u64, work: impl FnOnce(u64) -> u64) -> (u64, u64) {
+    let amount = 1 + (work(blend(from, to)) >> 54);
     (from - amount, to + amount)
 }
 
 struct ByIndex {
     accounts: Array<u64>,
+    keys: usize,
     work: Work,
 }
 
@@ -70,7 +77,7 @@ impl Operator for ByIndex {
     fn process(&self, &(from, to): &(u32, u32), cx: &mut impl Context<u64>) -> Result<(), Reject> {
         let (from, to) = (from as usize, to as usize);
         let before = (*self.accounts.get(cx, from), *self.accounts.get(cx, to));
-        let after = settle(cx, self.work, before.0, before.1);
+        let after = settle(before.0, before.1, |input| cx.work(self.work, input));
         self.accounts.put(cx, from, after.0);
         self.accounts.put(cx, to, after.1);
         cx.emit(after.0);
@@ -82,6 +89,23 @@ impl Operator for ByIndex {
         self.accounts.hint_write(hints, from as usize);
         self.accounts.hint_write(hints, to as usize);
         true
+    }
+}
+
+impl HandLoop for ByIndex {
+    type Tables = Vec<u64>;
+
+    fn tables(&self) -> Vec<u64> {
+        vec![OPENING_BALANCE; self.keys]
+    }
+
+    fn run_by_hand(&self, accounts: &mut Vec<u64>, events: &[(u32, u32)], outputs: &mut Vec<u64>) {
+        for &(from, to) in events {
+            let (from, to) = (from as usize, to as usize);
+            let after = settle(accounts[from], accounts[to], |input| self.work.run(input));
+            (accounts[from], accounts[to]) = after;
+            outputs.push(after.0);
+        }
     }
 }
 
@@ -101,7 +125,7 @@ impl Operator for ByName {
                 .get(cx, name)
                 .map_or(OPENING_BALANCE, |held| *held)
         });
-        let after = settle(cx, self.work, before[0], before[1]);
+        let after = settle(before[0], before[1], |input| cx.work(self.work, input));
         self.accounts.put(cx, from, after.0);
         self.accounts.put(cx, to, after.1);
         cx.emit(after.0);
@@ -113,5 +137,33 @@ impl Operator for ByName {
         self.accounts.hint_write(hints, from);
         self.accounts.hint_write(hints, to);
         true
+    }
+}
+
+impl HandLoop for ByName {
+    type Tables = foldhash::HashMap<String, u64>;
+
+    fn tables(&self) -> Self::Tables {
+        Self::Tables::default()
+    }
+
+    fn run_by_hand(
+        &self,
+        accounts: &mut Self::Tables,
+        events: &[Self::Event],
+        outputs: &mut Vec<u64>,
+    ) {
+        for (from, to) in events {
+            loop {
+                if let [Some(from), Some(to)] = accounts.get_disjoint_mut([from, to]) {
+                    (*from, *to) = settle(*from, *to, |input| self.work.run(input));
+                    outputs.push(*from);
+                    break;
+                }
+                for name in [from, to] {
+                    accounts.entry(name.clone()).or_insert(OPENING_BALANCE);
+                }
+            }
+        }
     }
 }

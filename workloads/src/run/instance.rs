@@ -8,6 +8,7 @@ use inorder_stm::{Error, Job, Operator, Report, Schema, runtime};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde::Serialize;
 
+use super::hand_loop::{self, HandLoop, TimedByHand};
 use super::recorder::{Progress, Recorder};
 use super::schedule::Schedule;
 use super::source::Lender;
@@ -61,8 +62,26 @@ impl Instance {
         plan: &Plan,
         schema: Schema,
         operator: O,
-        mut draw: impl FnMut(usize, &mut Xoshiro256PlusPlus) -> O::Event,
+        draw: impl FnMut(usize, &mut Xoshiro256PlusPlus) -> O::Event,
     ) -> Result<Self, ParamError> {
+        Self::of_events(plan, schema, operator, Self::draw_events(plan, draw)?)
+    }
+
+    /// Like [`Instance::generate`], for an operator that brings its [`HandLoop`].
+    pub fn generate_with_loop<O: HandLoop<Output: Serialize> + Send + 'static>(
+        plan: &Plan,
+        schema: Schema,
+        operator: O,
+        draw: impl FnMut(usize, &mut Xoshiro256PlusPlus) -> O::Event,
+    ) -> Result<Self, ParamError> {
+        let events = Self::draw_events(plan, draw)?;
+        Self::new(plan, schema, operator, events, Some(hand_loop::time))
+    }
+
+    fn draw_events<E>(
+        plan: &Plan,
+        mut draw: impl FnMut(usize, &mut Xoshiro256PlusPlus) -> E,
+    ) -> Result<Vec<E>, ParamError> {
         if plan.events > MAX_EVENTS {
             return Err(invalid(
                 "events",
@@ -80,7 +99,7 @@ impl Instance {
             .map_err(|_| invalid("events", "few enough to fit in memory", plan.events))?;
         let mut rng = plan.rng(Stream::Events);
         events.extend((0..plan.events).map(|event| draw(event, &mut rng)));
-        Self::of_events(plan, schema, operator, events)
+        Ok(events)
     }
 
     /// Like [`Instance::generate`], with these events whatever `plan.events` says.
@@ -89,6 +108,16 @@ impl Instance {
         schema: Schema,
         operator: O,
         events: Vec<O::Event>,
+    ) -> Result<Self, ParamError> {
+        Self::new(plan, schema, operator, events, None)
+    }
+
+    fn new<O: Operator<Output: Serialize> + Send + 'static>(
+        plan: &Plan,
+        schema: Schema,
+        operator: O,
+        events: Vec<O::Event>,
+        hand_loop: Option<TimeLoop<O>>,
     ) -> Result<Self, ParamError> {
         let plan = &Plan {
             events: events.len(),
@@ -101,6 +130,7 @@ impl Instance {
             events,
             schedule,
             seed: plan.seed,
+            hand_loop,
         });
         Ok(Self {
             typed,
@@ -122,12 +152,7 @@ impl Instance {
         series: Option<Duration>,
         execute: &mut Execute<'_>,
     ) -> Result<Timed, Error> {
-        let reference = get_or_try(&self.reference().results, || {
-            Ok(self
-                .typed
-                .measure(Pace::Unpaced, 0, None, &mut sequential)?
-                .results)
-        })?;
+        let reference = self.reference_results()?;
         let measured =
             self.typed
                 .measure(Pace::Scheduled, reference.outputs.len(), series, execute)?;
@@ -148,6 +173,18 @@ impl Instance {
             }
         }
         self.timed(series, &mut sequential)
+    }
+
+    /// Times the workload's [`HandLoop`], if it has one, with no regard for a rate.
+    pub fn timed_by_hand(&self) -> Result<Option<TimedByHand>, Error> {
+        Ok(self.typed.time_by_hand(self.reference_results()?))
+    }
+
+    fn reference_results(&self) -> Result<&Results, Error> {
+        get_or_try(&self.reference().results, || {
+            let measured = (self.typed).measure(Pace::Unpaced, 0, None, &mut sequential)?;
+            Ok(measured.results)
+        })
     }
 
     /// Runs the events untimed, noting what each really saw and wrote.
@@ -220,7 +257,10 @@ trait AnyInstance: Send + Sync {
         execute: &mut Execute<'_>,
     ) -> Result<Measured, Error>;
     fn audit(&self, pace: Pace, execute: &mut Execute<'_>) -> Result<Accesses, Error>;
+    fn time_by_hand(&self, reference: &Results) -> Option<TimedByHand>;
 }
+
+type TimeLoop<O> = fn(&O, &[<O as Operator>::Event], &Results) -> TimedByHand;
 
 struct Typed<O: Operator> {
     operator: O,
@@ -228,6 +268,7 @@ struct Typed<O: Operator> {
     events: Vec<O::Event>,
     schedule: Option<Schedule>,
     seed: u64,
+    hand_loop: Option<TimeLoop<O>>,
 }
 
 impl<O: Operator> Typed<O> {
@@ -287,5 +328,9 @@ impl<O: Operator<Output: Serialize> + Send> AnyInstance for Typed<O> {
             self.seed,
             execute,
         )
+    }
+
+    fn time_by_hand(&self, reference: &Results) -> Option<TimedByHand> {
+        Some(self.hand_loop?(&self.operator, &self.events, reference))
     }
 }

@@ -1,10 +1,12 @@
 //! Timed and audited runs of generated events.
 
+mod hand_loop;
 mod instance;
 mod recorder;
 mod schedule;
 mod source;
 
+pub use hand_loop::{HandLoop, TimedByHand};
 pub use instance::{Instance, Timed};
 pub use recorder::Progress;
 pub(crate) use recorder::latency_histogram;

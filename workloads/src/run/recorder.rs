@@ -138,7 +138,7 @@ pub(crate) fn latency_histogram() -> Histogram<u64> {
 }
 
 /// An empty vector whose pages are mapped, so that filling it takes no page faults.
-fn touched<T>(capacity: usize) -> Vec<T> {
+pub(super) fn touched<T>(capacity: usize) -> Vec<T> {
     let mut room = Vec::with_capacity(capacity);
     // Hidden from the optimiser, which would turn zeroing fresh memory into a lazy allocation.
     black_box(room.spare_capacity_mut()).fill_with(MaybeUninit::zeroed);

@@ -2,7 +2,7 @@
 
 use inorder_stm::runtime::{self, Span};
 use inorder_stm::{Error, Job, State};
-use inorder_workloads::{Audit, Instance};
+use inorder_workloads::{Audit, Instance, TimedByHand};
 
 use super::settings::Settings;
 use super::{calibration, fields};
@@ -17,6 +17,8 @@ pub struct Case {
     prefix: Option<Instance>,
     /// An audit of these events, for the fields that no executor affects.
     audit: Option<Audit>,
+    /// The run of the workload's hand-written loop, once made.
+    by_hand: Option<TimedByHand>,
 }
 
 impl Case {
@@ -33,6 +35,7 @@ impl Case {
             whole: generate(events)?,
             prefix: (audited < events).then(|| generate(audited)).transpose()?,
             audit: None,
+            by_hand: None,
         })
     }
 
@@ -62,6 +65,10 @@ impl Case {
             "extrapolated",
             simulated && settings.threads() > machine::cores(),
         );
+
+        if run.recorded && !simulated && run.point.get("rate").is_none() {
+            self.add_loop_speedup(settings, run, timed.seconds, &mut outcome)?;
+        }
 
         let (audited, mut violations) = (self.prefix.as_ref().unwrap_or(&self.whole), 0);
         if run.recorded && settings.point.flag("audit") {
@@ -98,6 +105,31 @@ impl Case {
             );
         }
         Ok(outcome)
+    }
+
+    fn add_loop_speedup(
+        &mut self,
+        settings: &Settings,
+        run: &Run,
+        seconds: f64,
+        outcome: &mut Outcome,
+    ) -> Result<(), Error> {
+        if self.by_hand.is_none() {
+            self.by_hand = in_mode(settings, run, || self.whole.timed_by_hand())?;
+        }
+        match self.by_hand {
+            Some(by_hand) if by_hand.outputs_match => {
+                outcome
+                    .fields
+                    .set("loop_speedup", by_hand.seconds / seconds);
+            }
+            Some(_) => outcome.fail(
+                "error",
+                "the workload's hand-written loop does not give its operator's outputs",
+            ),
+            None => {}
+        }
+        Ok(())
     }
 
     pub fn timeline(&self, settings: &Settings, run: &Run) -> Result<Vec<Span>, Error> {

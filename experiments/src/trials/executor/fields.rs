@@ -15,6 +15,7 @@ pub const MEASURES: &[&str] = &[
     "seconds",
     "throughput",
     "speedup",
+    "loop_speedup",
     "speedup_bound",
     "busy_cores",
     "cpu_seconds",

@@ -135,9 +135,10 @@ impl Trial for ExecutorTrial {
         } else {
             0
         };
-        // The baseline stands for the reference run too, which each set of events gets once.
+        // The baseline stands for the reference run and the hand-written loop too, which each set
+        // of events gets once.
         let runs = if settings.executor.name() == "sequential" {
-            2
+            3
         } else {
             1
         };
