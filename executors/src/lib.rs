@@ -19,7 +19,7 @@ mod workers;
 
 #[cfg(feature = "server")]
 pub use inorder_server as server;
-pub use inorder_stages::{channel, graph, stage};
+pub use inorder_stages::{channel, dataflow, graph, stage};
 pub use inorder_stm::{Executor, Setup};
 
 /// Every built-in executor, `sequential` first.

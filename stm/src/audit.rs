@@ -10,8 +10,9 @@ mod serial;
 
 use smallvec::SmallVec;
 
-use crate::access::Backend;
+use crate::access::{Backend, Isolation};
 use crate::hints::{Hints, Location};
+use crate::nest::{self, Erased, Reveal, Revealed, Visit, erase};
 use crate::operator::{Access, Context, Operator, Reject};
 use crate::state::{Address, Delta, Map, Part, Ref, Schema, Slot, from_word, hash_key, to_word};
 use crate::work::Work;
@@ -135,7 +136,7 @@ impl<O: Operator> Operator for Audited<'_, O> {
     }
 }
 
-struct Auditing<'a, C, T> {
+pub(crate) struct Auditing<'a, C, T> {
     cx: &'a mut C,
     writers: &'a Writers,
     overflowed: bool,
@@ -268,6 +269,59 @@ impl<C: Context<Record<T>>, T> Context<T> for Auditing<'_, C, T> {
     fn roll_back(&mut self) {
         self.cx.roll_back();
         self.record.outputs.clear();
+        self.forget_writes();
+    }
+
+    /// Lends its notes to an auditor whose type is fixed.
+    fn reveal(&mut self, visit: &mut Visit<'_>) {
+        erase(self.cx, |mut cx| {
+            let mut lent = Auditing {
+                cx: &mut cx,
+                writers: self.writers,
+                overflowed: self.overflowed,
+                places: std::mem::take(&mut self.places),
+                record: Record {
+                    outputs: Vec::new(),
+                    touches: std::mem::take(&mut self.record.touches),
+                    work_steps: 0,
+                    rejected: false,
+                },
+            };
+            lent.reveal(visit);
+            self.overflowed = lent.overflowed;
+            self.places = lent.places;
+            self.record.touches = lent.record.touches;
+        });
+    }
+}
+
+impl Reveal for Auditing<'_, Erased<'_>, ()> {
+    fn reveal(&mut self, visit: &mut Visit<'_>) {
+        visit(Revealed(nest::Kind::Audited(self)));
+    }
+}
+
+impl Isolation for Auditing<'_, Erased<'_>, ()> {
+    fn overflowed(&self) -> bool {
+        self.overflowed
+    }
+
+    fn has_written(&mut self) -> bool {
+        self.cx.has_written()
+    }
+
+    fn roll_back(&mut self) {
+        self.cx.roll_back();
+        self.forget_writes();
+    }
+
+    fn tick(&mut self) {
+        self.cx.tick();
+    }
+}
+
+impl<C, T> Auditing<'_, C, T> {
+    fn forget_writes(&mut self) {
         // Whether an add overflows depends on what was there, which makes it a read.
         let overflowed = std::mem::take(&mut self.overflowed);
         for touch in &mut self.record.touches {

@@ -3,13 +3,15 @@
 use std::marker::PhantomData;
 
 use crate::access::Backend;
+use crate::nest::Visit;
 use crate::state::{Address, Delta, Part, Ref, Slot};
 use crate::{Access, Context, Hints, Operator, Reject, Work};
 
 /// Joins operators whose tables come from one [`Schema`](crate::Schema) into a single operator,
 /// which any executor runs as one transaction an event.
 ///
-/// So a rejection or a roll-back in any part applies to the whole input event.
+/// So a rejection or a roll-back in any part applies to the whole input event. The parts are one
+/// node: between the nodes of a graph, a rejection undoes only the step of the node that makes it.
 ///
 /// ```
 /// use inorder_stm::{Compose, Context, Job, Operator, Reject, Schema, stream};
@@ -132,17 +134,38 @@ impl<C: Context<U>, T, U> Context<T> for Relay<'_, C, T, U> {
         self.rest.clear();
         self.cx.roll_back();
     }
+
+    fn reveal(&mut self, visit: &mut Visit<'_>) {
+        self.cx.reveal(visit);
+    }
 }
 
-/// Passes methods on to the inner context.
+/// Passes methods on to the field `cx`.
 macro_rules! forward {
-    ($($name:ident$(<$part:ident>)?($($arg:ident: $ty:ty),*) -> $result:ty;)*) => {$(
+    ($($name:ident$([$($generics:tt)*])?($($arg:ident: $ty:ty),*) -> $result:ty;)*) => {$(
         #[inline(always)]
-        fn $name$(<$part: Part>)?(&mut self, $($arg: $ty),*) -> $result {
+        fn $name$(<$($generics)*>)?(&mut self, $($arg: $ty),*) -> $result {
             self.cx.$name($($arg),*)
         }
     )*};
 }
+
+/// Gives the macro `$each` the signature of every method of [`Backend`].
+macro_rules! backend_methods {
+    ($each:ident) => {
+        $each! {
+            get_word(at: Address) -> u64;
+            put_word(at: Address, bits: u64) -> ();
+            add_word(at: Address, delta: Delta) -> ();
+            get[P: Part](slot: Slot<'_, P>) -> Option<Ref<P::Value>>;
+            put[P: Part](slot: Slot<'_, P>, value: Option<P::Value>) -> ();
+            add[P: Part](slot: Slot<'_, P>, delta: Delta) -> ();
+            overflow() -> ();
+        }
+    };
+}
+
+pub(crate) use {backend_methods, forward};
 
 impl<C: Access, T, U> Access for Relay<'_, C, T, U> {
     fn event(&self) -> u64 {
@@ -160,13 +183,5 @@ impl<C: Access, T, U> Access for Relay<'_, C, T, U> {
 }
 
 impl<C: Access, T, U> Backend for Relay<'_, C, T, U> {
-    forward! {
-        get_word(at: Address) -> u64;
-        put_word(at: Address, bits: u64) -> ();
-        add_word(at: Address, delta: Delta) -> ();
-        get<P>(slot: Slot<'_, P>) -> Option<Ref<P::Value>>;
-        put<P>(slot: Slot<'_, P>, value: Option<P::Value>) -> ();
-        add<P>(slot: Slot<'_, P>, delta: Delta) -> ();
-        overflow() -> ();
-    }
+    backend_methods!(forward);
 }

@@ -5,4 +5,5 @@
 
 pub use crate::access::{Outcome, Overlay, Seen, Transaction, Worker};
 pub use crate::job::{Chunk, ChunkSizer, Outputs, Stint};
+pub use crate::nest::{Nest, Step};
 pub use crate::state::{Key, KeyRef, Version};

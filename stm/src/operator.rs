@@ -1,5 +1,8 @@
+use std::any::Any;
+
 use crate::access::Backend;
 use crate::hints::Hints;
+use crate::nest::Revealed;
 use crate::work::Work;
 
 /// A deterministic function of one event and the state, which emits zero or more outputs.
@@ -66,6 +69,18 @@ pub trait Operator: Sync {
     fn finish(&self, _cx: &mut impl Context<Self::Output>) -> Result<(), Reject> {
         Ok(())
     }
+
+    /// Shows the operator to [`Job::operator`](crate::Job::operator), as a graph does in order to
+    /// be taken apart.
+    #[doc(hidden)]
+    fn reflect(&self) -> Option<&dyn Any> {
+        None
+    }
+
+    #[doc(hidden)]
+    fn reflect_event(_event: &Self::Event) -> Option<&dyn Any> {
+        None
+    }
 }
 
 /// An operator's refusal of an event.
@@ -94,4 +109,7 @@ pub trait Context<T>: Access {
 
     /// Drops the event's writes and outputs so far, as a rejection does, and carries on.
     fn roll_back(&mut self);
+
+    #[doc(hidden)]
+    fn reveal(&mut self, visit: &mut dyn FnMut(Revealed<'_, '_, '_, '_>));
 }

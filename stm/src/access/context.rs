@@ -1,14 +1,17 @@
 //! The [`Context`] that operators get, over any backend.
 
 use super::Backend;
+use crate::nest::{Reveal, Visit};
 use crate::operator::{Access, Context, Reject};
 use crate::state::{Address, Delta, Part, Ref, Slot};
 use crate::stream::{Emitted, Stamp};
 use crate::work::{Work, mix};
 
 /// A backend that can take an event's writes back.
-pub(crate) trait Isolation: Backend {
+pub(crate) trait Isolation: Backend + Reveal {
     fn overflowed(&self) -> bool;
+    /// Whether a roll-back would drop anything. It may wrongly say yes.
+    fn has_written(&mut self) -> bool;
     /// Drops the event's writes so far, and forgets an overflow.
     fn roll_back(&mut self);
     /// Notes a step that a runaway execution might repeat without end.
@@ -124,5 +127,9 @@ impl<B: Isolation, T> Context<T> for Execution<'_, B, T> {
     fn roll_back(&mut self) {
         self.backend.roll_back();
         self.outputs.truncate(self.first_output);
+    }
+
+    fn reveal(&mut self, visit: &mut Visit<'_>) {
+        self.backend.reveal(visit);
     }
 }

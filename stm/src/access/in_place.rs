@@ -2,12 +2,14 @@
 
 use super::{Backend, Isolation, Worker};
 use crate::hints::{Hints, Location};
+use crate::nest::{Kind, Revealed, Visit};
 use crate::runtime::{self, Cost};
 use crate::state::{Address, Part, Ref, Slot, Stamped, Table};
 use crate::sync::{AtomicU64, Ordering};
 
 /// How a thread holds the tables.
-pub(crate) trait Hold {
+pub(crate) trait Hold: Sized {
+    fn reveal(backend: &mut InPlace<'_, Self>, visit: &mut Visit<'_>);
     /// Whether other threads go on using the state after an event has panicked.
     const SHARED: bool;
     fn tables(&self) -> &[Table];
@@ -20,6 +22,10 @@ pub(crate) trait Hold {
 pub(crate) struct Exclusive<'a>(pub(crate) &'a mut [Table]);
 
 impl Hold for Exclusive<'_> {
+    fn reveal(backend: &mut InPlace<'_, Self>, visit: &mut Visit<'_>) {
+        visit(Revealed(Kind::Exclusive(backend)));
+    }
+
     const SHARED: bool = false;
 
     #[inline]
@@ -43,6 +49,10 @@ pub(crate) struct Shared<'a> {
 pub(crate) struct FalseHint(pub(crate) String);
 
 impl Hold for Shared<'_> {
+    fn reveal(backend: &mut InPlace<'_, Self>, visit: &mut Visit<'_>) {
+        visit(Revealed(Kind::Shared(backend)));
+    }
+
     const SHARED: bool = true;
 
     #[inline]
@@ -181,6 +191,10 @@ impl<H: Hold> Backend for InPlace<'_, H> {
 }
 
 impl<H: Hold> Isolation for InPlace<'_, H> {
+    fn has_written(&mut self) -> bool {
+        self.logged || self.near[0].is_some()
+    }
+
     #[inline(always)]
     fn overflowed(&self) -> bool {
         self.overflowed

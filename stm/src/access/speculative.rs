@@ -256,6 +256,10 @@ impl Backend for Speculative<'_, '_> {
 }
 
 impl Isolation for Speculative<'_, '_> {
+    fn has_written(&mut self) -> bool {
+        self.transaction.writes.len() > self.first_write
+    }
+
     #[inline]
     fn overflowed(&self) -> bool {
         self.overflowed

@@ -32,6 +32,9 @@ pub(super) trait AnyBatch: Send + Sync {
     fn pull(&mut self, request: Request) -> Pulled;
     fn decode(&mut self) -> (usize, Result<(), Error>);
     fn stamp(&self, index: usize) -> Stamp;
+    fn reflect(&self, _index: usize) -> Option<&dyn std::any::Any> {
+        None
+    }
     fn latest_clock_ns(&self) -> u64;
     fn size_in_bytes(&self) -> usize;
     fn hints(&self, index: usize, hints: &mut Hints) -> bool;
@@ -125,6 +128,18 @@ impl<'j> Chunk<'j> {
     /// The number of the event at `index`.
     pub fn event(&self, index: usize) -> u64 {
         self.batch.stamp(index).event
+    }
+
+    /// The events and their stamps, for a job whose [`Job::operator`](crate::Job::operator) shows.
+    #[doc(hidden)]
+    pub fn events<E: 'static>(&self) -> impl Iterator<Item = (&E, Stamp)> {
+        (0..self.len).map(|index| {
+            let event = (self.batch.reflect(index)).and_then(|event| event.downcast_ref());
+            (
+                event.expect("events of another type"),
+                self.batch.stamp(index),
+            )
+        })
     }
 
     /// The latest clock of any event, or 0 without any.

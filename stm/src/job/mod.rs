@@ -30,6 +30,9 @@ pub struct Job<'a>(Box<dyn AnyJob + 'a>);
 trait AnyJob: Send + Sync {
     fn set_seed(&mut self, seed: u64);
     fn cancel(&self);
+    fn reflect(&self) -> Option<&dyn std::any::Any> {
+        None
+    }
     fn batch(&self) -> Box<dyn chunk::AnyBatch + '_>;
     fn outputs(&self) -> Outputs;
     fn encodes(&self) -> bool;
@@ -89,6 +92,12 @@ impl<'a> Job<'a> {
     /// delivers the events that it has pulled.
     pub fn cancel(&self) {
         self.0.cancel();
+    }
+
+    /// The operator, if it is an `O` that shows itself, as a graph does.
+    #[doc(hidden)]
+    pub fn operator<O: 'static>(&self) -> Option<&O> {
+        self.0.reflect()?.downcast_ref()
     }
 
     /// An empty chunk, to pull this job's events into.

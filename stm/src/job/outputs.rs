@@ -82,6 +82,12 @@ impl Outputs {
         self.queue.len()
     }
 
+    /// Adds an output, which must be of the job's type.
+    #[doc(hidden)]
+    pub fn push<T: 'static>(&mut self, output: Emitted<T>) {
+        self.with_vec(|outputs, _| outputs.push(output));
+    }
+
     /// Moves the first `count` outputs to the back of `to`.
     pub fn move_front(&mut self, count: usize, to: &mut Outputs) {
         if count > 0 {

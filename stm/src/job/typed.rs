@@ -70,6 +70,10 @@ impl<O: Operator, R: Source<O::Event>, W: Sink<O::Output>> AnyJob for Typed<'_, 
         self.cancelled.store(true, Ordering::Relaxed);
     }
 
+    fn reflect(&self) -> Option<&dyn std::any::Any> {
+        self.program.operator.reflect()
+    }
+
     fn batch(&self) -> Box<dyn AnyBatch + '_> {
         Box::new(TypedBatch {
             job: self,
@@ -192,6 +196,10 @@ impl<O: Operator, R: Source<O::Event>, W: Send> AnyBatch for TypedBatch<'_, '_, 
 
     fn stamp(&self, index: usize) -> Stamp {
         self.batch.stamp(index)
+    }
+
+    fn reflect(&self, index: usize) -> Option<&dyn std::any::Any> {
+        O::reflect_event(&self.batch.events()[index])
     }
 
     fn latest_clock_ns(&self) -> u64 {

@@ -6,6 +6,7 @@ mod key;
 mod map;
 mod part;
 mod schema;
+mod share;
 mod store;
 mod value;
 
@@ -160,6 +161,31 @@ impl<'k, P: Part> Slot<'k, P> {
         KeyRef {
             address: self.address,
             exact: (!P::DENSE).then_some(self.key),
+        }
+    }
+}
+
+/// A [`Slot`] that outlives its caller's key.
+pub(crate) struct OwnedSlot<P: Part> {
+    address: Address,
+    key: P::Key,
+    locate: Option<Locate<P::Key>>,
+}
+
+impl<P: Part> OwnedSlot<P> {
+    pub(crate) fn new(slot: Slot<'_, P>) -> Self {
+        Self {
+            address: slot.address,
+            key: slot.key.clone(),
+            locate: slot.locate,
+        }
+    }
+
+    pub(crate) fn slot(&self) -> Slot<'_, P> {
+        Slot {
+            address: self.address,
+            key: &self.key,
+            locate: self.locate,
         }
     }
 }

@@ -73,10 +73,10 @@ impl<T> Inlet<'_, T> {
 
 impl<'a> Graph<'a> {
     fn inlet<T: Send + Sync + 'static>(&self, name: &str) -> (Inlet<'a, T>, Stream<'_, 'a, T>) {
-        let mut plan = self.0.borrow_mut();
-        let (stream, port) = Stream::new(self, plan.draw(name, "input".to_owned(), &[]));
-        let (port, admission) = (Arc::new(port), Arc::clone(&plan.admission));
-        let (blank, blanks) = (Arc::clone(&port), &mut plan.admission.lock().blanks);
+        let mut wiring = self.0.borrow_mut();
+        let (stream, port) = Stream::new(self, wiring.draw(name, "input".to_owned(), &[]));
+        let (port, admission) = (Arc::new(port), Arc::clone(&wiring.admission));
+        let (blank, blanks) = (Arc::clone(&port), &mut wiring.admission.lock().blanks);
         blanks.push(Box::new(move |label, cx| {
             blank.push(Parcel::new(label, 0), cx)
         }));

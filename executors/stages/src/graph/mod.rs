@@ -5,17 +5,21 @@
 //! union emits what its first input made of the event before what its second did. That holds
 //! however nodes are placed, as long as their executors preserve order.
 
+pub(crate) mod combine;
 mod inputs;
 mod node;
 mod parcel;
-mod plan;
 mod stateful;
 mod stateless;
 mod stream;
 mod window;
+mod wiring;
 
+pub use combine::{JoinKey, JoinWindow};
 pub use node::Node;
-pub use plan::{Graph, GraphRun};
+pub(crate) use node::Placement;
 pub use stateless::{filter, flat_map, map};
 pub use stream::Stream;
 pub use window::{Aggregate, BadWindow, Window, Windowed, Windows, aggregate};
+pub(crate) use wiring::dot;
+pub use wiring::{Graph, GraphRun};

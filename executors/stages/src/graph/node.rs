@@ -7,13 +7,13 @@ use inorder_stm::{Executor, Setup};
 #[derive(Default)]
 #[must_use]
 pub struct Node<'a> {
-    pub(super) name: Option<String>,
-    pub(super) place: Place<'a>,
-    pub(super) capacity: Option<usize>,
+    pub(crate) name: Option<String>,
+    pub(crate) placement: Placement<'a>,
+    pub(crate) capacity: Option<usize>,
 }
 
 #[derive(Default)]
-pub(super) enum Place<'a> {
+pub(crate) enum Placement<'a> {
     #[default]
     Shared,
     Fused,
@@ -34,7 +34,7 @@ impl<'a> Node<'a> {
     /// No queue: the node runs on the thread of the one before it.
     pub fn fused(self) -> Self {
         Self {
-            place: Place::Fused,
+            placement: Placement::Fused,
             ..self
         }
     }
@@ -43,7 +43,7 @@ impl<'a> Node<'a> {
     /// speculative engine. Both keep order.
     pub fn threads(self, threads: usize) -> Self {
         Self {
-            place: Place::Threads(threads, None),
+            placement: Placement::Threads(threads, None),
             ..self
         }
     }
@@ -51,7 +51,7 @@ impl<'a> Node<'a> {
     /// Like [`Node::threads`], starting from one thread, with `controller` choosing how many.
     pub fn steered(self, max_threads: usize, controller: impl Controller + 'a) -> Self {
         Self {
-            place: Place::Threads(max_threads, Some(Box::new(controller))),
+            placement: Placement::Threads(max_threads, Some(Box::new(controller))),
             ..self
         }
     }
@@ -59,7 +59,7 @@ impl<'a> Node<'a> {
     /// Runs a stateful node on this executor, which brings its own threads.
     pub fn executor(self, executor: &'a dyn Executor, setup: Setup) -> Self {
         Self {
-            place: Place::Executor(executor, setup),
+            placement: Placement::Executor(executor, setup),
             ..self
         }
     }

@@ -4,9 +4,9 @@ use inorder_stm::BoxError;
 use inorder_stm::runtime::{Lock, Signal, now};
 use inorder_stm::stream::MAX_WAIT;
 
-use super::node::{Node, Place};
+use super::node::{Node, Placement};
 use super::parcel::{Done, Pairing, Parcel, Port};
-use super::plan::{Graph, Site};
+use super::wiring::{Graph, Site};
 use crate::channel::Publisher;
 use crate::stage::{Reason, Worker};
 
@@ -42,6 +42,15 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
         }
     }
 
+    pub(crate) fn fused(self) -> Self {
+        self.on(Node::default().fused())
+    }
+
+    /// What [`Stream::on`] said, for a node that comes after some helpers.
+    pub(super) fn take_node(&mut self) -> Node<'a> {
+        self.next.take().unwrap_or_default()
+    }
+
     pub(super) fn site(&mut self, kind: &str, default: Node<'a>) -> Site<'a> {
         let node = self.next.take().unwrap_or(default);
         self.graph.0.borrow_mut().site(node, kind, &[self.from])
@@ -64,7 +73,7 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
     ) -> Stream<'g, 'a, U> {
         let site = self.site(kind, Node::default());
         let (stream, outlet) = Stream::new(self.graph, site.id);
-        let turns = matches!(site.place, Place::Threads(2.., _)).then(Turns::default);
+        let turns = matches!(site.placement, Placement::Threads(2.., _)).then(Turns::default);
         self.attach(site, true, move |parcel, cx| {
             let parcel = convert(parcel);
             match &turns {
@@ -162,13 +171,14 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
 
     /// The events of both streams, in the order of the input events that they came of.
     pub fn union(self, second: Self) -> Self {
-        let mut plan = self.graph.0.borrow_mut();
+        let mut wiring = self.graph.0.borrow_mut();
         if !std::ptr::eq(self.graph, second.graph) {
-            plan.stages
+            wiring
+                .stages
                 .refuse("a union joins streams of two graphs".to_owned());
         }
         let node = self.next.or(second.next).unwrap_or_default();
-        let site = plan.site(node, "union", &[self.from, second.from]);
+        let site = wiring.site(node, "union", &[self.from, second.from]);
         let (stream, outlet) = Self::new(self.graph, site.id);
         let pairing = Lock::new(Pairing::new());
         let merge = move |(side, parcel), cx: &Worker<'_>| {
@@ -177,7 +187,7 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
             (pairing.pair(side, parcel)).map_or(Ok(()), |merged| outlet.push(merged, cx))
         };
         let weight = |(_, parcel): &(bool, Parcel<T>)| parcel.weight();
-        let way = Arc::new(plan.place(site, false, weight, Box::new(merge)));
+        let way = Arc::new(wiring.place(site, false, weight, Box::new(merge)));
         for (side, port) in [(false, self.port), (true, second.port)] {
             let way = Arc::clone(&way);
             port.connect(Box::new(move |parcel, cx| way((side, parcel), cx)));

@@ -4,22 +4,22 @@
 //! All threads, time and waits come from [`inorder_stm::runtime`], so the same stages also run in
 //! a simulation. [`Stages`] has an example.
 
+mod buffer;
 mod control;
-mod ledger;
 mod monitor;
 mod policy;
 mod pool;
 mod queue;
 mod runtime;
 mod sample;
-mod shelf;
+mod statistics;
 mod worker;
 
 pub use control::{Backlog, Batching, Controller, Elastic, Gate, Knobs, ResponseTime, ThreadPool};
-pub use ledger::Counts;
 pub use policy::{Fifo, LowestFirst, Policy, Queued, WhenFull};
 pub use pool::Pool;
 pub use queue::{Queue, QueueBuilder, Reason, Refused};
 pub use runtime::{StageError, Stages};
 pub use sample::{Sample, StageHistory};
+pub use statistics::Counts;
 pub use worker::Worker;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use inorder_stm::runtime::now;
 
-use super::ledger::{Counts, Window, keep_every_second};
 use super::sample::quantile;
+use super::statistics::{Counts, Window, keep_every_second};
 use super::worker::{Stage, Worker};
 use super::{Controller, Knobs, Pool, Sample, StageHistory};
 
@@ -50,9 +50,9 @@ impl<'a> Monitor<'a> {
             Option<Box<dyn Controller + 'a>>,
         )| {
             let stage = &cx.stages[index];
-            let (window, counts) = stage.queue.ledger(|ledger| {
-                ledger.windows.push(Window::default());
-                (ledger.windows.len() - 1, ledger.counts)
+            let (window, counts) = stage.queue.statistics(|statistics| {
+                statistics.windows.push(Window::default());
+                (statistics.windows.len() - 1, statistics.counts)
             });
             if let Some(controller) = &mut controller {
                 steer(cx, stage, |knobs| controller.start(knobs));
@@ -60,7 +60,7 @@ impl<'a> Monitor<'a> {
             Observer {
                 stage: index,
                 window,
-                peak: stage.crew.add_observer(),
+                peak: stage.pool_state.add_observer(),
                 period_ns: period
                     .max(MIN_PERIOD)
                     .as_nanos()
@@ -85,8 +85,8 @@ impl<'a> Monitor<'a> {
             let seen = cx.status.news.epoch();
             // Acquire: what the sources sent is in the queues.
             let sources_done = cx.status.sources_left.load(Ordering::Acquire) == 0;
-            for (pool, crew) in cx.crews.iter().enumerate() {
-                if sources_done && crew.host.is_some() {
+            for (pool, pool_state) in cx.pool_states.iter().enumerate() {
+                if sources_done && pool_state.host.is_some() {
                     cx.host(Pool(pool), || ());
                 }
             }
@@ -109,7 +109,7 @@ impl<'a> Monitor<'a> {
         let mut samples = self.observers.into_iter().map(|observer| observer.samples);
         let history = |stage: &Stage<'_>| StageHistory {
             name: stage.name.clone(),
-            counts: stage.queue.ledger(|ledger| ledger.counts),
+            counts: stage.queue.statistics(|statistics| statistics.counts),
             samples: samples.next().unwrap_or_default(),
         };
         stages.iter().map(history).collect()
@@ -119,28 +119,33 @@ impl<'a> Monitor<'a> {
 /// An event could slip behind one pass over the stages, but not without a second one noticing.
 fn is_drained(stages: &[Stage<'_>]) -> bool {
     let entered_if_idle = |stage: &Stage<'_>| {
-        (stage.queue).ledger(|ledger| ledger.is_idle().then_some(ledger.entered))
+        (stage.queue).statistics(|statistics| statistics.is_idle().then_some(statistics.entered))
     };
     let pass = || stages.iter().map(entered_if_idle).sum::<Option<u64>>();
     pass().is_some_and(|entered| pass() == Some(entered))
 }
 
 fn steer(cx: &Worker<'_>, stage: &Stage<'_>, turn: impl FnOnce(&mut Knobs)) {
-    let mut knobs = stage.queue.ledger(|ledger| Knobs {
-        threads: stage.crew.size.get(),
-        max_threads: stage.crew.max,
-        batch: ledger.batch,
-        gates: ledger.buckets.iter().map(|bucket| bucket.gate).collect(),
+    let mut knobs = stage.queue.statistics(|statistics| Knobs {
+        threads: stage.pool_state.size.get(),
+        max_threads: stage.pool_state.max,
+        batch: statistics.batch,
+        gates: statistics
+            .buckets
+            .iter()
+            .map(|bucket| bucket.gate)
+            .collect(),
     });
     cx.guard(&stage.name, || {
         turn(&mut knobs);
         Ok(())
     });
-    stage.queue.ledger(|ledger| {
-        ledger.batch = knobs.batch.max(1);
-        (ledger.buckets.iter_mut().zip(knobs.gates)).for_each(|(bucket, gate)| bucket.gate = gate);
+    stage.queue.statistics(|statistics| {
+        statistics.batch = knobs.batch.max(1);
+        (statistics.buckets.iter_mut().zip(knobs.gates))
+            .for_each(|(bucket, gate)| bucket.gate = gate);
     });
-    stage.crew.resize(knobs.threads);
+    stage.pool_state.resize(knobs.threads);
 }
 
 impl Observer<'_> {
@@ -150,9 +155,14 @@ impl Observer<'_> {
 
     fn look(&mut self, cx: &Worker<'_>, now_ns: u64, start_ns: u64) {
         let stage = &cx.stages[self.stage];
-        let (counts, busy_ns, batch, window) = stage.queue.ledger(|ledger| {
-            let window = std::mem::take(&mut ledger.windows[self.window]);
-            (ledger.counts, ledger.busy_ns, ledger.batch, window)
+        let (counts, busy_ns, batch, window) = stage.queue.statistics(|statistics| {
+            let window = std::mem::take(&mut statistics.windows[self.window]);
+            (
+                statistics.counts,
+                statistics.busy_ns,
+                statistics.batch,
+                window,
+            )
         });
         let mut times: Vec<_> = window.responses.iter().map(|&(_, ns)| ns).collect();
         let mut percentile = |share| quantile(&mut times, share).map(Duration::from_nanos);
@@ -166,8 +176,8 @@ impl Observer<'_> {
                 shed: counts.shed - self.counts.shed,
                 ..counts
             },
-            threads: stage.crew.size.get(),
-            peak_threads: stage.crew.take_peak(self.peak),
+            threads: stage.pool_state.size.get(),
+            peak_threads: stage.pool_state.take_peak(self.peak),
             batch,
             busy: Duration::from_nanos(busy_ns - self.busy_ns),
             p50: percentile(0.5),

@@ -10,7 +10,7 @@ use inorder_stm::runtime::{Lock, Signal};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pool(pub(super) usize);
 
-pub(super) struct Crew {
+pub(super) struct PoolState {
     pub size: WorkerLimit,
     pub max: usize,
     /// One for each thread, so that an event wakes one thread and not all.
@@ -37,7 +37,7 @@ struct Roster {
     peaks: Vec<usize>,
 }
 
-impl Crew {
+impl PoolState {
     /// Room for `max` threads, of which the runtime starts `threads`.
     pub fn new(size: WorkerLimit, max: usize, threads: usize) -> Self {
         Self {

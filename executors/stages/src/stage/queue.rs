@@ -4,9 +4,9 @@ use std::sync::Arc;
 use crossbeam_utils::CachePadded;
 use inorder_stm::runtime::{Lock, Signal, now};
 
-use super::ledger::{Counts, Ledger};
+use super::buffer::{Buffer, Rules, Taken};
 use super::policy::{Fifo, Policy, WhenFull};
-use super::shelf::{Rules, Shelf, Taken};
+use super::statistics::{Counts, Statistics};
 
 /// Why a queue did not take an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -101,8 +101,8 @@ impl<T: Send + 'static> QueueBuilder<T> {
     pub fn build(self) -> Queue<T> {
         Queue(Arc::new(Shared {
             rules: self.rules,
-            shelf: CachePadded::new(Lock::new(Shelf::new(
-                Ledger::new(self.batch, self.classes),
+            buffer: CachePadded::new(Lock::new(Buffer::new(
+                Statistics::new(self.batch, self.classes),
                 self.policy,
             ))),
             room: Signal::default(),
@@ -129,7 +129,7 @@ pub struct Queue<T>(Arc<Shared<T>>);
 
 struct Shared<T> {
     rules: Rules<T>,
-    shelf: CachePadded<Lock<Shelf<T>>>,
+    buffer: CachePadded<Lock<Buffer<T>>>,
     /// Wakes blocked senders.
     room: Signal,
     /// Wakes receivers that belong to no pool.
@@ -207,11 +207,11 @@ impl<T: Send + 'static> Queue<T> {
         let mut next = events.next();
         while next.is_some() {
             let mut evicted = Vec::new();
-            let mut shelf = self.0.shelf.lock();
-            let was_empty = shelf.ledger.len == 0;
-            let now_ns = shelf.clock();
+            let mut buffer = self.0.buffer.lock();
+            let was_empty = buffer.statistics.len == 0;
+            let now_ns = buffer.clock();
             while let Some(event) = next.take() {
-                match shelf.admit(rules, event, now_ns, &mut evicted) {
+                match buffer.admit(rules, event, now_ns, &mut evicted) {
                     Ok(()) => {}
                     Err(Refused {
                         event,
@@ -221,7 +221,7 @@ impl<T: Send + 'static> Queue<T> {
                         break;
                     }
                     Err(refused) => {
-                        shelf.ledger.counts.rejected += rules.weigh(&refused.event);
+                        buffer.statistics.counts.rejected += rules.weigh(&refused.event);
                         refuse(refused);
                     }
                 }
@@ -230,11 +230,11 @@ impl<T: Send + 'static> Queue<T> {
             // Read under the lock, so that room made after this look ends the wait.
             let seen = next.is_some().then(|| room.epoch());
             // Whoever takes from a longer queue wakes the next thread.
-            let wakes = was_empty && shelf.ledger.is_runnable();
-            let crew = wakes.then(|| shelf.ledger.crew.clone());
-            drop(shelf);
-            match crew {
-                Some(Some(crew)) => crew.wake_one(),
+            let wakes = was_empty && buffer.statistics.is_runnable();
+            let pool_state = wakes.then(|| buffer.statistics.pool_state.clone());
+            drop(buffer);
+            match pool_state {
+                Some(Some(pool_state)) => pool_state.wake_one(),
                 Some(None) => self.0.filled.notify(),
                 None => {}
             }
@@ -261,17 +261,17 @@ impl<T: Send + 'static> Queue<T> {
     pub fn recv_into(&self, events: &mut Vec<T>, max: usize, deadline_ns: u64) -> bool {
         loop {
             let seen = self.0.filled.epoch();
-            let mut shelf = self.0.shelf.lock();
-            if shelf.ledger.len > 0 {
-                let mut taken = shelf.take(&self.0.rules, max);
+            let mut buffer = self.0.buffer.lock();
+            if buffer.statistics.len > 0 {
+                let mut taken = buffer.take(&self.0.rules, max);
                 events.append(&mut taken.events);
-                shelf.settle(taken, true);
-                drop(shelf);
+                buffer.settle(taken, true);
+                drop(buffer);
                 self.0.room.notify();
                 return true;
             }
-            let closed = shelf.ledger.closed;
-            drop(shelf);
+            let closed = buffer.statistics.closed;
+            drop(buffer);
             if closed || now() >= deadline_ns {
                 return !closed;
             }
@@ -282,17 +282,17 @@ impl<T: Send + 'static> Queue<T> {
     /// Takes a batch for one of `threads` threads, unless `copies` are in hand already. Also
     /// tells whether another thread could take one now.
     pub(super) fn begin(&self, threads: usize, copies: usize) -> Option<(Taken<T>, bool)> {
-        let mut shelf = self.0.shelf.lock();
-        let ledger = &shelf.ledger;
-        if !ledger.is_runnable() || ledger.running >= copies {
+        let mut buffer = self.0.buffer.lock();
+        let statistics = &buffer.statistics;
+        if !statistics.is_runnable() || statistics.running >= copies {
             return None;
         }
         // A fair share, so that one thread doesn't sit on events while others idle.
-        let share = ledger.len.div_ceil(threads.min(ledger.copies));
-        let max = share.min(ledger.batch);
-        let taken = shelf.take(&self.0.rules, max);
-        let more = shelf.ledger.is_runnable();
-        drop(shelf);
+        let share = statistics.len.div_ceil(threads.min(statistics.copies));
+        let max = share.min(statistics.batch);
+        let taken = buffer.take(&self.0.rules, max);
+        let more = buffer.statistics.is_runnable();
+        drop(buffer);
         self.0.room.notify();
         Some((taken, more))
     }
@@ -300,10 +300,10 @@ impl<T: Send + 'static> Queue<T> {
     /// Closes the books on a batch, and tells whether more events wait.
     pub(super) fn end(&self, mut taken: Taken<T>, completed: bool) -> bool {
         taken.events.clear();
-        let mut shelf = self.0.shelf.lock();
-        shelf.settle(taken, completed);
-        let waiting = shelf.ledger.len;
-        drop(shelf);
+        let mut buffer = self.0.buffer.lock();
+        buffer.settle(taken, completed);
+        let waiting = buffer.statistics.len;
+        drop(buffer);
         if waiting >= self.0.rules.capacity {
             // A blocked sender may now run this stage itself.
             self.0.room.notify();
@@ -318,27 +318,27 @@ impl<T: Send + 'static> Queue<T> {
 
     /// Waits until the queue of a stage is closed and its last batch is done.
     pub(crate) fn wait_until_finished(&self, give_up: impl Fn() -> bool) {
-        let Shared { shelf, filled, .. } = &*self.0;
-        filled.wait_for(|| shelf.lock().ledger.closed.then_some(()));
-        while !give_up() && !shelf.lock().ledger.is_idle() {
+        let Shared { buffer, filled, .. } = &*self.0;
+        filled.wait_for(|| buffer.lock().statistics.closed.then_some(()));
+        while !give_up() && !buffer.lock().statistics.is_idle() {
             filled.wait_until(filled.epoch(), now() + 200_000);
         }
     }
 
     /// What became of the events so far.
     pub fn counts(&self) -> Counts {
-        self.0.shelf.lock().ledger.counts
+        self.0.buffer.lock().statistics.counts
     }
 
     /// Shows `see` every event accepted from now on, in place of any earlier tap. It runs with
     /// the queue locked, so it must not use this queue.
     pub fn tap(&self, see: impl Fn(&T) + Send + Sync + 'static) {
-        self.0.shelf.lock().tap = Some(Box::new(see));
+        self.0.buffer.lock().tap = Some(Box::new(see));
     }
 
     /// Removes the tap.
     pub fn untap(&self) {
-        self.0.shelf.lock().tap = None;
+        self.0.buffer.lock().tap = None;
     }
 
     /// The queue's name.
@@ -356,25 +356,25 @@ pub(super) type Help<'a> = &'a dyn Fn() -> bool;
 
 /// A queue, whatever its events.
 pub(super) trait AnyQueue: Send + Sync {
-    fn with_ledger(&self, act: &mut dyn FnMut(&mut Ledger));
+    fn with_ledger(&self, act: &mut dyn FnMut(&mut Statistics));
     fn close(&self);
 }
 
 impl dyn AnyQueue {
-    pub fn ledger<R>(&self, act: impl FnOnce(&mut Ledger) -> R) -> R {
+    pub fn statistics<R>(&self, act: impl FnOnce(&mut Statistics) -> R) -> R {
         let (mut act, mut result) = (Some(act), None);
-        self.with_ledger(&mut |ledger| result = act.take().map(|act| act(ledger)));
+        self.with_ledger(&mut |statistics| result = act.take().map(|act| act(statistics)));
         result.expect("`with_ledger` calls back once")
     }
 }
 
 impl<T: Send> AnyQueue for Queue<T> {
-    fn with_ledger(&self, act: &mut dyn FnMut(&mut Ledger)) {
-        act(&mut self.0.shelf.lock().ledger);
+    fn with_ledger(&self, act: &mut dyn FnMut(&mut Statistics)) {
+        act(&mut self.0.buffer.lock().statistics);
     }
 
     fn close(&self) {
-        self.0.shelf.lock().ledger.closed = true;
+        self.0.buffer.lock().statistics.closed = true;
         self.0.room.notify();
         self.0.filled.notify();
     }

@@ -6,7 +6,7 @@ use inorder_stm::runtime::{Lock, MAX_THREADS, run_workers};
 use inorder_stm::{BoxError, WorkerLimit};
 
 use super::monitor::Monitor;
-use super::pool::{Crew, Host, Pool};
+use super::pool::{Host, Pool, PoolState};
 use super::worker::{Serve, Stage, Status, Worker};
 use super::{Controller, Queue, StageHistory};
 
@@ -59,7 +59,7 @@ type Source<'a> = Box<dyn FnOnce(&Worker<'_>) -> Result<(), BoxError> + Send + '
 #[derive(Default)]
 pub struct Stages<'a> {
     stages: Vec<Stage<'a>>,
-    crews: Vec<Arc<Crew>>,
+    pool_states: Vec<Arc<PoolState>>,
     sources: Vec<(String, Lock<Option<Source<'a>>>)>,
     controllers: Vec<(usize, Box<dyn Controller + 'a>)>,
     sample_period: Option<Duration>,
@@ -86,20 +86,24 @@ impl<'a> Stages<'a> {
             ));
         }
         let max = max.clamp(1, MAX_THREADS);
-        (self.crews).push(Arc::new(Crew::new(WorkerLimit::new(threads), max, max)));
-        Pool(self.crews.len() - 1)
+        (self.pool_states).push(Arc::new(PoolState::new(
+            WorkerLimit::new(threads),
+            max,
+            max,
+        )));
+        Pool(self.pool_states.len() - 1)
     }
 
     /// A pool with no threads, whose stages a source runs through [`Worker::host`], as an event loop
     /// would. `wake` is called when an event comes while it is not doing so.
     pub fn hosted_pool(&mut self, wake: impl Fn() + Send + Sync + 'static) -> Pool {
-        let mut crew = Crew::new(WorkerLimit::new(1), 1, 0);
-        crew.host = Some(Host {
+        let mut pool_state = PoolState::new(WorkerLimit::new(1), 1, 0);
+        pool_state.host = Some(Host {
             wake: Box::new(wake),
             alerted: false.into(),
         });
-        self.crews.push(Arc::new(crew));
-        Pool(self.crews.len() - 1)
+        self.pool_states.push(Arc::new(pool_state));
+        Pool(self.pool_states.len() - 1)
     }
 
     /// Makes a stage of `queue`. The pool's threads call `handler` side by side, so events may
@@ -131,27 +135,29 @@ impl<'a> Stages<'a> {
         copies: usize,
         handler: impl Fn(&mut Vec<T>, &Worker<'_>) -> Result<(), BoxError> + Send + Sync + 'a,
     ) {
-        let Some(crew) = self.crews.get(pool.0).cloned() else {
+        let Some(pool_state) = self.pool_states.get(pool.0).cloned() else {
             return self.refuse(format!("the pool of `{}` is not theirs", queue.name()));
         };
         let own = queue.clone();
         let serve: Serve<'a> = Box::new(move |cx, stage, copies| {
-            let Some((mut taken, more)) = own.begin(stage.crew.size.get(), copies) else {
+            let Some((mut taken, more)) = own.begin(stage.pool_state.size.get(), copies) else {
                 return false;
             };
             if more {
-                stage.crew.wake_one();
+                stage.pool_state.wake_one();
             }
             let completed = cx.guard(&stage.name, || handler(&mut taken.events, cx));
             // In a shared pool this thread may now turn to another stage.
             if own.end(taken, completed) && stage.shares_crew {
-                stage.crew.wake_one();
+                stage.pool_state.wake_one();
             }
             true
         });
-        self.enrol(queue, Arc::clone(&crew), Some(serve));
+        self.enrol(queue, Arc::clone(&pool_state), Some(serve));
         let queue = &self.stages[self.stages.len() - 1].queue;
-        queue.ledger(|ledger| (ledger.copies, ledger.crew) = (copies, Some(crew)));
+        queue.statistics(|statistics| {
+            (statistics.copies, statistics.pool_state) = (copies, Some(pool_state))
+        });
     }
 
     /// Makes a stage of a queue that a source empties, with up to `max` threads of its own.
@@ -161,22 +167,22 @@ impl<'a> Stages<'a> {
         size: WorkerLimit,
         max: usize,
     ) {
-        self.enrol(queue, Arc::new(Crew::new(size, max.max(1), 0)), None);
+        self.enrol(queue, Arc::new(PoolState::new(size, max.max(1), 0)), None);
     }
 
     fn enrol<T: Send + 'static>(
         &mut self,
         queue: &Queue<T>,
-        crew: Arc<Crew>,
+        pool_state: Arc<PoolState>,
         serve: Option<Serve<'a>>,
     ) {
         let (name, id) = (queue.name().to_owned(), queue.id());
-        let mut shares_crew = crew.host.is_some();
+        let mut shares_crew = pool_state.host.is_some();
         for other in &mut self.stages {
             if other.id == id {
                 (self.mistake).get_or_insert(format!("the queue `{name}` has two handlers"));
             }
-            if Arc::ptr_eq(&other.crew, &crew) {
+            if Arc::ptr_eq(&other.pool_state, &pool_state) {
                 (other.shares_crew, shares_crew) = (true, true);
             }
         }
@@ -185,7 +191,7 @@ impl<'a> Stages<'a> {
             name,
             id,
             queue,
-            crew,
+            pool_state,
             shares_crew,
             serve,
         });
@@ -235,15 +241,21 @@ impl<'a> Stages<'a> {
         let cx = Worker {
             stages,
             status: &status,
-            crews: &self.crews,
+            pool_states: &self.pool_states,
         };
         if let Some(mistake) = self.mistake {
             cx.stop();
             return Err(StageError::Setup(mistake));
         }
-        let in_use = |crew: &&Arc<Crew>| stages.iter().any(|stage| Arc::ptr_eq(&stage.crew, crew));
-        let threads: Vec<_> = (self.crews.iter().filter(in_use))
-            .flat_map(|crew| (0..crew.bells.len()).map(move |thread| (crew, thread)))
+        let in_use = |pool_state: &&Arc<PoolState>| {
+            stages
+                .iter()
+                .any(|stage| Arc::ptr_eq(&stage.pool_state, pool_state))
+        };
+        let threads: Vec<_> = (self.pool_states.iter().filter(in_use))
+            .flat_map(|pool_state| {
+                (0..pool_state.bells.len()).map(move |thread| (pool_state, thread))
+            })
             .collect();
         let monitor = Lock::new(Monitor::new(&cx, self.controllers, self.sample_period));
         let ran = run_workers(
@@ -252,8 +264,8 @@ impl<'a> Stages<'a> {
             |worker| {
                 if worker == 0 {
                     monitor.lock().run(&cx);
-                } else if let Some(&(crew, thread)) = threads.get(worker - 1) {
-                    cx.work(crew, thread);
+                } else if let Some(&(pool_state, thread)) = threads.get(worker - 1) {
+                    cx.work(pool_state, thread);
                 } else {
                     let (name, feed) = &sources[worker - 1 - threads.len()];
                     let feed = feed.lock().take();

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::ledger::{Counts, Response};
+use super::statistics::{Counts, Response};
 
 /// One stage over one stretch of time: what a [`Controller`](super::Controller) sees, and what a
 /// [`StageHistory`] keeps.

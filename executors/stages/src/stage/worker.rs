@@ -9,7 +9,7 @@ use inorder_stm::BoxError;
 use inorder_stm::runtime::{Lock, Signal};
 
 use super::StageError;
-use super::pool::{Crew, Pool};
+use super::pool::{Pool, PoolState};
 use super::queue::{AnyQueue, Queue, Reason, Refused};
 
 /// Handles one batch unless this many are in hand, and returns whether it did.
@@ -19,14 +19,14 @@ pub(super) struct Stage<'a> {
     pub name: String,
     pub id: usize,
     pub queue: Box<dyn AnyQueue>,
-    pub crew: Arc<Crew>,
+    pub pool_state: Arc<PoolState>,
     pub shares_crew: bool,
     pub serve: Option<Serve<'a>>,
 }
 
 impl Stage<'_> {
     fn is_runnable(&self) -> bool {
-        self.queue.ledger(|ledger| ledger.is_runnable())
+        self.queue.statistics(|statistics| statistics.is_runnable())
     }
 }
 
@@ -44,7 +44,7 @@ pub(super) struct Status {
 pub struct Worker<'r> {
     pub(super) stages: &'r [Stage<'r>],
     pub(super) status: &'r Status,
-    pub(super) crews: &'r [Arc<Crew>],
+    pub(super) pool_states: &'r [Arc<PoolState>],
 }
 
 impl Worker<'_> {
@@ -71,10 +71,12 @@ impl Worker<'_> {
     /// Calls `feed`, and then runs the stages of a [`Stages::hosted_pool`](super::Stages::hosted_pool)
     /// on this thread, a batch at each in turn, until all are empty. Events sent meanwhile wake nobody.
     pub fn host<R>(&self, pool: Pool, feed: impl FnOnce() -> R) -> R {
-        let crew = &self.crews[pool.0];
-        let stages = || (self.stages.iter()).filter(|stage| Arc::ptr_eq(&stage.crew, crew));
+        let pool_state = &self.pool_states[pool.0];
+        let stages =
+            || (self.stages.iter()).filter(|stage| Arc::ptr_eq(&stage.pool_state, pool_state));
         let alert = |on| {
-            crew.host
+            pool_state
+                .host
                 .iter()
                 .for_each(|host| host.alerted.store(on, Ordering::Relaxed))
         };
@@ -104,20 +106,20 @@ impl Worker<'_> {
     }
 
     /// The life of a pool's thread. It visits the pool's stages in turn, a batch at each.
-    pub(super) fn work(&self, crew: &Arc<Crew>, thread: usize) {
-        let own = |stage: &&Stage<'_>| Arc::ptr_eq(&stage.crew, crew);
+    pub(super) fn work(&self, pool_state: &Arc<PoolState>, thread: usize) {
+        let own = |stage: &&Stage<'_>| Arc::ptr_eq(&stage.pool_state, pool_state);
         let stages: Vec<_> = self.stages.iter().filter(own).collect();
-        let (bell, mut was_awake) = (&crew.bells[thread], false);
+        let (bell, mut was_awake) = (&pool_state.bells[thread], false);
         let mut turns = stages.iter().cycle();
         loop {
             let seen = bell.epoch();
-            crew.turn_in(thread, std::mem::replace(&mut was_awake, true));
+            pool_state.turn_in(thread, std::mem::replace(&mut was_awake, true));
             if self.failed() {
                 return;
             }
             // A sender may have come while this thread still counted as awake.
             if stages.iter().any(|stage| stage.is_runnable()) {
-                crew.wake_one();
+                pool_state.wake_one();
             } else if self.status.sources_left.load(Ordering::Relaxed) == 0 {
                 self.status.news.notify();
             }
@@ -126,7 +128,7 @@ impl Worker<'_> {
                 return;
             }
             while (turns.by_ref().take(stages.len())).any(|stage| self.serve(stage, usize::MAX))
-                && !crew.is_overstaffed()
+                && !pool_state.is_overstaffed()
             {}
         }
     }
@@ -158,7 +160,7 @@ impl Worker<'_> {
         self.status.stopped.store(true, Ordering::Relaxed);
         for stage in self.stages {
             stage.queue.close();
-            stage.crew.bells.iter().for_each(Signal::notify);
+            stage.pool_state.bells.iter().for_each(Signal::notify);
         }
         self.status.news.notify();
     }

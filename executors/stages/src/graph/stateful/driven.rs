@@ -30,7 +30,7 @@ pub(super) fn run<O: Operator<Event: 'static>>(
         received: 0,
         ended: false,
     };
-    let report = execute(Job::new(operator, unpacker, Outlet(&packer)))?;
+    let report = execute(Job::new(operator, unpacker, PackerSink(&packer)))?;
     let rest = packer.into_inner().open;
     (rest.into_iter().try_for_each(|open| emit(open.outputs))).map_err(Error::Sink)?;
     Ok(report)
@@ -68,9 +68,9 @@ impl<U> Packer<'_, U> {
     }
 }
 
-struct Outlet<'s, 'p, U>(&'s Lock<Packer<'p, U>>);
+struct PackerSink<'s, 'p, U>(&'s Lock<Packer<'p, U>>);
 
-impl<U: Send> Sink<U> for Outlet<'_, '_, U> {
+impl<U: Send> Sink<U> for PackerSink<'_, '_, U> {
     fn deliver(&mut self, delivery: Delivery<'_, U>) -> Result<(), BoxError> {
         let mut packer = self.0.lock();
         for output in delivery.outputs {

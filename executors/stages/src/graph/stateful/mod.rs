@@ -12,9 +12,9 @@ use inorder_stm::{
     BoxError, Engine, Error, Job, Operator, Report, Schema, State, StateKey, WorkerLimit,
 };
 
-use super::node::{Node, Place};
+use super::node::{Node, Placement};
 use super::parcel::Parcel;
-use super::plan::sender;
+use super::wiring::sender;
 use super::{Aggregate, Stream, Window, Windowed, Windows};
 use crate::stage::StageError;
 use in_line::InLine;
@@ -65,7 +65,7 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
         }
     }
 
-    fn stateful<O>(
+    pub(super) fn stateful<O>(
         mut self,
         kind: &str,
         operator: O,
@@ -95,8 +95,8 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
         };
         let limit = WorkerLimit::new(1);
         let (threads, controller, execute): (_, _, Execute<'a>) =
-            match std::mem::take(&mut site.place) {
-                Place::Executor(executor, setup) => {
+            match std::mem::take(&mut site.placement) {
+                Placement::Executor(executor, setup) => {
                     limit.set(setup.threads);
                     if is_simulated() && !executor.can_simulate() {
                         let mistake = format!("{} cannot run in a simulation", executor.name());
@@ -108,7 +108,7 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
                         Box::new(move |job, state| executor.run(job, state, &setup)),
                     )
                 }
-                Place::Threads(threads @ 2.., controller) => {
+                Placement::Threads(threads @ 2.., controller) => {
                     limit.set(if controller.is_some() { 1 } else { threads });
                     let limit = limit.clone();
                     let run = move |job: &Job<'_>, state: &mut State| {
@@ -116,8 +116,8 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
                     };
                     (threads, controller, Box::new(run))
                 }
-                place => {
-                    site.place = place;
+                placement => {
+                    site.placement = placement;
                     let node = Lock::new((operator, state, InLine::new(id)));
                     self.attach(site, false, move |parcel, cx| {
                         let (operator, state, in_line) = &mut *node.lock();

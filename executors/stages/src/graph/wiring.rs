@@ -7,7 +7,7 @@ use inorder_stm::Report;
 use inorder_stm::runtime::{Lock, cores};
 
 use super::inputs::Admission;
-use super::node::{Node, Place};
+use super::node::{Node, Placement};
 use super::parcel::Push;
 use crate::stage::{Controller, Pool, Queue, StageError, StageHistory, Stages};
 
@@ -29,9 +29,9 @@ use crate::stage::{Controller, Pool, Queue, StageError, StageHistory, Stages};
 /// assert_eq!(sums, [(0, 20), (1, 26), (0, 164), (1, 170)]);
 /// # Ok::<(), inorder_stages::stage::StageError>(())
 /// ```
-pub struct Graph<'a>(pub(super) RefCell<Plan<'a>>);
+pub struct Graph<'a>(pub(super) RefCell<Wiring<'a>>);
 
-pub(super) struct Plan<'a> {
+pub(super) struct Wiring<'a> {
     pub stages: Stages<'a>,
     /// Without a shared pool, every node is fused.
     shared: Option<Pool>,
@@ -71,15 +71,15 @@ impl<'a> Graph<'a> {
     /// A graph whose shared pool has this many threads.
     pub fn with_threads(threads: usize) -> Self {
         let graph = Self::sequential();
-        let mut plan = graph.0.borrow_mut();
-        plan.shared = Some(plan.stages.pool(threads));
-        drop(plan);
+        let mut wiring = graph.0.borrow_mut();
+        wiring.shared = Some(wiring.stages.pool(threads));
+        drop(wiring);
         graph
     }
 
     /// A graph that fuses every node, whatever its [`Node`] says: the sequential evaluation.
     pub fn sequential() -> Self {
-        Self(RefCell::new(Plan {
+        Self(RefCell::new(Wiring {
             stages: Stages::new(),
             shared: None,
             admission: Arc::default(),
@@ -100,29 +100,16 @@ impl<'a> Graph<'a> {
 
     /// The graph in Graphviz's DOT language.
     pub fn dot(&self) -> String {
-        // Graphviz reads backslash escapes and HTML entities in a label.
-        let escape = |text: &str| {
-            text.replace('\\', "\\\\")
-                .replace('"', "\\\"")
-                .replace('&', "&amp;")
-        };
-        let mut dot = String::from("digraph {\n  rankdir=LR;\n  node [shape=box];\n");
-        for (id, node) in self.0.borrow().drawn.iter().enumerate() {
-            let (name, detail) = (escape(&node.name), escape(&node.detail));
-            let _ = writeln!(dot, "  n{id} [label=\"{name}\\n{detail}\"];");
-            for input in &node.inputs {
-                let _ = writeln!(dot, "  n{input} -> n{id};");
-            }
-        }
-        dot + "}\n"
+        let drawn = &self.0.borrow().drawn;
+        dot((drawn.iter()).map(|node| (&*node.name, node.detail.clone(), &*node.inputs)))
     }
 
     /// Runs until every input has ended and the graph has drained. The first panic or error stops
     /// it, and is the result.
     pub fn run(self) -> Result<GraphRun, StageError> {
-        let plan = self.0.into_inner();
-        let stages = plan.stages.run()?;
-        let mut operators = std::mem::take(&mut *plan.reports.lock());
+        let wiring = self.0.into_inner();
+        let stages = wiring.stages.run()?;
+        let mut operators = std::mem::take(&mut *wiring.reports.lock());
         operators.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(GraphRun { stages, operators })
     }
@@ -132,7 +119,7 @@ impl<'a> Graph<'a> {
 pub(super) struct Site<'a> {
     pub id: usize,
     pub name: String,
-    pub place: Place<'a>,
+    pub placement: Placement<'a>,
     capacity: usize,
 }
 
@@ -146,7 +133,7 @@ impl Site<'_> {
     }
 }
 
-impl<'a> Plan<'a> {
+impl<'a> Wiring<'a> {
     pub fn draw(&mut self, name: &str, detail: String, inputs: &[usize]) -> usize {
         self.drawn.push(Drawn {
             name: name.to_owned(),
@@ -158,13 +145,13 @@ impl<'a> Plan<'a> {
 
     pub fn site(&mut self, node: Node<'a>, kind: &str, inputs: &[usize]) -> Site<'a> {
         let name = (node.name).unwrap_or_else(|| format!("{kind}-{}", self.drawn.len()));
-        let place = self.shared.map_or(Place::Fused, |_| node.place);
-        let how = match &place {
-            Place::Shared => "shared pool".to_owned(),
-            Place::Fused => "fused".to_owned(),
-            Place::Threads(threads, None) => format!("threads: {threads}"),
-            Place::Threads(threads, Some(_)) => format!("threads: 1 to {threads}"),
-            Place::Executor(executor, setup) => {
+        let placement = self.shared.map_or(Placement::Fused, |_| node.placement);
+        let how = match &placement {
+            Placement::Shared => "shared pool".to_owned(),
+            Placement::Fused => "fused".to_owned(),
+            Placement::Threads(threads, None) => format!("threads: {threads}"),
+            Placement::Threads(threads, Some(_)) => format!("threads: 1 to {threads}"),
+            Placement::Executor(executor, setup) => {
                 format!("{}, threads: {}", executor.name(), setup.threads)
             }
         };
@@ -172,7 +159,7 @@ impl<'a> Plan<'a> {
         Site {
             id,
             name,
-            place,
+            placement,
             capacity: node.capacity.unwrap_or(64),
         }
     }
@@ -186,20 +173,20 @@ impl<'a> Plan<'a> {
         weight: fn(&M) -> u64,
         work: Push<'a, M>,
     ) -> Push<'a, M> {
-        let copies = match site.place {
-            Place::Threads(threads, _) if parallel || threads == 0 => threads,
+        let copies = match site.placement {
+            Placement::Threads(threads, _) if parallel || threads == 0 => threads,
             _ => 1,
         };
         // Copies take turns to emit, so one that held several parcels would hold the others up.
         let queue = site.queue(if copies > 1 { 1 } else { 16 }, weight);
-        let (pool, controller) = match (site.place, self.shared) {
-            (Place::Fused, _) | (_, None) => return work,
-            (Place::Shared, Some(shared)) => (shared, None),
-            (Place::Threads(_, None), _) => (self.stages.pool(copies), None),
-            (Place::Threads(_, controller), _) => {
+        let (pool, controller) = match (site.placement, self.shared) {
+            (Placement::Fused, _) | (_, None) => return work,
+            (Placement::Shared, Some(shared)) => (shared, None),
+            (Placement::Threads(_, None), _) => (self.stages.pool(copies), None),
+            (Placement::Threads(_, controller), _) => {
                 (self.stages.resizable_pool(1, copies), controller)
             }
-            (Place::Executor(..), _) => {
+            (Placement::Executor(..), _) => {
                 (self.stages).refuse(format!(
                     "`{}` has no state, so it takes no executor",
                     site.name
@@ -220,4 +207,27 @@ impl<'a> Plan<'a> {
 
 pub(super) fn sender<'a, M: Send + 'static>(queue: Queue<M>) -> Push<'a, M> {
     Box::new(move |message, cx| Ok(cx.send(&queue, message).map_err(|refused| refused.reason)?))
+}
+
+/// Draws nodes, each given by its name, a line below that, and the numbers of its inputs.
+pub(crate) fn dot<'n>(nodes: impl Iterator<Item = (&'n str, String, &'n [usize])>) -> String {
+    // Graphviz reads backslash escapes and HTML entities in a label.
+    let escape = |text: &str| {
+        text.replace('\\', "\\\\")
+            .replace('"', "\\\"")
+            .replace('&', "&amp;")
+    };
+    let mut dot = String::from("digraph {\n  rankdir=LR;\n  node [shape=box];\n");
+    for (id, (name, detail, inputs)) in nodes.enumerate() {
+        let _ = writeln!(
+            dot,
+            "  n{id} [label=\"{}\\n{}\"];",
+            escape(name),
+            escape(&detail)
+        );
+        for input in inputs {
+            let _ = writeln!(dot, "  n{input} -> n{id};");
+        }
+    }
+    dot + "}\n"
 }

@@ -1,9 +1,9 @@
-//! A queue's books, which are the same whatever its events are.
+//! A queue's statistics, which are the same whatever its events are.
 
 use std::sync::Arc;
 
 use super::control::Gate;
-use super::pool::Crew;
+use super::pool::PoolState;
 
 /// What became of the events offered to a queue. At every moment,
 /// `accepted = completed + shed + queued + in_hand`.
@@ -27,7 +27,7 @@ pub struct Counts {
 /// One completed event's class and response time in nanoseconds.
 pub(super) type Response = (u8, u64);
 
-pub(super) struct Ledger {
+pub(super) struct Statistics {
     pub counts: Counts,
     /// Entries now and ever. They differ from the counts where an entry stands for many events.
     pub len: usize,
@@ -42,10 +42,10 @@ pub(super) struct Ledger {
     pub buckets: Vec<Bucket>,
     /// One for each controller or sampler. Without any, nobody reads the clock.
     pub windows: Vec<Window>,
-    pub crew: Option<Arc<Crew>>,
+    pub pool_state: Option<Arc<PoolState>>,
 }
 
-impl Ledger {
+impl Statistics {
     pub fn new(batch: usize, classes: usize) -> Self {
         Self {
             counts: Counts::default(),
@@ -58,7 +58,7 @@ impl Ledger {
             busy_ns: 0,
             buckets: vec![Bucket::default(); classes],
             windows: Vec::new(),
-            crew: None,
+            pool_state: None,
         }
     }
 

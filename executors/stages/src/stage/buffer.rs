@@ -2,9 +2,9 @@
 
 use inorder_stm::runtime::now;
 
-use super::ledger::{Ledger, Response};
 use super::policy::{Policy, Queued, WhenFull};
 use super::queue::{Reason, Refused};
+use super::statistics::{Response, Statistics};
 
 pub(super) type Reader<T, R> = Box<dyn Fn(&T) -> R + Send + Sync>;
 
@@ -25,8 +25,8 @@ impl<T> Rules<T> {
     }
 }
 
-pub(super) struct Shelf<T> {
-    pub ledger: Ledger,
+pub(super) struct Buffer<T> {
+    pub statistics: Statistics,
     pub tap: Option<Reader<T, ()>>,
     policy: Box<dyn Policy<T>>,
     /// Queued events that may be shed, so that a search for one is never in vain.
@@ -43,10 +43,10 @@ pub(super) struct Taken<T> {
     taken_ns: u64,
 }
 
-impl<T> Shelf<T> {
-    pub fn new(ledger: Ledger, policy: Box<dyn Policy<T>>) -> Self {
+impl<T> Buffer<T> {
+    pub fn new(statistics: Statistics, policy: Box<dyn Policy<T>>) -> Self {
         Self {
-            ledger,
+            statistics,
             tap: None,
             policy,
             sheddable: 0,
@@ -57,7 +57,7 @@ impl<T> Shelf<T> {
     /// The time, or 0 if nobody is watching.
     #[inline]
     pub fn clock(&self) -> u64 {
-        if self.ledger.windows.is_empty() {
+        if self.statistics.windows.is_empty() {
             0
         } else {
             now()
@@ -72,14 +72,15 @@ impl<T> Shelf<T> {
         now_ns: u64,
         evicted: &mut Vec<T>,
     ) -> Result<(), Refused<T>> {
-        let last_class = self.ledger.buckets.len() - 1;
+        let last_class = self.statistics.buckets.len() - 1;
         let class = (rules.class.as_ref()).map_or(0, |class| class(&event).min(last_class));
         let sheddable = matches!(&rules.when_full, WhenFull::Shed { may_go, .. } if may_go(&event));
-        let refusal = if self.ledger.closed {
+        let refusal = if self.statistics.closed {
             Some(Reason::Closed)
-        } else if !self.ledger.buckets[class].admits(self.ledger.counts.queued, now_ns) {
+        } else if !self.statistics.buckets[class].admits(self.statistics.counts.queued, now_ns) {
             Some(Reason::NotAdmitted)
-        } else if self.ledger.len >= rules.capacity && (sheddable || !self.shed(rules, evicted)) {
+        } else if self.statistics.len >= rules.capacity && (sheddable || !self.shed(rules, evicted))
+        {
             Some(Reason::Full)
         } else {
             None
@@ -98,12 +99,12 @@ impl<T> Shelf<T> {
             sheddable,
         });
         self.sheddable += usize::from(sheddable);
-        let ledger = &mut self.ledger;
-        ledger.buckets[class].spend();
-        ledger.len += 1;
-        ledger.entered += 1;
-        ledger.counts.accepted += weight;
-        ledger.counts.queued += weight;
+        let statistics = &mut self.statistics;
+        statistics.buckets[class].spend();
+        statistics.len += 1;
+        statistics.entered += 1;
+        statistics.counts.accepted += weight;
+        statistics.counts.queued += weight;
         Ok(())
     }
 
@@ -121,9 +122,9 @@ impl<T> Shelf<T> {
         };
         let weight = rules.weigh(&event);
         self.sheddable -= usize::from(sheddable);
-        self.ledger.len -= 1;
-        self.ledger.counts.queued -= weight;
-        self.ledger.counts.shed += weight;
+        self.statistics.len -= 1;
+        self.statistics.counts.queued -= weight;
+        self.statistics.counts.shed += weight;
         evicted.push(event);
         true
     }
@@ -136,35 +137,35 @@ impl<T> Shelf<T> {
             taken_ns: 0,
         });
         (taken.weight, taken.taken_ns) = (0, self.clock());
-        let ledger = &mut self.ledger;
-        for _ in 0..max.min(ledger.len) {
+        let statistics = &mut self.statistics;
+        for _ in 0..max.min(statistics.len) {
             let queued = self.policy.pop().expect("the queue's policy lost an event");
             self.sheddable -= usize::from(queued.sheddable);
             taken.weight += rules.weigh(&queued.event);
             taken.events.push(queued.event);
             // An event that came before anyone watched has no time.
-            if queued.since_ns != 0 && !ledger.windows.is_empty() {
+            if queued.since_ns != 0 && !statistics.windows.is_empty() {
                 taken.starts.push((queued.class, queued.since_ns));
             }
         }
-        ledger.len -= taken.events.len();
-        ledger.running += 1;
-        ledger.counts.queued -= taken.weight;
-        ledger.counts.in_hand += taken.weight;
+        statistics.len -= taken.events.len();
+        statistics.running += 1;
+        statistics.counts.queued -= taken.weight;
+        statistics.counts.in_hand += taken.weight;
         taken
     }
 
     pub fn settle(&mut self, mut taken: Taken<T>, completed: bool) {
         let now_ns = self.clock();
-        let ledger = &mut self.ledger;
-        ledger.running -= 1;
-        ledger.busy_ns += now_ns.saturating_sub(taken.taken_ns);
-        ledger.counts.in_hand -= taken.weight;
+        let statistics = &mut self.statistics;
+        statistics.running -= 1;
+        statistics.busy_ns += now_ns.saturating_sub(taken.taken_ns);
+        statistics.counts.in_hand -= taken.weight;
         match completed {
-            true => ledger.counts.completed += taken.weight,
-            false => ledger.counts.shed += taken.weight,
+            true => statistics.counts.completed += taken.weight,
+            false => statistics.counts.shed += taken.weight,
         }
-        for window in &mut ledger.windows {
+        for window in &mut statistics.windows {
             for &(class, since_ns) in &taken.starts {
                 window.note((class, now_ns.saturating_sub(since_ns)));
             }

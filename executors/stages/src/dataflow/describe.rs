@@ -1,0 +1,300 @@
+//! The builder of a graph.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+
+use inorder_stm::{Operator, Schema, StateKey, StateValue};
+
+use super::check::{self, GraphError};
+use super::folded::Dataflow;
+use super::value::{Value, ValueType};
+use super::vertex::{Emit, Hosted, Role, Vertex};
+use crate::graph::combine::{LatestJoin, Merge, Side, WindowJoin};
+use crate::graph::{Aggregate, JoinKey, JoinWindow, Window, Windowed, Windows};
+
+/// A graph while it is being described. The [module](super) has an example.
+///
+/// Every node has a name of its own, by which it is placed, drawn and blamed.
+#[derive(Default)]
+pub struct Description(RefCell<Draft>);
+
+#[derive(Default)]
+pub(super) struct Draft {
+    pub nodes: Vec<Vertex>,
+    pub schema: Schema,
+    pub seed: u64,
+    /// The first that was made.
+    pub mistake: Option<GraphError>,
+}
+
+/// The values that one node emits. Each method adds a node that takes them, and an edge may be
+/// used any number of times.
+#[must_use = "a node must lead to an output"]
+pub struct Edge<'g, T> {
+    graph: &'g Description,
+    node: usize,
+    value: PhantomData<fn() -> T>,
+}
+
+impl<T> Clone for Edge<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Edge<'_, T> {}
+
+impl Description {
+    /// A graph with no nodes.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Seeds the random numbers of all its operators. A job's own seed does not reach them.
+    pub fn set_seed(&self, seed: u64) {
+        self.0.borrow_mut().seed = seed;
+    }
+
+    /// Where events enter.
+    pub fn input<T: StateValue>(&self, name: &str) -> Edge<'_, T> {
+        self.add(name, "input", Vec::new(), |_| Role::Input)
+    }
+
+    /// The node of this name, which another part of the description adds, earlier or later.
+    pub fn named<T: StateValue>(&self, name: &str) -> Edge<'_, T> {
+        self.add(name, "reference", Vec::new(), |_| Role::Reference)
+    }
+
+    /// Checks the graph. It must have no cycle, and each node must lead to an output.
+    pub fn build(self) -> Result<Dataflow, GraphError> {
+        check::build(self.0.into_inner())
+    }
+
+    fn add<T: StateValue>(
+        &self,
+        name: &str,
+        kind: &'static str,
+        inputs: Vec<usize>,
+        role: impl FnOnce(&mut Schema) -> Role,
+    ) -> Edge<'_, T> {
+        let mut schema = std::mem::take(&mut self.0.borrow_mut().schema);
+        let first_table = schema.table_count();
+        let role = role(&mut schema);
+        let mut draft = self.0.borrow_mut();
+        draft.nodes.push(Vertex {
+            name: name.to_owned(),
+            kind,
+            inputs,
+            role,
+            emits: ValueType::of::<T>(),
+            tables: first_table..schema.table_count(),
+            group: None,
+            own_clock: false,
+        });
+        draft.schema = schema;
+        Edge {
+            graph: self,
+            node: draft.nodes.len() - 1,
+            value: PhantomData,
+        }
+    }
+
+    fn refuse(&self, node: &str, cause: impl ToString) {
+        let mistake = || GraphError::invalid(node, cause);
+        self.0.borrow_mut().mistake.get_or_insert_with(mistake);
+    }
+}
+
+impl<'g, T: StateValue> Edge<'g, T> {
+    /// Puts the node that emits these values in a group. Under passive replication a group's nodes
+    /// share one process and one log. Otherwise each stateful node starts a group of its own.
+    pub fn in_group(self, group: &str) -> Self {
+        self.graph.0.borrow_mut().nodes[self.node].group = Some(group.to_owned());
+        self
+    }
+
+    /// Under passive replication, lets the node that emits these values read the clock of its own
+    /// process, as its log records it. Outputs that depend on that clock differ from run to run.
+    pub fn with_own_clock(self) -> Self {
+        self.graph.0.borrow_mut().nodes[self.node].own_clock = true;
+        self
+    }
+
+    /// Makes these values an output of the graph.
+    pub fn output(self, name: &str) {
+        let _ = (self.graph).add::<T>(name, "output", vec![self.node], |_| Role::Output);
+    }
+
+    fn node_for<U>(self, name: &str, other: Edge<'g, U>) -> usize {
+        if std::ptr::eq(self.graph, other.graph) {
+            return other.node;
+        }
+        self.graph.refuse(name, "it takes an edge of another graph");
+        self.node
+    }
+
+    fn with_others(self, name: &str, others: impl IntoIterator<Item = Self>) -> Vec<usize> {
+        let others = others.into_iter().map(|other| self.node_for(name, other));
+        std::iter::once(self.node).chain(others).collect()
+    }
+
+    fn stateless<U: StateValue>(
+        self,
+        name: &str,
+        kind: &'static str,
+        expand: impl Fn(&Value, &mut Emit<'_>) + Send + Sync + 'static,
+    ) -> Edge<'g, U> {
+        let role = Role::Stateless(Box::new(expand));
+        self.graph.add(name, kind, vec![self.node], |_| role)
+    }
+
+    /// Keeps the values that `keep` picks.
+    pub fn filter(self, name: &str, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        self.stateless(name, "filter", move |value, emit| {
+            if keep(value.typed()) {
+                emit(value.clone());
+            }
+        })
+    }
+
+    /// Turns each value into one.
+    pub fn map<U: StateValue>(
+        self,
+        name: &str,
+        convert: impl Fn(&T) -> U + Send + Sync + 'static,
+    ) -> Edge<'g, U> {
+        self.stateless(name, "map", move |value, emit| {
+            emit(Value::new(convert(value.typed())));
+        })
+    }
+
+    /// Turns each value into any number.
+    pub fn flat_map<I: IntoIterator<Item: StateValue>>(
+        self,
+        name: &str,
+        expand: impl Fn(&T) -> I + Send + Sync + 'static,
+    ) -> Edge<'g, I::Item> {
+        self.stateless(name, "flat-map", move |value, emit| {
+            (expand(value.typed()).into_iter()).for_each(|value| emit(Value::new(value)));
+        })
+    }
+
+    /// The values of this edge and of `others`, in the order of the input events that they came of.
+    pub fn union(self, name: &str, others: impl IntoIterator<Item = Self>) -> Self {
+        let role = Role::Stateless(Box::new(|value, emit| emit(value.clone())));
+        (self.graph).add(name, "union", self.with_others(name, others), |_| role)
+    }
+
+    /// Runs the operator that `make` returns, after it has declared its tables.
+    pub fn operator<O>(self, name: &str, make: impl FnOnce(&mut Schema) -> O) -> Edge<'g, O::Output>
+    where
+        O: Operator<Event = T, Output: StateValue> + Send + 'static,
+    {
+        self.graph.add(name, "operator", vec![self.node], |schema| {
+            Role::Stateful(Box::new(Hosted::new(make(schema))))
+        })
+    }
+
+    /// Aggregates each key's values over windows: see [`Windows`].
+    pub fn window<K, A>(
+        self,
+        name: &str,
+        window: Window<T>,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+        aggregate: A,
+    ) -> Edge<'g, Windowed<K, A::Output>>
+    where
+        K: StateKey + Ord,
+        A: Aggregate<T, Output: StateValue> + 'static,
+    {
+        self.graph.add(
+            name,
+            "window",
+            vec![self.node],
+            |schema| match Windows::new(schema, name, window, key, aggregate) {
+                Ok(windows) => Role::Stateful(Box::new(Hosted {
+                    late: Windows::late,
+                    ..Hosted::new(windows)
+                })),
+                Err(bad) => {
+                    self.graph.refuse(name, bad);
+                    Role::Reference
+                }
+            },
+        )
+    }
+
+    /// Merges this edge and `others` in order of `time`, and of input where times are equal. A time
+    /// below its input's latest counts as the latest.
+    ///
+    /// A value waits until every input has reached its time, so the order is the same however the
+    /// inputs interleave. But none waits once some input is more than `idle` past it, so a silent
+    /// input stalls nothing. What then comes from further behind is passed on at once.
+    pub fn merge(
+        self,
+        name: &str,
+        others: impl IntoIterator<Item = Self>,
+        time: impl Fn(&T) -> i64 + Send + Sync + 'static,
+        idle: u64,
+    ) -> Self {
+        let inputs = self.with_others(name, others);
+        let count = inputs.len();
+        self.graph.add(name, "merge", inputs, |schema| {
+            Role::Stateful(Box::new(Hosted {
+                convert: Some(|port, value| (port, value.typed::<T>().clone())),
+                ..Hosted::new(Merge::new(schema, name, count, time, idle))
+            }))
+        })
+    }
+
+    /// Pairs each value with each of `right` that has an equal key and a time in its `window`. A
+    /// pair is emitted when its second half comes.
+    ///
+    /// Time is cut into panes as long as the window. The watermark is the latest time of either
+    /// side, less the window's lateness. A value whose pane the watermark has passed is counted as
+    /// late and left out, and a pane is forgotten once only late values could reach it.
+    pub fn join<R: StateValue, K: StateKey + Ord>(
+        self,
+        name: &str,
+        right: Edge<'g, R>,
+        window: JoinWindow,
+        keys: (JoinKey<T, K>, JoinKey<R, K>),
+    ) -> Edge<'g, (T, R)> {
+        if let Some(mistake) = window.mistake() {
+            self.graph.refuse(name, mistake);
+        }
+        let inputs = vec![self.node, self.node_for(name, right)];
+        self.graph.add(name, "join", inputs, |schema| {
+            Role::Stateful(Box::new(Hosted {
+                operator: WindowJoin::new(schema, name, window, keys),
+                convert: Some(side::<T, R>),
+                late: WindowJoin::late,
+            }))
+        })
+    }
+
+    /// Pairs each value with the latest of its key that has come from `right`, if there is one.
+    /// That is forgotten when a time more than `max_age` after its own comes, from either side.
+    pub fn join_latest<R: StateValue, K: StateKey + Ord>(
+        self,
+        name: &str,
+        right: Edge<'g, R>,
+        max_age: u64,
+        keys: (JoinKey<T, K>, JoinKey<R, K>),
+    ) -> Edge<'g, (T, Option<R>)> {
+        let inputs = vec![self.node, self.node_for(name, right)];
+        self.graph.add(name, "join-latest", inputs, |schema| {
+            Role::Stateful(Box::new(Hosted {
+                convert: Some(side::<T, R>),
+                ..Hosted::new(LatestJoin::new(schema, name, max_age, keys))
+            }))
+        })
+    }
+}
+
+fn side<L: StateValue, R: StateValue>(port: usize, value: &Value) -> Side<L, R> {
+    match port {
+        0 => Side::Left(value.typed::<L>().clone()),
+        _ => Side::Right(value.typed::<R>().clone()),
+    }
+}

@@ -1,0 +1,92 @@
+//! One node of a described graph.
+
+use std::ops::Range;
+
+use inorder_stm::drive::Nest;
+use inorder_stm::stream::Stamp;
+use inorder_stm::{Operator, State, StateValue};
+
+use super::value::{Value, ValueType};
+
+pub(super) type Emit<'e> = dyn FnMut(Value) + 'e;
+pub(super) type Expand = Box<dyn Fn(&Value, &mut Emit<'_>) + Send + Sync>;
+
+pub(super) struct Vertex {
+    pub name: String,
+    pub kind: &'static str,
+    /// The node at each of its ports.
+    pub inputs: Vec<usize>,
+    pub role: Role,
+    pub emits: ValueType,
+    /// Its tables in the graph's schema.
+    pub tables: Range<usize>,
+    pub group: Option<String>,
+    pub own_clock: bool,
+}
+
+pub(super) enum Role {
+    Input,
+    Output,
+    /// Stands for the node of its name, until the graph is built.
+    Reference,
+    Stateless(Expand),
+    Stateful(Box<dyn AnyOperator>),
+}
+
+/// What fixes a step, beside its value and the state.
+#[derive(Clone, Copy)]
+pub(super) struct Occasion {
+    pub stamp: Stamp,
+    pub seed: u64,
+}
+
+pub(super) trait AnyOperator: Send + Sync {
+    /// Without a port and its value, this is the end-of-stream call.
+    fn step(
+        &self,
+        nest: &mut Nest<'_>,
+        occasion: Occasion,
+        input: Option<(usize, &Value)>,
+        emit: &mut Emit<'_>,
+    );
+    fn late(&self, state: &State) -> u64;
+}
+
+pub(super) struct Hosted<O: Operator> {
+    pub operator: O,
+    /// Makes an event of a port and its value. Without it, the value is the event.
+    pub convert: Option<fn(usize, &Value) -> O::Event>,
+    pub late: fn(&O, &State) -> u64,
+}
+
+impl<O: Operator> Hosted<O> {
+    pub fn new(operator: O) -> Self {
+        Self {
+            operator,
+            convert: None,
+            late: |_, _| 0,
+        }
+    }
+}
+
+impl<O: Operator<Event: 'static, Output: StateValue> + Send> AnyOperator for Hosted<O> {
+    fn step(
+        &self,
+        nest: &mut Nest<'_>,
+        Occasion { stamp, seed }: Occasion,
+        input: Option<(usize, &Value)>,
+        emit: &mut Emit<'_>,
+    ) {
+        let converted = (input.zip(self.convert)).map(|((port, value), make)| make(port, value));
+        let event = (converted.as_ref()).or_else(|| input.map(|(_, value)| value.typed()));
+        let outputs = nest.step(stamp, seed, |cx| match event {
+            Some(event) => self.operator.process(event, cx),
+            None => self.operator.finish(cx),
+        });
+        outputs.for_each(|output| emit(Value::new(output)));
+    }
+
+    fn late(&self, state: &State) -> u64 {
+        (self.late)(&self.operator, state)
+    }
+}
