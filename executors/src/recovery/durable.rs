@@ -1,10 +1,11 @@
 //! Replacing files and locking folders, in ways that hold through a power cut and on NFS.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use same_file::Handle;
+use super::disk::{Disk, DiskFile, RealDisk};
 
 pub(super) const LOCK_FILE: &str = ".inorder-lock";
 
@@ -41,18 +42,24 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-pub(crate) fn folder_of(path: &Path) -> &Path {
+fn folder_of(path: &Path) -> &Path {
     let named = path.parent().filter(|folder| *folder != Path::new(""));
     named.unwrap_or(Path::new("."))
 }
 
 /// Keeps other runs out of a folder until it is dropped.
-#[derive(Debug)]
 pub struct FolderLock {
-    file: Handle,
+    disk: Arc<dyn Disk>,
+    file: Box<dyn DiskFile>,
     /// The lock file, if this lock made it.
     made: Option<PathBuf>,
-    _folder: Option<File>,
+    _folder: Option<Box<dyn DiskFile>>,
+}
+
+impl std::fmt::Debug for FolderLock {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("FolderLock").finish_non_exhaustive()
+    }
 }
 
 /// Takes a folder for this process alone. [`TryLockError::WouldBlock`] means that another has it.
@@ -60,22 +67,24 @@ pub struct FolderLock {
 /// The lock is on a file in the folder that is open for writing, the only kind that NFS honours
 /// across hosts. The folder itself is locked too, because that is what version 0.1 looks at.
 pub fn lock(folder: &Path) -> Result<FolderLock, TryLockError> {
-    let itself = File::open(folder).ok();
-    if let Some(Err(TryLockError::WouldBlock)) = itself.as_ref().map(File::try_lock) {
+    lock_on(Arc::new(RealDisk), folder)
+}
+
+pub(super) fn lock_on(disk: Arc<dyn Disk>, folder: &Path) -> Result<FolderLock, TryLockError> {
+    let mut itself = disk.open_folder(folder);
+    if let Some(Err(TryLockError::WouldBlock)) = itself.as_mut().map(|folder| folder.try_lock()) {
         return Err(TryLockError::WouldBlock);
     }
     let path = folder.join(LOCK_FILE);
-    let existed = path.exists();
-    let mut options = File::options();
-    let file = options.write(true).create(true).truncate(false).open(&path);
-    let file = file.map_err(TryLockError::Error)?;
+    let existed = disk.exists(&path);
+    let mut file = disk.open(&path).map_err(TryLockError::Error)?;
     file.try_lock()?;
     // The last holder may have removed this file between our opening and our locking it.
-    let file = Handle::from_file(file).map_err(TryLockError::Error)?;
-    if !Handle::from_path(&path).is_ok_and(|named| named == file) {
+    if !file.is_at(&path) {
         return Err(TryLockError::WouldBlock);
     }
     Ok(FolderLock {
+        disk,
         file,
         made: (!existed).then_some(path),
         _folder: itself,
@@ -85,9 +94,8 @@ pub fn lock(folder: &Path) -> Result<FolderLock, TryLockError> {
 impl Drop for FolderLock {
     fn drop(&mut self) {
         // The folder may have been moved, and the path now be another run's lock file.
-        let ours = |path: &&PathBuf| Handle::from_path(path).is_ok_and(|named| named == self.file);
-        if let Some(path) = self.made.as_ref().filter(ours) {
-            drop(fs::remove_file(path));
+        if let Some(path) = self.made.as_ref().filter(|path| self.file.is_at(path)) {
+            drop(self.disk.remove(path));
         }
     }
 }

@@ -3,9 +3,12 @@
 //! Each frame is synced before the next is written, so only the last can be torn. The first is
 //! put in place by a rename, so it never is.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::recovery::SimulatedDisk;
+use crate::recovery::disk::{Disk, DiskFile, RealDisk};
 
 const MAGIC: &[u8] = b"inorder log\n";
 const FORMAT_VERSION: u32 = 1;
@@ -30,13 +33,6 @@ pub enum LogError {
     Corrupt(usize),
 }
 
-enum Medium {
-    /// With the file open, once it has been written.
-    File(PathBuf, Option<File>),
-    /// For simulations.
-    Memory(Vec<u8>),
-}
-
 /// An append-only file of frames, trimmed by writing it anew.
 ///
 /// ```
@@ -51,7 +47,10 @@ enum Medium {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Log {
-    medium: Medium,
+    disk: Arc<dyn Disk>,
+    path: PathBuf,
+    /// Open at `len`, once it has been written.
+    file: Option<Box<dyn DiskFile>>,
     /// The end of the last whole frame.
     len: u64,
     synced: u64,
@@ -60,29 +59,29 @@ pub struct Log {
 impl Log {
     /// The log at `path`. Call [`Log::read`] or [`Log::rewrite`] before appending.
     pub fn at(path: &Path) -> Self {
+        Self::on(Arc::new(RealDisk), path)
+    }
+
+    pub(crate) fn on(disk: Arc<dyn Disk>, path: &Path) -> Self {
         Self {
-            medium: Medium::File(path.to_owned(), None),
+            disk,
+            path: path.to_owned(),
+            file: None,
             len: 0,
             synced: 0,
         }
     }
 
     pub(super) fn in_memory() -> Self {
-        Self {
-            medium: Medium::Memory(Vec::new()),
-            len: 0,
-            synced: 0,
-        }
+        Self::on(SimulatedDisk::new(0, 0).mount(), Path::new("log"))
     }
 
     /// The whole frames, without a torn tail; none if there is no file. It changes nothing.
     pub fn read(&mut self) -> Result<Vec<Vec<u8>>, LogError> {
-        let (frames, len) = match &mut self.medium {
-            Medium::Memory(bytes) => parse(bytes)?,
-            Medium::File(path, file) => match (fs::read(path), file.take()) {
-                (Err(error), _) if error.kind() == io::ErrorKind::NotFound => (Vec::new(), 0),
-                (bytes, _) => parse(&bytes?)?,
-            },
+        self.file = None;
+        let (frames, len) = match self.disk.read(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => (Vec::new(), 0),
+            bytes => parse(&bytes?)?,
         };
         (self.len, self.synced) = (len as u64, len as u64);
         Ok(frames)
@@ -97,25 +96,30 @@ impl Log {
     pub fn append(&mut self, payload: &[u8]) -> io::Result<()> {
         let mut bytes = Vec::new();
         push_frame(&mut bytes, payload);
-        match &mut self.medium {
-            Medium::Memory(held) => drop(held.splice(self.len as usize.., bytes.iter().copied())),
-            Medium::File(_, Some(file)) => file.write_all(&bytes)?,
-            Medium::File(path, file) => {
-                File::options().write(true).open(&path)?.set_len(self.len)?;
-                let file = file.insert(File::options().append(true).open(path)?);
-                // The frame before may have outlived a crash without ever being synced.
-                file.sync_all()?;
-                file.write_all(&bytes)?;
-            }
-        }
+        // Taken, so that after a failed write the next one cuts off what that left.
+        let mut file = self.file.take().map_or_else(|| self.open_at_end(), Ok)?;
+        file.write_all(&bytes)?;
+        self.file = Some(file);
         self.len += bytes.len() as u64;
         Ok(())
     }
 
+    fn open_at_end(&self) -> io::Result<Box<dyn DiskFile>> {
+        if !self.disk.exists(&self.path) {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        let mut file = self.disk.open(&self.path)?;
+        file.set_len(self.len)?;
+        file.seek(SeekFrom::Start(self.len))?;
+        // The frame before may have outlived a crash without ever being synced.
+        file.sync()?;
+        Ok(file)
+    }
+
     /// Returns once all that was appended is on the disk.
     pub fn sync(&mut self) -> io::Result<()> {
-        if let Medium::File(_, Some(file)) = &self.medium {
-            file.sync_data()?;
+        if let Some(file) = &mut self.file {
+            file.sync()?;
         }
         self.synced = self.len;
         Ok(())
@@ -127,21 +131,10 @@ impl Log {
         frames
             .iter()
             .for_each(|payload| push_frame(&mut bytes, payload));
-        let len = bytes.len() as u64;
-        match &mut self.medium {
-            Medium::Memory(held) => *held = bytes,
-            Medium::File(path, open) => {
-                *open = None;
-                let draft = path.with_extension("new");
-                let mut file = File::create(&draft)?;
-                file.write_all(&bytes)?;
-                file.sync_all()?;
-                fs::rename(draft, &path)?;
-                sync_folder_of(path)?;
-                *open = Some(file);
-            }
-        }
-        (self.len, self.synced) = (len, len);
+        self.file = None;
+        let draft = self.path.with_extension("new");
+        self.file = Some(self.disk.replace(&self.path, &draft, &mut &bytes[..])?);
+        (self.len, self.synced) = (bytes.len() as u64, bytes.len() as u64);
         Ok(())
     }
 
@@ -151,21 +144,9 @@ impl Log {
 
     /// Loses the last bytes that were not synced, as a power cut does.
     pub(super) fn tear(&mut self, lost: u64) -> io::Result<()> {
-        match &mut self.medium {
-            Medium::Memory(held) if lost > 0 => held.truncate((self.len - lost) as usize),
-            Medium::File(_, Some(file)) if lost > 0 => file.set_len(self.len - lost)?,
-            _ => {}
-        }
-        Ok(())
+        let file = self.file.as_mut().filter(|_| lost > 0);
+        file.map_or(Ok(()), |file| file.set_len(self.len - lost))
     }
-}
-
-/// Makes the name of the file at `path` durable.
-fn sync_folder_of(path: &Path) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    path.parent()
-        .filter(|_| cfg!(unix))
-        .map_or(Ok(()), |folder| File::open(folder)?.sync_all())
 }
 
 fn push_frame(bytes: &mut Vec<u8>, payload: &[u8]) {

@@ -1,0 +1,132 @@
+use std::fmt::Display;
+use std::io;
+use std::path::PathBuf;
+
+/// Why a recoverable job could not start or finish.
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {cause}")]
+#[non_exhaustive]
+pub struct RecoveryError {
+    /// The file, the folder or the job.
+    pub place: String,
+    /// What is wrong there.
+    pub cause: Cause,
+}
+
+impl RecoveryError {
+    /// An error of these parts.
+    pub fn new(place: impl Display, cause: Cause) -> Self {
+        Self {
+            place: place.to_string(),
+            cause,
+        }
+    }
+}
+
+/// What went wrong.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Cause {
+    /// Another process holds the folder or the output.
+    #[error("another run is using it")]
+    InUse,
+    /// What is stored has another [`Identity`](super::Identity).
+    #[error("it belongs to another job: {what} was `{was}`, and is now `{now}`")]
+    AnotherJob {
+        /// The first entry that differs.
+        what: String,
+        /// Its stored value.
+        was: String,
+        /// Its value in this job.
+        now: String,
+    },
+    /// The job was begun with messages of at most so many events.
+    #[error("it was begun with batches of {0}")]
+    AnotherBatch(u32),
+    /// The output is not what the checkpoint says.
+    #[error("it no longer starts with the {bytes} bytes that this job wrote; remove {} to start again", log.display())]
+    OutputChanged {
+        /// How many bytes the checkpoint covers.
+        bytes: u64,
+        /// The log that holds the checkpoint.
+        log: PathBuf,
+    },
+    /// The output is this other file of the job, under a second name.
+    #[error("this run already reads or writes that file, as {}; name another", .0.display())]
+    SameFile(PathBuf),
+    /// It is damaged, foreign, of another format version or cannot be opened.
+    #[error("{0}")]
+    Unusable(String),
+    /// The servers will not do it, however often they are asked.
+    #[error("{0}")]
+    Denied(String),
+    /// The servers cannot keep so many copies, or have the job with another number.
+    #[error("its streams cannot be made with {copies} copies: {answer}")]
+    Copies {
+        /// The number asked for.
+        copies: usize,
+        /// The servers' answer.
+        answer: String,
+    },
+    /// A message is larger than the servers take.
+    #[error(
+        "a message of {bytes} bytes exceeds the {limit} that the server's max_payload leaves room for"
+    )]
+    TooLarge {
+        /// Its size.
+        bytes: usize,
+        /// The largest that fits.
+        limit: usize,
+    },
+    /// There is nothing to remove.
+    #[error("the servers have no such job")]
+    NoSuchJob,
+    /// The job was removed while this process worked on it.
+    #[error("it has been removed, and another job has taken its name")]
+    Replaced,
+    /// The output message of this number was there already, with other bytes.
+    #[error(
+        "replicas diverged: this one's output message {0} differs from the one that is published"
+    )]
+    Diverged(u64),
+    /// Something that the store had accepted is gone.
+    #[error("{0}")]
+    Lost(&'static str),
+    /// A request kept failing for longer than the patience.
+    #[error("cannot {action}: {answer}")]
+    Unavailable {
+        /// What was tried.
+        action: &'static str,
+        /// How the last attempt ended.
+        answer: String,
+    },
+    /// A write failed, as on a full disk. The job can be resumed.
+    #[error("cannot write: {0}")]
+    Write(io::Error),
+    /// The source, the operator or the engine failed.
+    #[error(transparent)]
+    Run(inorder_stm::Error),
+    /// A simulated store has killed the process.
+    #[error("the process was killed in a simulation")]
+    Killed,
+}
+
+impl Cause {
+    /// Whether the caller must change something: trying again as it is cannot succeed.
+    pub fn is_refusal(&self) -> bool {
+        !matches!(
+            self,
+            Self::Replaced
+                | Self::Diverged(_)
+                | Self::Lost(_)
+                | Self::Unavailable { .. }
+                | Self::Write(_)
+                | Self::Run(_)
+                | Self::Killed
+        )
+    }
+
+    pub(super) fn unusable(cause: impl Display) -> Self {
+        Self::Unusable(cause.to_string())
+    }
+}

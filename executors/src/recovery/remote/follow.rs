@@ -1,0 +1,87 @@
+//! Reading a stream's messages, each once and in order, through subscriptions that break.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use inorder_stm::runtime::now;
+
+use super::requests::{Session, pause};
+use crate::recovery::broker::{Delivery, Stream, Subscription};
+use crate::recovery::{Input, Result};
+
+/// A subscription that is silent for this long may have died with its server.
+const SILENCE_NS: u64 = 1_000_000_000;
+
+pub(super) struct Follower {
+    session: Arc<Session>,
+    stream: Stream,
+    next: u64,
+    guesses: bool,
+    subscription: Option<Box<dyn Subscription>>,
+    heard_ns: u64,
+    /// The stream was seen to hold the next message, which has not come.
+    overdue: bool,
+}
+
+impl Follower {
+    pub fn new(session: Arc<Session>, stream: Stream, next: u64, guesses: bool) -> Self {
+        Self {
+            session,
+            stream,
+            next,
+            guesses,
+            subscription: None,
+            heard_ns: 0,
+            overdue: false,
+        }
+    }
+
+    /// An empty message is [`Input::End`].
+    pub fn next(&mut self, wait: Duration) -> Result<Input> {
+        loop {
+            let subscription = match &mut self.subscription {
+                Some(subscription) => subscription,
+                None => {
+                    let fresh = self.session.request("follow a stream", |broker, limit| {
+                        broker.subscribe(self.stream, self.next, self.guesses, limit)
+                    })?;
+                    self.heard();
+                    self.subscription.insert(fresh)
+                }
+            };
+            match subscription.next(wait) {
+                Some(Delivery::Stored(number, bytes)) if number == self.next => {
+                    self.next += 1;
+                    self.heard();
+                    return Ok(if bytes.is_empty() {
+                        Input::End
+                    } else {
+                        Input::Next(bytes)
+                    });
+                }
+                Some(Delivery::Stored(number, _)) if number < self.next => continue,
+                Some(Delivery::Guess(_, bytes)) if bytes.is_empty() => continue,
+                Some(Delivery::Guess(position, bytes)) => return Ok(Input::Guess(position, bytes)),
+                None if wait.is_zero() || now() < self.heard_ns + SILENCE_NS => {
+                    return Ok(Input::Idle);
+                }
+                None if !self.overdue => {
+                    self.overdue = self.session.span(self.stream)?.end > self.next;
+                    self.heard_ns = now();
+                    return Ok(Input::Idle);
+                }
+                None | Some(Delivery::Stored(..) | Delivery::Broken) => {}
+            }
+            self.subscription = None;
+            if self.session.span(self.stream)?.start > self.next {
+                return Ok(Input::Trimmed);
+            }
+            pause();
+        }
+    }
+
+    fn heard(&mut self) {
+        self.heard_ns = now();
+        self.overdue = false;
+    }
+}

@@ -1,0 +1,144 @@
+//! Requests that outlast failures of the servers.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use inorder_stm::runtime::{self, Lock, now};
+
+use super::PART_BYTES;
+use crate::recovery::broker::{Attempt, Broker, Fault, Read, Stream, Write};
+use crate::recovery::{Cause, RecoveryError, Result, nanoseconds};
+
+/// An attempt's time. It doubles after each silence, so that a slow link gets as long as it needs.
+const FIRST_LIMIT: Duration = Duration::from_secs(2);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) fn pause() {
+    sleep(RETRY_PAUSE);
+}
+
+pub(super) fn sleep(duration: Duration) {
+    // Not `sleep_until`, which spins at the end for a precision that is of no use here.
+    runtime::Signal::default().wait_until(0, now() + nanoseconds(duration));
+}
+
+pub(super) struct Session {
+    pub broker: Box<dyn Broker>,
+    pub patience: Duration,
+    /// How long a server may show no sign of life before it is left. Held while it is probed.
+    grace: Lock<Duration>,
+}
+
+/// What stands at the number that a message was sent for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Appended {
+    New,
+    /// The same bytes were there already.
+    Same,
+    Other,
+    /// A message was there, and a checkpoint has covered it.
+    Trimmed,
+}
+
+impl Session {
+    pub fn new(broker: Box<dyn Broker>, patience: Duration) -> Self {
+        Self {
+            broker,
+            patience,
+            grace: Lock::new(FIRST_LIMIT),
+        }
+    }
+
+    pub fn place(&self) -> String {
+        format!("job `{}`", self.broker.job())
+    }
+
+    pub fn error(&self, cause: Cause) -> RecoveryError {
+        RecoveryError::new(self.place(), cause)
+    }
+
+    pub fn part_bytes(&self) -> usize {
+        self.broker.max_message_bytes().clamp(1, PART_BYTES)
+    }
+
+    pub fn request<T>(
+        &self,
+        action: &'static str,
+        attempt: impl Fn(&dyn Broker, Duration) -> Attempt<T>,
+    ) -> Result<T> {
+        let (mut limit, mut give_up_ns) = (FIRST_LIMIT, None);
+        loop {
+            let (answer, silent) = match attempt(&*self.broker, limit) {
+                Ok(value) => return Ok(value),
+                Err(Fault::Lasting(cause)) => return Err(self.error(cause)),
+                Err(Fault::Passing(answer)) => (answer, false),
+                Err(Fault::Silence) => (format!("no answer came within {limit:?}"), true),
+            };
+            if now() >= *give_up_ns.get_or_insert(now() + nanoseconds(self.patience)) {
+                return Err(self.error(Cause::Unavailable { action, answer }));
+            }
+            if silent {
+                limit = (2 * limit).min(FIRST_LIMIT.max(self.patience / 2));
+                self.leave_a_dead_server();
+            }
+            pause();
+        }
+    }
+
+    /// A stopped server keeps its connections open, so only its silence gives it away. A link that
+    /// is merely slow looks the same for a while, so each move doubles the wait before the next.
+    fn leave_a_dead_server(&self) {
+        let mut grace = self.grace.lock();
+        if !self.broker.is_alive(*grace) {
+            *grace = (2 * *grace).min(FIRST_LIMIT.max(self.patience / 4));
+            self.broker.reconnect();
+        }
+    }
+
+    pub fn span(&self, stream: Stream) -> Result<Range<u64>> {
+        self.request("look at a stream", |broker, limit| {
+            broker.span(stream, limit)
+        })
+    }
+
+    pub fn read(&self, from: Read<'_>) -> Result<Option<(u64, Vec<u8>)>> {
+        self.request("read its state", |broker, limit| broker.read(from, limit))
+    }
+
+    /// `None` if it was refused, which its own earlier attempt may have caused.
+    pub fn write(&self, to: Write<'_>, bytes: &[u8]) -> Result<Option<u64>> {
+        self.request("publish", |broker, limit| broker.write(to, bytes, limit))
+    }
+
+    /// Makes `bytes` the message of this number, unless there is one.
+    ///
+    /// A refusal doesn't show that there is. Servers compare with messages that are only proposed,
+    /// such as our own first attempt, and a new leader may drop those. So it is sent again until
+    /// the message can be read.
+    pub fn append(&self, stream: Stream, number: u64, bytes: &[u8]) -> Result<Appended> {
+        self.request("publish", |broker, limit| {
+            if broker
+                .write(Write::After(stream, number - 1), bytes, limit)?
+                .is_some()
+            {
+                return Ok(Appended::New);
+            }
+            if let Some((_, stored)) = broker.read(Read::Numbered(stream, number), limit)? {
+                return Ok(if stored == bytes {
+                    Appended::Same
+                } else {
+                    Appended::Other
+                });
+            }
+            match broker.span(stream, limit)? {
+                span if span.start > number => Ok(Appended::Trimmed),
+                span if span.end < number => Err(Fault::Passing(format!(
+                    "the servers have lost messages before number {number}"
+                ))),
+                _ => Err(Fault::Passing(format!(
+                    "the servers neither take message {number} nor hold it"
+                ))),
+            }
+        })
+    }
+}

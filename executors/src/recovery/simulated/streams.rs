@@ -1,0 +1,172 @@
+//! What simulated servers hold: stored messages, and those on their way to being so.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+use crate::recovery::broker::{Stream, Write};
+
+#[derive(Clone)]
+pub(super) struct Message {
+    stream: Stream,
+    key: Option<String>,
+    condition: Condition,
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+enum Condition {
+    None,
+    LastOfStream(u64),
+    LastOfKey(u64),
+}
+
+impl Message {
+    pub fn new(to: Write<'_>, bytes: &[u8]) -> Self {
+        let (stream, key, condition) = match to {
+            Write::After(stream, last) => (stream, None, Condition::LastOfStream(last)),
+            Write::Put(key) => (Stream::State, Some(key), Condition::None),
+            Write::Swap(key, last) => (Stream::State, Some(key), Condition::LastOfKey(last)),
+            Write::PutAfter(key, last) => (Stream::State, Some(key), Condition::LastOfStream(last)),
+        };
+        Self {
+            stream,
+            key: key.map(str::to_owned),
+            condition,
+            bytes: bytes.to_vec(),
+        }
+    }
+}
+
+/// When a proposed message is stored or, as by a new leader, dropped.
+#[derive(Clone, Copy)]
+pub(super) struct Fate {
+    pub at_ns: u64,
+    pub is_dropped: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Log {
+    pub stored: BTreeMap<u64, Message>,
+    last: u64,
+    proposed: VecDeque<(Message, Fate)>,
+}
+
+impl Log {
+    pub fn span(&self) -> Range<u64> {
+        self.stored
+            .keys()
+            .next()
+            .map_or(self.last + 1, |first| *first)..self.last + 1
+    }
+
+    pub fn of_key(&self, key: &str) -> Option<u64> {
+        let mut stored = self.stored.iter().rev();
+        stored
+            .find(|(_, message)| message.key.as_deref() == Some(key))
+            .map(|(number, _)| *number)
+    }
+
+    pub fn has_proposals(&self) -> bool {
+        !self.proposed.is_empty()
+    }
+
+    fn settle(&mut self, now_ns: u64) {
+        while let Some((message, fate)) =
+            self.proposed.pop_front_if(|(_, fate)| fate.at_ns <= now_ns)
+        {
+            if !fate.is_dropped {
+                if let Some(earlier) = message.key.as_deref().and_then(|key| self.of_key(key)) {
+                    self.stored.remove(&earlier);
+                }
+                self.last += 1;
+                self.stored.insert(self.last, message);
+            }
+        }
+    }
+
+    /// The message's number and fate, unless it is refused. As from NATS 2.12, its condition is
+    /// checked against the proposed messages too, and it shares the fate of those before it.
+    fn propose(&mut self, message: Message, own: Fate) -> Option<(u64, Fate)> {
+        let last = self.last + self.proposed.len() as u64;
+        let holds = match message.condition {
+            Condition::None => true,
+            Condition::LastOfStream(expected) => expected == last,
+            Condition::LastOfKey(expected) => {
+                self.proposed
+                    .iter()
+                    .all(|(other, _)| other.key != message.key)
+                    && expected
+                        == message
+                            .key
+                            .as_deref()
+                            .and_then(|key| self.of_key(key))
+                            .unwrap_or(0)
+            }
+        };
+        let fate = match self.proposed.back() {
+            Some(&(_, before)) if before.is_dropped => before,
+            Some((_, before)) => Fate {
+                at_ns: own.at_ns.max(before.at_ns),
+                ..own
+            },
+            None => own,
+        };
+        holds.then(|| {
+            self.proposed.push_back((message, fate));
+            (last + 1, fate)
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Streams {
+    logs: [Log; 3],
+    /// Requests that the network holds back, with when they arrive.
+    pub late: Vec<(u64, Message)>,
+    /// Every message that was sent for the input, with the number that it was to follow.
+    pub guesses: Vec<(u64, Vec<u8>)>,
+}
+
+impl Streams {
+    pub fn log(&mut self, stream: Stream) -> &mut Log {
+        &mut self.logs[stream as usize]
+    }
+
+    pub fn settle(&mut self, now_ns: u64) {
+        self.logs.iter_mut().for_each(|log| log.settle(now_ns));
+        for (_, message) in Vec::from_iter(self.late.extract_if(.., |(at_ns, _)| *at_ns <= now_ns))
+        {
+            self.propose(
+                message,
+                Fate {
+                    at_ns: now_ns,
+                    is_dropped: false,
+                },
+            );
+        }
+        self.logs.iter_mut().for_each(|log| log.settle(now_ns));
+    }
+
+    pub fn propose(&mut self, message: Message, fate: Fate) -> Option<(u64, Fate)> {
+        if let (Stream::Input, Condition::LastOfStream(last)) = (message.stream, message.condition)
+        {
+            self.guesses.push((last, message.bytes.clone()));
+        }
+        self.log(message.stream).propose(message, fate)
+    }
+
+    pub fn trim(&mut self, input: u64, parts: u64) {
+        self.log(Stream::Input)
+            .stored
+            .retain(|&number, _| number >= input);
+        let is_part = |message: &Message| {
+            message
+                .key
+                .as_ref()
+                .is_some_and(|key| key.starts_with("part."))
+        };
+        self.log(Stream::State)
+            .stored
+            .retain(|&number, message| number >= parts || !is_part(message));
+    }
+}
