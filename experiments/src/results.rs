@@ -128,6 +128,7 @@ impl Results {
             }
         }
         self.rows.extend(added);
+        self.manifest.measures.fill_from(&other.manifest.measures);
         self.manifest.repeats = self.manifest.repeats.max(other.manifest.repeats);
         for calibration in [other.manifest.calibration]
             .into_iter()

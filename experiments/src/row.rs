@@ -3,10 +3,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::trials::executor::fields;
-use crate::{Fields, Value};
-
-pub(crate) const OK: &str = "ok";
-pub(crate) const UNSUPPORTED: &str = "unsupported";
+use crate::{Fields, Status, Value};
 
 /// What one run of a [`Trial`](crate::Trial) found.
 ///
@@ -32,7 +29,7 @@ impl Outcome {
     /// A run that went well, with no measurements yet.
     pub fn ok() -> Self {
         Self {
-            fields: Fields::new().with("status", OK),
+            fields: Fields::new().with("status", Status::Ok.name()),
             histograms: IndexMap::new(),
             series: IndexMap::new(),
         }
@@ -40,7 +37,7 @@ impl Outcome {
 
     /// A run that cannot be made with these settings. It is recorded, and is no failure.
     pub fn unsupported(reason: impl ToString) -> Self {
-        Self::failed(UNSUPPORTED, reason)
+        Self::failed(Status::Unsupported.name(), reason)
     }
 
     /// A run that went wrong. It enters no mean, and makes the command exit with status 1.
@@ -58,7 +55,7 @@ impl Outcome {
 
     /// Whether the run went well.
     pub fn is_ok(&self) -> bool {
-        self.status() == OK
+        self.status() == Status::Ok
     }
 
     /// Keeps a histogram, as each bucket's highest value and its count, for `distribution` figures.
@@ -82,12 +79,13 @@ impl Outcome {
         self.series.insert(name.to_owned(), finite.collect());
     }
 
-    pub(crate) fn status(&self) -> &str {
-        self.fields.text("status").unwrap_or("unknown")
+    /// How the run ended.
+    pub fn status(&self) -> Status<'_> {
+        Status::named(self.fields.text("status").unwrap_or("unknown"))
     }
 
     pub(crate) fn is_failure(&self) -> bool {
-        !matches!(self.status(), OK | UNSUPPORTED)
+        self.status().is_failure()
     }
 }
 

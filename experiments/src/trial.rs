@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use inorder_stm::measure::Measure;
 use inorder_stm::params::{Param, ParamError};
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +12,7 @@ use crate::{Fields, Outcome};
 /// what it returns. The built-in kind, `executor`, runs a workload under an executor.
 ///
 /// ```
+/// use inorder::stm::measure::{Better, Measure, Unit};
 /// use inorder::stm::params::Param;
 /// use inorder::{Outcome, Registry, Run, Trial};
 ///
@@ -25,8 +27,8 @@ use crate::{Fields, Outcome};
 ///         vec![Param::integer("length", "1000", 1..=1_000_000, "how many numbers to sort")]
 ///     }
 ///
-///     fn measures(&self) -> Vec<String> {
-///         vec!["seconds".into()]
+///     fn declared_measures(&self) -> Vec<Measure> {
+///         vec![Measure::new("seconds", Unit::Seconds, Better::Lower, "the time to sort them")]
 ///     }
 ///
 ///     fn run(&self, run: &Run) -> Outcome {
@@ -64,9 +66,21 @@ pub trait Trial: Send + Sync {
         given.resolve(&self.params())
     }
 
-    /// Every field, histogram and time series that a run may return, so that a misspelt figure or
-    /// claim is caught before the sweep.
-    fn measures(&self) -> Vec<String>;
+    /// Its fields, histograms and time series, each with its unit and its better direction.
+    /// A built-in name, such as `throughput`, needs no declaring again.
+    fn declared_measures(&self) -> Vec<Measure> {
+        Vec::new()
+    }
+
+    /// The name of every field, histogram and time series that a run may return, so that a
+    /// misspelt figure or claim is caught before the sweep. By default, the declared ones.
+    fn measures(&self) -> Vec<String> {
+        let declared = self.declared_measures();
+        declared
+            .iter()
+            .map(|measure| measure.name.to_owned())
+            .collect()
+    }
 
     /// Makes one run.
     fn run(&self, run: &Run) -> Outcome;

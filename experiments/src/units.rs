@@ -1,62 +1,57 @@
 //! How fields are named and their numbers written, for people.
 
+pub use inorder_stm::measure::Unit;
+
 use crate::Value;
+use crate::measures::Measures;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Unit {
-    #[default]
-    Plain,
-    /// A share of 1, shown in per cent.
-    Share,
-    Nanoseconds,
-    Microseconds,
-    Milliseconds,
-}
-
-impl Unit {
-    pub fn of(field: &str, sample: Option<&Value>) -> Self {
-        match field {
-            _ if matches!(sample, Some(Value::Duration { .. })) => Self::Nanoseconds,
-            "conflict_rate" | "observed_conflict_rate" | "wasted_work" | "disorder" => Self::Share,
-            _ if field.ends_with("_share") => Self::Share,
-            _ if field.ends_with("_ms") => Self::Milliseconds,
-            _ if field.ends_with("_us") => Self::Microseconds,
-            _ if field.ends_with("_ns") => Self::Nanoseconds,
-            _ => Self::Plain,
-        }
-    }
-
+/// Writes numbers with their unit.
+pub trait WriteUnit {
     /// Writes a round number, such as an axis tick, with no digit lost.
-    pub fn exact(self, value: f64) -> String {
-        match self {
-            // 1024 reads better than 1.024k.
-            Self::Plain if value.abs() < 1e5 && value.round() % 100.0 != 0.0 => rounded(value, 9),
-            _ => self.write(value, |number| rounded(number, 9)),
-        }
-    }
+    fn exact(self, value: f64) -> String;
 
     /// Writes a measurement to three digits.
-    pub fn brief(self, value: f64) -> String {
-        self.write(value, |number| rounded(number, 3))
+    fn brief(self, value: f64) -> String;
+}
+
+impl WriteUnit for Unit {
+    fn exact(self, value: f64) -> String {
+        match self {
+            // 1024 reads better than 1.024k.
+            Self::Plain | Self::PerSecond | Self::Seconds
+                if value.abs() < 1e5 && value.round() % 100.0 != 0.0 =>
+            {
+                rounded(value, 9)
+            }
+            _ => write(self, value, 9),
+        }
     }
 
-    fn write(self, value: f64, digits: impl Fn(f64) -> String) -> String {
-        let scaled = |value: f64, steps: &[(f64, &str)]| {
-            let step = steps
-                .iter()
-                .find(|(size, _)| value.abs() >= size * (1.0 - 1e-9));
-            let (size, suffix) = step.unwrap_or(&steps[steps.len() - 1]);
-            format!("{}{suffix}", digits(value / size))
-        };
-        let times = [(1e9, " s"), (1e6, " ms"), (1e3, " µs"), (1.0, " ns")];
-        match self {
-            Self::Share => format!("{}%", digits(value * 100.0)),
-            _ if value == 0.0 => "0".to_owned(),
-            Self::Plain => scaled(value, &[(1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, "")]),
-            Self::Nanoseconds => scaled(value, &times),
-            Self::Microseconds => scaled(value * 1e3, &times),
-            Self::Milliseconds => scaled(value * 1e6, &times),
-        }
+    fn brief(self, value: f64) -> String {
+        write(self, value, 3)
+    }
+}
+
+fn write(unit: Unit, value: f64, digits: i32) -> String {
+    let scaled = |value: f64, steps: &[(f64, &str)]| {
+        let step = steps
+            .iter()
+            .find(|(size, _)| value.abs() >= size * (1.0 - 1e-9));
+        let (size, suffix) = step.unwrap_or(&steps[steps.len() - 1]);
+        format!("{}{suffix}", rounded(value / size, digits))
+    };
+    let times = [(1e9, " s"), (1e6, " ms"), (1e3, " µs"), (1.0, " ns")];
+    match unit {
+        Unit::Share => format!("{}%", rounded(value * 100.0, digits)),
+        _ if value == 0.0 => "0".to_owned(),
+        Unit::Nanoseconds => scaled(value, &times),
+        Unit::Microseconds => scaled(value * 1e3, &times),
+        Unit::Milliseconds => scaled(value * 1e6, &times),
+        Unit::Bytes => scaled(
+            value,
+            &[(1e9, " GB"), (1e6, " MB"), (1e3, " kB"), (1.0, " B")],
+        ),
+        _ => scaled(value, &[(1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, "")]),
     }
 }
 
@@ -79,8 +74,10 @@ pub fn rounded(value: f64, digits: i32) -> String {
 
 /// A setting's value, as a figure shows it.
 pub fn show(field: &str, value: &Value) -> String {
-    match (value, Unit::of(field, Some(value))) {
-        (Value::Count(count), Unit::Plain) if count % 1000 != 0 => count.to_string(),
+    match (value, Measures::default().unit(field, Some(value))) {
+        (Value::Count(count), Unit::Plain | Unit::PerSecond) if count % 1000 != 0 => {
+            count.to_string()
+        }
         (Value::Bool(_), _) => value.to_string(),
         (_, unit) => value
             .number()
@@ -94,38 +91,6 @@ pub fn without_unit(field: &str) -> &str {
         .iter()
         .find_map(|unit| field.strip_suffix(unit));
     stem.unwrap_or(field)
-}
-
-/// A field's name, as an axis shows it.
-pub fn title(field: &str) -> String {
-    let known = match field {
-        "throughput" => "Throughput (events/s)",
-        "speedup" => "Speed-up",
-        "speedup_bound" => "Speed-up bound",
-        "rate" => "Offered rate (events/s)",
-        "work" => "Work per event",
-        "disorder" => "Share of events delayed",
-        "latency_p50_us" => "Median latency",
-        "latency_p90_us" => "p90 latency",
-        "latency_p99_us" => "p99 latency",
-        "latency_p999_us" => "p99.9 latency",
-        "latency_max_us" => "Highest latency",
-        "abort_share" => "Aborts per event",
-        "violation_share" => "Order violations",
-        "speculated_share" => "Events run early",
-        "cpu_seconds" => "CPU time (s)",
-        _ => {
-            let words = without_unit(field).replace('_', " ");
-            let mut letters = words.chars();
-            return letters
-                .next()
-                .into_iter()
-                .flat_map(char::to_uppercase)
-                .chain(letters)
-                .collect();
-        }
-    };
-    known.to_owned()
 }
 
 #[cfg(test)]

@@ -1,3 +1,4 @@
+use crate::measure::Measure;
 use crate::params::{Param, Params};
 use crate::{Error, Job, Report, State};
 
@@ -41,7 +42,13 @@ pub trait Executor: Send + Sync {
         &[]
     }
 
-    /// The names that it puts in [`Report::counters`], so that experiment files can use them.
+    /// What it puts in [`Report::counters`], each with its unit and its better direction.
+    fn measures(&self) -> &'static [Measure] {
+        &[]
+    }
+
+    /// The names of any further [`Report::counters`], so that experiment files can use them.
+    /// These have no better direction.
     fn counters(&self) -> &'static [&'static str] {
         &[]
     }

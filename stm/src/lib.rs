@@ -19,6 +19,7 @@ mod error;
 mod executor;
 mod hints;
 mod job;
+pub mod measure;
 mod nest;
 mod operator;
 pub mod params;

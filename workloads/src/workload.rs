@@ -1,5 +1,6 @@
 //! What a workload is, and what it is asked for.
 
+use inorder_stm::measure::Measure;
 use inorder_stm::params::{Param, ParamError, Params};
 use inorder_stm::{Calibration, Work};
 use rand::SeedableRng;
@@ -63,6 +64,11 @@ pub trait Workload: Sync {
     /// Its own parameters, and those of arrivals, which every workload has.
     fn params(&self) -> Vec<Param> {
         [self.own_params(), ARRIVAL_PARAMS].concat()
+    }
+
+    /// The fields that it adds to a run's row, each with its unit and its better direction.
+    fn measures(&self) -> &'static [Measure] {
+        &[]
     }
 
     /// Makes the events. The same plan gives the same ones, and a plan for fewer gives a prefix.

@@ -2,7 +2,7 @@ use std::fmt;
 
 use super::stats::Estimate;
 use super::summary::{Summary, mean_in_repeat};
-use crate::row::{UNSUPPORTED, is_simulated};
+use crate::row::is_simulated;
 use crate::spec::{Basis, Check, Claim, Quantifier};
 use crate::units::rounded;
 use crate::value::varying;
@@ -90,9 +90,7 @@ fn judge_check<'s, 'r>(
 ) -> (Verdict, String) {
     let chosen: Vec<_> = summaries
         .iter()
-        .filter(|summary| {
-            check.filter.accepts(summary.point, cores) && summary.status() != UNSUPPORTED
-        })
+        .filter(|summary| check.filter.accepts(summary.point, cores) && !summary.is_unsupported())
         .collect();
     let swept = varying(chosen.iter().map(|summary| summary.point));
     let findings = chosen.iter().map(|&summary| {

@@ -1,9 +1,9 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::stats::Estimate;
-use crate::Fields;
-use crate::row::{OK, Row};
+use crate::row::Row;
 use crate::spec::Filter;
+use crate::{Fields, Status};
 
 /// Fields that say which run a row is, so that their mean would be nonsense.
 const IDENTIFIERS: [&str; 3] = ["seed", "run_order", "extrapolated"];
@@ -70,14 +70,14 @@ impl<'a> Summary<'a> {
             .filter(|row| row.outcome.is_failure())
     }
 
-    /// `ok` if every run was, or else the status of one that was not.
-    pub fn status(&self) -> &'a str {
-        let not_ok = self
-            .rows
-            .iter()
-            .map(|row| row.outcome.status())
-            .find(|&status| status != OK);
-        not_ok.unwrap_or(if self.rows.is_empty() { "missing" } else { OK })
+    /// `Ok` if every run was, or else the status of one that was not. `None` before any run.
+    pub fn status(&self) -> Option<Status<'a>> {
+        let statuses = self.rows.iter().map(|row| row.outcome.status());
+        statuses.min_by_key(|&status| status == Status::Ok)
+    }
+
+    pub fn is_unsupported(&self) -> bool {
+        self.status() == Some(Status::Unsupported)
     }
 
     pub fn estimate(&self, field: &str) -> Option<Estimate> {
@@ -113,7 +113,7 @@ impl<'a> Summary<'a> {
             .map(|(name, value)| (name, value.plain()))
             .collect();
         line.set("extrapolated", self.is_extrapolated());
-        line.set("status", self.status());
+        line.set("status", self.status().map_or("missing", Status::name));
         line.set("runs", self.ok_rows().count());
         line.set("failed_runs", self.failures().count());
         let measured: IndexSet<_> = self

@@ -8,6 +8,7 @@ use crate::analyse::summary::{Summary, summarise};
 use crate::analyse::warnings::warnings;
 use crate::error::{Error, Result, print};
 use crate::measure::{Schedule, Sweeper};
+use crate::measures::Measures;
 use crate::plan::{Plan, Sweep};
 use crate::report::Column::{self, Mean, Median, WithInterval};
 use crate::report::Table;
@@ -108,7 +109,7 @@ impl Bench {
             .map(|row| flat(row))
             .collect();
         match self.format {
-            Format::Table => print(Table::new(&summaries, &COLUMNS).text())?,
+            Format::Table => print(Table::new(&summaries, &COLUMNS, &Measures::of(trial)).text())?,
             Format::Csv => print(csv(&lines))?,
             Format::Json => print(
                 lines

@@ -3,18 +3,17 @@ use std::path::PathBuf;
 
 use clap::Args;
 use indexmap::IndexSet;
+use inorder_stm::measure::Better;
 
 use crate::Fields;
 use crate::analyse::summary::Summary;
 use crate::error::{Error, Result, print, unknown};
+use crate::measures::Measures;
 use crate::report::Table;
 use crate::results::Results;
 use crate::store;
-use crate::units::Unit;
+use crate::units::WriteUnit;
 use crate::value::varying;
-
-/// Fields in which more is better. In all others, less is.
-const GAINS: [&str; 4] = ["throughput", "speedup", "goodput", "fairness"];
 
 #[derive(Args)]
 pub struct Compare {
@@ -131,7 +130,7 @@ impl Compare {
             for summary in new.summaries() {
                 let cells = earlier
                     .get(&summary.point.describe(&shared))
-                    .and_then(|earlier| self.cells(earlier, &summary));
+                    .and_then(|earlier| self.cells(earlier, &summary, &new.manifest.measures));
                 table.lines.extend(cells.map(|cells| {
                     [
                         vec![new.name().to_owned(), summary.point.describe(&swept)],
@@ -174,7 +173,7 @@ impl Compare {
         }
     }
 
-    fn cells(&self, before: &Summary, after: &Summary) -> Option<Vec<String>> {
+    fn cells(&self, before: &Summary, after: &Summary, measures: &Measures) -> Option<Vec<String>> {
         let default =
             if after.point.get("rate").is_some() && before.estimate("latency_p50_us").is_some() {
                 "latency_p50_us"
@@ -182,7 +181,7 @@ impl Compare {
                 "throughput"
             };
         let field = self.field.as_deref().unwrap_or(default);
-        let (old, unit) = (before.estimate(field)?, Unit::of(field, None));
+        let (old, unit) = (before.estimate(field)?, measures.get(field).unit);
         let start = [field.to_owned(), unit.brief(old.mean)];
         if let Some(failure) = after
             .failures()
@@ -201,23 +200,14 @@ impl Compare {
         let new = after.estimate(field)?;
         let allowance = old.mean.abs() * self.threshold / 100.0;
         let interval = new.difference_from(&old);
-        let finding = match (interval, GAINS.contains(&field)) {
-            (None, _) => "one run",
-            (Some((low, _)), gain) if low > allowance => {
-                if gain {
-                    "improvement"
-                } else {
-                    "regression"
-                }
-            }
-            (Some((_, high)), gain) if high < -allowance => {
-                if gain {
-                    "regression"
-                } else {
-                    "improvement"
-                }
-            }
-            _ => "",
+        let finding = match interval {
+            None => "one run",
+            Some((low, high)) if low <= allowance && high >= -allowance => "",
+            Some((low, _)) => match (measures.get(field).better, low > allowance) {
+                (Better::Neither, _) => "changed",
+                (Better::Higher, true) | (Better::Lower, false) => "improvement",
+                (Better::Higher, false) | (Better::Lower, true) => "regression",
+            },
         };
         let change = |by: f64| {
             if old.mean == 0.0 {

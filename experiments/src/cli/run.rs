@@ -11,6 +11,7 @@ use super::options::Measuring;
 use crate::analyse::warnings::DEBUG_BUILD;
 use crate::error::{Error, Result, print, unknown};
 use crate::measure::{Schedule, Shard, Sweeper};
+use crate::measures::Measures;
 use crate::plan::{Plan, Sweep};
 use crate::results::Results;
 use crate::row::Row;
@@ -178,6 +179,7 @@ impl Run {
             merged_calibrations: Vec::new(),
             spec: spec.text.clone(),
             redrawn_spec: None,
+            measures: Measures::of(trial),
             points: plan.points.clone(),
         };
         let folder = self.out.join(&spec.name);

@@ -8,15 +8,21 @@ use super::samples;
 use super::scale::Axis;
 use super::style::{self, BOUND, Style};
 use crate::analyse::summary::Summary;
-use crate::row::{UNSUPPORTED, is_simulated};
+use crate::measures::Measures;
+use crate::row::is_simulated;
 use crate::spec::{Centre, Figure, FigureKind};
 use crate::units::{self, Unit};
 
-pub fn chart(figure: &Figure, summaries: &[Summary], cores: usize) -> Result<Chart, String> {
+pub fn chart(
+    figure: &Figure,
+    summaries: &[Summary],
+    measures: &Measures,
+    cores: usize,
+) -> Result<Chart, String> {
     let accepted =
         || (summaries.iter()).filter(|summary| figure.filter.accepts(summary.point, cores));
     let chosen: Vec<_> = accepted()
-        .filter(|summary| summary.status() != UNSUPPORTED)
+        .filter(|summary| !summary.is_unsupported())
         .collect();
     let points: Vec<_> = chosen.iter().map(|summary| summary.point).collect();
     let grouping = Grouping::new(figure, &points)?;
@@ -40,6 +46,7 @@ pub fn chart(figure: &Figure, summaries: &[Summary], cores: usize) -> Result<Cha
         styles: executors.into_keys().zip(styles).collect(),
         grouping,
         chosen,
+        measures,
         cores,
     };
 
@@ -69,6 +76,7 @@ struct Builder<'a> {
     grouping: Grouping<'a>,
     styles: IndexMap<String, Style>,
     chosen: Vec<&'a Summary<'a>>,
+    measures: &'a Measures,
     cores: usize,
 }
 
@@ -197,7 +205,7 @@ impl Builder<'_> {
 
     fn axis(&self, field: &str) -> Axis {
         if self.figure.over.is_some() && self.figure.drawn().iter().any(|drawn| drawn == field) {
-            let name = units::title(field);
+            let name = self.measures.get(field).title;
             return Axis {
                 label: self.grouping.rename(&format!(
                     "{} ratio",
@@ -217,10 +225,10 @@ impl Builder<'_> {
                 .flat_map(|summary| &summary.rows)
                 .find_map(|row| row.get(field))
         });
-        let label = self.grouping.rename(&units::title(field));
+        let label = self.grouping.rename(&self.measures.get(field).title);
         Axis {
             label,
-            unit: Unit::of(field, sample),
+            unit: self.measures.unit(field, sample),
             swept: setting.is_some(),
             ..Axis::default()
         }

@@ -7,7 +7,7 @@ use super::chart::{Cell, Marks, Panel, Sample, Series, Shading, Span, bars_a_gro
 use super::scale::Scale;
 use super::style::{BLUE, BOUND, RED};
 use crate::spec::Centre;
-use crate::units::Unit;
+use crate::units::{Unit, WriteUnit};
 
 /// The strip beneath bars that holds their markers, which tell them apart in grey.
 pub const BAR_MARKER_STRIP: f64 = 7.0;

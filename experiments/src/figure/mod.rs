@@ -43,7 +43,7 @@ impl Drawing {
         let summaries = ratios
             .as_ref()
             .map_or(summaries, |rows| summarise(&[], rows));
-        let mut chart = build::chart(figure, &summaries, cores)
+        let mut chart = build::chart(figure, &summaries, &results.manifest.measures, cores)
             .map_err(|cause| Error::input(format!("figure `{}`", figure.name), cause))?;
         if results.manifest.provenance.build.debug {
             chart.notes.push("Debug build.".to_owned());

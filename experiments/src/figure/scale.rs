@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use plotters::coord::ranged1d::Ranged;
 use plotters::coord::types::RangedCoordf64;
 
-use crate::units::Unit;
+use crate::units::{Unit, WriteUnit};
 
 /// What a figure asks of an axis.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::error::{Error, Result, print};
-use crate::{Outcome, Run, Trial, Value};
+use crate::{Outcome, Run, Status, Trial, Value};
 
 /// The hidden subcommand that serves runs.
 pub const COMMAND: &str = "serve-runs";
@@ -55,7 +55,7 @@ impl<'a> Child<'a> {
         let outcome: Outcome = match reply {
             Ok(reply) => serde_json::from_str(&reply).map_err(|error| failed(&error))?,
             Err(RecvTimeoutError::Timeout) => Outcome::failed(
-                "timeout",
+                Status::Timeout.name(),
                 format!(
                     "no result in {}; raise `timeout` if it is only slow",
                     Value::from(limit)
@@ -63,7 +63,10 @@ impl<'a> Child<'a> {
             ),
             Err(RecvTimeoutError::Disconnected) => {
                 let status = process.handle.wait().map_err(|error| failed(&error))?;
-                Outcome::failed("crashed", format!("the process ended with {status}"))
+                Outcome::failed(
+                    Status::Crashed.name(),
+                    format!("the process ended with {status}"),
+                )
             }
         };
         // A failed run may have left threads behind, which would slow the next.
@@ -132,7 +135,7 @@ pub fn serve(trial: &dyn Trial) -> Result<()> {
                 .map(String::as_str)
                 .or(panic.downcast_ref::<&str>().copied());
             Outcome::failed(
-                "crashed",
+                Status::Crashed.name(),
                 format!("panicked: {}", message.unwrap_or("no message")),
             )
         });

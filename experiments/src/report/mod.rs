@@ -224,5 +224,6 @@ fn summary_table(results: &Results) -> Table {
             .into_iter()
             .map(Column::WithInterval)
             .collect::<Vec<_>>(),
+        &results.manifest.measures,
     )
 }

@@ -1,8 +1,9 @@
 //! A summary as a table for people: in the terminal, on the page and in LaTeX.
 
+use crate::Status;
 use crate::analyse::summary::Summary;
-use crate::row::OK;
-use crate::units::{Unit, without_unit};
+use crate::measures::Measures;
+use crate::units::{WriteUnit, without_unit};
 use crate::value::varying;
 
 pub struct Table {
@@ -33,9 +34,9 @@ impl<'a> Column<'a> {
         }
     }
 
-    fn cell(self, summary: &Summary) -> Option<String> {
+    fn cell(self, summary: &Summary, measures: &Measures) -> Option<String> {
         let estimate = summary.estimate(self.field())?;
-        let unit = Unit::of(
+        let unit = measures.unit(
             self.field(),
             summary.rows.iter().find_map(|row| row.get(self.field())),
         );
@@ -58,7 +59,7 @@ impl<'a> Column<'a> {
 
 impl Table {
     /// A line for each point: the settings that vary, and those of `columns` that any point has.
-    pub fn new(summaries: &[Summary], columns: &[Column]) -> Self {
+    pub fn new(summaries: &[Summary], columns: &[Column], measures: &Measures) -> Self {
         let mut settings = varying(summaries.iter().map(|summary| summary.point));
         if !settings.contains(&"executor")
             && summaries
@@ -82,7 +83,7 @@ impl Table {
             let settings = settings
                 .iter()
                 .map(|name| summary.point.get(name).map(ToString::to_string));
-            let cells = columns.iter().map(|column| column.cell(summary));
+            let cells = columns.iter().map(|column| column.cell(summary, measures));
             let note = has_notes.then(|| note(summary));
             settings
                 .chain(cells)
@@ -154,7 +155,10 @@ impl Table {
 
 fn note(summary: &Summary) -> String {
     let notes = [
-        (summary.status() != OK).then(|| summary.status()),
+        match summary.status() {
+            Some(Status::Ok) => None,
+            other => Some(other.map_or("missing", Status::name)),
+        },
         crate::row::is_simulated(summary.point).then_some("simulated"),
         summary.is_extrapolated().then_some("extrapolated"),
     ];

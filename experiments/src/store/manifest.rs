@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::Fields;
 use crate::error::{At, Error, Result};
 use crate::machine::Machine;
+use crate::measures::Measures;
 
 pub const FORMAT: u32 = 1;
 
@@ -30,6 +31,9 @@ pub struct Manifest {
     /// The file that `plot --spec` has since taken figures and claims from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub redrawn_spec: Option<String>,
+    /// Units and directions of the fields that are not built in.
+    #[serde(default, skip_serializing_if = "Measures::is_empty")]
+    pub measures: Measures,
     /// Every planned point, of all shards.
     pub points: Vec<Fields>,
 }

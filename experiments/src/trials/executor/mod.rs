@@ -10,14 +10,16 @@ use std::time::Duration;
 
 use inorder_executors::Executor;
 use inorder_stm::Error;
+use inorder_stm::measure::Measure;
 use inorder_stm::runtime::Span;
 use inorder_workloads::Workload;
 
 pub use calibration::{check_calibration, full_calibration};
 use case::Case;
 
+use crate::measures::table::OF_AN_EXECUTOR;
 use crate::row::is_simulated;
-use crate::{BadSetting, Fields, Outcome, Run, Trial};
+use crate::{BadSetting, Fields, Outcome, Run, Status, Trial};
 
 /// About what simulating one event takes, and auditing one.
 const SIMULATED_EVENT: Duration = Duration::from_micros(3);
@@ -76,7 +78,7 @@ impl ExecutorTrial {
         Ok(match latest.insert((key, case)).1.run(&settings, run) {
             Ok(outcome) => outcome,
             Err(Error::Unsupported(reason)) => Outcome::unsupported(reason),
-            Err(error) => Outcome::failed("error", error),
+            Err(error) => Outcome::failed(Status::Error.name(), error),
         })
     }
 }
@@ -90,13 +92,30 @@ impl Trial for ExecutorTrial {
         self.settings(given)?.resolve()
     }
 
+    fn declared_measures(&self) -> Vec<Measure> {
+        let of_executors = self
+            .executors
+            .iter()
+            .flat_map(|executor| executor.measures());
+        let of_workloads = self
+            .workloads
+            .iter()
+            .flat_map(|workload| workload.measures());
+        // The built-in ones come last and so prevail: no executor redefines a measurement.
+        of_executors
+            .chain(of_workloads)
+            .chain(OF_AN_EXECUTOR)
+            .copied()
+            .collect()
+    }
+
     fn measures(&self) -> Vec<String> {
         let counters = self
             .executors
             .iter()
             .flat_map(|executor| executor.counters());
-        fields::MEASURES
-            .iter()
+        (self.declared_measures().iter())
+            .map(|measure| &measure.name)
             .chain(fields::LATENCIES)
             .chain(counters)
             .map(ToString::to_string)
@@ -105,7 +124,7 @@ impl Trial for ExecutorTrial {
 
     fn run(&self, run: &Run) -> Outcome {
         self.try_run(run)
-            .unwrap_or_else(|bad| Outcome::failed("error", bad))
+            .unwrap_or_else(|bad| Outcome::failed(Status::Error.name(), bad))
     }
 
     fn optional_settings(&self) -> &[&str] {

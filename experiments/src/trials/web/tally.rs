@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
 
-use crate::Outcome;
+use crate::{Outcome, Status};
 
 /// A generator that is busy for more than this share of a run may be what limits it.
 const BUSY: f64 = 0.9;
@@ -285,7 +285,10 @@ impl Tally {
             }
         }
         if self.wrong > 0 {
-            outcome.fail("wrong", "an answer had the wrong status or length");
+            outcome.fail(
+                Status::Wrong.name(),
+                "an answer had the wrong status or length",
+            );
         }
         outcome
     }

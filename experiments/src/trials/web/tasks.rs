@@ -13,7 +13,7 @@ use inorder_stm::params::Param;
 use super::tally::{fairness, histogram, record};
 use crate::machine::Usage;
 use crate::trials::executor::fields::{LATENCIES, add_speed, add_usage};
-use crate::{Fields, Outcome, Run, Trial};
+use crate::{Fields, Outcome, Run, Status, Trial};
 
 const TASK_BYTES: usize = 8 << 10;
 const STACK_BYTES: usize = 128 << 10;
@@ -63,7 +63,7 @@ impl Trial for Tasks {
     }
 
     fn run(&self, run: &Run) -> Outcome {
-        measure(&run.point).unwrap_or_else(|error| Outcome::failed("error", error))
+        measure(&run.point).unwrap_or_else(|error| Outcome::failed(Status::Error.name(), error))
     }
 
     fn expected_time(&self, point: &Fields) -> Duration {

@@ -11,7 +11,7 @@ use super::cores::{self, Side};
 use super::files::{FileSet, MOST_SET_BYTES};
 use super::load::{Clients, Generator, MOST_ARRIVALS};
 use super::tally::{self, Class, Tally};
-use crate::{BadSetting, Fields, Outcome, Run, Trial, machine};
+use crate::{BadSetting, Fields, Outcome, Run, Status, Trial, machine};
 
 /// Costly arrivals stay at this share of capacity until the warm-up ends, so overload is a spike.
 const CALM_LOAD: f64 = 0.25;
@@ -119,7 +119,7 @@ impl Trial for Web {
         if !run.recorded {
             return Outcome::ok();
         }
-        measure(run).unwrap_or_else(|error| Outcome::failed("error", error))
+        measure(run).unwrap_or_else(|error| Outcome::failed(Status::Error.name(), error))
     }
 
     fn expected_time(&self, point: &Fields) -> Duration {

@@ -1,0 +1,147 @@
+//! What is known of each field: its unit, its better direction, its title and its possible values.
+
+pub mod table;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use inorder_stm::measure::{Better, Measure, Unit};
+use serde::{Deserialize, Serialize};
+
+use crate::units::without_unit;
+use crate::{Trial, Value};
+
+static BUILT_IN: LazyLock<HashMap<&str, &Measure>> = LazyLock::new(|| {
+    let measured = table::GROUPS.iter().flat_map(|(_, group)| *group);
+    (measured.chain(table::SETTINGS))
+        .map(|measure| (measure.name, measure))
+        .collect()
+});
+
+/// A [`Measure`], as a manifest holds it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Declared {
+    pub unit: Unit,
+    pub better: Better,
+    pub title: String,
+    pub least: Option<f64>,
+    pub most: Option<f64>,
+}
+
+impl From<&Measure> for Declared {
+    fn from(measure: &Measure) -> Self {
+        let finite = |limit: f64| limit.is_finite().then_some(limit);
+        Self {
+            unit: measure.unit,
+            better: measure.better,
+            title: (measure.title).map_or_else(|| in_words(measure.name), str::to_owned),
+            least: finite(measure.least),
+            most: finite(measure.most),
+        }
+    }
+}
+
+impl Declared {
+    /// Nobody declared it, so it has no direction. The end of its name gives its unit.
+    fn by_name(field: &str) -> Self {
+        let unit = match field.rsplit_once('_') {
+            Some((_, "share")) => Unit::Share,
+            Some((_, "ms")) => Unit::Milliseconds,
+            Some((_, "us")) => Unit::Microseconds,
+            Some((_, "ns")) => Unit::Nanoseconds,
+            _ => Unit::Plain,
+        };
+        Self {
+            unit,
+            title: in_words(field),
+            ..Self::default()
+        }
+    }
+}
+
+/// One experiment's declarations, beyond the built-in ones. Its manifest keeps them, so that a
+/// program which lacks the trial still draws and compares its results rightly.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Measures(IndexMap<String, Declared>);
+
+impl Measures {
+    pub fn of(trial: &dyn Trial) -> Self {
+        let declared = trial.declared_measures();
+        let own = (declared.iter()).filter(|measure| BUILT_IN.get(measure.name) != Some(measure));
+        Self(
+            own.map(|measure| (measure.name.to_owned(), measure.into()))
+                .collect(),
+        )
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Adds those of `other` that this lacks.
+    pub fn fill_from(&mut self, other: &Self) {
+        for (name, declared) in &other.0 {
+            (self.0.entry(name.clone())).or_insert_with(|| declared.clone());
+        }
+    }
+
+    pub fn declared(&self, field: &str) -> Option<Declared> {
+        let built_in = || BUILT_IN.get(field).map(|&measure| measure.into());
+        self.0.get(field).cloned().or_else(built_in)
+    }
+
+    pub fn get(&self, field: &str) -> Declared {
+        self.declared(field)
+            .unwrap_or_else(|| Declared::by_name(field))
+    }
+
+    /// A duration carries its own unit.
+    pub fn unit(&self, field: &str, sample: Option<&Value>) -> Unit {
+        match sample {
+            Some(Value::Duration { .. }) => Unit::Nanoseconds,
+            _ => self.get(field).unit,
+        }
+    }
+}
+
+fn in_words(field: &str) -> String {
+    let words = without_unit(field).replace('_', " ");
+    let mut letters = words.chars();
+    let capital = letters.next().into_iter().flat_map(char::to_uppercase);
+    capital.chain(letters).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_field_is_declared_twice() {
+        let lines: usize = table::GROUPS.iter().map(|(_, group)| group.len()).sum();
+        assert_eq!(BUILT_IN.len(), lines + table::SETTINGS.len());
+    }
+
+    #[test]
+    fn every_field_of_a_built_in_trial_is_declared() {
+        let registry = crate::Registry::builtin();
+        for builtin in &registry.experiments {
+            let named = builtin.spec().unwrap().file.trial;
+            let name = named.as_ref().map_or("executor", |name| name.get_ref());
+            let Ok(trial) = registry.find_trial(name) else {
+                continue;
+            };
+            let measures = Measures::of(trial);
+            for field in trial.measures() {
+                assert!(measures.declared(&field).is_some(), "{name}: {field}");
+            }
+        }
+    }
+
+    #[test]
+    fn an_undeclared_field_has_a_unit_by_name_and_no_direction() {
+        let found = Measures::default().get("own_delay_us");
+        assert_eq!(found.unit, Unit::Microseconds);
+        assert_eq!(found.better, Better::Neither);
+    }
+}
