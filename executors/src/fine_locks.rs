@@ -1,8 +1,11 @@
+use std::ops::Range;
+
 use inorder_stm::params::Param;
 use inorder_stm::runtime::KeyLock;
-use inorder_stm::{Error, Hints, Job, Report, State};
+use inorder_stm::{Error, Job, Report, State};
 
-use crate::workers::{BATCH, STRIPES, list_stripes, required_hints, run_unordered};
+use crate::batches::{BATCH, UNORDERED_BATCH_NS, run_unordered};
+use crate::stripes::{LockSets, STRIPES, StripeUse};
 use crate::{Executor, Setup};
 
 pub(crate) struct FineLocks;
@@ -20,8 +23,12 @@ impl Executor for FineLocks {
         false
     }
 
+    fn needs_hints(&self) -> bool {
+        true
+    }
+
     fn params(&self) -> &'static [Param] {
-        &[BATCH]
+        &[BATCH.param]
     }
 
     fn can_simulate(&self) -> bool {
@@ -31,24 +38,27 @@ impl Executor for FineLocks {
     fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
         let locks: Vec<_> = (0..STRIPES).map(|_| KeyLock::default()).collect();
         let (locks, shared) = (&locks, &*state);
-        let report = run_unordered(job, setup, || {
-            let (mut hints, mut stripes, mut held) = (Hints::default(), Vec::new(), Vec::new());
+        let report = run_unordered(job, setup, UNORDERED_BATCH_NS, || {
+            let mut sets = LockSets::default();
+            let mut held = Vec::new();
             move |chunk, size, worker, outputs| {
-                let run = |index| {
-                    required_hints(chunk, index, &mut hints)?;
-                    list_stripes(&hints, &mut stripes);
-                    let mut guards = stripes
-                        .iter()
-                        .map(|used| locks[used.stripe()].lock(used.writes()));
+                let prepared = sets.prepare(chunk);
+                let lock = |used: &StripeUse| locks[used.stripe()].lock(used.writes());
+                let run = |(index, hints, span): (usize, _, Range<usize>)| {
+                    let mut guards = sets.uses[span.clone()].iter().map(lock);
                     // Most events have a key or two, whose guards then need not be copied to the heap.
                     let _first_two = (guards.next(), guards.next());
                     held.extend(guards);
+                    // The next event's locks travel here while this one runs.
+                    let upcoming = sets.uses[span.end..].iter().take(span.len());
+                    upcoming.for_each(|used| locks[used.stripe()].prefetch());
                     let ran =
-                        chunk.run_shared(index..index + 1, shared, Some(&hints), worker, outputs);
+                        chunk.run_shared(index..index + 1, shared, Some(hints), worker, outputs);
                     held.clear();
                     ran
                 };
-                size.timing(chunk.len(), || (0..chunk.len()).try_for_each(run))
+                size.timing(chunk.len(), || sets.events().try_for_each(run))
+                    .and(prepared)
             }
         })?;
         job.finish(state)?;

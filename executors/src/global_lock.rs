@@ -2,7 +2,7 @@ use inorder_stm::params::Param;
 use inorder_stm::runtime::Lock;
 use inorder_stm::{Error, Job, Report, State};
 
-use crate::workers::{BATCH, run_unordered};
+use crate::batches::{BATCH, UNORDERED_BATCH_NS, run_unordered};
 use crate::{Executor, Setup};
 
 pub(crate) struct GlobalLock;
@@ -21,7 +21,7 @@ impl Executor for GlobalLock {
     }
 
     fn params(&self) -> &'static [Param] {
-        &[BATCH]
+        &[BATCH.param]
     }
 
     fn can_simulate(&self) -> bool {
@@ -31,7 +31,7 @@ impl Executor for GlobalLock {
     fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
         // A failure takes the state away, as it may be half written.
         let locked = &Lock::new(Some(&mut *state));
-        let report = run_unordered(job, setup, || {
+        let report = run_unordered(job, setup, UNORDERED_BATCH_NS, || {
             move |chunk, size, worker, outputs| {
                 let mut held = locked.lock();
                 let Some(state) = held.as_mut() else {

@@ -1,8 +1,9 @@
 //! Interchangeable ways to run one stream operator.
 //!
-//! Each is an [`Executor`]. Yours can be too: write it with [`inorder_stm::drive`] and
-//! [`inorder_stm::runtime`], and test it with [`conformance`].
+//! Each is an [`Executor`]. Yours can be too: write it with [`inorder_stm::drive`],
+//! [`inorder_stm::runtime`] and the [`toolkit`], and test it with [`conformance`].
 
+mod batches;
 mod block_stm;
 pub mod conformance;
 mod fine_locks;
@@ -14,13 +15,14 @@ pub mod recovery;
 pub mod replication;
 mod sequential;
 mod speculative;
+mod stripes;
+pub mod toolkit;
 mod unordered_stm;
-mod workers;
 
 #[cfg(feature = "server")]
 pub use inorder_server as server;
 pub use inorder_stages::{channel, dataflow, graph, stage};
-pub use inorder_stm::{Executor, Setup};
+pub use inorder_stm::{Executor, Promise, Setup};
 
 /// Every built-in executor, `sequential` first.
 pub fn built_ins() -> Vec<Box<dyn Executor>> {

@@ -3,15 +3,14 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use inorder_stm::drive::Chunk;
 use inorder_stm::params::Param;
 use inorder_stm::runtime::{AtomicU64, Cost, Lock, Signal, charge_many};
-use inorder_stm::{Error, Hints, Job, Report, State};
+use inorder_stm::{Error, Job, Report, State};
 
-use crate::outbox::{Outbox, Parcel};
-use crate::workers::{
-    BATCH, BatchSize, STRIPES, StripeUse, list_stripes, required_hints, run_team,
-};
+use crate::batches::{BATCH, BatchSize};
+use crate::outbox::{Batch, Outbox};
+use crate::stripes::{LockSets, STRIPES};
+use crate::toolkit::run_team;
 use crate::{Executor, Setup};
 
 /// A worker runs its batch in order, so one blocked event holds up the rest. Keep batches short.
@@ -32,8 +31,12 @@ impl Executor for OrderedLocks {
         true
     }
 
+    fn needs_hints(&self) -> bool {
+        true
+    }
+
     fn params(&self) -> &'static [Param] {
-        &[BATCH]
+        &[BATCH.param]
     }
 
     fn can_simulate(&self) -> bool {
@@ -41,34 +44,41 @@ impl Executor for OrderedLocks {
     }
 
     fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
-        let (queues, outbox) = (Queues::new(STRIPES), Outbox::new(job, setup.threads));
+        let queues = Queues::new(STRIPES);
+        let outbox = Outbox::new(job, setup.threads);
         let stop = || {
             queues.stop();
             outbox.close();
         };
         let report = run_team(job, setup, stop, |_, worker| {
-            let (mut parcel, mut plan) = (outbox.new_parcel(), Plan::default());
+            let mut batch = outbox.empty_batch();
+            let (mut sets, mut places) = (LockSets::default(), Vec::new());
             let mut size = BatchSize::new(setup, BATCH_NS);
-            while parcel.chunk.fill(size.get()) {
-                let Parcel { chunk, outputs } = &mut parcel;
-                let planned = plan.prepare(chunk);
-                queues.join(chunk.ticket(), &mut plan)?;
+            while batch.chunk.fill(size.get()) {
+                let Batch { chunk, outputs } = &mut batch;
+                let prepared = sets.prepare(chunk);
+                places.clear();
+                places.extend(sets.uses.iter().map(|used| Place {
+                    stripe: used.stripe(),
+                    writes: used.writes(),
+                    after: 0,
+                }));
+                queues.join(chunk.ticket(), &mut places)?;
                 let mut ran = Ok(());
                 size.timing(chunk.len(), || {
-                    plan.events()
-                        .enumerate()
-                        .try_for_each(|(index, (hints, places))| {
-                            queues.await_front(places)?;
-                            // After a failure the keys are still passed on, or later events would hang.
-                            if ran.is_ok() {
-                                let range = index..index + 1;
-                                ran = chunk.run_shared(range, state, Some(hints), worker, outputs);
-                            }
-                            queues.leave(places);
-                            Ok(())
-                        })
+                    sets.events().try_for_each(|(index, hints, span)| {
+                        let places = &places[span];
+                        queues.await_front(places)?;
+                        // After a failure the keys are still passed on, or later events would hang.
+                        if ran.is_ok() {
+                            let range = index..index + 1;
+                            ran = chunk.run_shared(range, state, Some(hints), worker, outputs);
+                        }
+                        queues.leave(places);
+                        Ok(())
+                    })
                 })?;
-                parcel = outbox.send(parcel, ran.and(planned))?;
+                batch = outbox.send(batch, ran.and(prepared))?;
             }
             Ok(())
         })?;
@@ -83,42 +93,6 @@ struct Place {
     writes: bool,
     /// How many must have left the queue before this event may run.
     after: u64,
-}
-
-/// A batch's hints and places.
-#[derive(Default)]
-struct Plan {
-    hints: Vec<Hints>,
-    places: Vec<Place>,
-    /// Each event's stretch of `places`.
-    spans: Vec<std::ops::Range<usize>>,
-    stripes: Vec<StripeUse>,
-}
-
-impl Plan {
-    /// Plans the events up to the first without hints.
-    fn prepare(&mut self, chunk: &Chunk<'_>) -> Result<(), Error> {
-        self.places.clear();
-        self.spans.clear();
-        (self.hints).resize_with(self.hints.len().max(chunk.len()), Hints::default);
-        for (index, hints) in self.hints[..chunk.len()].iter_mut().enumerate() {
-            required_hints(chunk, index, hints)?;
-            list_stripes(hints, &mut self.stripes);
-            let first = self.places.len();
-            self.places.extend(self.stripes.iter().map(|used| Place {
-                stripe: used.stripe(),
-                writes: used.writes(),
-                after: 0,
-            }));
-            self.spans.push(first..self.places.len());
-        }
-        Ok(())
-    }
-
-    fn events(&self) -> impl Iterator<Item = (&Hints, &[Place])> {
-        let places = self.spans.iter().map(|span| &self.places[span.clone()]);
-        self.hints.iter().zip(places)
-    }
 }
 
 struct Queues {
@@ -164,11 +138,11 @@ impl Queues {
         })
     }
 
-    /// Takes the plan's places, after all earlier batches have taken theirs.
-    fn join(&self, ticket: u64, plan: &mut Plan) -> Result<(), Error> {
+    /// Takes a batch's places, after all earlier batches have taken theirs.
+    fn join(&self, ticket: u64, places: &mut [Place]) -> Result<(), Error> {
         let mut entrance =
             self.wait_for(|| Some(self.entrance.lock()).filter(|held| held.next_ticket == ticket))?;
-        for place in &mut plan.places {
+        for place in &mut *places {
             let joined = &mut entrance.stripes[place.stripe];
             // Readers in a row run together. No later writer can leave before they all have.
             place.after = if place.writes {
@@ -181,7 +155,7 @@ impl Queues {
                 joined.up_to_last_writer = joined.all;
             }
         }
-        charge_many(Cost::Validation, plan.places.len());
+        charge_many(Cost::Validation, places.len());
         entrance.next_ticket += 1;
         drop(entrance);
         self.changed.notify();
@@ -219,17 +193,16 @@ mod models {
         loom::model(|| {
             let shared = Arc::new((Queues::new(1), AtomicU64::new(0)));
             let event = |(queues, cell): &(Queues, AtomicU64), ticket| {
-                let mut plan = Plan::default();
-                plan.places.push(Place {
+                let mut places = [Place {
                     stripe: 0,
                     writes: true,
                     after: 0,
-                });
-                queues.join(ticket, &mut plan).unwrap();
-                queues.await_front(&plan.places).unwrap();
+                }];
+                queues.join(ticket, &mut places).unwrap();
+                queues.await_front(&places).unwrap();
                 assert_eq!(cell.load(Relaxed), ticket);
                 cell.store(ticket + 1, Relaxed);
-                queues.leave(&plan.places);
+                queues.leave(&places);
             };
             let theirs = Arc::clone(&shared);
             let first = loom::thread::spawn(move || event(&theirs, 0));

@@ -6,24 +6,24 @@ use inorder_stm::drive::{Chunk, Outputs};
 use inorder_stm::runtime::{Lock, Signal};
 use inorder_stm::{Error, Job};
 
-pub(crate) struct Parcel<'j> {
+pub(crate) struct Batch<'j> {
     pub(crate) chunk: Chunk<'j>,
     pub(crate) outputs: Outputs,
 }
 
 pub(crate) struct Outbox<'j, 'a> {
     job: &'j Job<'a>,
-    /// How far ahead of the next delivery a parcel may be left.
+    /// How far ahead of the next delivery a batch may be left.
     reach: u64,
-    shelf: Lock<Shelf<'j>>,
+    backlog: Lock<Backlog<'j>>,
     moved_on: Signal,
 }
 
 #[derive(Default)]
-struct Shelf<'j> {
+struct Backlog<'j> {
     next: u64,
-    waiting: BTreeMap<u64, (Parcel<'j>, Result<(), Error>)>,
-    spare: Vec<Parcel<'j>>,
+    waiting: BTreeMap<u64, (Batch<'j>, Result<(), Error>)>,
+    spare: Vec<Batch<'j>>,
     closed: bool,
 }
 
@@ -32,51 +32,52 @@ impl<'j, 'a> Outbox<'j, 'a> {
         Self {
             job,
             reach: 8 * threads as u64,
-            shelf: Lock::default(),
+            backlog: Lock::default(),
             moved_on: Signal::default(),
         }
     }
 
-    pub(crate) fn new_parcel(&self) -> Parcel<'j> {
-        Parcel {
+    pub(crate) fn empty_batch(&self) -> Batch<'j> {
+        Batch {
             chunk: self.job.chunk(),
             outputs: self.job.outputs(),
         }
     }
 
-    /// Delivers the parcel now, or leaves it for whoever finishes the one before. Returns an empty
-    /// parcel.
+    /// Delivers the batch now, or leaves it for whoever finishes the one before. Returns an empty
+    /// batch.
     pub(crate) fn send(
         &self,
-        mut parcel: Parcel<'j>,
+        mut batch: Batch<'j>,
         ran: Result<(), Error>,
-    ) -> Result<Parcel<'j>, Error> {
-        self.job.encode(&mut parcel.outputs);
-        let ticket = parcel.chunk.ticket();
-        let mut shelf = self.moved_on.wait_for(|| {
-            Some(self.shelf.lock()).filter(|shelf| shelf.closed || ticket < shelf.next + self.reach)
+    ) -> Result<Batch<'j>, Error> {
+        self.job.encode(&mut batch.outputs);
+        let ticket = batch.chunk.ticket();
+        let mut backlog = self.moved_on.wait_for(|| {
+            Some(self.backlog.lock())
+                .filter(|backlog| backlog.closed || ticket < backlog.next + self.reach)
         });
-        if shelf.closed {
+        if backlog.closed {
             return Err(Error::Cancelled);
         }
-        if ticket != shelf.next {
-            shelf.waiting.insert(ticket, (parcel, ran));
-            return Ok(shelf.spare.pop().unwrap_or_else(|| self.new_parcel()));
+        if ticket != backlog.next {
+            backlog.waiting.insert(ticket, (batch, ran));
+            return Ok(backlog.spare.pop().unwrap_or_else(|| self.empty_batch()));
         }
-        self.job.deliver(&parcel.chunk, &mut parcel.outputs, ran)?;
-        let shelf = &mut *shelf;
-        shelf.next += 1;
-        while let Some((mut later, ran)) = shelf.waiting.remove(&shelf.next) {
+        self.job.deliver(&batch.chunk, &mut batch.outputs, ran)?;
+        let backlog = &mut *backlog;
+        backlog.next += 1;
+        while let Some((mut later, ran)) = backlog.waiting.remove(&backlog.next) {
             self.job.deliver(&later.chunk, &mut later.outputs, ran)?;
-            shelf.spare.push(later);
-            shelf.next += 1;
+            backlog.spare.push(later);
+            backlog.next += 1;
         }
         self.moved_on.notify();
-        Ok(parcel)
+        Ok(batch)
     }
 
     pub(crate) fn close(&self) {
-        self.shelf.lock().closed = true;
+        self.backlog.lock().closed = true;
         self.moved_on.notify();
     }
 }

@@ -10,7 +10,7 @@ use inorder_stm::drive::{Chunk, ChunkSizer, Outputs, Worker};
 use inorder_stm::runtime::{Lock, Signal, now};
 use inorder_stm::{Error, Hints, Job, Report, State};
 
-use crate::workers::{required_hints, run_team};
+use crate::toolkit::{required_hints, run_team};
 use crate::{Executor, Setup};
 
 /// How many blocks the fastest worker may be ahead of the slowest.
@@ -33,27 +33,31 @@ impl Executor for Partitioned {
         true
     }
 
+    fn needs_hints(&self) -> bool {
+        true
+    }
+
     fn can_simulate(&self) -> bool {
         true
     }
 
     fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
-        let line = Line {
+        let queue = BlockQueue {
             job,
             workers: setup.threads,
             blocks: Lock::default(),
             changed: Signal::default(),
         };
-        let stop = || line.update(|blocks| blocks.stopped = true);
+        let stop = || queue.update(|blocks| blocks.stopped = true);
         let report = run_team(job, setup, stop, |me, worker| {
             let mut sizer = ChunkSizer::new(BLOCK_NS);
             let mut number = 0;
-            while let Some(block) = line.block(number, sizer.size())? {
+            while let Some(block) = queue.block(number, sizer.size())? {
                 let start = now();
                 let share = block.run_share(me, state, worker, job.outputs());
                 sizer.observe(block.chunk.len(), now() - start);
                 if block.hand_in(me, share, job)? {
-                    line.update(|blocks| blocks.retire_oldest());
+                    queue.update(|blocks| blocks.retire_oldest());
                 }
                 number += 1;
             }
@@ -64,7 +68,7 @@ impl Executor for Partitioned {
     }
 }
 
-struct Line<'j, 'a> {
+struct BlockQueue<'j, 'a> {
     job: &'j Job<'a>,
     workers: usize,
     blocks: Lock<Blocks<'j>>,
@@ -87,7 +91,7 @@ impl Blocks<'_> {
     }
 }
 
-impl<'j> Line<'j, '_> {
+impl<'j> BlockQueue<'j, '_> {
     fn update(&self, change: impl FnOnce(&mut Blocks<'j>)) {
         change(&mut self.blocks.lock());
         self.changed.notify();

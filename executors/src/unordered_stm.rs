@@ -6,9 +6,9 @@ use hashbrown::HashTable;
 use inorder_stm::drive::{Key, KeyRef, Outcome, Overlay, Seen, Transaction, Version};
 use inorder_stm::params::Param;
 use inorder_stm::runtime::{Activity, Lock};
-use inorder_stm::{Error, Job, Report, State};
+use inorder_stm::{AbortCause, Error, Job, Report, State};
 
-use crate::workers::{BATCH, run_unordered};
+use crate::batches::{BATCH, UNORDERED_BATCH_NS, run_unordered};
 use crate::{Executor, Setup};
 
 pub(crate) struct UnorderedStm;
@@ -27,7 +27,7 @@ impl Executor for UnorderedStm {
     }
 
     fn params(&self) -> &'static [Param] {
-        &[BATCH]
+        &[BATCH.param]
     }
 
     fn can_simulate(&self) -> bool {
@@ -36,8 +36,9 @@ impl Executor for UnorderedStm {
 
     fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
         let variables = Variables((0..SHARDS).map(|_| Lock::default()).collect());
-        let (variables_in_use, initial) = (&variables, &*state);
-        let report = run_unordered(job, setup, || {
+        let variables_in_use = &variables;
+        let initial = &*state;
+        let report = run_unordered(job, setup, UNORDERED_BATCH_NS, || {
             let (mut log, mut tentative) = (Transaction::default(), job.outputs());
             move |chunk, size, worker, outputs| {
                 let mut run = |index| {
@@ -53,14 +54,18 @@ impl Executor for UnorderedStm {
                         };
                         let into = (&mut log, &mut tentative);
                         chunk.speculate(range.clone(), initial, Some(&mut view), worker, into);
+                        let committing = chunk.span(Activity::Commit, &range);
                         if view.commit(&log) {
                             break;
                         }
+                        drop(committing);
+                        let mut cause = AbortCause::StaleRead;
                         if log.outcome(0) == Outcome::Interrupted {
                             patience = patience.saturating_mul(2) | 1;
+                            cause = AbortCause::Interrupted;
                         }
                         drop(chunk.span(Activity::Abort, &range));
-                        worker.count_abort(log.effort(0));
+                        worker.report.count_abort(cause, log.effort(0));
                     }
                     // Its reads were consistent, so the panic is real.
                     if log.outcome(0) == Outcome::Panicked {

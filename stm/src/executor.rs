@@ -37,6 +37,20 @@ pub trait Executor: Send + Sync {
     /// it promises those of some serial order of the events.
     fn preserves_order(&self) -> bool;
 
+    /// What every run of it is checked against. Say it only to promise more than
+    /// [`Executor::preserves_order`] does.
+    fn promise(&self) -> Promise {
+        match self.preserves_order() {
+            true => Promise::InputOrder,
+            false => Promise::Serialisable,
+        }
+    }
+
+    /// Whether it refuses an operator that gives no [hints](crate::Operator::hints).
+    fn needs_hints(&self) -> bool {
+        false
+    }
+
     /// Its parameters.
     fn params(&self) -> &'static [Param] {
         &[]
@@ -62,6 +76,19 @@ pub trait Executor: Send + Sync {
     /// Runs the job to its end, [`Job::finish`] included. An operator that it cannot run is an
     /// [`Error::Unsupported`]. After any error the state is unspecified.
     fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error>;
+}
+
+/// What an executor guarantees of its results. Each includes those below it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Promise {
+    /// The sequential run's outputs, in their order, and its final state.
+    InputOrder,
+    /// The same outputs, in the same order, and the same final state on every run with the same
+    /// setup, however the threads are scheduled and the source cuts its batches.
+    Deterministic,
+    /// Each event's outputs, and the final state, as in some serial order of the events.
+    Serialisable,
 }
 
 /// How to run an executor.

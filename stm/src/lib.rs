@@ -35,7 +35,7 @@ pub use compose::Compose;
 pub use containers::{Queues, Timers};
 pub use engine::{Engine, FromHints, HotKeys, NoPrediction, Predictor, WorkerLimit};
 pub use error::{BoxError, Error};
-pub use executor::{Executor, Setup};
+pub use executor::{Executor, Promise, Setup};
 pub use hints::{Hint, Hints, Location};
 pub use job::Job;
 pub use operator::{Access, Context, Operator, Reject};

@@ -1,5 +1,7 @@
 //! What a workload is, and what it is asked for.
 
+use std::time::Duration;
+
 use inorder_stm::measure::Measure;
 use inorder_stm::params::{Param, ParamError, Params};
 use inorder_stm::{Calibration, Work};
@@ -71,6 +73,12 @@ pub trait Workload: Sync {
         &[]
     }
 
+    /// About what an event takes on one thread, besides its synthetic work. It sizes a run that is
+    /// given a duration and no number of events.
+    fn event_cost(&self, _params: &Params) -> Duration {
+        Duration::from_nanos(50)
+    }
+
     /// Makes the events. The same plan gives the same ones, and a plan for fewer gives a prefix.
     fn generate(&self, plan: &Plan) -> Result<Instance, ParamError>;
 
@@ -120,7 +128,12 @@ impl Plan {
 
     /// The synthetic work that takes as long as the duration parameter `name`.
     pub fn work(&self, name: &str) -> Work {
-        (self.calibration.unwrap_or_else(Calibration::host)).work(self.params.duration(name))
+        self.work_of(self.params.duration(name))
+    }
+
+    /// The synthetic work that takes `duration`.
+    pub fn work_of(&self, duration: Duration) -> Work {
+        (self.calibration.unwrap_or_else(Calibration::host)).work(duration)
     }
 
     /// Streams don't overlap, so the arrival process has no effect on the events.

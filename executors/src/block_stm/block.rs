@@ -4,7 +4,7 @@ use inorder_stm::drive::{
     Chunk, Key, KeyRef, Outcome, Outputs, Overlay, Seen, Transaction, Worker,
 };
 use inorder_stm::runtime::{Activity, Cost, Lock, LockGuard, charge, charge_many};
-use inorder_stm::{Error, Job, State};
+use inorder_stm::{AbortCause, Error, Job, State};
 use smallvec::SmallVec;
 
 use super::memory::{Latest, Memory};
@@ -30,12 +30,14 @@ pub(super) struct Block<'j> {
 }
 
 /// What one worker brings to every block.
-pub(super) struct Tools<'a> {
+pub(super) struct Runner<'a> {
     pub(super) memory: &'a Memory,
     pub(super) state: &'a State,
     pub(super) worker: &'a mut Worker,
     pub(super) log: Transaction,
     pub(super) outputs: Outputs,
+    pub(super) executions: u64,
+    pub(super) validations: u64,
 }
 
 impl<'j> Block<'j> {
@@ -63,12 +65,12 @@ impl<'j> Block<'j> {
         })
     }
 
-    pub(super) fn work(&self, tools: &mut Tools<'_>) {
+    pub(super) fn work(&self, runner: &mut Runner<'_>) {
         let mut follow_up = None;
         while let Some(task) = follow_up.or_else(|| self.scheduler.next_task()) {
             follow_up = match task {
-                Task::Execute(incarnation) => self.execute(incarnation, tools),
-                Task::Validate(incarnation) => self.validate(incarnation, tools),
+                Task::Execute(incarnation) => self.execute(incarnation, runner),
+                Task::Validate(incarnation) => self.validate(incarnation, runner),
             };
         }
     }
@@ -80,28 +82,29 @@ impl<'j> Block<'j> {
         record
     }
 
-    fn execute(&self, incarnation: Incarnation, tools: &mut Tools<'_>) -> Option<Task> {
+    fn execute(&self, incarnation: Incarnation, runner: &mut Runner<'_>) -> Option<Task> {
         let index = incarnation.transaction;
         loop {
             // The paper's shortcut: don't start if the last execution's reads meet an estimate.
-            let mut blocker = first_estimate(&self.record_of(index).reads, index, tools.memory);
+            let mut blocker = first_estimate(&self.record_of(index).reads, index, runner.memory);
             if blocker.is_none() {
                 let mut view = View {
-                    memory: tools.memory,
+                    memory: runner.memory,
                     reader: index,
                     reads: Reads::new(),
                     blocker: None,
                 };
                 let overlaps = index > 0 && self.scheduler.has_other_tasks();
-                tools.log.clear();
-                tools.outputs.clear();
-                let (range, into) = (index..index + 1, (&mut tools.log, &mut tools.outputs));
-                (self.chunk).speculate(range, tools.state, Some(&mut view), tools.worker, into);
-                if tools.log.outcome(0) != Outcome::Interrupted {
-                    let wrote_new_key = self.record(incarnation, view.reads, overlaps, tools);
+                runner.executions += 1;
+                runner.log.clear();
+                runner.outputs.clear();
+                let (range, into) = (index..index + 1, (&mut runner.log, &mut runner.outputs));
+                (self.chunk).speculate(range, runner.state, Some(&mut view), runner.worker, into);
+                if runner.log.outcome(0) != Outcome::Interrupted {
+                    let wrote_new_key = self.record(incarnation, view.reads, overlaps, runner);
                     return self.scheduler.finish_execution(incarnation, wrote_new_key);
                 }
-                tools.worker.count_abort(tools.log.effort(0));
+                (runner.worker.report).count_abort(AbortCause::Interrupted, runner.log.effort(0));
                 blocker = view.blocker;
             }
             if blocker.is_some_and(|blocker| self.scheduler.suspend(index, blocker)) {
@@ -116,48 +119,50 @@ impl<'j> Block<'j> {
         incarnation: Incarnation,
         reads: Reads,
         overlapped: bool,
-        tools: &mut Tools<'_>,
+        runner: &mut Runner<'_>,
     ) -> bool {
         let mut record = self.record_of(incarnation.transaction);
         let before = std::mem::take(&mut record.written);
-        for (key, version) in tools.log.writes(0) {
-            tools.memory.write(key, incarnation, version);
+        for (key, version) in runner.log.writes(0) {
+            runner.memory.write(key, incarnation, version);
             record.written.push(key.to_key());
         }
         // Sorted by location, so that comparing the two sets is not quadratic.
         (record.written).sort_unstable_by_key(|key| key.as_ref().location());
         for dropped in before.iter().filter(|key| !contains(&record.written, key)) {
-            (tools.memory).remove(dropped.as_ref(), incarnation.transaction);
+            (runner.memory).remove(dropped.as_ref(), incarnation.transaction);
         }
         // Each key is copied into its set. A written one is also sorted and searched for.
         charge_many(Cost::Lookup, reads.len() + 3 * record.written.len());
         record.reads = reads;
-        record.effort = tools.log.effort(0);
+        record.effort = runner.log.effort(0);
         record.speculated |= overlapped;
-        record.panic = (tools.log.outcome(0) == Outcome::Panicked)
-            .then(|| tools.log.panic_message().to_owned());
-        std::mem::swap(&mut record.outputs, &mut tools.outputs);
+        record.panic = (runner.log.outcome(0) == Outcome::Panicked)
+            .then(|| runner.log.panic_message().to_owned());
+        std::mem::swap(&mut record.outputs, &mut runner.outputs);
         record.written.iter().any(|key| !contains(&before, key))
     }
 
-    fn validate(&self, incarnation: Incarnation, tools: &mut Tools<'_>) -> Option<Task> {
+    fn validate(&self, incarnation: Incarnation, runner: &mut Runner<'_>) -> Option<Task> {
         let index = incarnation.transaction;
         let _span = self.chunk.span(Activity::Commit, &(index..index + 1));
+        runner.validations += 1;
         let record = self.record_of(index);
-        let aborted = !still_valid(&record.reads, index, tools.memory)
+        let aborted = !still_valid(&record.reads, index, runner.memory)
             && self.scheduler.try_abort(incarnation);
         if aborted {
             let _span = self.chunk.span(Activity::Abort, &(index..index + 1));
-            tools.worker.count_abort(record.effort);
-            (record.written.iter()).for_each(|key| tools.memory.mark_estimate(key.as_ref(), index));
+            (runner.worker.report).count_abort(AbortCause::StaleRead, record.effort);
+            (record.written.iter())
+                .for_each(|key| runner.memory.mark_estimate(key.as_ref(), index));
         }
         drop(record);
         self.scheduler.finish_validation(index, aborted)
     }
 
     /// Delivers the finished block, and clears its records.
-    pub(super) fn deliver(&mut self, job: &Job<'_>, tools: &mut Tools<'_>) -> Result<(), Error> {
-        tools.outputs.clear();
+    pub(super) fn deliver(&mut self, job: &Job<'_>, runner: &mut Runner<'_>) -> Result<(), Error> {
+        runner.outputs.clear();
         let records = self.records[..self.chunk.len()]
             .iter_mut()
             .map(Lock::get_mut);
@@ -167,13 +172,13 @@ impl<'j> Block<'j> {
                 let event = self.chunk.event(index);
                 return Err(Error::Panic { event, message });
             }
-            tools.worker.report.speculated += u64::from(std::mem::take(&mut record.speculated));
-            (record.outputs).move_front(record.outputs.count(), &mut tools.outputs);
+            runner.worker.report.speculated += u64::from(std::mem::take(&mut record.speculated));
+            (record.outputs).move_front(record.outputs.count(), &mut runner.outputs);
             record.reads.clear();
             record.written.clear();
             Ok(())
         });
-        job.deliver(&self.chunk, &mut tools.outputs, ran)
+        job.deliver(&self.chunk, &mut runner.outputs, ran)
     }
 }
 

@@ -4,7 +4,7 @@ use crossbeam_utils::CachePadded;
 use hashbrown::HashTable;
 use inorder_stm::State;
 use inorder_stm::drive::{Key, KeyRef, Version};
-use inorder_stm::runtime::{Cost, Lock, LockGuard, charge};
+use inorder_stm::runtime::{Activity, Cost, Lock, LockGuard, charge, span};
 use smallvec::SmallVec;
 
 use super::scheduler::Incarnation;
@@ -111,6 +111,7 @@ impl Memory {
 
     /// Moves the last write of each key to the state. Each worker takes its share of the shards.
     pub(super) fn flush(&self, state: &State, worker: usize, workers: usize) {
+        let _span = span(Activity::Commit, || None);
         for shard in self.0.iter().skip(worker).step_by(workers) {
             for history in shard.lock().drain() {
                 if let Some((_, Some(version))) = history.writes.last() {

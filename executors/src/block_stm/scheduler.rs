@@ -1,5 +1,10 @@
 //! The collaborative scheduler: two cursors hand out executions and validations, lowest first.
 //!
+//! Validation stays behind the first wave of executions. A first execution always writes new keys
+//! and so sends the validation cursor back; had the cursor run ahead, each event would be validated
+//! about once for every worker even with no conflict. Holding it only narrows when the paper's
+//! scheduler would choose to validate, so the paper's proof stands.
+//!
 //! All atomics are sequentially consistent, as the paper's proof assumes. The end-of-block check
 //! reads four of them and needs every thread to agree on the order of their changes.
 
@@ -40,6 +45,7 @@ enum Status {
 struct Progress {
     status: Status,
     incarnation: u32,
+    executed_once: bool,
     /// Transactions that met this one's estimate, and wait for it to execute.
     dependents: Vec<usize>,
 }
@@ -69,6 +75,8 @@ pub(super) struct Scheduler {
     transactions: Vec<CachePadded<Lock<Progress>>>,
     next_execution: Counter,
     next_validation: Counter,
+    /// Every transaction below it has finished an execution.
+    first_wave: Counter,
     /// How often a cursor has moved back.
     rewinds: Counter,
     active_tasks: Counter,
@@ -82,6 +90,7 @@ impl Scheduler {
             transactions: (0..len).map(|_| CachePadded::default()).collect(),
             next_execution: Counter::default(),
             next_validation: Counter::default(),
+            first_wave: Counter::default(),
             rewinds: Counter::default(),
             active_tasks: Counter::default(),
             done: Counter::default(),
@@ -91,15 +100,14 @@ impl Scheduler {
 
     /// Waits for a task. `None` means that the block is done.
     pub(super) fn next_task(&self) -> Option<Task> {
-        let len = self.transactions.len();
         while self.done.get() == 0 {
-            let (validation, execution) = (self.next_validation.get(), self.next_execution.get());
-            if validation.min(execution) >= len {
+            let (may_validate, may_execute) = self.open_work();
+            if !may_validate && !may_execute {
                 self.finish_or_wait();
                 continue;
             }
             self.active_tasks.add(1);
-            let task = match validation < execution {
+            let task = match may_validate {
                 true => self.try_validate(self.next_validation.add(1)),
                 false => self.try_execute(self.next_execution.add(1)),
             };
@@ -110,14 +118,25 @@ impl Scheduler {
         None
     }
 
+    /// Whether the cursors allow a validation, and an execution.
+    fn open_work(&self) -> (bool, bool) {
+        let (validation, execution) = (self.next_validation.get(), self.next_execution.get());
+        (
+            validation < execution.min(self.first_wave.get()),
+            execution < self.transactions.len(),
+        )
+    }
+
     fn finish_or_wait(&self) {
         let (seen, rewinds) = (self.work_or_done.epoch(), self.rewinds.get());
-        if self.next_execution.get().min(self.next_validation.get()) < self.transactions.len() {
+        if self.open_work() != (false, false) {
             return;
         }
+        let cursor = self.next_execution.get().min(self.next_validation.get());
         // A task may rewind a cursor and end between our reads of the cursors and of the count.
         // `rewinds` has then changed.
-        if self.active_tasks.get() == 0 && self.rewinds.get() == rewinds {
+        let at_end = cursor >= self.transactions.len();
+        if at_end && self.active_tasks.get() == 0 && self.rewinds.get() == rewinds {
             self.halt();
         } else if self.done.get() == 0 {
             // Whoever ends the last active task comes here too, and finds the block done.
@@ -197,8 +216,12 @@ impl Scheduler {
             let mut progress = self.transactions[done.transaction].lock();
             assert_eq!(progress.status, Status::Executing);
             progress.status = Status::Executed;
+            progress.executed_once = true;
             std::mem::take(&mut progress.dependents)
         };
+        if self.first_wave.get() == done.transaction {
+            self.advance_first_wave(done.transaction + 1);
+        }
         (dependents.iter()).for_each(|&dependent| self.set_ready(dependent));
         if let Some(&lowest) = dependents.iter().min() {
             self.rewind(&self.next_execution, lowest);
@@ -210,6 +233,23 @@ impl Scheduler {
             self.rewind(&self.next_validation, done.transaction);
         }
         self.keep_active(None)
+    }
+
+    /// The mark moves before the next flag is read, and a finisher sets its flag before it reads the
+    /// mark. So one of the two carries on from there.
+    fn advance_first_wave(&self, mut mark: usize) {
+        self.first_wave.charge_write();
+        loop {
+            self.first_wave.0.fetch_max(mark as u64, SeqCst);
+            match self.transactions.get(mark) {
+                Some(next) if next.lock().executed_once => mark += 1,
+                _ => break,
+            }
+        }
+        // Nobody waits while there are executions to hand out.
+        if self.next_execution.get() >= self.transactions.len() {
+            self.work_or_done.notify();
+        }
     }
 
     /// Of several failed validations of one incarnation, only the first aborts it.

@@ -1,7 +1,7 @@
 //! A random operator and stream, from a seed.
 
 use inorder_stm::stream::{Batch, Pull, Request, Source, Stamp};
-use inorder_stm::{BoxError, Schema};
+use inorder_stm::{BoxError, Schema, runtime};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -94,6 +94,10 @@ fn random_step(rng: &mut Xoshiro256PlusPlus, at: At) -> Step {
     }
 }
 
+/// Lets all simulated workers start before the first event. A few events would otherwise be over
+/// by then, and never overlap.
+const GATHERING_NS: u64 = 40_000;
+
 /// Hands out events in a given order and under their own numbers. Like a live source, it gives
 /// short batches, has nothing at times, and previews later events.
 pub(super) struct Fitful<'a, E> {
@@ -103,6 +107,7 @@ pub(super) struct Fitful<'a, E> {
     previewed: usize,
     /// How many events come before it fails.
     fails_after: usize,
+    opens_ns: Option<u64>,
     rng: Xoshiro256PlusPlus,
 }
 
@@ -114,11 +119,13 @@ impl<'a, E> Fitful<'a, E> {
             released: 0,
             previewed: 0,
             fails_after: usize::MAX,
+            opens_ns: None,
             rng: Xoshiro256PlusPlus::seed_from_u64(!seed),
         }
     }
 
-    pub(super) fn in_order(self, order: Vec<usize>) -> Self {
+    pub(super) fn in_order(self, order: &[u64]) -> Self {
+        let order = order.iter().map(|&number| number as usize).collect();
         Self { order, ..self }
     }
 
@@ -153,6 +160,9 @@ impl<E: Clone + Send + Sync> Source<E> for Fitful<'_, E> {
     type Batch = Picked<E>;
 
     fn pull(&mut self, batch: &mut Picked<E>, request: Request) -> Result<Pull, BoxError> {
+        if runtime::is_simulated() && self.released == 0 {
+            runtime::sleep_until(*self.opens_ns.get_or_insert(runtime::now() + GATHERING_NS));
+        }
         let end = self.order.len().min(self.fails_after);
         if self.released == self.fails_after {
             return Err("the source broke".into());

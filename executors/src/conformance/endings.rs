@@ -1,13 +1,14 @@
 //! How a run must end when something goes wrong.
 
 use std::sync::mpsc;
+use std::time::Duration;
 
 use inorder_stm::stream::{self, Emitted};
-use inorder_stm::{Error, Job, Schema};
+use inorder_stm::{Error, Job, Promise, Schema};
 
 use super::case::Fitful;
 use super::script::{At, Interpreter, Step, Table};
-use super::{Failure, Subject, require};
+use super::{Failure, Stream, Subject, require};
 
 const EVENTS: usize = 200;
 const AT_FAULT: usize = 120;
@@ -33,7 +34,7 @@ impl Subject<'_> {
     fn require_prefix(&self, outputs: &[Emitted<u64>], fault: &str) -> Result<(), Failure> {
         let events = outputs.iter().map(|output| output.event);
         require(
-            !self.executor.preserves_order() || events.eq(0..AT_FAULT as u64),
+            self.executor.promise() != Promise::InputOrder || events.eq(0..AT_FAULT as u64),
             || format!("{fault} must come after exactly the outputs of all earlier events"),
         )
     }
@@ -42,6 +43,9 @@ impl Subject<'_> {
         let (schema, operator, mut events) = chain();
         events[AT_FAULT].push(Step::Panic);
         let ran = self.run(&schema, &operator, Fitful::new(&events, 0), threads);
+        require(!matches!(ran.result, Err(Error::Unsupported(_))), || {
+            "it refused an operator with hints, whose events all touch one key".to_owned()
+        })?;
         let reported = matches!(&ran.result, Err(Error::Panic { event, message })
             if *event == AT_FAULT as u64 && message.contains("as scripted"));
         require(reported, || {
@@ -94,15 +98,17 @@ impl Subject<'_> {
         let (tell, told) = mpsc::sync_channel(EVENTS);
         let sink = stream::for_each(move |output: Emitted<u64>| Ok(tell.send(output.event)?));
         let job = Job::new(&operator, stream::channel(fed), sink);
+        // A result that is the same on every run may depend on events still to come.
+        let may_hold_back = self.executor.promise() == Promise::Deterministic;
+        let patience = Duration::from_millis(if may_hold_back { 20 } else { 60_000 });
         let (result, delivered) = std::thread::scope(|scope| {
             let run = scope.spawn(|| self.drive(&job, &mut schema.state(), threads));
             let sent = events.into_iter().filter_map(|event| feed.send(event).ok());
-            let patience = std::time::Duration::from_secs(60);
             let delivered = (0..sent.count()).all(|_| told.recv_timeout(patience).is_ok());
             job.cancel();
             (run.join(), delivered)
         });
-        require(delivered, || {
+        require(delivered || may_hold_back, || {
             "outputs were held back while the source was silent".to_owned()
         })?;
         require(matches!(result, Ok(Err(Error::Cancelled))), || {
@@ -118,9 +124,16 @@ impl Subject<'_> {
             .result
         {
             Err(Error::FalseHint { event, .. }) if event == AT_FAULT as u64 => Ok(()),
-            _ => self
-                .check_stream(schema, &operator, &events, 0, threads)
-                .map(drop),
+            _ => {
+                let stream = Stream {
+                    schema: &schema,
+                    operator: &operator,
+                    scripts: &events,
+                    numbers: &Vec::from_iter(0..EVENTS as u64),
+                    seed: 0,
+                };
+                self.check_stream(stream, threads).map(drop)
+            }
         }
     }
 }

@@ -1,39 +1,46 @@
-//! The tests that every executor must pass.
+//! Property checks for your own code, each a line in a test.
 //!
-//! An order-preserving executor must equal the sequential run. Any other must equal a sequential
-//! run of some order of the events. All must report panics and failures, and stop when told to.
-//! [`Executor`] has an example. A deadlock on real threads hangs the suite, so simulated cases,
-//! which report one, run first.
+//! [`check`] holds an executor to its [`Promise`](inorder_stm::Promise) on random operators, and
+//! shrinks a failure to a few events. It also sees that panics and failures are reported, and that
+//! the executor stops when told to. A deadlock on real threads hangs it, so simulated cases, which
+//! report one, run first.
+//!
+//! [`check_operator`] tests what every executor assumes of an operator.
+//!
+//! ```
+//! use inorder_executors::{built_in, conformance};
+//!
+//! conformance::check(&*built_in("global-lock").unwrap())?;
+//! # Ok::<(), conformance::Failure>(())
+//! ```
 
 mod case;
+mod counterexample;
 mod endings;
+mod failure;
+mod operator;
+mod promises;
+mod results;
+mod scenario;
 mod script;
-mod serial_order;
+mod shrink;
 
-use inorder_stm::audit::{Audited, Record};
+use std::ops::RangeInclusive;
+
+use inorder_stm::Report;
 use inorder_stm::params::Params;
 use inorder_stm::runtime::{Costs, simulate};
-use inorder_stm::stream::{Emitted, Source};
-use inorder_stm::{Error, Job, Operator, Report, Schema, State};
 
-use crate::sequential::Sequential;
-use crate::{Executor, Setup};
+use crate::Executor;
 pub use case::Case;
-use case::Fitful;
-use script::{Interpreter, Step};
+pub use failure::Failure;
+use failure::require;
+pub use operator::{Coverage, check_scenario};
+use promises::{Stream, Subject};
+pub use scenario::{Scenario, check_operator, check_operator_with};
 
-/// How an executor broke its promises, and in which case.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Failure(String);
-
-fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), Failure> {
-    if holds {
-        Ok(())
-    } else {
-        Err(Failure(otherwise()))
-    }
-}
+/// The random cases of [`check`].
+pub const SEEDS: RangeInclusive<u64> = 0..=39;
 
 /// Runs the whole suite with the executor's default parameters, and adds up its reports.
 pub fn check(executor: &dyn Executor) -> Result<Report, Failure> {
@@ -42,159 +49,74 @@ pub fn check(executor: &dyn Executor) -> Result<Report, Failure> {
 
 /// Like [`check`], with these parameters.
 pub fn check_with(executor: &dyn Executor, params: &Params) -> Result<Report, Failure> {
-    let (mut total, mut accepted) = (Report::default(), false);
-    let modes = [true, false]
-        .into_iter()
-        .filter(|&simulated| !simulated || executor.can_simulate());
-    for (simulated, seed) in modes.flat_map(|simulated| (0..40).map(move |seed| (simulated, seed)))
-    {
-        // Streams of a few events, on more threads than events, catch an end declared too soon.
-        let events = if seed % 2 == 0 {
-            seed as usize / 2 % 5
-        } else {
-            200
-        };
-        let case = Case::new(seed, events, [2, 3, 1, 8, 4, 2, 5][seed as usize % 7]);
-        if let Some(report) = check_case(executor, params, case.simulated(simulated))? {
-            accepted |= events > 100;
-            total.merge(report);
+    check_seeds(executor, params, SEEDS)
+}
+
+/// Like [`check_with`], with a random case for each of these seeds. A simulated case does the same
+/// every time; one on real threads has the same events, and the system's schedule.
+pub fn check_seeds(
+    executor: &dyn Executor,
+    params: &Params,
+    seeds: RangeInclusive<u64>,
+) -> Result<Report, Failure> {
+    let subject = Subject { executor, params };
+    let mut total = Report::default();
+    let modes = [true, false].into_iter();
+    for simulated in modes.filter(|&simulated| !simulated || executor.can_simulate()) {
+        for case in (seeds.clone()).map(|seed| case_of(seed).simulated(simulated)) {
+            let report = (run_case(subject, case))
+                .map_err(|failure| counterexample::shrink(subject, case, failure))?;
+            total.merge(report.unwrap_or_default());
         }
     }
-    require(accepted, || "it refused every operator".to_owned())?;
     for threads in [1, 4] {
-        (Subject { executor, params }.check_endings(threads))
-            .map_err(|failure| Failure(format!("{failure} (on {threads} threads)")))?;
+        subject.check_endings(threads).map_err(|failure| {
+            let name = executor.name();
+            Failure::new(format!("`{name}`: {failure} (on {threads} threads)"))
+        })?;
     }
     Ok(total)
 }
 
-/// Runs one random case. `None` means that the executor refused its operator.
+fn case_of(seed: u64) -> Case {
+    let events = match seed % 40 {
+        // Longer than most executors' batches.
+        39 => 1100,
+        // A few events, on more threads than events, catch an end declared too soon.
+        even if even % 2 == 0 => even as usize / 2 % 6,
+        _ => 200,
+    };
+    Case::new(seed, events, [2, 3, 1, 8, 4, 2, 5][(seed % 7) as usize])
+}
+
+/// Runs one random case, and doesn't shrink it. `None` means that the executor refused its
+/// operator.
 pub fn check_case(
     executor: &dyn Executor,
     params: &Params,
     case: Case,
 ) -> Result<Option<Report>, Failure> {
-    let (schema, operator, events) = case.build();
-    let subject = Subject { executor, params };
-    let check = || subject.check_stream(schema, &operator, &events, case.seed, case.threads);
-    let result = match case.simulated {
-        true => simulate(Costs::default(), case.seed, check),
-        false => check(),
+    run_case(Subject { executor, params }, case)
+        .map_err(|failure| Failure::new(format!("`{}`: {failure} ({case:?})", executor.name())))
+}
+
+fn run_case(subject: Subject<'_>, case: Case) -> Result<Option<Report>, Failure> {
+    let (schema, operator, scripts) = case.build();
+    let stream = Stream {
+        schema: &schema,
+        operator: &operator,
+        scripts: &scripts,
+        numbers: &Vec::from_iter(0..case.events as u64),
+        seed: case.seed,
     };
-    result.map_err(|failure| Failure(format!("`{}`: {failure} ({case:?})", executor.name())))
-}
-
-struct Subject<'a> {
-    executor: &'a dyn Executor,
-    params: &'a Params,
-}
-
-struct Ran<T> {
-    result: Result<Report, Error>,
-    outputs: Vec<Emitted<T>>,
-    digest: u64,
-}
-
-impl<T> Ran<T> {
-    fn report(&self) -> Result<Option<Report>, Failure> {
-        match &self.result {
-            Ok(report) => Ok(Some(report.clone())),
-            Err(Error::Unsupported(_)) => Ok(None),
-            Err(error) => Err(Failure(format!("the run failed: {error}"))),
-        }
-    }
-}
-
-impl Subject<'_> {
-    fn drive(&self, job: &Job<'_>, state: &mut State, threads: usize) -> Result<Report, Error> {
-        (self.executor).run(job, state, &Setup::new(threads, self.params.clone()))
-    }
-
-    fn run<O: Operator>(
-        &self,
-        schema: &Schema,
-        operator: &O,
-        source: impl Source<O::Event>,
-        threads: usize,
-    ) -> Ran<O::Output> {
-        let (mut state, mut outputs) = (schema.state(), Vec::new());
-        let job = Job::new(operator, source, &mut outputs).with_seed(1, 0);
-        let result = self.drive(&job, &mut state, threads);
-        drop(job);
-        let digest = state.digest();
-        Ran {
-            result,
-            outputs,
-            digest,
-        }
-    }
-
-    fn reference(&self) -> Self {
-        Self {
-            executor: &Sequential,
-            ..*self
-        }
-    }
-
-    fn check_stream(
-        &self,
-        mut schema: Schema,
-        operator: &Interpreter,
-        events: &[Vec<Step>],
-        seed: u64,
-        threads: usize,
-    ) -> Result<Option<Report>, Failure> {
-        let source = || Fitful::new(events, seed);
-        if self.executor.preserves_order() {
-            let ran = self.run(&schema, operator, source(), threads);
-            let Some(report) = ran.report()? else {
-                return Ok(None);
-            };
-            let expected = self.reference().run(&schema, operator, source(), 1);
-            require_same(&ran, &expected, |output| output.value)?;
-            return Ok(Some(report));
-        }
-        let audited = Audited::new(operator, &mut schema);
-        let mut ran = self.run(&schema, &audited, source(), threads);
-        let Some(report) = ran.report()? else {
-            return Ok(None);
-        };
-        ran.outputs.sort_by_key(|record| record.event);
-        let numbers = ran.outputs.iter().map(|record| record.event);
-        require(
-            numbers.eq((0..events.len() as u64).chain([u64::MAX])),
-            || "an event or the end-of-stream call was lost or repeated".to_owned(),
-        )?;
-        let order = serial_order::serial_order(&ran.outputs[..events.len()])
-            .ok_or_else(|| Failure("no serial order explains what the events saw".to_owned()))?;
-        let mut expected = self
-            .reference()
-            .run(&schema, &audited, source().in_order(order), 1);
-        expected.outputs.sort_by_key(|record| record.event);
-        require_same(&ran, &expected, |record: &Emitted<Record<u64>>| {
-            record.value.outputs.clone()
-        })?;
-        Ok(Some(report))
-    }
-}
-
-fn require_same<T, V: PartialEq>(
-    ran: &Ran<T>,
-    expected: &Ran<T>,
-    value: impl Fn(&Emitted<T>) -> V,
-) -> Result<(), Failure> {
-    let at = |ran: &Ran<T>, index: usize| {
-        ran.outputs
-            .get(index)
-            .map(|output| (output.event, value(output)))
-    };
-    let count = ran.outputs.len().max(expected.outputs.len());
-    if let Some(index) = (0..count).find(|&index| at(ran, index) != at(expected, index)) {
-        return Err(Failure(format!(
-            "output {index} differs from the sequential run's"
-        )));
-    }
-    require(ran.digest == expected.digest, || {
-        "the final state differs from the sequential run's".to_owned()
+    in_mode(case.simulated, case.seed, || {
+        subject.check_stream(stream, case.threads)
     })
+}
+
+fn in_mode<R>(simulated: bool, seed: u64, body: impl FnOnce() -> R) -> R {
+    match simulated {
+        true => simulate(Costs::default(), seed, body),
+        false => body(),
+    }
 }

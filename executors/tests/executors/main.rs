@@ -2,7 +2,10 @@
 
 mod adaptation;
 mod faults;
+mod flawed;
+mod operators;
 mod outsiders;
+mod promises;
 mod properties;
 #[cfg(shuttle)]
 mod schedules;

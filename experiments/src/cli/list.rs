@@ -1,4 +1,5 @@
 use clap::{Args, ValueEnum};
+use inorder_stm::Promise;
 use inorder_stm::params::Param;
 use inorder_workloads::replay::{Field, TRACE_PARAMS};
 
@@ -37,14 +38,21 @@ impl List {
     pub fn execute(&self, registry: &Registry) -> Result<()> {
         let trial = &registry.executor_trial;
         let executors = trial.executors.iter().map(|executor| {
-            let order = if executor.preserves_order() {
-                "keeps order"
+            let order = match executor.promise() {
+                Promise::InputOrder => "keeps order",
+                Promise::Deterministic => {
+                    "doesn't keep order, but gives the same result on every run"
+                }
+                _ => "doesn't keep order",
+            };
+            let hints = if executor.needs_hints() {
+                "; needs hints"
             } else {
-                "doesn't keep order"
+                ""
             };
             entry(
                 executor.name(),
-                format!("{} ({order})", executor.help()),
+                format!("{} ({order}{hints})", executor.help()),
                 executor.params(),
             )
         });

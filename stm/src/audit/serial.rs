@@ -30,9 +30,9 @@ struct Dependency<'a> {
     seen: bool,
 }
 
-struct History<'a, T> {
-    /// One for each event, in rising order of number.
-    records: Vec<&'a Emitted<Record<T>>>,
+struct History<'a> {
+    /// Each event's number and what it touched, in rising order of number.
+    events: Vec<(u64, &'a [Touch])>,
     state: &'a State,
 }
 
@@ -69,28 +69,26 @@ pub fn serial_order<T>(
     records: &[Emitted<Record<T>>],
     state: &State,
 ) -> Result<Vec<u64>, Anomaly> {
-    let mut records = Vec::from_iter(records);
-    records.sort_by_key(|record| record.event);
-    require_each_once(events, &records)?;
-    // The end-of-stream call is not placed: it is last in every serial order.
-    records.pop();
-    let history = History { records, state };
-    let followers = history.dependencies()?;
-    let places = earliest_first(&followers)
-        .map_err(|stuck| history.describe(&short_cycle(&followers, &stuck)))?;
-    Ok(places.into_iter().map(|at| history.event(at)).collect())
+    let touches = records
+        .iter()
+        .map(|record| (record.event, &*record.value.touches));
+    let history = History {
+        events: touches.collect(),
+        state,
+    };
+    history.serial_order(&mut events.into_iter())
 }
 
-fn require_each_once<T>(
-    events: impl IntoIterator<Item = u64>,
-    sorted: &[&Emitted<T>],
+fn require_each_once(
+    events: impl Iterator<Item = u64>,
+    sorted: &[(u64, &[Touch])],
 ) -> Result<(), Anomaly> {
     let fault = |event: u64, what: &str| match event {
         u64::MAX => Err(Anomaly(format!("the end-of-stream call {what}"))),
         _ => Err(Anomaly(format!("event {event} {what}"))),
     };
-    let mut found = sorted.iter().map(|record| record.event).peekable();
-    for event in events.into_iter().chain([u64::MAX]) {
+    let mut found = sorted.iter().map(|&(event, _)| event).peekable();
+    for event in events.chain([u64::MAX]) {
         match found.next() {
             Some(other) if other < event => return fault(other, "is not in the stream"),
             Some(same) if same == event => {}
@@ -113,15 +111,28 @@ fn version(touch: &Touch) -> String {
     })
 }
 
-impl<'a, T> History<'a, T> {
+impl<'a> History<'a> {
+    fn serial_order(
+        mut self,
+        expected: &mut dyn Iterator<Item = u64>,
+    ) -> Result<Vec<u64>, Anomaly> {
+        self.events.sort_by_key(|&(event, _)| event);
+        require_each_once(expected, &self.events)?;
+        // The end-of-stream call is not placed: it is last in every serial order.
+        self.events.pop();
+        let followers = self.dependencies()?;
+        let places = earliest_first(&followers)
+            .map_err(|stuck| self.describe(&short_cycle(&followers, &stuck)))?;
+        Ok(places.into_iter().map(|place| self.event(place)).collect())
+    }
+
     fn event(&self, place: usize) -> u64 {
-        self.records[place].event
+        self.events[place].0
     }
 
     fn touches(&self) -> impl Iterator<Item = (usize, &'a Touch)> {
-        (self.records.iter().enumerate()).flat_map(|(place, record)| {
-            (record.value.touches.iter()).map(move |touch| (place, touch))
-        })
+        (self.events.iter().enumerate())
+            .flat_map(|(place, &(_, touches))| touches.iter().map(move |touch| (place, touch)))
     }
 
     fn key(&self, touch: &Touch) -> String {
@@ -147,7 +158,7 @@ impl<'a, T> History<'a, T> {
                 )));
             }
         }
-        let mut followers = vec![Vec::new(); self.records.len()];
+        let mut followers = vec![Vec::new(); self.events.len()];
         for (place, touch) in self.touches() {
             let dependency = |then, seen| Dependency { then, touch, seen };
             if let Some(writer) = touch.previous_writer {

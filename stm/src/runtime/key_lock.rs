@@ -1,4 +1,4 @@
-use std::sync::atomic::AtomicU16;
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -25,6 +25,15 @@ enum Held<'a> {
 }
 
 impl KeyLock {
+    /// Starts to bring the lock to this core, for a [`KeyLock::lock`] that is soon to come.
+    #[inline]
+    pub fn prefetch(&self) {
+        // A store claims the cache line without waiting for it. Only a simulation reads this field.
+        if !is_simulated() {
+            self.last_holder.store(0, Ordering::Relaxed);
+        }
+    }
+
     /// Waits for the lock: alone, or alongside other readers.
     #[inline]
     pub fn lock(&self, exclusive: bool) -> KeyGuard<'_> {

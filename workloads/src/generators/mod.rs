@@ -51,7 +51,7 @@ const fn skew(default: &'static str) -> Param {
 
 /// Folds a value into a running one so that order matters, even where work is 0 or simulated.
 #[inline(always)]
-fn blend(running: u64, value: u64) -> u64 {
+pub(crate) fn blend(running: u64, value: u64) -> u64 {
     (running.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 

@@ -1,5 +1,6 @@
 //! The built-in replay operators.
 
+mod access_sets;
 mod exact_sum;
 mod ledger;
 mod moving_average;
@@ -22,6 +23,7 @@ pub fn operators() -> Vec<ReplayOperator> {
         ReplayOperator::of::<moving_average::MovingAverage>(),
         ReplayOperator::of::<ohlcv::Ohlcv>(),
         ReplayOperator::of::<price_drop::PriceDrop>(),
+        ReplayOperator::of::<access_sets::AccessSets>(),
     ]
 }
 
