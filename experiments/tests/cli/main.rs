@@ -5,6 +5,7 @@
 
 mod bad_input;
 mod bench;
+mod golden;
 mod nats;
 mod outsider;
 mod recovery;
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
         served,
         bad_input::TESTS,
         bench::TESTS,
+        golden::TESTS,
         replay::TESTS,
         report::TESTS,
         serve::TESTS,

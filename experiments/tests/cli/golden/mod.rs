@@ -1,0 +1,116 @@
+//! What released versions stored still opens. `tests/golden` says how each file was made.
+
+mod library;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::sandbox::{Sandbox, column};
+
+crate::tests![
+    checkpoints_of_every_kind_of_state_resume,
+    a_log_is_read,
+    packets_of_each_operator_run,
+    half_finished_state_folders_resume,
+    experiment_files_are_planned,
+    result_folders_are_drawn_merged_and_compared,
+];
+
+pub fn path(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/golden/v1")
+        .join(name)
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let paths = Vec::from_iter(
+        fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path()),
+    );
+    assert!(!paths.is_empty(), "{}", folder.display());
+    paths
+}
+
+/// Copies a file, or all that is in a folder.
+pub fn copy(from: &Path, to: &Path) {
+    if from.is_dir() {
+        fs::create_dir_all(to).unwrap();
+        entries(from)
+            .iter()
+            .for_each(|entry| copy(entry, &to.join(entry.file_name().unwrap())));
+    } else {
+        fs::copy(from, to).unwrap();
+    }
+}
+
+fn checkpoints_of_every_kind_of_state_resume() {
+    library::checkpoints(&path("library"));
+}
+
+fn a_log_is_read() {
+    library::log(&path("library"));
+}
+
+fn packets_of_each_operator_run() {
+    library::packets(&path("library"));
+}
+
+fn half_finished_state_folders_resume() {
+    for case in entries(&path("state")) {
+        let sandbox = Sandbox::new();
+        copy(&case, &sandbox.path(""));
+        copy(&path("trace.csv"), &sandbox.path("trace.csv"));
+        let (arguments, expected) = (sandbox.read("arguments"), sandbox.read("expected.csv"));
+        assert!(sandbox.read("out.csv").len() < expected.len());
+        let line = format!(
+            "replay trace.csv {arguments} --executor passive --state-dir state --output out.csv"
+        );
+        // The second run resumes from a checkpoint of today's, in the release's log.
+        for _ in 0..2 {
+            assert!(
+                sandbox.run(&line, 0).err.contains("resuming after"),
+                "{arguments}"
+            );
+            assert!(sandbox.read("out.csv") == expected, "{arguments}");
+        }
+    }
+}
+
+fn experiment_files_are_planned() {
+    let sandbox = Sandbox::new();
+    copy(&path("experiments"), &sandbox.path(""));
+    let files = entries(&sandbox.path(""));
+    let names = Vec::from_iter(
+        files
+            .iter()
+            .map(|file| file.file_name().unwrap().to_str().unwrap()),
+    );
+    let planned = sandbox.run(&format!("run {} --quick --dry-run", names.join(" ")), 0);
+    for name in names {
+        let name = name.trim_end_matches(".toml");
+        assert!(
+            planned.out.contains(name) || planned.err.contains(name),
+            "{name}"
+        );
+    }
+}
+
+fn result_folders_are_drawn_merged_and_compared() {
+    let sandbox = Sandbox::new();
+    copy(&path("results"), &sandbox.path(""));
+    let stored = sandbox.csv("whole/small/runs.csv");
+    sandbox.run("plot whole", 0);
+    let drawn = sandbox.csv("whole/small/runs.csv");
+    for field in stored[0].keys() {
+        assert_eq!(column(&drawn, field), column(&stored, field), "{field}");
+    }
+    assert!(sandbox.path("whole/small/speed.pdf").exists());
+    sandbox.run("plot first second --out merged", 0);
+    assert_eq!(sandbox.csv("merged/small/runs.csv").len(), stored.len());
+    assert_eq!(
+        column(&sandbox.csv("merged/claims.csv"), "verdict"),
+        ["holds"]
+    );
+    assert!(sandbox.run("compare whole whole", 0).out.contains("small"));
+}
