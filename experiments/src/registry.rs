@@ -1,4 +1,6 @@
-use inorder_executors::Executor;
+use std::sync::Arc;
+
+use inorder_executors::{Executor, replication};
 use inorder_workloads::Workload;
 use inorder_workloads::replay::{self, ReplayOperator, RowOperator};
 
@@ -6,6 +8,8 @@ use crate::Trial;
 use crate::error::unknown;
 use crate::spec::builtin::{BUILTINS, Builtin};
 use crate::trials::executor::ExecutorTrial;
+
+const REPLICATING: [&str; 2] = ["passive", "active"];
 
 /// All that the command line can run. An addition replaces any earlier one of the same name.
 ///
@@ -26,19 +30,25 @@ pub struct Registry {
     pub(crate) executor_trial: ExecutorTrial,
     pub(crate) experiments: Vec<Builtin>,
     pub(crate) operators: Vec<ReplayOperator>,
+    /// The latest first.
     pub(crate) trials: Vec<Box<dyn Trial>>,
+    /// How many of `trials` are not built in.
+    added_trials: usize,
+    /// The built-in executors that run others as their engine, unless they have been replaced.
+    replicating: Vec<&'static str>,
 }
 
 impl Registry {
     /// The workloads, executors and experiments that come with inorder.
     pub fn builtin() -> Self {
-        let mut registry = Self {
+        let registry = Self {
             executor_trial: ExecutorTrial::builtin(),
             experiments: BUILTINS.to_vec(),
             operators: Vec::new(),
             trials: Vec::new(),
+            added_trials: 0,
+            replicating: REPLICATING.into(),
         };
-        crate::trials::register(&mut registry);
         replay::operators()
             .into_iter()
             .fold(registry, Self::erased_operator)
@@ -52,7 +62,7 @@ impl Registry {
         self.executor_trial
             .workloads
             .push(Box::leak(Box::new(workload)));
-        self
+        self.with_fresh_trials()
     }
 
     /// Adds an operator for `replay`, and a workload of the same name that reads a trace.
@@ -67,18 +77,46 @@ impl Registry {
         self.workload(operator.workload())
     }
 
-    /// Adds an executor, for `bench`, `run` and `replay`.
+    /// Adds an executor, for `bench`, `replay`, `replica` and every trial. If it keeps order, it can
+    /// also be the `engine` of `passive` and `active`.
     pub fn executor(mut self, executor: impl Executor + 'static) -> Self {
         self.executor_trial
             .executors
             .retain(|other| other.name() != executor.name());
-        self.executor_trial.executors.push(Box::new(executor));
+        self.replicating.retain(|name| *name != executor.name());
+        let executors = &mut self.executor_trial.executors;
+        executors.push(Arc::new(executor));
+        let engines = executors
+            .iter()
+            .filter(|engine| !REPLICATING.contains(&engine.name()));
+        for fresh in replication::on_engines(engines.cloned()) {
+            let name = fresh.name();
+            let stale = executors.iter_mut().find(|other| other.name() == name);
+            if let Some(stale) = stale.filter(|_| self.replicating.contains(&name)) {
+                *stale = fresh.into();
+            }
+        }
+        self.with_fresh_trials()
+    }
+
+    /// The executors so far, for a trial of your own to choose from.
+    pub fn executors(&self) -> Vec<Arc<dyn Executor>> {
+        self.executor_trial.executors.clone()
+    }
+
+    /// Makes the built-in trials anew, so that they know every workload and executor.
+    fn with_fresh_trials(mut self) -> Self {
+        let mut added = std::mem::take(&mut self.trials);
+        added.truncate(self.added_trials);
+        crate::trials::register(&mut self);
+        self.trials.splice(..0, added);
         self
     }
 
     /// Adds a kind of trial, for experiment files to name.
     pub fn trial(mut self, trial: impl Trial + 'static) -> Self {
         self.add_trial(trial);
+        self.added_trials += 1;
         self
     }
 

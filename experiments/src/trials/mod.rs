@@ -11,5 +11,5 @@ pub(crate) fn register(registry: &mut crate::Registry) {
     stages::register(registry);
     #[cfg(feature = "server")]
     web::register(registry);
-    registry.add_trial(replicated::Replicated::new());
+    registry.add_trial(replicated::Replicated::new(&registry.executor_trial));
 }

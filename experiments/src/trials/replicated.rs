@@ -13,8 +13,8 @@ const DIVERGENT_SHARE: &str = "divergent_batch_share";
 pub(super) struct Replicated(ExecutorTrial);
 
 impl Replicated {
-    pub fn new() -> Self {
-        Self(ExecutorTrial::builtin())
+    pub fn new(trial: &ExecutorTrial) -> Self {
+        Self(trial.twin())
     }
 
     fn try_run(&self, run: &Run) -> Result<Outcome, Box<dyn std::error::Error>> {

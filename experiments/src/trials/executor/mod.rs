@@ -5,7 +5,7 @@ mod case;
 pub mod fields;
 pub mod settings;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use inorder_executors::Executor;
@@ -27,7 +27,7 @@ const AUDITED_EVENT: Duration = Duration::from_nanos(500);
 
 pub struct ExecutorTrial {
     pub workloads: Vec<&'static dyn Workload>,
-    pub executors: Vec<Box<dyn Executor>>,
+    pub executors: Vec<Arc<dyn Executor>>,
     /// The latest case, by its baseline and seed.
     latest: Mutex<Option<((Fields, u64), Case)>>,
 }
@@ -36,7 +36,19 @@ impl ExecutorTrial {
     pub fn builtin() -> Self {
         Self {
             workloads: inorder_workloads::workloads(),
-            executors: inorder_executors::built_ins(),
+            executors: inorder_executors::built_ins()
+                .into_iter()
+                .map(Arc::from)
+                .collect(),
+            latest: Mutex::new(None),
+        }
+    }
+
+    /// Another trial of the same workloads and executors.
+    pub fn twin(&self) -> Self {
+        Self {
+            workloads: self.workloads.clone(),
+            executors: self.executors.clone(),
             latest: Mutex::new(None),
         }
     }

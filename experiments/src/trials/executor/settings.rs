@@ -85,7 +85,7 @@ pub struct Settings<'a> {
 
 impl ExecutorTrial {
     pub fn executor(&self, name: &str) -> Result<&dyn Executor, String> {
-        let all = || self.executors.iter().map(Box::as_ref);
+        let all = || self.executors.iter().map(AsRef::as_ref);
         all()
             .find(|executor| executor.name() == name)
             .ok_or_else(|| unknown("executor", name, all().map(Executor::name)))
