@@ -2,6 +2,7 @@
 
 mod engines;
 mod flows;
+mod frames;
 mod jobs;
 mod log;
 mod support;

@@ -1,11 +1,10 @@
 //! The flags that say how to read a trace, which `replay` and `replica feed` share.
 
-use std::path::Path;
 use std::time::Duration;
 
 use clap::Args;
 use inorder_stm::params::{Param, Params, parse_duration};
-use inorder_workloads::replay::{self, Options, Replayed};
+use inorder_workloads::replay::{self, Options, Replayed, parse_delimiter};
 use inorder_workloads::trace::TimeUnit;
 
 use super::options::assignment;
@@ -18,7 +17,7 @@ pub struct Reading {
     /// The operator; `inorder list` shows each with its fields
     #[arg(long, value_name = "O")]
     pub(super) operator: String,
-    /// A field's column, by name or by number from 1 [default: the column of its own name]
+    /// A field's column, by name or by number from 1; A+B joins two, and a.b is a path into JSON [default: the column of its own name]
     #[arg(long, value_name = "FIELD=COLUMN[,…]")]
     map: Vec<String>,
     /// Sets a parameter of the operator or the executor
@@ -27,18 +26,21 @@ pub struct Reading {
     /// The first row is data
     #[arg(long)]
     no_header: bool,
-    /// What separates cells: one character, or `tab` [default: comma, semicolon or tab, as found]
-    #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
+    /// What separates cells: one character, `tab`, or `space` for any run of blanks [default: comma, semicolon, tab or pipe, as found]
+    #[arg(long, value_name = "CHARACTER", value_parser = parse_delimiter)]
     delimiter: Option<u8>,
+    /// A quote is an ordinary character
+    #[arg(long)]
+    no_quotes: bool,
     /// Numbers are written like 1234,5
     #[arg(long)]
     decimal_comma: bool,
     /// What a time that is written as a number counts; `serial` is a spreadsheet's days
     #[arg(long, value_name = "s|ms|us|ns|serial", default_value = "s")]
-    pub(super) time_unit: TimeUnit,
+    time_unit: TimeUnit,
     /// A strptime layout for times, such as '%d/%m/%Y %H:%M:%S'
     #[arg(long, value_name = "F")]
-    pub(super) time_format: Option<String>,
+    time_format: Option<String>,
     /// Leaves out and counts unreadable rows, which otherwise stop the run
     #[arg(long)]
     skip_bad_rows: bool,
@@ -46,14 +48,6 @@ pub struct Reading {
 
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
     parse_duration(text).ok_or("write a duration with its unit, such as 500ms or 6s")
-}
-
-fn delimiter(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"tab" | br"\t" | b"\t" => Ok(b'\t'),
-        &[byte] if byte.is_ascii_punctuation() && byte != b'"' => Ok(byte),
-        _ => Err("write one punctuation mark, or `tab`"),
-    }
 }
 
 impl Reading {
@@ -83,6 +77,7 @@ impl Reading {
         options.map = self.mapping()?;
         options.has_header = !self.no_header;
         options.delimiter = self.delimiter;
+        options.quotes = !self.no_quotes;
         options.decimal_comma = self.decimal_comma;
         options.time_unit = self.time_unit;
         options.time_format = self.time_format.clone();
@@ -113,11 +108,10 @@ impl Reading {
     }
 }
 
-pub fn warn_of_wide_rows(file: &Path, replayed: &Replayed) {
-    if let Some(line) = replayed.first_wide_line {
-        eprintln!(
-            "warning: {}:{line} has more cells than the header; if a comma belongs to a number or a name, the row was misread, and that cell needs quotes",
-            file.display()
-        );
+/// Says what was left out of a trace, and what may have been misread.
+pub fn report(replayed: &Replayed) {
+    for notice in &replayed.notices {
+        let label = if notice.is_warning { "warning: " } else { "" };
+        eprintln!("{label}{}", notice.message);
     }
 }

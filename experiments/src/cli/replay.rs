@@ -9,10 +9,10 @@ use inorder_executors::{Executor, Setup};
 use inorder_stm::params::Params;
 use inorder_stm::{Job, State};
 use inorder_workloads::replay::{self, Options, ReplayError, Replayed};
-use inorder_workloads::trace::{Time, TimeUnit, Trace};
+use inorder_workloads::trace::Trace;
 
 use super::destination::Destination;
-use super::reading::{Reading, duration, warn_of_wide_rows};
+use super::reading::{Reading, duration, report};
 use crate::error::{At, Error, Result};
 use crate::machine::{self, Usage};
 use crate::replication::{Identity, StateDir};
@@ -24,7 +24,7 @@ const WRITE_BYTES: usize = 64 << 10;
 
 #[derive(Args)]
 pub struct Replay {
-    /// CSV, TSV or JSON Lines, perhaps gzipped; - is standard input
+    /// CSV, TSV or JSON Lines, perhaps compressed with gzip, bzip2 or xz; - is standard input
     file: PathBuf,
     #[command(flatten)]
     reading: Reading,
@@ -184,50 +184,7 @@ impl Replay {
 
     /// Says what was left out, and what the check found.
     fn tell(&self, replayed: &Replayed) {
-        let Replayed {
-            title_rows,
-            rows,
-            skipped,
-            late,
-            out_of_order,
-            ..
-        } = replayed;
-        if *rows == 0 {
-            eprintln!("warning: {} has no data rows", self.file.display());
-        }
-        // As days, these are the years 1982 to 2050.
-        let could_be_serial =
-            |time: Time| (30_000..55_000).contains(&(time.nanos() / 1_000_000_000));
-        if self.reading.time_unit == TimeUnit::Seconds
-            && self.reading.time_format.is_none()
-            && let Some((first, latest)) = replayed.times
-            && could_be_serial(first)
-            && could_be_serial(latest)
-        {
-            eprintln!(
-                "warning: times were read as seconds, from {first} to {latest}; if they are a spreadsheet's dates, give --time-unit serial"
-            );
-        }
-        if *title_rows > 0 {
-            eprintln!("rows above the header, ignored: {title_rows}");
-        }
-        warn_of_wide_rows(&self.file, replayed);
-        if let Some(first) = &replayed.first_skipped {
-            eprintln!("skipped {skipped} of {rows} rows; the first is {first}");
-        }
-        if *late > 0 {
-            let remedy = match replayed.first_late {
-                Some(first) => format!(
-                    "the first is event {first}, and a longer --reorder would wait for them"
-                ),
-                None => "--reorder would wait for them".to_owned(),
-            };
-            eprintln!("{late} of {rows} rows came late and were left out; {remedy}");
-        } else if *out_of_order > 0 && self.reorder.is_none() {
-            eprintln!(
-                "{out_of_order} of {rows} rows are out of time order, and took effect in file order; --reorder would sort them"
-            );
-        }
+        report(replayed);
         match replayed.comparison {
             Some(found) if found.is_exact() => {
                 eprintln!("check: the outputs and the final state equal the sequential run's")

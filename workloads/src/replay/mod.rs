@@ -20,23 +20,26 @@
 //! ```
 
 mod line;
+mod notices;
 mod operator;
 mod operators;
 mod options;
+mod order;
 mod packets;
 mod parser;
 mod reference;
 mod run;
 mod sequencer;
+mod settings;
 mod sink;
 mod source;
 mod typed;
 mod workload;
 
 pub use line::Line;
+pub use notices::Notice;
 pub use operator::{Field, ReplayOperator, RowOperator};
 pub use operators::operators;
-pub use options::Options;
-
+pub use options::{Options, UnknownDelimiter, parse_delimiter};
 pub use run::{Opened, Replay, ReplayError, Replayed};
-pub use workload::TRACE_PARAMS;
+pub use settings::{TRACE_PARAMS, as_setting};

@@ -13,13 +13,17 @@ use crate::trace::{TimeUnit, Wanted};
 pub struct Options {
     /// Values for at least the operator's parameters.
     pub params: Params,
-    /// Fields and their columns, each a name or a number from 1. Beside the operator's own there
-    /// are `time` and `arrival`.
+    /// Fields and their columns, each a name, a number from 1, a path into JSON such as `a.b`, or
+    /// several of these with `+` between them, whose cells are joined by a space. Beside the
+    /// operator's own fields there are `time` and `arrival`.
     pub map: Vec<(String, String)>,
     /// Whether the columns have names.
     pub has_header: bool,
-    /// What separates cells. `None` finds out whether it is a comma, a semicolon or a tab.
+    /// What separates cells. A space stands for any run of spaces and tabs. `None` finds out
+    /// whether it is a comma, a semicolon, a tab or, in a header, a pipe.
     pub delimiter: Option<u8>,
+    /// Whether a quote at the start of a cell opens it. Otherwise it is an ordinary character.
+    pub quotes: bool,
     /// Whether numbers are written like `1234,5`.
     pub decimal_comma: bool,
     /// What a time that is written as a number counts.
@@ -47,6 +51,7 @@ impl Options {
             map: Vec::new(),
             has_header: true,
             delimiter: None,
+            quotes: true,
             decimal_comma: false,
             time_unit: TimeUnit::default(),
             time_format: None,
@@ -61,6 +66,25 @@ impl Options {
         self.map
             .iter()
             .find_map(|(name, column)| name.eq_ignore_ascii_case(field).then_some(column))
+    }
+}
+
+/// A delimiter that [`parse_delimiter`] doesn't know.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("write one punctuation mark, or `comma`, `semicolon`, `tab`, `pipe` or `space`")]
+#[non_exhaustive]
+pub struct UnknownDelimiter;
+
+/// Reads [`Options::delimiter`] as a user writes it: one punctuation mark, or its name.
+pub fn parse_delimiter(text: &str) -> Result<u8, UnknownDelimiter> {
+    match text.to_ascii_lowercase().as_bytes() {
+        b"comma" => Ok(b','),
+        b"semicolon" => Ok(b';'),
+        b"tab" | br"\t" | b"\t" => Ok(b'\t'),
+        b"pipe" => Ok(b'|'),
+        b"space" | b" " => Ok(b' '),
+        &[mark] if mark.is_ascii_punctuation() && mark != b'"' => Ok(mark),
+        _ => Err(UnknownDelimiter),
     }
 }
 

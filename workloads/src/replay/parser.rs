@@ -2,12 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::RowOperator;
 use super::options::Columns;
-use crate::trace::{BadRow, Layout, Records, Row, Time, TraceError};
+use super::order::Order;
+use crate::trace::{BadRow, Findings, Layout, Reading, Records, Row, Time, TraceError};
+
+/// The times of so many rows are kept as written, to judge how they were read.
+const SAMPLED_ROWS: u64 = 64;
+/// No time is longer, and a sample must not hold a huge cell.
+const SAMPLE_BYTES: usize = 256;
 
 pub(super) struct Parsed<E> {
     pub(super) event: E,
@@ -21,6 +28,7 @@ pub(super) struct Parser<O> {
     pub(super) layout: Arc<Layout>,
     pub(super) columns: Columns,
     pub(super) skip_bad_rows: bool,
+    pub(super) reorder: Option<Duration>,
     pub(super) tally: Mutex<Tally>,
 }
 
@@ -32,31 +40,39 @@ impl<O: RowOperator> Parser<O> {
         records: &Records,
         mut take: impl FnMut(Parsed<O::Event>),
     ) -> Result<(), TraceError> {
-        let mut seen = Seen::default();
-        records.try_for_each(&self.layout, |row| {
-            match row.and_then(|row| self.parse_row(row)) {
-                Ok(parsed) => {
-                    parsed.time.into_iter().for_each(|time| seen.note(time));
-                    take(parsed);
-                }
-                Err(BadRow(error)) if self.skip_bad_rows => {
-                    seen.skipped += 1;
-                    seen.first_skipped.get_or_insert(*error);
-                }
-                Err(BadRow(mut error)) => {
-                    error.cause += " (--skip-bad-rows leaves such rows out)";
-                    return Err(*error);
+        let reading = Reading {
+            layout: &self.layout,
+            skip_bad_rows: self.skip_bad_rows,
+            is_data: &|row| self.operator.read(row).is_ok(),
+        };
+        let mut times = Vec::with_capacity(self.columns.time.map_or(0, |_| records.len()));
+        let mut samples = Vec::new();
+        let findings = records.read(&reading, |row| {
+            let parsed = self.parse_row(row)?;
+            if let Some((field, time)) = self.columns.time.zip(parsed.time) {
+                times.push((time, parsed.row));
+                if parsed.row <= SAMPLED_ROWS {
+                    samples.push(sample(row.text(field)?));
                 }
             }
+            take(parsed);
             Ok(())
         })?;
-        if self.columns.time.is_some() || self.skip_bad_rows {
-            self.tally.lock().add(records, seen);
-        }
+        let run = Run {
+            rows: records.len() as u64,
+            times,
+            samples,
+            findings,
+        };
+        let is_late = |time, latest: Time| match self.reorder {
+            Some(lateness) => time < latest.minus(lateness),
+            None => self.operator.is_late(time, latest),
+        };
+        self.tally.lock().add(records.rows_before(), run, &is_late);
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn parse_row(&self, row: &Row<'_>) -> Result<Parsed<O::Event>, BadRow> {
         let time = |field: Option<usize>| {
             field
@@ -73,54 +89,44 @@ impl<O: RowOperator> Parser<O> {
     }
 }
 
+#[cold]
+fn sample(text: &[u8]) -> Vec<u8> {
+    text[..text.len().min(SAMPLE_BYTES)].to_vec()
+}
+
 /// What one run of rows showed.
-#[derive(Default)]
-struct Seen {
-    /// The times that were in order within the run. An earlier run may yet prove to be ahead.
-    rising: Vec<Time>,
-    out_of_order: u64,
-    skipped: u64,
-    first_skipped: Option<TraceError>,
+struct Run {
+    rows: u64,
+    times: Vec<(Time, u64)>,
+    samples: Vec<Vec<u8>>,
+    findings: Findings,
 }
 
-impl Seen {
-    #[inline]
-    fn note(&mut self, time: Time) {
-        match self.rising.last() {
-            Some(&latest) if time < latest => self.out_of_order += 1,
-            _ => self.rising.push(time),
-        }
-    }
-}
-
+/// What all rows so far showed. It does not depend on how they were cut into runs.
 #[derive(Default)]
 pub(super) struct Tally {
-    /// Runs that were parsed before an earlier one, with their lengths, by the rows before them.
-    /// There are no more than the executor has in flight.
-    ahead: BTreeMap<u64, (u64, Seen)>,
+    /// Runs that were parsed before an earlier one, by the rows before them. There are no more
+    /// than the executor has in flight.
+    ahead: BTreeMap<u64, Run>,
     rows: u64,
-    pub(super) first_wide_line: Option<u64>,
-    pub(super) first: Option<Time>,
-    pub(super) latest: Option<Time>,
-    pub(super) out_of_order: u64,
-    pub(super) skipped: u64,
-    pub(super) first_skipped: Option<TraceError>,
+    pub(super) order: Order,
+    pub(super) samples: Vec<Vec<u8>>,
+    pub(super) findings: Findings,
 }
 
 impl Tally {
-    fn add(&mut self, records: &Records, seen: Seen) {
-        self.ahead
-            .insert(records.rows_before(), (records.len() as u64, seen));
-        while let Some((rows, seen)) = self.ahead.remove(&self.rows) {
-            let overtaken = seen
-                .rising
-                .partition_point(|&time| Some(time) < self.latest);
-            self.rows += rows;
-            self.first = self.first.or(seen.rising.first().copied());
-            self.latest = self.latest.max(seen.rising.last().copied());
-            self.out_of_order += seen.out_of_order + overtaken as u64;
-            self.skipped += seen.skipped;
-            self.first_skipped = self.first_skipped.take().or(seen.first_skipped);
+    fn add(&mut self, rows_before: u64, run: Run, is_late: &dyn Fn(Time, Time) -> bool) {
+        if rows_before != self.rows {
+            self.ahead.insert(rows_before, run);
+            return;
+        }
+        let mut next = Some(run);
+        while let Some(run) = next {
+            self.rows += run.rows;
+            self.order.extend(&run.times, is_late);
+            self.samples.extend(run.samples);
+            self.findings.append(run.findings);
+            next = self.ahead.remove(&self.rows);
         }
     }
 }

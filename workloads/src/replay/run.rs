@@ -11,7 +11,7 @@ use super::options::Columns;
 use super::reference::{Prints, Reference};
 use super::sink::Outlet;
 use super::typed::{AnyFeed, AnyOperator};
-use super::{Options, ReplayOperator};
+use super::{Notice, Options, ReplayOperator};
 use crate::trace::{Expected, Reader, Time, TimeSyntax, Trace, TraceError};
 use crate::workload::invalid;
 use crate::{Comparison, Execute};
@@ -105,6 +105,8 @@ impl Replay {
             wanted: &self.columns.wanted,
             has_header: options.has_header,
             delimiter: options.delimiter,
+            quotes: options.quotes,
+            skip_bad_rows: options.skip_bad_rows,
             decimal_comma: options.decimal_comma,
             times: &TimeSyntax {
                 unit: options.time_unit,
@@ -115,10 +117,8 @@ impl Replay {
         let reader = Reader::open(trace, &expected)?;
         Ok(Opened {
             replay: self,
-            title_rows: reader.title_rows(),
             feed: self.operator.feed(self, reader),
             live,
-
             reference: None,
         })
     }
@@ -166,8 +166,6 @@ pub struct Opened<'r> {
     replay: &'r Replay,
     pub(super) feed: Box<dyn AnyFeed>,
     live: bool,
-    title_rows: u64,
-
     reference: Option<Reference>,
 }
 
@@ -189,8 +187,8 @@ pub struct Replayed {
     pub skipped: u64,
     /// What was wrong with the first of them.
     pub first_skipped: Option<TraceError>,
-    /// The first line with more comma-separated cells than the header, which a comma inside a
-    /// number may have caused.
+    /// The first line with more cells than the header, which a delimiter inside a cell may have
+    /// caused.
     pub first_wide_line: Option<u64>,
     /// Events whose time is below the latest before them.
     pub out_of_order: u64,
@@ -200,6 +198,8 @@ pub struct Replayed {
     pub late: u64,
     /// The first of them that [`Options::reorder`] left out.
     pub first_late: Option<u64>,
+    /// All that a user should hear of the above, and any reason to think that the trace was misread.
+    pub notices: Vec<Notice>,
     /// When paced: nanoseconds from each event's intended arrival until it had taken effect and its
     /// outputs were written. It is true only under an executor that preserves order.
     pub latency_ns: Option<Histogram<u64>>,
@@ -219,7 +219,7 @@ impl Opened<'_> {
     ) -> Result<Replayed, ReplayError> {
         Ok(Replayed {
             events: self.feed.pack(events, each)?,
-            ..self.counts()
+            ..self.feed.counts(None)
         })
     }
 
@@ -256,31 +256,14 @@ impl Opened<'_> {
         let flushed = outlet.out.flush();
         let seconds = (runtime::now() - start_ns) as f64 / 1e9;
         let (report, ()) = (ran?, flushed?);
-        let counts = self.counts();
+        let counts = self.feed.counts(Some(state));
         Ok(Replayed {
             report,
             seconds,
             events: outlet.events,
-            late: counts.late + self.replay.operator.late(state),
             latency_ns: outlet.latency.take().map(|(_, histogram)| histogram),
             output_digest: outlet.digest.digest(),
             ..counts
         })
-    }
-
-    fn counts(&self) -> Replayed {
-        let (rows, tally, late) = self.feed.counts();
-        Replayed {
-            title_rows: self.title_rows,
-            rows,
-            skipped: tally.skipped,
-            first_skipped: tally.first_skipped,
-            first_wide_line: tally.first_wide_line,
-            out_of_order: tally.out_of_order,
-            times: tally.first.zip(tally.latest),
-            late: late.count,
-            first_late: late.first_row,
-            ..Replayed::default()
-        }
     }
 }

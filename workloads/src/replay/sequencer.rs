@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::parser::{Parsed, Parser};
 use super::source::Events;
 use super::{Options, RowOperator};
-use crate::trace::{Reader, Records, Supply, Time, TraceError};
+use crate::trace::{Message, Reader, Records, Remedy, Supply, Time, TraceError};
 
 /// Few enough that parsing them holds up no paced event for long.
 const ROWS_AHEAD: usize = 32;
@@ -33,21 +33,6 @@ pub(super) struct Sequencer<E> {
     /// Set while rows wait for their clock.
     pacing: Option<Pacing>,
     buffer: Option<Buffer<E>>,
-    pub(super) late: Late,
-}
-
-/// The events that came too late to be used.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Late {
-    pub(super) count: u64,
-    pub(super) first_row: Option<u64>,
-}
-
-impl Late {
-    fn note(&mut self, row: u64) {
-        self.count += 1;
-        self.first_row.get_or_insert(row);
-    }
 }
 
 struct Clock {
@@ -132,7 +117,6 @@ impl<E: Clone> Sequencer<E> {
                 waiting: BTreeMap::new(),
                 previewed: BTreeSet::new(),
             }),
-            late: Late::default(),
         })
     }
 
@@ -226,17 +210,22 @@ impl<E: Clone> Sequencer<E> {
             return self.release(event, stamp, batch);
         };
         if Some(time) < buffer.watermark {
-            return self.late.note(row);
+            // The parser has counted it as late, by the same rule.
+            return;
         }
         buffer.watermark = buffer.watermark.max(Some(time.minus(buffer.lateness)));
         buffer.waiting.insert((time, row), (event, stamp));
         let first = buffer.waiting.first_key_value().map(|((time, _), _)| *time);
         if buffer.waiting.len() > buffer.capacity && first > buffer.watermark {
-            let cause = format!(
-                "more than {} events are waiting for their turn at row {row}: \
-                 shorten --reorder, check --time-unit, or raise --reorder-buffer",
-                buffer.capacity
-            );
+            let most = buffer.capacity;
+            let cause = Message::from(format!(
+                "more than {most} events are waiting for their turn at row {row}: "
+            )) + "shorten "
+                + Remedy::Reorder(None)
+                + ", check "
+                + Remedy::TimeUnit(None)
+                + ", or raise "
+                + Remedy::ReorderBuffer;
             self.incoming.clear();
             self.ending = Some(Err(reader.error(cause)));
         }

@@ -8,13 +8,15 @@ use crossbeam_utils::CachePadded;
 use inorder_stm::params::{ParamError, Params};
 use inorder_stm::{Job, Report, Schema, State, Work};
 
+use super::notices::{Circumstances, notices};
 use super::packets::{NextPacket, Packets, pack};
 use super::parser::{Parser, Tally};
-use super::sequencer::{Late, Sequencer};
+use super::sequencer::Sequencer;
+use super::settings::WORK;
 use super::sink::{CsvSink, Outlet};
 use super::source::TraceSource;
 use super::workload::Worked;
-use super::{Replay, ReplayError, RowOperator};
+use super::{Replay, ReplayError, Replayed, RowOperator};
 use crate::run::latency_histogram;
 use crate::trace::{Reader, Row};
 use crate::{Execute, Instance, Plan};
@@ -49,8 +51,8 @@ pub(super) trait AnyFeed: Send {
         state: &mut State,
         execute: &mut Execute<'_>,
     ) -> Result<Report, inorder_stm::Error>;
-    /// The rows that were read, what parsing them showed, and those too late to be reordered.
-    fn counts(&self) -> (u64, Tally, Late);
+    /// What reading has shown so far, with the operator's `state` if it has run.
+    fn counts(&self, state: Option<&State>) -> Replayed;
     fn load(&mut self, plan: &Plan, schema: Schema) -> Result<Instance, ReplayError>;
 }
 
@@ -95,6 +97,7 @@ impl<O: RowOperator> AnyOperator for Arc<O> {
             layout: Arc::clone(reader.layout()),
             columns: replay.columns.clone(),
             skip_bad_rows: replay.options.skip_bad_rows,
+            reorder: replay.options.reorder,
             tally: Default::default(),
         });
         Box::new(CachePadded::new(TraceSource {
@@ -148,11 +151,36 @@ impl<O: RowOperator> AnyFeed for CachePadded<TraceSource<O>> {
         )
     }
 
-    fn counts(&self) -> (u64, Tally, Late) {
-        let late = self.sequencer.as_ref().map(|sequencer| sequencer.late);
-        let mut tally = std::mem::take(&mut *self.parser.tally.lock());
-        tally.first_wide_line = self.parser.layout.first_wide_line();
-        (self.reader.rows(), tally, late.unwrap_or_default())
+    fn counts(&self, state: Option<&State>) -> Replayed {
+        let parser = &*self.parser;
+        let tally = parser.tally.lock();
+        let Tally {
+            order, findings, ..
+        } = &*tally;
+        let reordered = parser.reorder.is_some();
+        let mut counts = Replayed {
+            title_rows: self.reader.title_rows(),
+            rows: self.reader.rows(),
+            skipped: findings.skipped,
+            first_skipped: findings.first_skipped.clone(),
+            first_wide_line: findings.first_wide_line(),
+            out_of_order: order.out_of_order,
+            times: order.span.map(|span| (span.first, span.latest.time)),
+            // Unless rows were reordered, the tally only foresees what the operator counts itself.
+            late: match state.map(|state| O::late(&parser.operator, state)) {
+                Some(counted) if reordered => counted + order.late,
+                counted => counted.unwrap_or(order.late),
+            },
+            first_late: order.first_late.filter(|_| reordered),
+            ..Replayed::default()
+        };
+        let how = Circumstances {
+            layout: &parser.layout,
+            time_field: parser.columns.time,
+            reordered,
+        };
+        counts.notices = notices(&counts, &tally, &how);
+        counts
     }
 
     fn load(&mut self, plan: &Plan, schema: Schema) -> Result<Instance, ReplayError> {
@@ -161,12 +189,18 @@ impl<O: RowOperator> AnyFeed for CachePadded<TraceSource<O>> {
             events.append(&mut more.events);
             Ok(())
         })?;
-        let mean = plan.work("work");
+        let mut reading = self.counts(None);
+        // If no event is left, the rows that were left out below the last one belong to this run.
+        if matches!(self.count(1), Ok(0)) {
+            reading = self.counts(None);
+        }
+        reading.events = events.len() as u64;
+        let mean = plan.work(WORK.param.name);
         let spread = O::spread_work(&mut events, mean);
         let operator = Worked {
             operator: Arc::clone(&self.parser.operator),
             work: if spread { Work::default() } else { mean },
         };
-        Ok(Instance::of_events(plan, schema, operator, events)?)
+        Ok(Instance::of_events(plan, schema, operator, events)?.read_as(reading))
     }
 }

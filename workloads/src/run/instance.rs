@@ -14,6 +14,7 @@ use super::schedule::Schedule;
 use super::source::Lender;
 use crate::Execute;
 use crate::check::{Accesses, Audit, Comparison, Dependencies, Results};
+use crate::replay::Replayed;
 use crate::workload::{MAX_EVENTS, Plan, Stream, invalid};
 
 /// An operator and its events, ready to run any number of times under any executor.
@@ -25,6 +26,7 @@ pub struct Instance {
     events: usize,
     /// Measured, then simulated: simulated work is not computed, which changes the results.
     references: [Reference; 2],
+    reading: Option<Replayed>,
 }
 
 #[derive(Default)]
@@ -49,9 +51,9 @@ pub struct Timed {
     pub series: Vec<Progress>,
     /// How the results compare with the sequential ones.
     pub comparison: Comparison,
-    /// Events that arrived after a later one.
+    /// Events that arrived after a later one, and a trace's rows that are out of time order.
     pub out_of_order: u64,
-    /// Events that came too late to be used: none, as sequence numbers are waited for.
+    /// A trace's events that came too late to be used. A delayed arrival is always waited for.
     pub late: u64,
 }
 
@@ -136,7 +138,18 @@ impl Instance {
             typed,
             events: plan.events,
             references: Default::default(),
+            reading: None,
         })
+    }
+
+    pub(crate) fn read_as(mut self, reading: Replayed) -> Self {
+        self.reading = Some(reading);
+        self
+    }
+
+    /// The counts and notices of the trace that the events were read from, if there was one.
+    pub fn reading(&self) -> Option<&Replayed> {
+        self.reading.as_ref()
     }
 
     /// How many events there are.
@@ -216,8 +229,9 @@ impl Instance {
             seconds: measured.elapsed_ns as f64 / 1e9,
             latency_ns: measured.latency_ns,
             series: measured.series,
-            out_of_order: measured.out_of_order,
-            late: 0,
+            out_of_order: measured.out_of_order
+                + self.reading().map_or(0, |read| read.out_of_order),
+            late: self.reading().map_or(0, |read| read.late),
         }
     }
 }

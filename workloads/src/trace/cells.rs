@@ -4,7 +4,49 @@
 
 use std::borrow::Cow;
 
-use memchr::memchr;
+use memchr::{memchr, memchr_iter, memchr2};
+
+/// As a delimiter, it stands for any run of spaces and tabs.
+pub(super) const BLANKS: u8 = b' ';
+/// Stands for the delimiter of a file with one column, in which a comma is part of the cell.
+pub(super) const NO_DELIMITER: u8 = b'\n';
+
+/// How a record falls into cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Dialect {
+    pub(super) delimiter: u8,
+    /// Whether a quote at the start of a cell opens it.
+    pub(super) quotes: bool,
+}
+
+impl Dialect {
+    #[inline]
+    pub(super) fn cells(self, record: &[u8]) -> Cells<'_> {
+        Cells {
+            rest: Some(record),
+            dialect: self,
+            quoted_delimiter: false,
+        }
+    }
+
+    /// The cells as the names of a header. Files that were joined keep their byte order marks.
+    pub(super) fn names(self, record: &[u8]) -> Vec<String> {
+        let record = record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record);
+        let name = |cell: Cow<'_, [u8]>| String::from_utf8_lossy(&cell).into_owned();
+        self.cells(record).map(name).collect()
+    }
+
+    pub(super) fn with(self, delimiter: u8) -> Self {
+        Self { delimiter, ..self }
+    }
+
+    pub(super) fn without_quotes(self) -> Self {
+        Self {
+            quotes: false,
+            ..self
+        }
+    }
+}
 
 /// The position of the quote that closes a cell whose content starts `text`.
 pub(super) fn closing_quote(text: &[u8]) -> Option<usize> {
@@ -18,44 +60,67 @@ pub(super) fn closing_quote(text: &[u8]) -> Option<usize> {
     }
 }
 
-pub(super) fn skip_spaces(text: &[u8]) -> &[u8] {
+#[inline]
+fn skip_spaces(text: &[u8]) -> &[u8] {
     &text[text.iter().take_while(|&&byte| byte == b' ').count()..]
+}
+
+fn is_blank(byte: &u8) -> bool {
+    matches!(byte, b' ' | b'\t')
 }
 
 /// The cells of one record, unquoted and trimmed.
 pub(super) struct Cells<'a> {
     rest: Option<&'a [u8]>,
-    delimiter: u8,
+    dialect: Dialect,
+    /// Whether a cell so far had the delimiter between its quotes.
+    pub(super) quoted_delimiter: bool,
 }
 
 impl<'a> Cells<'a> {
-    pub(super) fn new(record: &'a [u8], delimiter: u8) -> Self {
-        Self {
-            rest: Some(record),
-            delimiter,
+    /// Whether any cell after the next `count` has text.
+    #[inline]
+    pub(super) fn has_text_after(&mut self, count: usize) -> bool {
+        let Some(mut rest) = self.rest else {
+            return false;
+        };
+        let delimiter = self.dialect.delimiter;
+        while let [before @ .., last] = rest
+            && *last == delimiter
+        {
+            rest = before;
         }
+        // Quotes can only make the cells fewer, so most rows need no splitting.
+        (delimiter == BLANKS || memchr_iter(delimiter, rest).count() >= count)
+            && self.skip(count).any(|cell| !cell.is_empty())
     }
 
     /// Takes the text up to the first delimiter at or after `from`.
     #[inline]
     fn take(&mut self, text: &'a [u8], from: usize) -> &'a [u8] {
         // Cells are short, and a plain loop beats setting up a vector search.
-        let length = text[from..].iter().position(|&byte| byte == self.delimiter);
+        let length = match self.dialect.delimiter {
+            BLANKS => text[from..].iter().position(is_blank),
+            delimiter => text[from..].iter().position(|&byte| byte == delimiter),
+        };
         self.rest = length.map(|length| &text[from + length + 1..]);
-        text[..length.map_or(text.len(), |length| from + length)].trim_ascii()
+        &text[..length.map_or(text.len(), |length| from + length)]
     }
 
     fn take_quoted(&mut self, text: &'a [u8]) -> Cow<'a, [u8]> {
         let Some(length) = closing_quote(&text[1..]) else {
-            return self.take(text, 0).into();
+            return self.take(text, 0).trim_ascii().into();
         };
-        let cell = self.take(text, length + 2);
+        let cell = self.take(text, length + 2).trim_ascii();
+        let content = &text[1..=length];
+        let special = memchr2(b'"', self.dialect.delimiter, content).is_some();
+        self.quoted_delimiter |= special && content.contains(&self.dialect.delimiter);
         if cell.len() > length + 2 {
             // Text goes on after the quotes, so they were part of it.
             return cell.into();
         }
-        let content = text[1..=length].trim_ascii();
-        if !content.contains(&b'"') {
+        let content = content.trim_ascii();
+        if !special || !content.contains(&b'"') {
             return content.into();
         }
         let mut second_of_pair = true;
@@ -65,6 +130,16 @@ impl<'a> Cells<'a> {
         });
         unescaped.collect::<Vec<_>>().into()
     }
+
+    /// The text from the next cell's first character on.
+    #[inline]
+    fn start(&self) -> Option<&'a [u8]> {
+        let rest = self.rest?;
+        match self.dialect.delimiter {
+            BLANKS => Some(&rest[rest.iter().position(|byte| !is_blank(byte))?..]),
+            _ => Some(skip_spaces(rest)),
+        }
+    }
 }
 
 impl<'a> Iterator for Cells<'a> {
@@ -72,10 +147,22 @@ impl<'a> Iterator for Cells<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let text = skip_spaces(self.rest?);
+        let text = self.start()?;
         Some(match text.first() {
-            Some(b'"') => self.take_quoted(text),
-            _ => self.take(text, 0).into(),
+            Some(b'"') if self.dialect.quotes => self.take_quoted(text),
+            _ => self.take(text, 0).trim_ascii().into(),
         })
+    }
+
+    #[inline]
+    fn nth(&mut self, skipped: usize) -> Option<Self::Item> {
+        for _ in 0..skipped {
+            let text = self.start()?;
+            match text.first() {
+                Some(b'"') if self.dialect.quotes => drop(self.take_quoted(text)),
+                _ => _ = self.take(text, 0),
+            }
+        }
+        self.next()
     }
 }

@@ -5,10 +5,49 @@ use std::ops::Range;
 
 use memchr::{memchr2, memchr3};
 
-use super::cells::{Cells, closing_quote, skip_spaces};
+use super::cells::{BLANKS, Dialect, closing_quote};
+use super::{Message, Remedy};
 
 /// The longest record, in bytes.
 pub(super) const MAX_RECORD_BYTES: usize = 16 << 20;
+
+/// What decides where a record ends.
+#[derive(Clone, Copy)]
+pub(super) struct Rules<'a> {
+    /// A record of nothing but these is blank.
+    pub(super) delimiters: &'a [u8],
+    /// Whether a quote after any of them opens a cell, in which lines may end.
+    pub(super) quotes: bool,
+}
+
+impl<'a> Rules<'a> {
+    /// Each line is a record.
+    pub(super) const LINES: Self = Self {
+        delimiters: &[],
+        quotes: false,
+    };
+
+    pub(super) fn of(dialect: &'a Dialect) -> Self {
+        Self {
+            delimiters: Self::delimiters(&dialect.delimiter),
+            quotes: dialect.quotes,
+        }
+    }
+
+    /// The bytes that a delimiter stands for.
+    pub(super) fn delimiters(delimiter: &u8) -> &[u8] {
+        match delimiter {
+            &BLANKS => b" \t",
+            _ => std::slice::from_ref(delimiter),
+        }
+    }
+
+    /// Whether the byte counts beside a quote. A space that separates nothing is only padding.
+    #[inline]
+    fn counts(self, byte: u8) -> bool {
+        byte != b' ' || self.delimiters.contains(&BLANKS)
+    }
+}
 
 /// Text that has been read but not yet cut.
 #[derive(Default)]
@@ -18,13 +57,42 @@ pub(super) struct Cutter {
     lines_cut: u64,
     after_carriage_return: bool,
     ended: bool,
+    /// Whether text that was cut stays, so that any record can be put back.
+    pub(super) keeps_all: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Record {
+    pub(super) bytes: Range<usize>,
+    pub(super) line: u64,
+    pub(super) spans_lines: bool,
 }
 
 pub(super) enum Cut {
-    Record { bytes: Range<usize>, line: u64 },
+    Record(Record),
     NeedsMore,
     End,
-    Broken { line: u64, cause: &'static str },
+    Broken { line: u64, fault: Fault },
+}
+
+/// Why no record can be cut, nor any after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fault {
+    OpenQuote,
+    TooLong,
+}
+
+impl From<Fault> for Message {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::OpenQuote => {
+                Self::from("a quote opens a cell here and is not closed at the end of one; ")
+                    + "if quotes are ordinary characters in this file, give "
+                    + Remedy::NoQuotes
+            }
+            Fault::TooLong => "the row is longer than the limit of 16 MiB".into(),
+        }
+    }
 }
 
 enum Scan {
@@ -34,16 +102,24 @@ enum Scan {
 }
 
 impl Cutter {
-    /// Adds text, or marks its end if `more` is empty. Earlier ranges become void.
+    /// Adds text, or marks its end if `more` is empty. Earlier records become void, unless it
+    /// [keeps all](Self::keeps_all).
     pub(super) fn feed(&mut self, more: &[u8]) {
-        self.text.drain(..self.at);
-        self.at = 0;
+        if !self.keeps_all {
+            self.text.drain(..self.at);
+            self.at = 0;
+        }
         self.text.extend_from_slice(more);
         self.ended = more.is_empty();
     }
 
-    pub(super) fn bytes(&self, range: Range<usize>) -> &[u8] {
-        &self.text[range]
+    #[inline]
+    pub(super) fn bytes(&self, record: &Record) -> &[u8] {
+        &self.text[record.bytes.clone()]
+    }
+
+    pub(super) fn uncut(&self) -> &[u8] {
+        &self.text[self.at..]
     }
 
     /// The line on which the next record would start.
@@ -51,17 +127,16 @@ impl Cutter {
         self.lines_cut + 1
     }
 
-    /// Puts back the record that was cut last.
-    pub(super) fn unread(&mut self, bytes: Range<usize>, line: u64) {
-        self.at = bytes.start;
-        self.lines_cut = line - 1;
+    /// Puts back a record, and all after it.
+    pub(super) fn unread(&mut self, record: &Record) {
+        self.at = record.bytes.start;
+        self.lines_cut = record.line - 1;
         self.after_carriage_return = false;
     }
 
-    /// Cuts the next record that isn't blank. A quote opens a cell after any of `delimiters`;
-    /// with none, records are plain lines.
+    /// Cuts the next record that isn't blank.
     #[inline]
-    pub(super) fn cut(&mut self, delimiters: &[u8]) -> Cut {
+    pub(super) fn cut(&mut self, rules: Rules<'_>) -> Cut {
         loop {
             if self.after_carriage_return && self.at < self.text.len() {
                 self.after_carriage_return = false;
@@ -72,8 +147,8 @@ impl Cutter {
             if rest.is_empty() {
                 return if self.ended { Cut::End } else { Cut::NeedsMore };
             }
-            let broken = |cause| Cut::Broken { line, cause };
-            let (length, inner_lines) = match scan(rest, delimiters, self.ended) {
+            let broken = |fault| Cut::Broken { line, fault };
+            let (length, inner_lines) = match scan(rest, rules, self.ended) {
                 Scan::Ends {
                     length,
                     inner_lines,
@@ -82,30 +157,34 @@ impl Cutter {
                     return Cut::NeedsMore;
                 }
                 Scan::Open { in_quotes: true } | Scan::StrayQuote => {
-                    return broken("a quote opens a cell here and is not closed at the end of one");
+                    return broken(Fault::OpenQuote);
                 }
-                _ => return broken("the row is longer than the limit of 16 MiB"),
+                _ => return broken(Fault::TooLong),
             };
-            let blank = is_blank(&rest[..length], delimiters);
+            let blank = is_blank(&rest[..length], rules);
             let bytes = self.at..self.at + length;
             self.after_carriage_return = rest.get(length) == Some(&b'\r');
             self.at += rest.len().min(length + 1);
             self.lines_cut += 1 + inner_lines;
             if !blank {
-                return Cut::Record { bytes, line };
+                return Cut::Record(Record {
+                    bytes,
+                    line,
+                    spans_lines: inner_lines > 0,
+                });
             }
         }
     }
 }
 
 #[inline]
-fn scan(text: &[u8], delimiters: &[u8], ended: bool) -> Scan {
+fn scan(text: &[u8], rules: Rules<'_>, ended: bool) -> Scan {
     let mut from = 0;
     let mut inner_lines = 0;
     loop {
-        let found = match delimiters {
-            [] => memchr2(b'\n', b'\r', &text[from..]),
-            _ => memchr3(b'\n', b'\r', b'"', &text[from..]),
+        let found = match rules.quotes {
+            false => memchr2(b'\n', b'\r', &text[from..]),
+            true => memchr3(b'\n', b'\r', b'"', &text[from..]),
         };
         let at = match found {
             Some(offset) => from + offset,
@@ -124,8 +203,8 @@ fn scan(text: &[u8], delimiters: &[u8], ended: bool) -> Scan {
             };
         }
         from = at + 1;
-        let before = text[..at].iter().rfind(|&&byte| byte != b' ');
-        if before.is_some_and(|byte| !delimiters.contains(byte)) {
+        let before = text[..at].iter().rfind(|&&byte| rules.counts(byte));
+        if before.is_some_and(|byte| !rules.delimiters.contains(byte)) {
             continue;
         }
         let Some(length) = closing_quote(&text[from..]) else {
@@ -134,9 +213,10 @@ fn scan(text: &[u8], delimiters: &[u8], ended: bool) -> Scan {
         let lines = count_line_ends(&text[from..from + length]);
         from += length + 1;
         // Two unrelated quotes would otherwise swallow the rows between them.
-        let after = skip_spaces(&text[from..]).first();
         if lines > 0
-            && after.is_some_and(|byte| !delimiters.contains(byte) && !b"\r\n".contains(byte))
+            && let Some(after) = text[from..].iter().find(|&&byte| rules.counts(byte))
+            && !rules.delimiters.contains(after)
+            && !b"\r\n".contains(after)
         {
             return Scan::StrayQuote;
         }
@@ -151,69 +231,18 @@ fn count_line_ends(text: &[u8]) -> u64 {
 }
 
 #[inline]
-fn is_blank(record: &[u8], delimiters: &[u8]) -> bool {
+fn is_blank(record: &[u8], Rules { delimiters, quotes }: Rules<'_>) -> bool {
+    // Most records start with a letter or a digit, which settles it unless that is a delimiter.
+    if matches!((record.first(), delimiters), (Some(first), [only]) if first.is_ascii_alphanumeric() && first != only)
+    {
+        return false;
+    }
     let filler =
         |byte: &u8| byte.is_ascii_whitespace() || *byte == b'"' || delimiters.contains(byte);
+    let only_empty_cells = |&delimiter: &u8| {
+        let mut cells = Dialect { delimiter, quotes }.cells(record);
+        cells.all(|cell| cell.is_empty())
+    };
     record.iter().all(filler)
-        && (record.trim_ascii().is_empty()
-            || delimiters
-                .iter()
-                .any(|&delimiter| Cells::new(record, delimiter).all(|cell| cell.is_empty())))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn records(text: &str, piece: usize) -> Vec<(u64, String)> {
-        let mut pieces = text.as_bytes().chunks(piece);
-        let mut cutter = Cutter::default();
-        let mut records = Vec::new();
-        loop {
-            match cutter.cut(b",") {
-                Cut::Record { bytes, line } => {
-                    let cells = Cells::new(cutter.bytes(bytes), b',');
-                    let cells: Vec<_> = cells
-                        .map(|cell| String::from_utf8(cell.into()).unwrap())
-                        .collect();
-                    records.push((line, cells.join("|")));
-                }
-                Cut::NeedsMore => cutter.feed(pieces.next().unwrap_or_default()),
-                Cut::End => return records,
-                Cut::Broken { line, .. } => {
-                    records.push((line, "broken".to_owned()));
-                    return records;
-                }
-            }
-        }
-    }
-
-    #[test]
-    fn records_do_not_depend_on_where_reads_end() {
-        let text =
-            "a,b\r\n\r\n \"x\r\ny\" , \"say \"\"hi\"\"\"\r,\"\",\n5\" disk,\"a\" b\n\",\"\nlast";
-        let expected = [
-            (1, "a|b"),
-            (3, "x\r\ny|say \"hi\""),
-            (6, "5\" disk|\"a\" b"),
-            (7, ","),
-            (8, "last"),
-        ]
-        .map(|(line, cells)| (line, cells.to_owned()));
-        for piece in 1..=text.len() {
-            assert_eq!(records(text, piece), expected, "reads of {piece}");
-        }
-    }
-
-    #[test]
-    fn a_stray_quote_swallows_no_rows() {
-        for text in ["a\nb,\"c\nd,e\n", "a\nb,\"c\nd,\"e\nf\n"] {
-            for piece in 1..=text.len() {
-                assert_eq!(
-                    records(text, piece),
-                    [(1, "a".into()), (2, "broken".into())]
-                );
-            }
-        }
-    }
+        && (record.trim_ascii().is_empty() || delimiters.iter().any(only_empty_cells))
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::Message;
+
 /// A fault in a trace, with its place and cause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -12,8 +14,9 @@ pub struct TraceError {
     pub line: Option<u64>,
     /// The column's number and name, or a JSON member's name.
     pub column: Option<String>,
-    /// What is wrong, and the remedy if there is one.
+    /// [`TraceError::message`], as it displays.
     pub cause: String,
+    message: Message,
 }
 
 impl fmt::Display for TraceError {
@@ -33,13 +36,33 @@ impl TraceError {
         self.file.clone() + &line.unwrap_or_default() + &column.unwrap_or_default()
     }
 
-    pub(crate) fn new(file: &str, line: Option<u64>, cause: impl Into<String>) -> Self {
+    /// What is wrong, and the remedy if there is one.
+    pub fn message(&self) -> &Message {
+        &self.message
+    }
+
+    /// The place, and then the message.
+    pub fn placed(&self) -> Message {
+        Message::from(self.place()) + ": " + self.message.clone()
+    }
+
+    pub(crate) fn new(file: &str, line: Option<u64>, message: impl Into<Message>) -> Self {
+        let message = message.into();
         Self {
             file: file.to_owned(),
             line,
             column: None,
-            cause: cause.into(),
+            cause: message.to_string(),
+            message,
         }
+    }
+
+    pub(super) fn in_column(self, column: Option<String>) -> Self {
+        Self { column, ..self }
+    }
+
+    pub(super) fn followed_by(self, more: impl Into<Message>) -> Self {
+        Self::new(&self.file, self.line, self.message + more).in_column(self.column)
     }
 }
 

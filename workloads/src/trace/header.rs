@@ -1,48 +1,22 @@
-//! Finds a trace's format, delimiter and header in its first rows.
+//! Judges one of a trace's first records: is it the header, a row of data, or a title?
 
-use super::cells::Cells;
-use super::error::{TraceError, excerpt};
-use super::layout::{Column, Format, Layout, NO_DELIMITER, same_name};
+use super::cells::{BLANKS, Dialect, NO_DELIMITER};
+use super::cutter::Rules;
+use super::error::excerpt;
+use super::json::Member;
+use super::layout::{Column, Format, Layout, Pick, Table};
+use super::mapping::{Unplaced, Wanted, index_of};
+use super::misfit::if_separated_by;
 use super::row::Row;
 use super::time::TimeSyntax;
+use super::{Message, Remedy};
 
-pub(super) const DELIMITERS: &[u8] = b",;\t";
-
-/// A field to read, and the column that it is mapped to.
-#[derive(Clone, Debug)]
-pub(crate) struct Wanted {
-    pub(crate) field: usize,
-    pub(crate) name: &'static str,
-    pub(crate) column: String,
-    pub(crate) optional: bool,
-}
-
-impl Wanted {
-    fn index(&self) -> Option<usize> {
-        self.column.trim().parse::<usize>().ok()?.checked_sub(1)
-    }
-
-    fn places(&self, header: &[String]) -> Vec<usize> {
-        if let Some(index) = self.index() {
-            return Vec::from_iter((index < header.len()).then_some(index));
-        }
-        let matching = |matches: fn(&str, &str) -> bool| -> Vec<usize> {
-            (0..header.len())
-                .filter(|&at| matches(&header[at], self.column.trim()))
-                .collect()
-        };
-        let ways: [fn(&str, &str) -> bool; 3] = [
-            |a, b| a == b,
-            same_name,
-            |a, b| same_name(&a.replace([' ', '-'], "_"), &b.replace([' ', '-'], "_")),
-        ];
-        (ways
-            .into_iter()
-            .map(matching)
-            .find(|places| !places.is_empty()))
-        .unwrap_or_default()
-    }
-}
+/// Those that are found without being told.
+const DELIMITERS: &[u8] = b",;\t";
+/// Titles hold pipes too, so this is found only in a header that names every field.
+const PIPE: u8 = b'|';
+/// Those that a message may suggest.
+const SUGGESTED: &[u8] = b",;\t|^~: ";
 
 /// What the user said about a trace.
 pub(crate) struct Expected<'a> {
@@ -50,221 +24,282 @@ pub(crate) struct Expected<'a> {
     pub(crate) wanted: &'a [Wanted],
     pub(crate) has_header: bool,
     pub(crate) delimiter: Option<u8>,
+    pub(crate) quotes: bool,
     pub(crate) times: &'a TimeSyntax,
     pub(crate) decimal_comma: bool,
+    pub(crate) skip_bad_rows: bool,
     /// Whether a row is valid data, which tells it from a header.
     pub(crate) is_data: &'a dyn Fn(&Row<'_>) -> bool,
 }
 
-pub(super) enum Verdict {
-    Header(Layout),
-    FirstRow(Layout),
-    /// The row may be a title. If no header follows, the closest miss is reported.
-    Miss {
-        closeness: (usize, usize),
-        cause: String,
-    },
+/// A record that is not the header, and may be a title.
+pub(super) struct Miss {
+    /// The fields that it has, and its cells. If no header follows, the closest miss is reported.
+    pub(super) closeness: (usize, usize),
+    pub(super) cause: Message,
+    /// Set if it lacks only columns that are given by number. It is the header after all if the
+    /// next record reads this way.
+    pub(super) if_rows_are_wider: Option<Box<Layout>>,
 }
 
 impl Expected<'_> {
-    pub(super) fn delimiters(&self) -> &[u8] {
-        self.delimiter
-            .as_ref()
-            .map_or(DELIMITERS, std::slice::from_ref)
+    pub(super) fn rules(&self) -> Rules<'_> {
+        Rules {
+            delimiters: self
+                .delimiter
+                .as_ref()
+                .map_or(DELIMITERS, Rules::delimiters),
+            quotes: self.quotes,
+        }
     }
 
-    pub(super) fn judge(&self, record: &[u8], line: u64) -> Result<Verdict, TraceError> {
-        let opening: Vec<u8> = record
-            .iter()
-            .copied()
-            .filter(|byte| !byte.is_ascii_whitespace())
-            .take(2)
-            .collect();
-        let verdict = match opening[..] {
-            _ if record.contains(&0) && record.iter().filter(|byte| **byte < 9).count() > 2 => {
-                Err("is not text: save it as CSV, TSV or JSON Lines in UTF-8".to_owned())
-            }
-            [b'{'] | [b'{', b'"' | b'}'] => self.json_lines().map(Verdict::FirstRow),
-            [b'['] | [b'[', b'{'] => {
-                Err("is a JSON array: write one object a line instead".to_owned())
-            }
-            _ if !self.has_header => self.headless(record).map(Verdict::FirstRow),
-            _ => self.header(record),
-        };
-        verdict.map_err(|cause| TraceError::new(self.file, Some(line), cause))
+    pub(super) fn dialect(&self, delimiter: u8) -> Dialect {
+        Dialect {
+            delimiter,
+            quotes: self.quotes,
+        }
     }
 
-    pub(super) fn layout(&self, format: Format, mut columns: Vec<Column>) -> Layout {
-        columns.sort_by_key(|column| column.index);
+    fn required(&self) -> impl Iterator<Item = &Wanted> {
+        self.wanted.iter().filter(|wanted| !wanted.optional)
+    }
+
+    fn layout(&self, format: Format, columns: Vec<Column>) -> Layout {
         Layout {
             file: self.file.to_owned(),
             format,
             columns,
             times: self.times.clone(),
             decimal_comma: self.decimal_comma,
-            comma_width: None,
-            first_wide_line: std::sync::Arc::new(u64::MAX.into()),
         }
     }
 
-    fn json_lines(&self) -> Result<Layout, String> {
-        if let Some(wanted) = self.wanted.iter().find(|wanted| wanted.index().is_some()) {
-            return Err(format!(
-                "JSON Lines has no column numbers: use --map {}=NAME",
-                wanted.name
-            ));
-        }
-        let columns = self
-            .wanted
-            .iter()
-            .map(|wanted| column(wanted, 0, wanted.column.clone()));
-        Ok(self.layout(Format::JsonLines, columns.collect()))
-    }
-
-    fn headless(&self, record: &[u8]) -> Result<Layout, String> {
-        let mut columns = Vec::new();
-        for wanted in self.wanted.iter().filter(|wanted| !wanted.optional) {
-            let index = wanted.index().ok_or_else(|| {
-                format!(
-                    "with --no-header columns have no names: use --map {}=NUMBER",
-                    wanted.name
-                )
-            })?;
-            columns.push(column(wanted, index, (index + 1).to_string()));
-        }
-        let with = |delimiter| self.layout(Format::Delimited(delimiter), columns.clone());
-        let splitting = self.splitting(record);
-        let readable: Vec<u8> = splitting
-            .iter()
-            .copied()
-            .filter(|&delimiter| self.reads(&with(delimiter), record))
-            .collect();
-        match (&readable[..], &splitting[..]) {
-            ([only], _) | ([], [only]) => Ok(with(*only)),
-            _ => Err("more than one of comma, semicolon and tab could separate the cells: give --delimiter".to_owned()),
-        }
-    }
-
-    fn header(&self, record: &[u8]) -> Result<Verdict, String> {
-        let required = || self.wanted.iter().filter(|wanted| !wanted.optional);
-        let closeness = |header: &[String]| {
-            let found = required().filter(|wanted| !wanted.places(header).is_empty());
-            (found.count(), header.len())
+    /// The layout of cells under `names`, with each field's picks.
+    pub(super) fn table(
+        &self,
+        delimiter: u8,
+        names: &[String],
+        fields: &[(&Wanted, Vec<Pick>)],
+    ) -> Layout {
+        let label = |pick: &Pick| match names.get(pick.index) {
+            Some(name) => format!(
+                "{} ({})",
+                pick.index + 1,
+                excerpt(name.as_bytes()).trim_matches('"')
+            ),
+            None => (pick.index + 1).to_string(),
         };
-        let (delimiter, header) = (self.splitting(record).into_iter())
-            .map(|delimiter| (delimiter, names(record, delimiter)))
-            .max_by_key(|(_, header)| closeness(header))
-            .unwrap_or_default();
-        let miss = |cause| {
-            Ok(Verdict::Miss {
-                closeness: closeness(&header),
-                cause,
-            })
+        let column = |(wanted, picks): &(&Wanted, Vec<Pick>)| {
+            wanted.labelled(Vec::from_iter(picks.iter().map(label)).join(" + "))
         };
-        if let Some(missing) = required().find(|wanted| wanted.places(&header).is_empty()) {
-            return miss(no_such_column(missing, &header, record));
-        }
-        let mut columns = Vec::new();
+        let all = fields.iter().map(|(_, picks)| picks.clone());
+        let (single, joins): (Vec<_>, _) = all.partition(|picks| picks.len() == 1);
+        let mut table = Table {
+            dialect: self.dialect(delimiter),
+            names: names.to_vec(),
+            picks: single.concat(),
+            joins,
+            width: None,
+            // An empty cell between blanks vanishes, and a mark of comment names no column.
+            fewer_may_shift: delimiter == BLANKS
+                || names.first().is_some_and(|name| name.starts_with('#')),
+        };
+        table.picks.sort_by_key(|pick| pick.index);
+        table.width = (!names.is_empty()).then(|| names.len().max(table.reach()));
+        self.layout(
+            Format::Delimited(table),
+            fields.iter().map(column).collect(),
+        )
+    }
+
+    pub(super) fn reads(&self, layout: &Layout, record: &[u8]) -> bool {
+        Row::reads(layout, record, self.is_data)
+    }
+
+    /// The layout of JSON Lines whose first object is `first`.
+    pub(super) fn json_lines(&self, first: &[u8]) -> Result<Layout, Message> {
+        let mut members = Vec::new();
         for wanted in self.wanted {
-            match wanted.places(&header)[..] {
-                [] => {}
-                [at] => columns.push(column(
-                    wanted,
-                    at,
-                    format!(
-                        "{} ({})",
-                        at + 1,
-                        excerpt(header[at].as_bytes()).trim_matches('"')
-                    ),
-                )),
-                [first, second, ..] => {
-                    return Err(format!(
-                        "columns {} and {} are both named {:?}: choose with --map {}=NUMBER",
+            for part in wanted.parts(|name| Member::is_in(name, first)) {
+                if index_of(part).is_some() && !Member::is_in(part, first) {
+                    return Err(Message::from("JSON Lines has no column numbers: use ")
+                        + wanted.mapped_to("NAME"));
+                }
+                members.push(Member::new(wanted.field, part, first));
+            }
+        }
+        let columns = (self.wanted.iter()).map(|wanted| wanted.labelled(wanted.column.clone()));
+        Ok(self.layout(Format::JsonLines(members), columns.collect()))
+    }
+
+    /// The layout of a file without a header, going by one of its rows.
+    pub(super) fn headless(&self, record: &[u8]) -> Result<Layout, Message> {
+        let mut fields = Vec::new();
+        for wanted in self.required() {
+            let picks = wanted.picks(&[]).map_err(|_| {
+                Message::from("with ")
+                    + Remedy::NoHeader
+                    + " columns have no names: use "
+                    + wanted.mapped_to("NUMBER")
+            })?;
+            fields.push((wanted, picks));
+        }
+        let with = |delimiter| self.table(delimiter, &[], &fields);
+        let reads = |delimiter: &u8| self.reads(&with(*delimiter), record);
+        let mut splitting = self.splitting(record);
+        if self.decimal_comma && self.delimiter.is_none() {
+            // Where the row reads with its commas inside numbers, that is where they are.
+            let others = splitting
+                .iter()
+                .copied()
+                .filter(|&delimiter| delimiter != b',');
+            if let Some(other) = others.chain([NO_DELIMITER]).find(reads) {
+                splitting = vec![other];
+            }
+        }
+        let readable = Vec::from_iter(splitting.iter().copied().filter(reads));
+        let (([delimiter], _) | ([], [delimiter])) = (&readable[..], &splitting[..]) else {
+            let cause = "more than one of comma, semicolon and tab could separate the cells: give ";
+            return Err(Message::from(cause) + Remedy::Delimiter(None));
+        };
+        let mut layout = with(*delimiter);
+        // Lines of a log have as many blanks as they like, and an unreadable row is no measure.
+        if let Format::Delimited(table) = &mut layout.format
+            && *delimiter != BLANKS
+            && !readable.is_empty()
+        {
+            table.width = Some(table.dialect.cells(record).count());
+        }
+        Ok(layout)
+    }
+
+    /// The layout under this header, or why it is none. An error ends the search.
+    pub(super) fn header(&self, record: &[u8]) -> Result<Result<Layout, Miss>, Message> {
+        let piped = (self.delimiter.is_none() && record.contains(&PIPE)).then_some(PIPE);
+        let names_all = |header: &[String]| {
+            let by_name = |picks: Vec<Pick>| picks.iter().all(|pick| pick.by_name);
+            header.len() > 1
+                && self
+                    .required()
+                    .all(|wanted| wanted.picks(header).is_ok_and(by_name))
+        };
+        let split = |delimiter| (delimiter, self.dialect(delimiter).names(record));
+        let usual = (self.splitting(record).into_iter().map(split))
+            .max_by_key(|(_, header)| self.closeness(header))
+            .expect("there is always a way to split");
+        let (delimiter, header) = match piped.map(split) {
+            Some(piped) if !self.has_all(&usual.1) && names_all(&piped.1) => piped,
+            _ => usual,
+        };
+        let miss = |cause, if_rows_are_wider| Miss {
+            closeness: self.closeness(&header),
+            cause,
+            if_rows_are_wider,
+        };
+        let other_delimiter = || self.other_delimiter(record, &header);
+
+        let placed = Vec::from_iter(
+            self.wanted
+                .iter()
+                .map(|wanted| (wanted, wanted.picks(&header))),
+        );
+        for (wanted, picks) in &placed {
+            if let Err(Unplaced::NoSuchName(name)) = picks
+                && !wanted.optional
+            {
+                let remedy = match other_delimiter() {
+                    Some(other) => other + "; otherwise " + wanted.any_column(),
+                    None => wanted.instead_of(name, &header),
+                };
+                let cause = format!("no column is named {name:?} in {}; ", excerpt(record));
+                return Ok(Err(miss(Message::from(cause) + remedy, None)));
+            }
+        }
+        let mut fields = Vec::new();
+        for (wanted, picks) in placed {
+            match picks {
+                Ok(picks) => fields.push((wanted, picks)),
+                Err(Unplaced::NoSuchName(_)) => {}
+                Err(Unplaced::Twice(name, [first, second])) => {
+                    let cause = format!(
+                        "columns {} and {} are both named {name:?}: choose with ",
                         first + 1,
-                        second + 1,
-                        wanted.column,
-                        wanted.name
-                    ));
+                        second + 1
+                    );
+                    return Err(Message::from(cause) + wanted.mapped_to("NUMBER"));
                 }
             }
         }
-        let layout = self.layout(Format::Delimited(delimiter), columns);
-        if required().all(|wanted| wanted.index().is_some()) {
+
+        let layout = self.table(delimiter, &header, &fields);
+        let picks = || {
+            (fields.iter()).flat_map(|(wanted, picks)| picks.iter().map(move |pick| (wanted, pick)))
+        };
+        if let Some((wanted, pick)) = picks().find(|(_, pick)| pick.index >= header.len()) {
+            let cause = format!(
+                "{} is mapped to column {}, but the header has only {}",
+                wanted.name,
+                pick.index + 1,
+                header.len()
+            );
+            let cause = Message::joined([cause.into()].into_iter().chain(other_delimiter()), "; ");
+            return Ok(Err(miss(cause, Some(Box::new(layout)))));
+        }
+        if picks().all(|(wanted, pick)| wanted.optional || !pick.by_name) {
             let numbered_from_zero = header.len() > 1
-                && header
-                    .iter()
-                    .enumerate()
-                    .all(|(at, name)| *name == at.to_string());
+                && (header.iter().enumerate()).all(|(at, name)| *name == at.to_string());
             if self.reads(&layout, record) && !numbered_from_zero {
-                return Err("this row reads as data, not as a header: pass --no-header if the file has none".to_owned());
+                let cause = Message::from("this row reads as data, not as a header: pass ");
+                return Err(cause + Remedy::NoHeader + " if the file has none");
             }
-            if layout
-                .columns
-                .iter()
-                .all(|column| header[column.index].is_empty())
-            {
-                return miss("the mapped columns have no names in this header".to_owned());
+            if picks().all(|(_, pick)| header[pick.index].is_empty()) {
+                return Ok(Err(miss(
+                    "the mapped columns have no names in this header".into(),
+                    None,
+                )));
             }
         }
-        Ok(Verdict::Header(Layout {
-            comma_width: (delimiter == b',').then_some(header.len()),
-            ..layout
-        }))
+        Ok(Ok(layout))
+    }
+
+    fn closeness(&self, header: &[String]) -> (usize, usize) {
+        let is_there = |wanted: &&Wanted| match wanted.picks(header) {
+            Ok(picks) => picks.iter().all(|pick| pick.index < header.len()),
+            Err(unplaced) => matches!(unplaced, Unplaced::Twice(..)),
+        };
+        (self.required().filter(is_there).count(), header.len())
+    }
+
+    fn has_all(&self, header: &[String]) -> bool {
+        self.closeness(header).0 == self.required().count()
+    }
+
+    /// The advice to try a delimiter that finds every field in `record`, or that splits what is
+    /// otherwise one cell.
+    fn other_delimiter(&self, record: &[u8], header: &[String]) -> Option<Message> {
+        let enough = self.required().count().max(2);
+        let candidates = SUGGESTED
+            .iter()
+            .map(|&delimiter| (delimiter, self.dialect(delimiter).names(record)));
+        let (delimiter, _) = candidates
+            .filter(|(_, names)| {
+                self.has_all(names) || (header.len() == 1 && names.len() >= enough)
+            })
+            .min_by_key(|(_, names)| !self.has_all(names))?;
+        Some(if_separated_by(delimiter))
     }
 
     /// The delimiters that could be the record's. Never empty.
     fn splitting(&self, record: &[u8]) -> Vec<u8> {
-        let splits =
-            |delimiter: &u8| self.delimiter.is_some() || Cells::new(record, *delimiter).count() > 1;
-        let found: Vec<u8> = self.delimiters().iter().copied().filter(splits).collect();
+        let splits = |delimiter: &u8| self.dialect(*delimiter).cells(record).nth(1).is_some();
+        let found = match self.delimiter {
+            Some(given) => vec![given],
+            None => DELIMITERS.iter().copied().filter(splits).collect(),
+        };
         if found.is_empty() {
             vec![NO_DELIMITER]
         } else {
             found
         }
     }
-
-    fn reads(&self, layout: &Layout, record: &[u8]) -> bool {
-        let mut row = Row::new(layout, 1, 1);
-        row.split(record).is_ok() && (self.is_data)(&row)
-    }
-}
-
-fn column(wanted: &Wanted, index: usize, label: String) -> Column {
-    Column {
-        field: wanted.field,
-        index,
-        label,
-        optional: wanted.optional,
-    }
-}
-
-fn names(record: &[u8], delimiter: u8) -> Vec<String> {
-    Cells::new(record, delimiter)
-        .map(|cell| String::from_utf8_lossy(&cell).into_owned())
-        .collect()
-}
-
-fn no_such_column(missing: &Wanted, header: &[String], record: &[u8]) -> String {
-    let Wanted { name, column, .. } = missing;
-    if missing.index().is_some() {
-        return format!(
-            "{name} is mapped to column {column}, but the header has only {}",
-            header.len()
-        );
-    }
-    let likeness = |candidate: &String| {
-        strsim::jaro_winkler(&candidate.to_lowercase(), &column.to_lowercase())
-    };
-    let nearest = (header.iter().filter(|candidate| candidate.len() < 100))
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-        .filter(|nearest| likeness(nearest) > 0.8);
-    let remedy = match nearest {
-        Some(nearest) => format!("did you mean --map {name}={}?", nearest.escape_debug()),
-        None => format!("use --map {name}=COLUMN, with --no-header if the file has no header"),
-    };
-    format!(
-        "no column is named {column:?} in {}; {remedy}",
-        excerpt(record)
-    )
 }

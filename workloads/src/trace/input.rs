@@ -3,20 +3,20 @@
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
 
+use super::compression::{Bytes, decompressed};
 use super::error::TraceError;
+use super::message::shell_word;
 
 const READ_BYTES: usize = 64 << 10;
 const PIPED_READS_AHEAD: usize = 4;
 
-type Bytes = Box<dyn Read + Send>;
-
-/// An opened trace: CSV, TSV or JSON Lines, perhaps gzipped.
+/// An opened trace: CSV, TSV or JSON Lines, perhaps compressed with gzip, bzip2 or xz.
 pub struct Trace {
     pub(crate) name: String,
     origin: Origin,
@@ -25,6 +25,7 @@ pub struct Trace {
 enum Origin {
     File(File),
     Stream(Bytes),
+    Memory(Arc<[u8]>),
 }
 
 impl Trace {
@@ -56,6 +57,14 @@ impl Trace {
         }
     }
 
+    /// A trace that is in memory already. Messages call it `name`.
+    pub fn from_bytes(name: &str, bytes: impl Into<Arc<[u8]>>) -> Self {
+        Self {
+            name: name.to_owned(),
+            origin: Origin::Memory(bytes.into()),
+        }
+    }
+
     pub(crate) fn is_stream(&self) -> bool {
         matches!(self.origin, Origin::Stream(_))
     }
@@ -63,8 +72,9 @@ impl Trace {
     /// Two traces, to be read one after the other. A stream is first copied to a temporary file.
     pub(crate) fn twice(self) -> Result<[Self; 2], TraceError> {
         let Self { name, origin } = self;
-        let files = || {
+        let origins = || {
             let file = match origin {
+                Origin::Memory(bytes) => return Ok([bytes.clone(), bytes].map(Origin::Memory)),
                 Origin::File(file) => file,
                 Origin::Stream(mut stream) => {
                     let mut copy = tempfile::tempfile()?;
@@ -72,18 +82,18 @@ impl Trace {
                     copy
                 }
             };
-            io::Result::Ok([file.try_clone()?, file])
+            io::Result::Ok([file.try_clone()?, file].map(Origin::File))
         };
-        let files = files().map_err(|error| {
+        let origins = origins().map_err(|error| {
             TraceError::new(
                 &name,
                 None,
                 format!("cannot be kept for a second reading: {error}"),
             )
         })?;
-        Ok(files.map(|file| Self {
+        Ok(origins.map(|origin| Self {
             name: name.clone(),
-            origin: Origin::File(file),
+            origin,
         }))
     }
 }
@@ -92,6 +102,10 @@ impl Trace {
 pub(super) struct Input {
     feed: Feed,
     buffer: Vec<u8>,
+    /// The file's name for a shell, if it has one.
+    path: Option<String>,
+    /// The command that undoes its compression.
+    decompressor: Option<&'static str>,
 }
 
 enum Feed {
@@ -102,17 +116,42 @@ enum Feed {
 
 impl Input {
     pub(super) fn new(trace: Trace) -> io::Result<Self> {
-        let mut buffer = vec![0; READ_BYTES];
-        let mut text = match trace.origin {
-            Origin::Stream(stream) => decoded(stream)?,
+        let waits = trace.is_stream();
+        let path = matches!(trace.origin, Origin::File(_)).then(|| shell_word(&trace.name));
+        let (bytes, decompressor) = decompressed(match trace.origin {
+            Origin::Stream(stream) => stream,
+            Origin::Memory(bytes) => Box::new(Cursor::new(bytes)),
             Origin::File(mut file) => {
                 file.rewind()?;
-                return Ok(Self {
-                    feed: Feed::File(decoded(Box::new(file))?),
-                    buffer,
-                });
+                Box::new(file)
             }
-        };
+        })?;
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        let text = Box::new(decoder.utf8_passthru(true).strip_bom(true).build(bytes));
+        Ok(Self {
+            feed: if waits {
+                Self::pipe(text)?
+            } else {
+                Feed::File(text)
+            },
+            buffer: vec![0; READ_BYTES],
+            path,
+            decompressor,
+        })
+    }
+
+    /// A shell command that gives `filter` the bytes that are read here.
+    pub(super) fn through(&self, filter: &str) -> String {
+        let from = self.path.as_ref().map(|path| format!(" < {path}"));
+        let from = from.unwrap_or_default();
+        match self.decompressor {
+            Some(decompressor) => format!("{decompressor}{from} | {filter}"),
+            None => format!("{filter}{from}"),
+        }
+    }
+
+    fn pipe(mut text: Bytes) -> io::Result<Feed> {
+        let mut buffer = vec![0; READ_BYTES];
         let (sender, receiver) = mpsc::sync_channel(PIPED_READS_AHEAD);
         std::thread::Builder::new()
             .name("trace-pipe".into())
@@ -125,10 +164,7 @@ impl Input {
                     }
                 }
             })?;
-        Ok(Self {
-            feed: Feed::Pipe(receiver),
-            buffer: Vec::new(),
-        })
+        Ok(Feed::Pipe(receiver))
     }
 
     /// The next piece, which is empty at the end; or `None` if a pipe is silent for `patience`.
@@ -147,22 +183,6 @@ impl Input {
             },
         }
     }
-}
-
-fn decoded(mut bytes: Bytes) -> io::Result<Bytes> {
-    let mut magic = Vec::new();
-    bytes.by_ref().take(2).read_to_end(&mut magic)?;
-    let gzipped = magic == [0x1f, 0x8b];
-    let bytes = Cursor::new(magic).chain(bytes);
-    let bytes: Bytes = if gzipped {
-        Box::new(MultiGzDecoder::new(bytes))
-    } else {
-        Box::new(bytes)
-    };
-    let mut decoder = DecodeReaderBytesBuilder::new();
-    Ok(Box::new(
-        decoder.utf8_passthru(true).strip_bom(true).build(bytes),
-    ))
 }
 
 fn read_some<'a>(text: &mut Bytes, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {

@@ -78,7 +78,7 @@ impl fmt::Display for Remedy {
     }
 }
 
-fn delimiter_name(byte: u8) -> String {
+pub(crate) fn delimiter_name(byte: u8) -> String {
     match byte {
         b' ' => "space".to_owned(),
         b'\t' => "tab".to_owned(),
@@ -114,6 +114,12 @@ enum Part {
 }
 
 impl Message {
+    /// The messages in turn, with `between` each two.
+    pub(crate) fn joined(all: impl IntoIterator<Item: Into<Self>>, between: &str) -> Self {
+        let messages = all.into_iter().map(Into::into);
+        (messages.reduce(|so_far, next| so_far + between + next)).unwrap_or_default()
+    }
+
     /// The sentence, with each remedy as `spell` writes it.
     pub fn worded(&self, spell: impl Fn(&Remedy) -> String) -> String {
         let word = |part: &Part| match part {

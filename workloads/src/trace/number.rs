@@ -5,14 +5,14 @@ use std::fmt;
 use ethnum::I256;
 use serde::{Deserialize, Serialize};
 
+use super::{Message, Remedy};
+
 /// Why a cell is not the number that its field needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum NumberError {
     #[error("is not a number")]
     NotANumber,
-    #[error(
-        "is not a plain number: write no thousands separators, and a decimal point or --decimal-comma"
-    )]
+    #[error("is not a plain number: write no thousands separators, and a decimal point")]
     Separators,
     #[error("is negative")]
     Negative,
@@ -20,6 +20,15 @@ pub(crate) enum NumberError {
     TooFine(u32),
     #[error("is too large or has too many digits")]
     TooLarge,
+}
+
+impl From<NumberError> for Message {
+    fn from(error: NumberError) -> Self {
+        match error {
+            NumberError::Separators => Self::from(format!("{error} or ")) + Remedy::DecimalComma,
+            _ => error.to_string().into(),
+        }
+    }
 }
 
 /// A number as written: ±digits × 10^exponent.

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::cells::Cells;
+use super::cells::Dialect;
 use super::error::{TraceError, excerpt};
-use super::layout::{Format, Layout};
+use super::layout::{Format, Layout, Table};
+use super::misfit::Misfit;
 use super::number::{Decimal, Literal, NumberError};
-use super::{Key, Message, Time, json};
+use super::{Key, Message, Remedy, Time, json};
 
 /// The most fields that are read from a row.
 pub(crate) const MAX_FIELDS: usize = 8;
@@ -20,61 +21,108 @@ pub(super) enum Cell<'a> {
     Text(Cow<'a, [u8]>),
 }
 
+impl Cell<'_> {
+    /// The two texts with a space between them, or else the cell that has none.
+    pub(super) fn joined(self, next: Self) -> Self {
+        match (&self, &next) {
+            (Self::Text(first), Self::Text(second)) if !first.is_empty() && !second.is_empty() => {
+                Self::Text([&first[..], b" ", second].concat().into())
+            }
+            (Self::Text(first), _) if !first.is_empty() => next,
+            _ => self,
+        }
+    }
+}
+
 /// Why a row cannot be used. Only a [`Row`]'s methods make one.
 #[derive(Clone, Debug)]
 pub struct BadRow(pub(crate) Box<TraceError>);
 
 /// The mapped cells of a row. A field is named by its position in the operator's list of fields.
 pub struct Row<'a> {
-    layout: &'a Layout,
+    pub(super) layout: &'a Layout,
+    pub(super) record: &'a [u8],
     cells: [Cell<'a>; MAX_FIELDS],
     number: u64,
-    line: u64,
+    pub(super) line: u64,
+    pub(super) misfit: Option<Misfit>,
+    /// Whether an error is worth a search for its remedy, which takes far longer than a row does.
+    pub(super) explains: bool,
     /// The operator and the replay both ask for the time, which is slow to parse.
     last_time: std::cell::Cell<Option<(usize, Time)>>,
 }
 
 impl<'a> Row<'a> {
     #[inline]
-    pub(crate) fn new(layout: &'a Layout, number: u64, line: u64) -> Self {
+    pub(super) fn new(layout: &'a Layout, record: &'a [u8], number: u64, line: u64) -> Self {
         Self {
             layout,
+            record,
             cells: Default::default(),
-            last_time: None.into(),
             number,
             line,
+            misfit: None,
+            explains: true,
+            last_time: None.into(),
         }
     }
 
+    /// Whether `is_data` holds of the record under this layout.
+    pub(super) fn reads(
+        layout: &Layout,
+        record: &[u8],
+        is_data: &dyn Fn(&Row<'_>) -> bool,
+    ) -> bool {
+        let mut row = Row::new(layout, record, 1, 1);
+        row.explains = false;
+        row.split().is_ok() && is_data(&row)
+    }
+
     #[inline]
-    pub(crate) fn split(&mut self, record: &'a [u8]) -> Result<(), BadRow> {
+    pub(super) fn split(&mut self) -> Result<(), BadRow> {
         let layout = self.layout;
-        let Format::Delimited(delimiter) = layout.format else {
-            return json::pick(record, &layout.columns, &mut self.cells).map_err(|cause| {
-                BadRow(Box::new(TraceError::new(
-                    &layout.file,
-                    Some(self.line),
-                    cause,
-                )))
-            });
-        };
-        let mut cells = Cells::new(record, delimiter);
-        let mut taken = 0;
-        let mut previous = 0;
-        for column in &layout.columns {
-            let cell = match column.index.checked_sub(taken) {
-                Some(skipped) => cells.nth(skipped).unwrap_or_default(),
-                None => self.text(previous)?.to_vec().into(),
-            };
-            self.cells[column.field] = Cell::Text(cell);
-            (taken, previous) = (column.index + 1, column.field);
-        }
-        if let Some(width) = layout.comma_width
-            && (cells.nth(width.saturating_sub(taken))).is_some_and(|surplus| !surplus.is_empty())
-        {
-            layout.note_wide_line(self.line);
+        match &layout.format {
+            Format::Delimited(table) => self.split_cells(table, table.dialect),
+            Format::JsonLines(members) => {
+                let picked = json::pick(self.record, members, &mut self.cells);
+                let bad = |cause| {
+                    BadRow(Box::new(TraceError::new(
+                        &layout.file,
+                        Some(self.line),
+                        cause,
+                    )))
+                };
+                self.misfit = picked.map_err(bad)?;
+            }
         }
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn split_cells(&mut self, table: &Table, dialect: Dialect) {
+        let mut cells = dialect.cells(self.record);
+        let mut taken = 0;
+        for pick in &table.picks {
+            let cell = match pick.index.checked_sub(taken) {
+                Some(skipped) => cells.nth(skipped).unwrap_or_default(),
+                // Two fields share the cell.
+                None => self.cell(dialect, pick.index),
+            };
+            self.cells[pick.field] = Cell::Text(cell);
+            taken = pick.index + 1;
+        }
+        self.misfit = table.misfit(self.record, &mut cells, taken);
+        for picks in &table.joins {
+            let parts = picks
+                .iter()
+                .map(|pick| Cell::Text(self.cell(dialect, pick.index)));
+            self.cells[picks[0].field] = parts.reduce(Cell::joined).unwrap_or_default();
+        }
+    }
+
+    #[inline(never)]
+    fn cell(&self, dialect: Dialect, index: usize) -> Cow<'a, [u8]> {
+        dialect.cells(self.record).nth(index).unwrap_or_default()
     }
 
     /// The row's number among the data rows, from 1, skipped ones counted.
@@ -124,7 +172,13 @@ impl<'a> Row<'a> {
     pub fn time(&self, field: usize) -> Result<Time, BadRow> {
         let time = match self.last_time.get() {
             Some((known, time)) if known == field => time,
-            _ => self.numeric(field, |text| self.layout.times.parse(text))?,
+            _ => self.numeric(field, |text| {
+                let times = &self.layout.times;
+                times.parse(text).map_err(|error| {
+                    let with_date = self.explains.then(|| self.layout.with_date(field));
+                    times.explain(error, text, with_date.flatten(), self.explains)
+                })
+            })?,
         };
         self.last_time.set(Some((field, time)));
         Ok(time)
@@ -142,9 +196,13 @@ impl<'a> Row<'a> {
             match Literal::parse(text).and_then(|number| number.unsigned(scale)) {
                 Ok(units) => Ok(units),
                 Err(error @ NumberError::TooFine(_)) => {
-                    Err(format!("{error}; raise them with --set scale=N"))
+                    let scale = Remedy::Set {
+                        name: "scale",
+                        value: "N",
+                    };
+                    Err(Message::from(error) + "; raise them with " + scale)
                 }
-                Err(error) => Err(error.to_string()),
+                Err(error) => Err(error.into()),
             }
         })
     }
@@ -171,8 +229,7 @@ impl<'a> Row<'a> {
         parse: impl FnOnce(&[u8]) -> Result<T, E>,
     ) -> Result<T, BadRow> {
         let text = self.text(field)?;
-        parse(text)
-            .map_err(|cause| self.bad(field, format!("{} {}", excerpt(text), cause.to_string())))
+        parse(text).map_err(|cause| self.refuse(field, cause.to_string()))
     }
 
     /// The error for a field that reads well and that the operator cannot use. `cause` follows the
@@ -180,57 +237,66 @@ impl<'a> Row<'a> {
     #[cold]
     pub fn refuse(&self, field: usize, cause: impl Into<Message>) -> BadRow {
         match self.text(field) {
-            Ok(text) => self.bad(field, format!("{} {}", excerpt(text), cause.into())),
+            Ok(text) => self.bad(field, Message::from(excerpt(text)) + " " + cause),
             Err(missing) => missing,
         }
     }
 
     /// Like [`Row::read`], with a number's decimal comma made a point.
     #[inline]
-    fn numeric<T, E: ToString>(
+    fn numeric<T, E: Into<Message>>(
         &self,
         field: usize,
         parse: impl FnOnce(&[u8]) -> Result<T, E>,
     ) -> Result<T, BadRow> {
-        self.read(field, |text| {
-            let is_number = || text.iter().all(|byte| b"0123456789+-,eE".contains(byte));
-            let pointed: Cow<'_, [u8]> = match self.layout.decimal_comma {
-                true if is_number() => text
+        let mut text = self.text(field)?;
+        let pointed: Vec<u8>;
+        if self.layout.decimal_comma {
+            if text.iter().all(|byte| b"0123456789+-,eE".contains(byte)) {
+                pointed = (text
                     .iter()
-                    .map(|&byte| if byte == b',' { b'.' } else { byte })
-                    .collect(),
+                    .map(|&byte| if byte == b',' { b'.' } else { byte }))
+                .collect();
+                text = &pointed;
+            } else if Literal::parse(text).is_ok() {
                 // Beside decimal commas, the point of 1.234 separates thousands.
-                true if Literal::parse(text).is_ok() => {
-                    return Err("has a point, but --decimal-comma was given".to_owned());
-                }
-                _ => text.into(),
-            };
-            parse(&pointed).map_err(|cause| cause.to_string())
-        })
+                let cause =
+                    Message::from("has a point, but ") + Remedy::DecimalComma + " was given";
+                return Err(self.refuse(field, cause));
+            }
+        }
+        parse(text).map_err(|cause| self.refuse(field, cause))
     }
 
     #[inline]
-    fn text(&self, field: usize) -> Result<&[u8], BadRow> {
+    pub(crate) fn text(&self, field: usize) -> Result<&[u8], BadRow> {
         match &self.cells[field] {
             Cell::Text(text) if !text.is_empty() => Ok(text),
-            Cell::Text(_) => Err(self.bad(field, "the cell is empty".to_owned())),
-            Cell::Absent => Err(self.bad(field, "the object has no such member".to_owned())),
-            Cell::Nested(_) => {
-                Err(self.bad(field, "the value is an array or an object".to_owned()))
-            }
+            _ => Err(self.without_text(field)),
         }
     }
 
     #[cold]
-    fn bad(&self, field: usize, cause: String) -> BadRow {
-        let column = self
-            .layout
-            .columns
-            .iter()
-            .find(|column| column.field == field);
-        BadRow(Box::new(TraceError {
-            column: column.map(|column| column.label.clone()),
-            ..TraceError::new(&self.layout.file, Some(self.line), cause)
-        }))
+    fn without_text(&self, field: usize) -> BadRow {
+        let cause = match &self.cells[field] {
+            Cell::Text(_) => return self.bad(field, "the cell is empty"),
+            Cell::Absent => "the object has no such member",
+            Cell::Nested(_) => "the value is an array or an object",
+        };
+        let column = self.layout.column(field).filter(|_| self.explains);
+        let remedy = column.and_then(|column| json::whereabouts(self.record, column));
+        self.bad(
+            field,
+            Message::joined([cause.into()].into_iter().chain(remedy), "; "),
+        )
+    }
+
+    #[cold]
+    fn bad(&self, field: usize, cause: impl Into<Message>) -> BadRow {
+        let of_the_row = self.explains.then(|| self.likely_cause()).flatten();
+        let cause = Message::joined([cause.into()].into_iter().chain(of_the_row), "; ");
+        let column = self.layout.column(field).map(|column| column.label.clone());
+        let error = TraceError::new(&self.layout.file, Some(self.line), cause);
+        BadRow(Box::new(error.in_column(column)))
     }
 }

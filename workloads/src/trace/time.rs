@@ -5,7 +5,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use jiff::fmt::{strtime, temporal::Pieces};
+use jiff::fmt::strtime::{self, BrokenDownTime};
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +21,33 @@ pub struct Time {
 }
 
 impl Time {
+    #[inline]
+    pub(super) fn of(instant: Timestamp) -> Self {
+        Self {
+            attos: instant.as_nanosecond() * ATTOS_PER_NANO,
+        }
+    }
+
+    /// Whole units since the epoch, rounded down.
+    pub(super) fn count(self, unit: TimeUnit) -> i128 {
+        self.attos.div_euclid(10_i128.pow(unit.places()))
+    }
+
+    /// Its year in UTC.
+    pub(super) fn year(self) -> i16 {
+        let second = self.count(TimeUnit::Seconds) as i64;
+        let beyond = if second < 0 { i16::MIN } else { i16::MAX };
+        Timestamp::from_second(second)
+            .map_or(beyond, |instant| Offset::UTC.to_datetime(instant).year())
+    }
+
+    /// How long after `earlier` it is, rounded up to a nanosecond.
+    pub(crate) fn nanos_after(self, earlier: Self) -> u128 {
+        (self.attos - earlier.attos)
+            .unsigned_abs()
+            .div_ceil(ATTOS_PER_NANO as u128)
+    }
+
     /// The instant `span` before this one.
     #[must_use]
     pub fn minus(self, span: Duration) -> Self {
@@ -115,51 +143,66 @@ impl FromStr for TimeUnit {
     }
 }
 
+/// The year of a date that names none. It is a leap year, so that every day exists.
+pub(super) const DEFAULT_YEAR: i16 = 2000;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TimeSyntax {
     pub(crate) unit: TimeUnit,
     pub(crate) format: Option<String>,
 }
 
+/// Why a cell is not a time.
+#[derive(Debug)]
+pub(super) enum TimeError {
+    /// It does not follow the format.
+    Format(jiff::Error),
+    /// There is no format, and it is neither a number nor ISO 8601.
+    Unknown,
+    Number(NumberError),
+    BeyondCalendar,
+}
+
 impl TimeSyntax {
-    /// The error is a cause that reads on from the cell's text.
-    pub(crate) fn parse(&self, text: &[u8]) -> Result<Time, String> {
-        let instant = match (&self.format, Literal::parse(text)) {
-            (Some(format), _) => formatted(format, text)
-                .map_err(|error| format!("does not follow --time-format {format:?}: {error}"))?,
-            (None, Ok(number)) => return self.since_epoch(number),
-            (None, Err(error @ NumberError::Separators))
+    #[inline]
+    pub(super) fn parse(&self, text: &[u8]) -> Result<Time, TimeError> {
+        if let Some(format) = &self.format {
+            return formatted(format, text).map_err(TimeError::Format);
+        }
+        match Literal::parse(text) {
+            Ok(number) => self.unit.since_epoch(number),
+            Err(error @ NumberError::Separators)
                 if !text.contains(&b':') && text.contains(&b',') =>
             {
-                return Err(error.to_string());
+                Err(TimeError::Number(error))
             }
-            (None, Err(_)) => iso_8601(text).ok_or(
-                "is neither a number nor a valid ISO 8601 time; \
-                 for another layout give --time-format, such as '%d/%m/%Y %H:%M:%S'",
-            )?,
-        };
-        Ok(Time {
-            attos: instant.as_nanosecond() * ATTOS_PER_NANO,
-        })
+            Err(_) => iso_8601(text).map(Time::of).ok_or(TimeError::Unknown),
+        }
+    }
+}
+
+impl TimeUnit {
+    /// A count of it with this many decimal places is one of attoseconds, or of attodays.
+    pub(super) fn places(self) -> u32 {
+        match self {
+            Self::Seconds | Self::Serial => 18,
+            Self::Millis => 15,
+            Self::Micros => 12,
+            Self::Nanos => 9,
+        }
     }
 
-    fn since_epoch(&self, number: Literal) -> Result<Time, String> {
-        let places = match self.unit {
-            TimeUnit::Seconds | TimeUnit::Serial => 18,
-            TimeUnit::Millis => 15,
-            TimeUnit::Micros => 12,
-            TimeUnit::Nanos => 9,
-        };
-        let calendar = Timestamp::MIN.as_nanosecond() * ATTOS_PER_NANO
-            ..=Timestamp::MAX.as_nanosecond() * ATTOS_PER_NANO;
-        let attos = number.signed(places).map(|count| match self.unit {
-            TimeUnit::Serial => attos_of_serial(count),
+    #[inline]
+    pub(super) fn since_epoch(self, number: Literal) -> Result<Time, TimeError> {
+        let calendar = Time::of(Timestamp::MIN).attos..=Time::of(Timestamp::MAX).attos;
+        let attos = number.signed(self.places()).map(|count| match self {
+            Self::Serial => attos_of_serial(count),
             _ => count,
         });
         match attos {
             Ok(attos) if calendar.contains(&attos) => Ok(Time { attos }),
-            Err(error @ NumberError::TooFine(_)) => Err(error.to_string()),
-            _ => Err("lies outside the years -9999 to 9999; check --time-unit".to_owned()),
+            Err(error @ NumberError::TooFine(_)) => Err(TimeError::Number(error)),
+            _ => Err(TimeError::BeyondCalendar),
         }
     }
 }
@@ -187,24 +230,46 @@ fn iso_8601(text: &[u8]) -> Option<Timestamp> {
     offset.to_timestamp(civil).ok()
 }
 
-fn formatted(format: &str, text: &[u8]) -> Result<Timestamp, jiff::Error> {
-    let parsed = strtime::parse(format, text)?;
+/// Without a date it is 1 January 1970, without a year [`DEFAULT_YEAR`], and without an offset UTC.
+pub(super) fn formatted(format: &str, text: &[u8]) -> Result<Time, jiff::Error> {
+    let mut parsed = strtime::parse(format, text)?;
     if parsed.year().is_some_and(|year| (0..100).contains(&year)) {
         let cause = format_args!("write %y for a year of two digits");
         return Err(jiff::Error::from_args(cause));
     }
-    if parsed.offset().is_some()
-        || parsed.timestamp().is_some()
-        || parsed.iana_time_zone().is_some()
-    {
-        return parsed.to_timestamp();
+    if parsed.timestamp().is_none() {
+        complete_date(&mut parsed)?;
     }
-    let dateless = parsed.year().is_none() && parsed.month().is_none() && parsed.day().is_none();
-    let civil = match parsed.to_datetime() {
-        Err(_) if dateless => jiff::civil::date(1970, 1, 1).to_datetime(parsed.to_time()?),
-        civil => civil?,
+    let zoned = parsed.offset().is_some() || parsed.iana_time_zone().is_some();
+    let instant = match zoned || parsed.timestamp().is_some() {
+        true => parsed.to_timestamp()?,
+        false => Offset::UTC.to_timestamp(parsed.to_datetime()?)?,
     };
-    Offset::UTC.to_timestamp(civil)
+    Ok(Time::of(instant))
+}
+
+fn complete_date(parsed: &mut BrokenDownTime) -> Result<(), jiff::Error> {
+    let has_week = (parsed.iso_week())
+        .or(parsed.sunday_based_week())
+        .or(parsed.monday_based_week())
+        .is_some();
+    let has_day = parsed.day().is_some() || parsed.day_of_year().is_some();
+    if has_week || parsed.iso_week_year().is_some() {
+        return Ok(());
+    }
+    if parsed.year().is_none() {
+        let dateless = !has_day && parsed.month().is_none();
+        // The day of the week belongs to the true year, which is unknown.
+        parsed.set_weekday(None);
+        parsed.set_year(Some(if dateless { 1970 } else { DEFAULT_YEAR }))?;
+        if dateless {
+            parsed.set_day_of_year(Some(1))?;
+        }
+    } else if !has_day && parsed.hour().is_none() {
+        parsed.set_month(parsed.month().or(Some(1)))?;
+        parsed.set_day(Some(1))?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -213,9 +278,16 @@ mod tests {
 
     fn nanos(unit: TimeUnit, format: Option<&str>, text: &str) -> Result<i128, String> {
         let format = format.map(str::to_owned);
-        TimeSyntax { unit, format }
+        let syntax = TimeSyntax { unit, format };
+        let explain = |error| {
+            syntax
+                .explain(error, text.as_bytes(), None, true)
+                .to_string()
+        };
+        syntax
             .parse(text.as_bytes())
             .map(Time::nanos)
+            .map_err(explain)
     }
 
     #[test]

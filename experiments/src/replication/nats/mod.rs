@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Identity;
 use crate::Registry;
-use crate::cli::reading::{Reading, duration, warn_of_wide_rows};
+use crate::cli::reading::{Reading, duration, report};
 use crate::error::{Error, Result, print};
 use connect::Connection;
 use store::{Appended, Kind, Store, Update};
@@ -172,17 +172,11 @@ impl Feed {
             });
             let packed = packed.map_err(|error| failure.unwrap_or_else(|| error.into()))?;
             publish(Vec::new())?;
-            warn_of_wide_rows(&self.file, &packed);
+            report(&packed);
             eprintln!(
                 "fed {} events of {} rows, and skipped {}",
                 packed.events, packed.rows, packed.skipped
             );
-            if packed.late > 0 {
-                eprintln!(
-                    "{} rows came too late for --reorder, and were left out",
-                    packed.late
-                );
-            }
             Ok(())
         })
     }
