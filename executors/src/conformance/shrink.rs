@@ -46,5 +46,5 @@ fn drop_stretches<T: Clone>(
 fn only_what_the_failure_needs_is_left() {
     let needs = |items: &[u32]| [3, 500, 501].iter().all(|item| items.contains(item));
     assert_eq!(thin_out((0..1000).collect(), needs), [3, 500, 501]);
-    assert_eq!(thin_out(vec![1, 2, 3], |_| true), []);
+    assert!(thin_out(vec![1, 2, 3], |_| true).is_empty());
 }

@@ -90,6 +90,8 @@ pub const OF_AN_EXECUTOR: &[Measure] = &[
     flag("state_matches", Higher, "whether the final state does"),
     plain("output_digest", Neither, "equal for equal outputs"),
     plain("state_digest", Neither, "equal for equal final states"),
+    plain("rows", Neither, "data rows that were read from a trace, skipped and late ones included"),
+    plain("skipped_rows", Lower, "unreadable rows that were left out"),
     plain("out_of_order", Neither, "events that arrived after a later one"),
     plain("late", Lower, "events that came too late to be used"),
 ];

@@ -57,6 +57,9 @@ impl Case {
             })
         })?;
         let mut outcome = fields::of_timed(&timed, settings.sample());
+        if let Some(reading) = self.whole.reading() {
+            fields::add_reading(&mut outcome.fields, reading);
+        }
         fields::add_usage(&mut outcome.fields, usage.filter(|_| !simulated));
         if let Some(ns) = round_trip {
             outcome.fields.set("cache_line_round_trip_ns", ns);

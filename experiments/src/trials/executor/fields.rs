@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use hdrhistogram::Histogram;
 use inorder_stm::Report;
+use inorder_workloads::replay::{Replayed, as_setting};
 use inorder_workloads::{Comparison, Progress, Timed};
 
 use crate::machine::Usage;
@@ -35,6 +36,8 @@ pub const MEASURES: &[&str] = &[
     "duplicate_outputs",
     "outputs_match",
     "state_matches",
+    "rows",
+    "skipped_rows",
     "out_of_order",
     "late",
 ];
@@ -79,6 +82,17 @@ pub fn of_timed(timed: &Timed, sample: Option<Duration>) -> Outcome {
     outcome.fields.set("out_of_order", timed.out_of_order);
     outcome.fields.set("late", timed.late);
     outcome
+}
+
+/// What reading a trace showed. Its late and out-of-order rows are among those of the timed run.
+pub fn add_reading(fields: &mut Fields, reading: &Replayed) {
+    fields.set("rows", reading.rows);
+    fields.set("skipped_rows", reading.skipped);
+    let notices = (reading.notices.iter())
+        .map(|notice| format!("read a trace: {}", notice.message.worded(as_setting)));
+    if !reading.notices.is_empty() {
+        fields.set("warning", Vec::from_iter(notices).join("\n"));
+    }
 }
 
 pub fn add_speed(fields: &mut Fields, events: u64, seconds: f64) {
