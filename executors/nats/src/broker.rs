@@ -1,0 +1,242 @@
+//! Single requests to JetStream, and what their failures mean.
+
+use std::error::Error;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_nats::jetstream::context::{PublishErrorKind, RequestError, RequestErrorKind};
+use async_nats::jetstream::message::PublishMessage;
+use async_nats::jetstream::stream::RawMessageErrorKind;
+use async_nats::jetstream::{self, Context, ErrorCode};
+use inorder_executors::recovery::Cause;
+use inorder_executors::recovery::broker::{
+    Attempt, Broker, Fault, Read, Stream, Subscription, Write,
+};
+use inorder_stm::BoxError;
+use parking_lot::Mutex;
+use tokio::time::timeout;
+
+use crate::connection::Connection;
+use crate::streams::{Answer, Streams, unique_name};
+use crate::subscription::Consumer;
+
+/// A server's `max_payload` counts a message's headers too.
+const HEADER_BYTES: usize = 128;
+/// After a failure, the longest look at whether the job has been replaced.
+const GLANCE: Duration = Duration::from_millis(100);
+
+pub(crate) struct JetStream {
+    context: Mutex<Context>,
+    streams: Streams,
+    /// Relaxed: it carries no data.
+    has_answered: AtomicBool,
+    connection: Connection,
+}
+
+fn context_of(connection: &Connection) -> Context {
+    let _inside = connection.runtime.enter();
+    let mut context = jetstream::new(connection.client());
+    // Each attempt has its own limit, which must be the first to run out.
+    context.set_timeout(Duration::from_secs(86_400));
+    context
+}
+
+impl JetStream {
+    pub fn new(connection: Connection, job: &str) -> Self {
+        Self {
+            context: Mutex::new(context_of(&connection)),
+            streams: Streams::new(job),
+            has_answered: AtomicBool::new(false),
+            connection,
+        }
+    }
+
+    fn attempt<T>(
+        &self,
+        limit: Duration,
+        request: impl AsyncFnOnce(&Context) -> Answer<T>,
+    ) -> Attempt<T> {
+        let context = self.context.lock().clone();
+        self.connection.runtime.block_on(async {
+            let fault = match timeout(limit, request(&context)).await {
+                Ok(Ok(value)) => {
+                    self.has_answered.store(true, Ordering::Relaxed);
+                    return Ok(value);
+                }
+                Ok(Err(error)) => self.judge(error),
+                Err(_) => Fault::Silence,
+            };
+            if let Some(denial) = self.connection.denial() {
+                return Err(Fault::Lasting(Cause::Denied(format!(
+                    "the server denies this user a permission: {denial}"
+                ))));
+            }
+            // Nothing listens on a removed job's subjects, which looks like a cluster with no leader.
+            if matches!(fault, Fault::Passing(_))
+                && let Ok(Err(error)) =
+                    timeout(GLANCE, self.streams.info(&context, Stream::State)).await
+                && error.is::<Cause>()
+            {
+                return Err(self.judge(error));
+            }
+            Err(fault)
+        })
+    }
+
+    fn judge(&self, error: BoxError) -> Fault {
+        let error = match error.downcast::<Cause>() {
+            Ok(cause) => return Fault::Lasting(*cause),
+            Err(other) => other,
+        };
+        let chain = || {
+            std::iter::successors(Some(&*error as &(dyn Error + 'static)), |&error| {
+                error.source()
+            })
+        };
+        let code = chain()
+            .find_map(|error| error.downcast_ref::<jetstream::Error>())
+            .map(jetstream::Error::error_code);
+        let is_unheard = (chain().find_map(|error| error.downcast_ref::<RequestError>()))
+            .is_some_and(|error| error.kind() == RequestErrorKind::NoResponders);
+        // A server without JetStream may route to others that have it, and a server that is
+        // shutting down says that it has none. So only a first contact can show that it is off.
+        let is_first_contact = !self.has_answered.load(Ordering::Relaxed);
+        let has_jetstream = self.connection.client().server_info().jetstream;
+        let denied = |cause: &str| Fault::Lasting(Cause::Denied(cause.to_owned()));
+        if code == Some(ErrorCode::JETSTREAM_NOT_ENABLED_FOR_ACCOUNT) && is_first_contact {
+            denied("JetStream is not enabled for this user's account")
+        } else if (is_unheard || code == Some(ErrorCode::JETSTREAM_NOT_ENABLED))
+            && is_first_contact
+            && !has_jetstream
+        {
+            denied("JetStream is not enabled on the server; start it with -js")
+        } else {
+            Fault::Passing(error.to_string())
+        }
+    }
+}
+
+impl Broker for JetStream {
+    fn job(&self) -> &str {
+        &self.streams.job
+    }
+
+    fn create(&self, copies: usize, limit: Duration) -> Attempt<()> {
+        self.attempt(limit, async |context| {
+            self.streams.create(context, copies).await
+        })
+    }
+
+    fn attach(&self, limit: Duration) -> Attempt<bool> {
+        self.attempt(limit, async |context| self.streams.attach(context).await)
+    }
+
+    fn remove(&self, limit: Duration) -> Attempt<bool> {
+        self.attempt(limit, async |context| self.streams.remove(context).await)
+    }
+
+    fn span(&self, stream: Stream, limit: Duration) -> Attempt<Range<u64>> {
+        let info = self.attempt(limit, async |context| {
+            self.streams.info(context, stream).await
+        })?;
+        Ok(info.state.first_sequence..info.state.last_sequence + 1)
+    }
+
+    fn write(&self, to: Write<'_>, bytes: &[u8], limit: Duration) -> Attempt<Option<u64>> {
+        let (streams, message) = (
+            &self.streams,
+            PublishMessage::build().payload(bytes.to_vec().into()),
+        );
+        let (subject, message) = match to {
+            Write::After(stream, last) => (
+                streams.subject(stream),
+                message.expected_last_sequence(last),
+            ),
+            Write::Put(key) => (streams.key(key), message),
+            Write::Swap(key, last) => (
+                streams.key(key),
+                message.expected_last_subject_sequence(last),
+            ),
+            Write::PutAfter(key, last) => (streams.key(key), message.expected_last_sequence(last)),
+        };
+        self.attempt(limit, async |context| {
+            match async { context.send_publish(subject, message).await?.await }.await {
+                Ok(ack) => Ok(Some(ack.sequence)),
+                Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(None),
+                Err(error) if error.kind() == PublishErrorKind::MaxPayloadExceeded => {
+                    Err(Cause::TooLarge {
+                        bytes: bytes.len(),
+                        limit: self.max_message_bytes(),
+                    }
+                    .into())
+                }
+                Err(error) => Err(error.into()),
+            }
+        })
+    }
+
+    fn read(&self, from: Read<'_>, limit: Duration) -> Attempt<Option<(u64, Vec<u8>)>> {
+        self.attempt(limit, async |context| {
+            let answer = match from {
+                Read::Numbered(stream, number) => {
+                    self.streams
+                        .own(context, stream)
+                        .await?
+                        .get_raw_message(number)
+                        .await
+                }
+                Read::Key(key) => {
+                    let state = self.streams.own(context, Stream::State).await?;
+                    state
+                        .get_last_raw_message_by_subject(&self.streams.key(key))
+                        .await
+                }
+            };
+            match answer {
+                Ok(message) => Ok(Some((message.sequence, message.payload.into()))),
+                Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
+                Err(error) => Err(error.into()),
+            }
+        })
+    }
+
+    fn subscribe(
+        &self,
+        stream: Stream,
+        first: u64,
+        guesses: bool,
+        limit: Duration,
+    ) -> Attempt<Box<dyn Subscription>> {
+        let start = async |context: &Context| {
+            Consumer::start(&self.streams, context, stream, first, guesses).await
+        };
+        Ok(Box::new(self.attempt(limit, start)?))
+    }
+
+    fn trim(&self, input: u64, parts: u64, limit: Duration) -> Attempt<bool> {
+        self.attempt(limit, async |context| {
+            self.streams.trim(context, input, parts).await
+        })
+    }
+
+    fn max_message_bytes(&self) -> usize {
+        self.connection
+            .client()
+            .max_payload()
+            .saturating_sub(HEADER_BYTES)
+    }
+
+    fn unique_name(&self) -> String {
+        unique_name(&self.connection.client())
+    }
+
+    fn is_alive(&self, limit: Duration) -> bool {
+        self.connection.is_alive(limit)
+    }
+
+    fn reconnect(&self) {
+        self.connection.reconnect();
+        *self.context.lock() = context_of(&self.connection);
+    }
+}

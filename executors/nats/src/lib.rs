@@ -1,0 +1,26 @@
+//! Keeps the jobs of [`inorder_executors::recovery`] on NATS JetStream, 2.9 or later.
+//!
+//! This crate makes single requests, and says what their failures mean. Retries, checkpoints and
+//! leases are [`RemoteJob`](inorder_executors::recovery::RemoteJob)'s, which simulations prove.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use inorder_executors::recovery::RemoteJob;
+//! use inorder_nats::Servers;
+//!
+//! let broker = Servers::new(["nats://127.0.0.1:4222"]).connect("bars")?;
+//! let job = RemoteJob::new(broker, Duration::from_secs(60));
+//! println!("{}", job.definition(|| eprintln!("waiting for a feed"))?.header);
+//! for lines in job.output() {
+//!     print!("{}", String::from_utf8(lines?)?);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod broker;
+mod connection;
+mod servers;
+mod streams;
+mod subscription;
+
+pub use servers::{ConnectError, Servers};
