@@ -14,7 +14,9 @@ use crate::access::{Backend, Isolation};
 use crate::hints::{Hints, Location};
 use crate::nest::{self, Erased, Reveal, Revealed, Visit, erase};
 use crate::operator::{Access, Context, Operator, Reject};
-use crate::state::{Address, Delta, Map, Part, Ref, Schema, Slot, from_word, hash_key, to_word};
+use crate::state::{
+    Address, BorrowedKey, Delta, Map, Part, Ref, Schema, Slot, from_word, hash_key, to_word,
+};
 use crate::work::Work;
 pub use selection::Selection;
 pub use serial::{Anomaly, serial_order};
@@ -89,7 +91,10 @@ impl<'a, O: Operator> Audited<'a, O> {
     /// Wraps `operator`, and adds a table to its schema.
     pub fn new(operator: &'a O, schema: &mut Schema) -> Self {
         // A key's note is hinted as the key is, so the operator's hints cover both.
-        let writers = (schema.map("writers")).located_by(|_, &(table, _, hinted)| (table, hinted));
+        let writers = schema.located_map(
+            "writers",
+            Some(|_, &(table, _, hash)| Location { table, hash }),
+        );
         Self { operator, writers }
     }
 
@@ -179,7 +184,11 @@ impl<C: Access, T> Auditing<'_, C, T> {
         }
     }
 
-    fn touch_slot<P: Part>(&mut self, slot: Slot<'_, P>, kind: Kind) {
+    fn touch_slot<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        kind: Kind,
+    ) {
         self.touch(identify(slot), slot.address.hash, slot.hinted_as(), kind);
     }
 
@@ -191,8 +200,8 @@ impl<C: Access, T> Auditing<'_, C, T> {
 }
 
 /// A key's own `Hash` may skip part of it, and would then make up conflicts.
-fn identify<P: Part>(slot: Slot<'_, P>) -> Address {
-    let serialised = || postcard::to_extend(slot.key, SmallVec::<[u8; 64]>::new()).ok();
+fn identify<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(slot: Slot<'_, P, Q>) -> Address {
+    let serialised = || postcard::to_extend(&*slot.key.to_key(), SmallVec::<[u8; 64]>::new()).ok();
     match (!P::DENSE).then(serialised).flatten() {
         Some(bytes) => Address {
             hash: hash_key(&bytes),
@@ -220,17 +229,28 @@ impl<C: Access, T> Backend for Auditing<'_, C, T> {
         self.cx.put_word(at, sum);
     }
 
-    fn get<P: Part>(&mut self, slot: Slot<'_, P>) -> Option<Ref<P::Value>> {
+    fn get<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+    ) -> Option<Ref<P::Value>> {
         self.touch_slot(slot, Kind::Read);
         self.cx.get(slot)
     }
 
-    fn put<P: Part>(&mut self, slot: Slot<'_, P>, value: Option<P::Value>) {
+    fn put<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        value: Option<P::Value>,
+    ) {
         self.touch_slot(slot, Kind::Put);
         self.cx.put(slot, value);
     }
 
-    fn add<P: Part>(&mut self, slot: Slot<'_, P>, delta: Delta) {
+    fn add<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        delta: Delta,
+    ) {
         self.touch_slot(slot, Kind::Add);
         let old = self.cx.get(slot).map_or(0, |old| to_word(&*old));
         let sum = self.sum(old, delta);

@@ -2,9 +2,8 @@
 
 use std::marker::PhantomData;
 
-use crate::access::Backend;
+use crate::access::{Backend, backend_methods, forward};
 use crate::nest::Visit;
-use crate::state::{Address, Delta, Part, Ref, Slot};
 use crate::{Access, Context, Hints, Operator, Reject, Work};
 
 /// Joins operators whose tables come from one [`Schema`](crate::Schema) into a single operator,
@@ -140,33 +139,6 @@ impl<C: Context<U>, T, U> Context<T> for Relay<'_, C, T, U> {
     }
 }
 
-/// Passes methods on to the field `cx`.
-macro_rules! forward {
-    ($($name:ident$([$($generics:tt)*])?($($arg:ident: $ty:ty),*) -> $result:ty;)*) => {$(
-        #[inline(always)]
-        fn $name$(<$($generics)*>)?(&mut self, $($arg: $ty),*) -> $result {
-            self.cx.$name($($arg),*)
-        }
-    )*};
-}
-
-/// Gives the macro `$each` the signature of every method of [`Backend`].
-macro_rules! backend_methods {
-    ($each:ident) => {
-        $each! {
-            get_word(at: Address) -> u64;
-            put_word(at: Address, bits: u64) -> ();
-            add_word(at: Address, delta: Delta) -> ();
-            get[P: Part](slot: Slot<'_, P>) -> Option<Ref<P::Value>>;
-            put[P: Part](slot: Slot<'_, P>, value: Option<P::Value>) -> ();
-            add[P: Part](slot: Slot<'_, P>, delta: Delta) -> ();
-            overflow() -> ();
-        }
-    };
-}
-
-pub(crate) use {backend_methods, forward};
-
 impl<C: Access, T, U> Access for Relay<'_, C, T, U> {
     fn event(&self) -> u64 {
         self.cx.event()
@@ -176,12 +148,12 @@ impl<C: Access, T, U> Access for Relay<'_, C, T, U> {
         self.cx.clock_ns()
     }
 
-    forward! {
+    forward! { cx:
         random() -> u64;
         work(work: Work, input: u64) -> u64;
     }
 }
 
 impl<C: Access, T, U> Backend for Relay<'_, C, T, U> {
-    backend_methods!(forward);
+    backend_methods!(forward, cx);
 }

@@ -32,7 +32,7 @@ mod work;
 
 pub use access::Loader;
 pub use compose::Compose;
-pub use containers::{Queues, Timers};
+pub use containers::{Cursor, OrderedMap, Queues, Timers};
 pub use engine::{Engine, FromHints, HotKeys, NoPrediction, Predictor, WorkerLimit};
 pub use error::{BoxError, Error};
 pub use executor::{Executor, Promise, Setup};
@@ -40,5 +40,7 @@ pub use hints::{Hint, Hints, Location};
 pub use job::Job;
 pub use operator::{Access, Context, Operator, Reject};
 pub use report::{AbortCause, Report};
-pub use state::{Array, Counter, Map, Ref, Schema, State, StateKey, StateValue};
+pub use state::{
+    Array, BorrowedKey, Counter, Map, Ref, Saved, Saver, Schema, State, StateKey, StateValue,
+};
 pub use work::{Calibration, Work};

@@ -64,6 +64,16 @@ pub trait Operator: Sync {
         false
     }
 
+    /// Promises that no event is rejected or rolled back after its first write, and so that no add
+    /// overflows. An event whose turn has come then needs no undo log, and
+    /// [`Map::update`](crate::Map::update) no copy of the old value.
+    ///
+    /// To break the promise is a panic, under every executor. An operator that wraps this one makes
+    /// its own promise, or none.
+    fn rejects_before_writing(&self) -> bool {
+        false
+    }
+
     /// Runs once, after the last event, under the event number [`u64::MAX`] and the latest clock
     /// of any event.
     fn finish(&self, _cx: &mut impl Context<Self::Output>) -> Result<(), Reject> {

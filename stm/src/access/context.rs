@@ -1,19 +1,20 @@
 //! The [`Context`] that operators get, over any backend.
 
-use super::Backend;
+use super::{Backend, backend_methods, forward};
 use crate::nest::{Reveal, Visit};
 use crate::operator::{Access, Context, Reject};
-use crate::state::{Address, Delta, Part, Ref, Slot};
 use crate::stream::{Emitted, Stamp};
 use crate::work::{Work, mix};
 
 /// A backend that can take an event's writes back.
 pub(crate) trait Isolation: Backend + Reveal {
     fn overflowed(&self) -> bool;
-    /// Whether a roll-back would drop anything. It may wrongly say yes.
+    /// Whether a roll-back would drop anything. Only a step of a nest may wrongly say yes.
     fn has_written(&mut self) -> bool;
     /// Drops the event's writes so far, and forgets an overflow.
     fn roll_back(&mut self);
+    /// Learns that no event will be rolled back once it has written.
+    fn forgo_undo(&mut self) {}
     /// Notes a step that a runaway execution might repeat without end.
     fn tick(&mut self) {}
 }
@@ -25,14 +26,25 @@ pub(crate) struct Execution<'a, B, T> {
     pub(crate) stamp: Stamp,
     /// Steps of synthetic work so far.
     pub(crate) steps: u64,
+    /// What the operator promised in [`Operator::rejects_before_writing`](crate::Operator).
+    rejects_before_writing: bool,
     seed: u64,
     draws: u64,
 }
 
 impl<'a, B: Isolation, T> Execution<'a, B, T> {
-    #[inline]
-    pub(crate) fn new(backend: B, outputs: &'a mut Vec<Emitted<T>>, seed: u64) -> Self {
+    #[inline(always)]
+    pub(crate) fn new(
+        mut backend: B,
+        outputs: &'a mut Vec<Emitted<T>>,
+        seed: u64,
+        rejects_before_writing: bool,
+    ) -> Self {
+        if rejects_before_writing {
+            backend.forgo_undo();
+        }
         Self {
+            rejects_before_writing,
             backend,
             first_output: outputs.len(),
             outputs,
@@ -53,42 +65,17 @@ impl<'a, B: Isolation, T> Execution<'a, B, T> {
             Context::roll_back(self);
         }
     }
+
+    /// Drops the event's outputs, and its writes as far as the backend can.
+    #[inline]
+    pub(crate) fn discard(&mut self) {
+        self.backend.roll_back();
+        self.outputs.truncate(self.first_output);
+    }
 }
 
 impl<B: Isolation, T> Backend for Execution<'_, B, T> {
-    #[inline(always)]
-    fn get_word(&mut self, at: Address) -> u64 {
-        self.backend.get_word(at)
-    }
-
-    #[inline(always)]
-    fn put_word(&mut self, at: Address, bits: u64) {
-        self.backend.put_word(at, bits);
-    }
-
-    #[inline(always)]
-    fn add_word(&mut self, at: Address, delta: Delta) {
-        self.backend.add_word(at, delta);
-    }
-
-    #[inline(always)]
-    fn get<P: Part>(&mut self, slot: Slot<'_, P>) -> Option<Ref<P::Value>> {
-        self.backend.get(slot)
-    }
-
-    #[inline(always)]
-    fn put<P: Part>(&mut self, slot: Slot<'_, P>, value: Option<P::Value>) {
-        self.backend.put(slot, value);
-    }
-
-    #[inline]
-    fn add<P: Part>(&mut self, slot: Slot<'_, P>, delta: Delta) {
-        self.backend.add(slot, delta);
-    }
-
-    fn overflow(&mut self) {
-        self.backend.overflow();
-    }
+    backend_methods!(forward, backend);
 }
 
 impl<B: Isolation, T> Access for Execution<'_, B, T> {
@@ -125,8 +112,13 @@ impl<B: Isolation, T> Context<T> for Execution<'_, B, T> {
 
     #[inline]
     fn roll_back(&mut self) {
-        self.backend.roll_back();
-        self.outputs.truncate(self.first_output);
+        // Also where the backend could undo it, so that every executor ends the same way.
+        assert!(
+            !(self.rejects_before_writing && self.backend.has_written()),
+            "the event was rejected or rolled back after a write, or one of its adds overflowed, \
+             but its operator promises to reject before writing"
+        );
+        self.discard();
     }
 
     fn reveal(&mut self, visit: &mut Visit<'_>) {

@@ -1,10 +1,13 @@
 //! Runs events into a [`Transaction`], leaving the state as it is.
 
+use super::backend::{add_now, add_word_now, edit_a_copy};
 use super::transaction::{Outcome, Read, Transaction};
-use super::write_buffer::Change;
-use super::{Backend, Isolation, add_now, add_word_now};
+use super::{Backend, Edit, Isolation};
 use crate::runtime::{self, Cost};
-use crate::state::{Address, Delta, KeyRef, MISSING, Part, Ref, Slot, State, Tokens, Version};
+use crate::state::{
+    Address, BorrowedKey, Delta, KeyRef, MISSING, Part, Ref, Slot, Stamped, State, Tokens, Version,
+    from_word, to_word,
+};
 use crate::sync::Ordering;
 
 /// Versions that lie between a transaction's own writes and the state, such as those of earlier
@@ -46,6 +49,25 @@ const SUSPECT_STACK_BYTES: usize = 64 << 10;
 
 /// No write draws this token, so a read that saw it never stands.
 const UNKNOWN: u64 = u64::MAX;
+
+/// What a transaction's own writes say of one key.
+#[derive(Default)]
+struct Buffered {
+    /// The place of the newest put.
+    put: Option<usize>,
+    /// The sums of the adds after it: by earlier events, and by the running one.
+    earlier_adds: Option<i64>,
+    own_adds: Option<i64>,
+}
+
+/// Where a read finds a key that is not a word.
+enum Origin<V> {
+    /// The read is yet to be logged.
+    State,
+    /// The put at this place.
+    Buffer(usize),
+    Elsewhere(Option<Ref<V>>),
+}
 
 pub(crate) struct Speculative<'a, 'o> {
     state: &'a State,
@@ -115,66 +137,147 @@ impl<'a, 'o> Speculative<'a, 'o> {
         self.transaction.reads.push(Read { address, token });
     }
 
-    /// Reads through the buffered writes and the overlay. Unless the event itself put the key, it
-    /// logs what the key must hold just before the event.
-    #[inline(never)]
-    fn resolve(&mut self, key: KeyRef<'_>) -> Version {
-        runtime::charge(Cost::Lookup);
-        let (mut own_adds, mut earlier_adds) = (None, None);
-        let mut buffered = None;
-        for (place, change) in self.transaction.writes.changes(key) {
-            let own = place >= self.first_write;
-            match change {
-                Change::Put(version) if own => return version,
-                Change::Put(version) => {
-                    buffered = Some(version);
-                    break;
-                }
-                Change::Add(delta) => {
-                    let sum = if own {
-                        &mut own_adds
-                    } else {
-                        &mut earlier_adds
-                    };
-                    *sum = Some(delta.amount.wrapping_add(sum.unwrap_or(0)));
-                }
-            }
+    /// `places` are those of the key's writes, the newest first.
+    #[inline]
+    fn buffered(&self, places: impl Iterator<Item = usize>) -> Buffered {
+        let mut buffered = Buffered::default();
+        for place in places {
+            let Some(delta) = self.transaction.writes.delta(place) else {
+                buffered.put = Some(place);
+                break;
+            };
+            let sum = match place >= self.first_write {
+                true => &mut buffered.own_adds,
+                false => &mut buffered.earlier_adds,
+            };
+            *sum = Some(delta.amount.wrapping_add(sum.unwrap_or(0)));
         }
-        let base = buffered.unwrap_or_else(|| {
-            match (self.overlay.as_mut()).map_or(Seen::State, |overlay| overlay.read(key)) {
-                Seen::State => self.state.load(key),
-                Seen::Version(version) => version,
-                Seen::Interrupt => interrupt(),
-            }
-        });
-        let plus = |version: Version, adds: Option<i64>| match adds {
-            None => version,
-            Some(amount) => {
-                let sum = version.bits().wrapping_add_signed(amount);
-                // In a map, an add gets its token only when it commits.
-                Version::word(if key.address.is_word() { sum } else { UNKNOWN }, sum)
-            }
-        };
-        let before_event = plus(base, earlier_adds);
-        self.log_read(key.address, before_event.token);
-        plus(before_event, own_adds)
+        buffered
     }
 
-    /// Buffers an add, unless it has to happen now.
-    fn defer(&mut self, key: KeyRef<'_>, delta: Delta) -> bool {
-        let follows_own_put = matches!(
-            self.transaction.writes.changes(key).next(),
-            Some((place, Change::Put(_))) if place >= self.first_write
-        );
-        if follows_own_put || (self.overlay.as_ref()).is_some_and(|overlay| !overlay.defers_adds())
-        {
-            return false;
-        }
-        self.tick();
-        self.transaction.writes.add(key, delta);
-        self.has_adds = true;
-        true
+    /// Whether the running event made the put at `place`, so that it reads nothing of others.
+    #[inline]
+    fn is_own_put(&self, place: usize) -> bool {
+        place >= self.first_write && self.transaction.writes.delta(place).is_none()
     }
+
+    fn ask_overlay(&mut self, key: KeyRef<'_>) -> Option<Version> {
+        match self.overlay.as_mut()?.read(key) {
+            Seen::State => None,
+            Seen::Version(version) => Some(version),
+            Seen::Interrupt => interrupt(),
+        }
+    }
+
+    /// Reads a word through the buffered writes and the overlay. Unless the event itself put the
+    /// word, it logs what the word must hold just before the event.
+    #[inline(never)]
+    fn resolve_word(&mut self, at: Address) -> u64 {
+        runtime::charge(Cost::Lookup);
+        let buffered = self.buffered(self.transaction.writes.places_at(at));
+        let base = match buffered.put {
+            Some(place) if self.is_own_put(place) => return self.transaction.writes.bits(place),
+            Some(place) => self.transaction.writes.bits(place),
+            None => {
+                let key = KeyRef {
+                    address: at,
+                    exact: None,
+                };
+                (self
+                    .ask_overlay(key)
+                    .unwrap_or_else(|| self.state.load(key)))
+                .bits()
+            }
+        };
+        let before_event = base.wrapping_add_signed(buffered.earlier_adds.unwrap_or(0));
+        self.log_read(at, before_event);
+        before_event.wrapping_add_signed(buffered.own_adds.unwrap_or(0))
+    }
+
+    /// Like [`Self::resolve_word`], for any other key.
+    #[inline(never)]
+    fn resolve<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+    ) -> Origin<P::Value> {
+        runtime::charge(Cost::Lookup);
+        let buffered = self.buffered(self.transaction.writes.places(slot));
+        let has_adds = buffered.earlier_adds.or(buffered.own_adds).is_some();
+        let base = match buffered.put {
+            Some(place) if self.is_own_put(place) => return Origin::Buffer(place),
+            Some(place) if !has_adds => {
+                let token = token_of(self.transaction.writes.written::<P>(place).as_ref());
+                self.log_read(slot.address, token);
+                return Origin::Buffer(place);
+            }
+            Some(place) => self.transaction.writes.written::<P>(place).clone(),
+            None if self.overlay.is_none() && !has_adds => return Origin::State,
+            None => match slot.erased(|key| self.ask_overlay(key)) {
+                Some(version) => version.typed(),
+                None if has_adds => slot.erased(|key| self.state.load(key)).typed(),
+                None => return Origin::State,
+            },
+        };
+        // In a map, an add gets its token only when it commits.
+        let token = buffered
+            .earlier_adds
+            .map_or(token_of(base.as_ref()), |_| UNKNOWN);
+        self.log_read(slot.address, token);
+        let base = base.map(|base| base.value);
+        if !has_adds {
+            return Origin::Elsewhere(base);
+        }
+        let sum = (base.as_deref().map_or(0, to_word))
+            .wrapping_add_signed(buffered.earlier_adds.unwrap_or(0))
+            .wrapping_add_signed(buffered.own_adds.unwrap_or(0));
+        Origin::Elsewhere(Some(Ref::new(from_word(sum))))
+    }
+
+    /// Reads a key that is not a word, and lends its value.
+    #[inline(always)]
+    fn with_value<P: Part, Q: BorrowedKey<P::Key> + ?Sized, R>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        act: impl FnOnce(&mut Ref<P::Value>) -> R,
+    ) -> Option<R> {
+        self.tick();
+        let at = slot.address;
+        let mut origin = match self.reads_state_directly(at) {
+            true => Origin::State,
+            false => self.resolve(slot),
+        };
+        let mut part;
+        let value = match &mut origin {
+            Origin::State => {
+                P::charge_lookup();
+                part = (self.state.tables[at.table as usize].part::<P>(at.hash)).lock();
+                let found = part.get(at.hash, slot.key);
+                self.log_read(at, token_of(found.as_deref()));
+                &mut found?.value
+            }
+            Origin::Buffer(place) => {
+                &mut self.transaction.writes.written::<P>(*place).as_mut()?.value
+            }
+            Origin::Elsewhere(value) => value.as_mut()?,
+        };
+        Some(act(value))
+    }
+
+    /// Whether an add may wait for the commit, given the place of the key's newest write.
+    fn may_defer(&mut self, newest: Option<usize>) -> bool {
+        let deferred = !newest.is_some_and(|place| self.is_own_put(place))
+            && (self.overlay.as_ref()).is_none_or(|overlay| overlay.defers_adds());
+        if deferred {
+            self.tick();
+            self.has_adds = true;
+        }
+        deferred
+    }
+}
+
+#[inline(always)]
+fn token_of<V>(stamped: Option<&Stamped<V>>) -> u64 {
+    stamped.map_or(MISSING, |stamped| stamped.token)
 }
 
 #[inline(always)]
@@ -189,18 +292,12 @@ fn interrupt() -> ! {
     std::panic::resume_unwind(Box::new(Interrupted))
 }
 
-#[inline]
-fn word_key(address: Address) -> KeyRef<'static> {
-    let exact = None;
-    KeyRef { address, exact }
-}
-
 impl Backend for Speculative<'_, '_> {
     #[inline(always)]
     fn get_word(&mut self, at: Address) -> u64 {
         self.tick();
         if !self.reads_state_directly(at) {
-            return self.resolve(word_key(at)).bits();
+            return self.resolve_word(at);
         }
         let bits = self.state.words[at.word as usize].load(Ordering::Relaxed);
         self.log_read(at, bits);
@@ -214,26 +311,61 @@ impl Backend for Speculative<'_, '_> {
     }
 
     #[inline]
-    fn get<P: Part>(&mut self, slot: Slot<'_, P>) -> Option<Ref<P::Value>> {
-        self.tick();
-        let at = slot.address;
-        if !self.reads_state_directly(at) {
-            return Some(self.resolve(slot.erased()).typed()?.value);
-        }
-        P::charge_lookup();
-        let part = self.state.tables[at.table as usize].part::<P>(at.hash);
-        let found = part.lock().get(at.hash, slot.key).cloned();
-        self.log_read(at, found.as_ref().map_or(MISSING, |found| found.token));
-        Some(found?.value)
+    fn get<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+    ) -> Option<Ref<P::Value>> {
+        self.with_value(slot, Ref::share)
     }
 
     #[inline]
-    fn put<P: Part>(&mut self, slot: Slot<'_, P>, value: Option<P::Value>) {
+    fn read<P: Part, Q: BorrowedKey<P::Key> + ?Sized, R>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        look: impl FnOnce(&P::Value) -> R,
+    ) -> Option<R> {
+        self.with_value(slot, |value| look(value))
+    }
+
+    #[inline]
+    fn put<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        value: Option<P::Value>,
+    ) {
         self.tick();
-        let version = value.map_or(Version::MISSING, |value| {
-            Version::new(self.tokens.fresh(), value)
+        let written = value.map(|value| Stamped {
+            token: self.tokens.fresh(),
+            value: Ref::new(value),
         });
-        self.transaction.writes.put(slot.erased(), version);
+        self.transaction.writes.put(slot, written);
+    }
+
+    /// Only the event's first change of a value copies it. Nobody else has seen that copy, so later
+    /// changes need no new token either.
+    #[inline]
+    fn edit<P: Part, Q: BorrowedKey<P::Key> + ?Sized, R>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        edit: impl FnOnce(Option<&mut P::Value>) -> (Edit<P::Value>, R),
+    ) -> R {
+        let own_put = (self.has_written())
+            .then(|| self.transaction.writes.places(slot).next())
+            .flatten()
+            .filter(|&place| self.is_own_put(place));
+        let Some(place) = own_put else {
+            return edit_a_copy(self, slot, edit);
+        };
+        self.tick();
+        P::charge_lookup();
+        let written = self.transaction.writes.written::<P>(place);
+        let (outcome, result) = edit(written.as_mut().map(|own| Ref::make_mut(&mut own.value)));
+        match outcome {
+            Edit::Keep => {}
+            Edit::Insert(value) => self.put(slot, Some(value)),
+            Edit::Remove => *written = None,
+        }
+        result
     }
 
     fn overflow(&mut self) {
@@ -242,15 +374,23 @@ impl Backend for Speculative<'_, '_> {
 
     #[inline]
     fn add_word(&mut self, at: Address, delta: Delta) {
-        if !self.defer(word_key(at), delta) {
-            add_word_now(self, at, delta);
+        let newest = self.transaction.writes.places_at(at).next();
+        match self.may_defer(newest) {
+            true => self.transaction.writes.add_word(at, delta),
+            false => add_word_now(self, at, delta),
         }
     }
 
     #[inline]
-    fn add<P: Part>(&mut self, slot: Slot<'_, P>, delta: Delta) {
-        if !self.defer(slot.erased(), delta) {
-            add_now(self, slot, delta);
+    fn add<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        delta: Delta,
+    ) {
+        let newest = self.transaction.writes.places(slot).next();
+        match self.may_defer(newest) {
+            true => self.transaction.writes.add(slot, delta),
+            false => add_now(self, slot, delta),
         }
     }
 }

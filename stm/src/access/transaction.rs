@@ -5,9 +5,9 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::Worker;
-use super::write_buffer::{Change, WriteBuffer};
+use super::write_buffer::WriteBuffer;
 use crate::hints::Location;
-use crate::runtime::{self, Cost};
+use crate::runtime::{self, Activity, Cost};
 use crate::state::{Address, KeyRef, State, Version};
 
 /// The reads and buffered writes of consecutive events, each of which saw the writes of those
@@ -89,11 +89,11 @@ impl Transaction {
         places.clone().filter_map(move |place| {
             runtime::charge(Cost::Lookup);
             let key = self.writes.key(place);
-            let last = self.writes.places(key).find(|other| places.contains(other));
-            match self.writes.change(place) {
-                Change::Put(version) if last == Some(place) => Some((key, version)),
-                _ => None,
-            }
+            let last = (self.writes.places_at(key.address)).find(|&other| {
+                other == place || (other < places.end && self.writes.key(other) == key)
+            });
+            (last == Some(place) && self.writes.delta(place).is_none())
+                .then(|| (key, self.writes.version(place)))
         })
     }
 
@@ -103,15 +103,27 @@ impl Transaction {
 
     /// Those added to as well.
     pub(crate) fn written_locations(&self, attempt: usize) -> impl Iterator<Item = Location> {
-        (self.spans(attempt).1).map(|place| self.writes.key(place).location())
+        (self.spans(attempt).1).map(|place| self.writes.address(place).location())
     }
 
     /// Makes an attempt take effect, if running its event now would do exactly the same.
     /// Otherwise it changes nothing, and names the key at fault if there is one.
     ///
     /// No other thread may write the attempt's keys meanwhile.
-    #[inline(always)]
+    #[inline]
     pub fn commit(
+        &self,
+        attempt: usize,
+        state: &State,
+        worker: &mut Worker,
+    ) -> Result<(), Option<Location>> {
+        let _span = runtime::span(Activity::Commit, || None);
+        self.commit_in_span(attempt, state, worker)
+    }
+
+    /// [`Transaction::commit`], for a caller that opens one span for many attempts.
+    #[inline(always)]
+    pub(crate) fn commit_in_span(
         &self,
         attempt: usize,
         state: &State,
@@ -176,7 +188,7 @@ fn apply_adds(
 ) -> Result<(), Location> {
     let mut applied = SmallVec::<[(KeyRef<'_>, Version); 8]>::new();
     for place in places {
-        let Change::Add(delta) = writes.change(place) else {
+        let Some(delta) = writes.delta(place) else {
             continue;
         };
         let key = writes.key(place);

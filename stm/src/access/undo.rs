@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use crate::state::{Part, Table};
+use crate::state::{Part, Stamped, Table};
 use crate::sync::{AtomicU64, Ordering};
 
 #[derive(Default)]
@@ -17,7 +17,48 @@ pub(crate) struct UndoLog {
 
 struct Undos<P: Part> {
     round: u64,
-    records: Vec<(u64, P::Undo)>,
+    records: Vec<(u64, Undo<P>)>,
+}
+
+/// How to take back one write. Its token finds the entry again, so no key is copied.
+pub(super) enum Undo<P: Part> {
+    Inserted {
+        token: u64,
+    },
+    Replaced {
+        token: u64,
+        old: Stamped<P::Value>,
+    },
+    /// The event changed its own write, and the record of that one brings back the old value.
+    Restamped {
+        token: u64,
+        old_token: u64,
+    },
+    Removed(P::Key, Stamped<P::Value>),
+}
+
+impl<P: Part> Undo<P> {
+    fn apply(self, hash: u64, part: &mut P) {
+        // A token is gone only under an executor that fails to isolate events.
+        match self {
+            Self::Inserted { token } => {
+                if let Some(place) = part.find_token(hash, token) {
+                    part.remove(place);
+                }
+            }
+            Self::Replaced { token, old } => {
+                if let Some(place) = part.find_token(hash, token) {
+                    *part.at(place) = old;
+                }
+            }
+            Self::Restamped { token, old_token } => {
+                if let Some(place) = part.find_token(hash, token) {
+                    part.at(place).token = old_token;
+                }
+            }
+            Self::Removed(key, old) => drop(part.replace(hash, &key, Some(old))),
+        }
+    }
 }
 
 trait AnyUndos: Any + Send {
@@ -28,7 +69,7 @@ impl<P: Part> AnyUndos for Undos<P> {
     fn undo(&mut self, round: u64, table: &Table) {
         if self.round == round {
             for (hash, undo) in self.records.drain(..).rev() {
-                table.part::<P>(hash).lock().undo(hash, undo);
+                undo.apply(hash, &mut table.part::<P>(hash).lock());
             }
         }
     }
@@ -38,7 +79,7 @@ impl UndoLog {
     /// Where the record of the next write to `table` goes. The caller builds it in place, since
     /// copying a fresh record stalls the processor for longer than the write takes.
     #[inline]
-    pub(super) fn next<P: Part>(&mut self, table: u32) -> &mut Vec<(u64, P::Undo)> {
+    pub(super) fn next<P: Part>(&mut self, table: u32) -> &mut Vec<(u64, Undo<P>)> {
         let (table, round) = (table as usize, self.round);
         if table >= self.tables.len() {
             self.tables.resize_with(table + 1, || None);

@@ -1,8 +1,11 @@
 //! A transaction's writes, in order and indexed by key.
 
+use std::any::Any;
 use std::ops::Range;
 
-use crate::state::{Address, AnyKey, Delta, KeyRef, State, Version};
+use crate::state::{
+    Address, AnyKey, BorrowedKey, Delta, KeyRef, Part, Slot, Stamped, State, Table, Version,
+};
 use crate::sync::Ordering;
 
 #[derive(Default)]
@@ -10,9 +13,9 @@ pub(super) struct WriteBuffer {
     writes: Vec<Write>,
     /// A chained hash index: for each bucket, one more than the place of its newest write.
     buckets: Vec<u32>,
-    /// Those past `extras_in_use` are kept for their keys' allocations.
-    extras: Vec<Extra>,
-    extras_in_use: usize,
+    /// By table, the keys and values that are not words. Each is made at the table's first write,
+    /// when its types are known.
+    tables: Vec<Option<Box<dyn AnyEntries>>>,
 }
 
 /// Flat and free of pointers, so that writing a word is a few stores and clearing is free.
@@ -23,8 +26,8 @@ struct Write {
     number: u64,
     /// The bucket's entry before this write.
     older: u32,
-    /// How many extras were in use before it. Unless it writes a word, the next is its own.
-    extra: u32,
+    /// Unless it writes a word, its place among its table's entries.
+    entry: u32,
     kind: Kind,
 }
 
@@ -35,15 +38,53 @@ enum Kind {
     AddSigned,
 }
 
-struct Extra {
-    key: Option<Box<dyn AnyKey>>,
-    version: Version,
+impl Kind {
+    fn of(delta: Delta) -> Self {
+        match delta.signed {
+            true => Self::AddSigned,
+            false => Self::AddUnsigned,
+        }
+    }
 }
 
-pub(super) enum Change {
-    Put(Version),
-    Add(Delta),
+/// `None` for a removal or an add.
+pub(super) type Written<P> = Option<Stamped<<P as Part>::Value>>;
+
+struct Entries<P: Part> {
+    /// Those past the last value are kept for their allocations.
+    keys: Vec<P::Key>,
+    values: Vec<Written<P>>,
 }
+
+trait AnyEntries: Any + Send + Sync {
+    fn key(&self, entry: usize) -> Option<&dyn AnyKey>;
+    fn version(&self, entry: usize) -> Version;
+    fn install(&self, entry: usize, hash: u64, table: &Table);
+    fn truncate(&mut self, len: usize);
+}
+
+impl<P: Part> AnyEntries for Entries<P> {
+    fn key(&self, entry: usize) -> Option<&dyn AnyKey> {
+        (!P::DENSE).then_some(&self.keys[entry])
+    }
+
+    fn version(&self, entry: usize) -> Version {
+        (self.values[entry].clone()).map_or(Version::MISSING, Version::from)
+    }
+
+    fn install(&self, entry: usize, hash: u64, table: &Table) {
+        P::charge_lookup();
+        let new = self.values[entry].clone();
+        // Named, so that it is dropped after the lock is released.
+        let _old = (table.part::<P>(hash).lock()).replace(hash, &self.keys[entry], new);
+    }
+
+    fn truncate(&mut self, len: usize) {
+        self.values.truncate(len);
+    }
+}
+
+const ONE_STATE: &str = "a transaction serves one state until it is cleared";
 
 impl WriteBuffer {
     #[inline]
@@ -65,99 +106,166 @@ impl WriteBuffer {
     }
 
     #[inline]
+    fn entries(&self, address: Address) -> &dyn AnyEntries {
+        (self.tables[address.table as usize].as_deref()).expect(ONE_STATE)
+    }
+
+    #[inline]
+    pub(super) fn address(&self, place: usize) -> Address {
+        self.writes[place].address
+    }
+
+    #[inline]
     pub(super) fn key(&self, place: usize) -> KeyRef<'_> {
-        let Write { address, extra, .. } = self.writes[place];
+        let Write { address, entry, .. } = self.writes[place];
         let exact = match address.is_word() {
             true => None,
-            false => self.extras[extra as usize].key.as_deref(),
+            false => self.entries(address).key(entry as usize),
         };
         KeyRef { address, exact }
     }
 
+    /// What the write at `place` adds, unless it is a put.
     #[inline]
-    pub(super) fn change(&self, place: usize) -> Change {
-        let write = &self.writes[place];
-        match write.kind {
-            Kind::Put if write.address.is_word() => {
-                Change::Put(Version::word(write.number, write.number))
-            }
-            Kind::Put => Change::Put(self.extras[write.extra as usize].version.clone()),
-            kind => Change::Add(Delta {
-                amount: write.number.cast_signed(),
-                signed: kind == Kind::AddSigned,
-            }),
+    pub(super) fn delta(&self, place: usize) -> Option<Delta> {
+        let Write { number, kind, .. } = self.writes[place];
+        (kind != Kind::Put).then_some(Delta {
+            amount: number.cast_signed(),
+            signed: kind == Kind::AddSigned,
+        })
+    }
+
+    /// What the put of a word at `place` wrote.
+    #[inline]
+    pub(super) fn bits(&self, place: usize) -> u64 {
+        self.writes[place].number
+    }
+
+    /// What the put at `place` wrote.
+    pub(super) fn version(&self, place: usize) -> Version {
+        let write = self.writes[place];
+        match write.address.is_word() {
+            true => Version::word(write.number, write.number),
+            false => self.entries(write.address).version(write.entry as usize),
         }
     }
 
-    /// The changes of `key` with their places, the newest first.
-    pub(super) fn changes(&self, key: KeyRef<'_>) -> impl Iterator<Item = (usize, Change)> {
-        self.places(key).map(|at| (at, self.change(at)))
+    /// What the put at `place` wrote, with its type.
+    #[inline]
+    pub(super) fn written<P: Part>(&mut self, place: usize) -> &mut Written<P> {
+        let Write { address, entry, .. } = self.writes[place];
+        &mut self.entries_mut::<P>(address.table).values[entry as usize]
     }
 
-    pub(super) fn places(&self, key: KeyRef<'_>) -> impl Iterator<Item = usize> {
+    /// The places of the writes to `address`, the newest first. Keys of a map may share one.
+    #[inline]
+    pub(super) fn places_at(&self, address: Address) -> impl Iterator<Item = usize> {
         let place = |entry: u32| (entry as usize).checked_sub(1);
-        let newest = self.buckets.get(self.bucket(key.address)).copied();
+        let newest = self.buckets.get(self.bucket(address)).copied();
         std::iter::successors(newest.and_then(place), move |&at| {
             place(self.writes[at].older)
         })
-        .filter(move |&at| self.key(at) == key)
+        .filter(move |&at| self.writes[at].address == address)
+    }
+
+    /// The places of the writes to a key, the newest first.
+    #[inline]
+    pub(super) fn places<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &self,
+        slot: Slot<'_, P, Q>,
+    ) -> impl Iterator<Item = usize> {
+        self.places_at(slot.address).filter(move |&at| {
+            let entries: &dyn Any = self.entries(slot.address);
+            let entries: &Entries<P> = entries.downcast_ref().expect(ONE_STATE);
+            slot.key.is(&entries.keys[self.writes[at].entry as usize])
+        })
     }
 
     #[inline(always)]
     pub(super) fn put_word(&mut self, address: Address, bits: u64) {
-        self.push(address, Kind::Put, bits);
+        self.push(address, Kind::Put, bits, 0);
+    }
+
+    pub(super) fn add_word(&mut self, address: Address, delta: Delta) {
+        self.push(address, Kind::of(delta), delta.amount.cast_unsigned(), 0);
     }
 
     #[inline]
-    pub(super) fn put(&mut self, key: KeyRef<'_>, version: Version) {
-        self.push(key.address, Kind::Put, 0);
-        self.push_extra(key).version = version;
+    pub(super) fn put<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        written: Written<P>,
+    ) {
+        let entry = self.push_entry(slot, written);
+        self.push(slot.address, Kind::Put, 0, entry);
     }
 
-    pub(super) fn add(&mut self, key: KeyRef<'_>, delta: Delta) {
-        let kind = if delta.signed {
-            Kind::AddSigned
-        } else {
-            Kind::AddUnsigned
-        };
-        self.push(key.address, kind, delta.amount.cast_unsigned());
-        if !key.address.is_word() {
-            self.push_extra(key);
-        }
+    pub(super) fn add<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        delta: Delta,
+    ) {
+        let entry = self.push_entry(slot, None);
+        let amount = delta.amount.cast_unsigned();
+        self.push(slot.address, Kind::of(delta), amount, entry);
     }
 
     #[inline(always)]
-    fn push(&mut self, address: Address, kind: Kind, number: u64) {
+    fn push(&mut self, address: Address, kind: Kind, number: u64, entry: u32) {
         // A sparse index keeps `may_hold` predictable.
         if self.writes.len() * 16 >= self.buckets.len() {
             self.grow_index();
         }
         let bucket = self.bucket(address);
         let older = std::mem::replace(&mut self.buckets[bucket], self.writes.len() as u32 + 1);
-        let extra = self.extras_in_use as u32;
         // Reserving first lets the record be built in place, not copied from the stack.
         self.writes.reserve(1);
         self.writes.push(Write {
             address,
             number,
             older,
-            extra,
+            entry,
             kind,
         });
     }
 
-    fn push_extra(&mut self, key: KeyRef<'_>) -> &mut Extra {
-        if self.extras_in_use == self.extras.len() {
-            let (key, version) = (None, Version::MISSING);
-            self.extras.push(Extra { key, version });
+    #[inline]
+    fn push_entry<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        written: Written<P>,
+    ) -> u32 {
+        let Entries { keys, values } = self.entries_mut::<P>(slot.address.table);
+        let entry = values.len();
+        match keys.get_mut(entry) {
+            Some(key) => slot.key.assign_to(key),
+            None => keys.push(slot.key.to_key().into_owned()),
         }
-        let extra = &mut self.extras[self.extras_in_use];
-        self.extras_in_use += 1;
-        let reused = (extra.key.as_mut().zip(key.exact)).is_some_and(|(old, new)| old.assign(new));
-        if !reused {
-            extra.key = key.exact.map(AnyKey::boxed);
+        values.push(written);
+        entry as u32
+    }
+
+    #[inline]
+    fn entries_mut<P: Part>(&mut self, table: u32) -> &mut Entries<P> {
+        let table = table as usize;
+        let known = self.tables.get(table).and_then(Option::as_deref);
+        if !known.is_some_and(|entries| (entries as &dyn Any).is::<Entries<P>>()) {
+            self.make_entries::<P>(table);
         }
-        extra
+        (self.tables[table].as_deref_mut())
+            .and_then(|entries| (entries as &mut dyn Any).downcast_mut())
+            .expect(ONE_STATE)
+    }
+
+    #[cold]
+    fn make_entries<P: Part>(&mut self, table: usize) {
+        if table >= self.tables.len() {
+            self.tables.resize_with(table + 1, || None);
+        }
+        self.tables[table] = Some(Box::new(Entries::<P> {
+            keys: Vec::new(),
+            values: Vec::new(),
+        }));
     }
 
     #[cold]
@@ -179,29 +287,32 @@ impl WriteBuffer {
             if address.is_word() {
                 state.words[address.word as usize].store(write.number, Ordering::Relaxed);
             } else {
-                let Extra { key, version } = &self.extras[write.extra as usize];
-                let exact = key.as_deref();
-                state.install(KeyRef { address, exact }, version);
+                let table = &state.tables[address.table as usize];
+                (self.entries(address)).install(write.entry as usize, address.hash, table);
             }
         }
     }
 
     pub(super) fn truncate(&mut self, len: usize) {
         for at in (len..self.writes.len()).rev() {
-            let Write {
-                address,
-                older,
-                extra,
-                ..
-            } = self.writes[at];
-            let bucket = self.bucket(address);
-            self.buckets[bucket] = older;
-            self.extras_in_use = extra as usize;
+            let write = self.writes[at];
+            let bucket = self.bucket(write.address);
+            self.buckets[bucket] = write.older;
+            if !write.address.is_word()
+                && let Some(entries) = &mut self.tables[write.address.table as usize]
+            {
+                entries.truncate(write.entry as usize);
+            }
         }
         self.writes.truncate(len);
     }
 
     pub(super) fn clear(&mut self) {
-        self.truncate(0);
+        for at in 0..self.writes.len() {
+            let bucket = self.bucket(self.writes[at].address);
+            self.buckets[bucket] = 0;
+        }
+        self.writes.clear();
+        (self.tables.iter_mut().flatten()).for_each(|entries| entries.truncate(0));
     }
 }

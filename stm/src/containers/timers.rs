@@ -1,6 +1,8 @@
+use super::element::Element;
+use super::tree::{End, Tree};
 use crate::hints::Hints;
 use crate::operator::Access;
-use crate::state::{Array, Map, Ref, Schema, StateValue};
+use crate::state::{Ref, Schema, StateValue};
 
 /// Event-time timers. They live in the state and fire inside the event that passes their time, so
 /// they are ordered, rolled back and checkpointed like any write.
@@ -33,73 +35,53 @@ use crate::state::{Array, Map, Ref, Schema, StateValue};
 /// # Ok::<(), inorder_stm::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Timers<Time, T> {
-    /// A binary heap, with its root at 1.
-    heap: Map<((), u64), (Time, T)>,
-    len: Array<u64>,
-}
+pub struct Timers<Time, T>(Tree<(), Element<(Time, T)>>);
 
 impl<Time: StateValue + Ord, T: StateValue + Ord> Timers<Time, T> {
     /// Declares the timers' tables.
     pub fn new(schema: &mut Schema, name: &str) -> Self {
-        Self {
-            heap: schema.grouped_map(name),
-            len: schema.array(&format!("{name}.len"), 1, 0),
-        }
+        // Stored as a binary heap with its root at 1, which a sorted list is, and its length.
+        schema.stored_as(
+            &[name, &format!("{name}.len")],
+            |schema| Self(Tree::new(schema, name)),
+            |timers, state, saver| {
+                let mut all = timers.0.keys(state);
+                all.sort();
+                saver.entry(1, &0_usize, &all.len());
+                (1_u64..)
+                    .zip(all)
+                    .for_each(|(place, timer)| saver.entry(0, &place, &timer));
+            },
+            |timers, saved, cx| {
+                let mut heap = saved.entries::<u64, (Time, T)>(0)?;
+                heap.sort_by_key(|&(place, _)| place);
+                for (_, (time, payload)) in heap {
+                    timers.set(cx, time, payload);
+                }
+                Ok(())
+            },
+        )
     }
 
     /// Sets a timer. Timers fire in order of time, and then of payload.
     pub fn set(&self, cx: &mut impl Access, time: Time, payload: T) {
-        let timer = (time, payload);
-        let mut place = *self.len.get(cx, 0) + 1;
-        self.len.put(cx, 0, place);
-        while let Some(parent) = self.at(cx, place / 2).filter(|parent| **parent > timer) {
-            self.heap.put(cx, &((), place), (*parent).clone());
-            place /= 2;
-        }
-        self.heap.put(cx, &((), place), timer);
+        self.0.insert(cx, &(), Element::new((time, payload)));
     }
 
     /// Takes the first timer, if its time is at or before `now`.
+    #[inline]
     pub fn pop_due(&self, cx: &mut impl Access, now: &Time) -> Option<Ref<(Time, T)>> {
-        self.at(cx, 1).filter(|first| first.0 <= *now)?;
+        (self.0.seek(cx, &(), End::Low, |_| false)).filter(|first| first.0.0 <= *now)?;
         self.pop(cx)
     }
 
     /// Takes the first timer whatever its time, as at the end of the stream.
     pub fn pop(&self, cx: &mut impl Access) -> Option<Ref<(Time, T)>> {
-        let first = self.at(cx, 1)?;
-        let len = *self.len.get(cx, 0);
-        let last = self.at(cx, len)?;
-        self.heap.remove(cx, &((), len));
-        self.len.put(cx, 0, len - 1);
-        if len > 1 {
-            self.sink_from_root(cx, (*last).clone());
-        }
-        Some(first)
-    }
-
-    fn sink_from_root(&self, cx: &mut impl Access, timer: (Time, T)) {
-        let mut place = 1;
-        while let Some((child_place, child)) = [place * 2, place * 2 + 1]
-            .into_iter()
-            .filter_map(|child| Some((child, self.at(cx, child)?)))
-            .min_by(|(_, left), (_, right)| left.cmp(right))
-            .filter(|(_, child)| **child < timer)
-        {
-            self.heap.put(cx, &((), place), (*child).clone());
-            place = child_place;
-        }
-        self.heap.put(cx, &((), place), timer);
-    }
-
-    fn at(&self, cx: &mut impl Access, place: u64) -> Option<Ref<(Time, T)>> {
-        self.heap.get(cx, &((), place))
+        Some(self.0.pop_first(cx, &())?.0)
     }
 
     /// Hints that the event may set or fire timers.
     pub fn hint_write(&self, hints: &mut Hints) {
-        self.heap.hint_write(hints, &((), 1));
-        self.len.hint_write(hints, 0);
+        self.0.hint_write(hints, &());
     }
 }

@@ -86,7 +86,10 @@ impl<'j> Parcel<'j> {
         let mut standing = 0;
         for index in 0..attempts {
             let outputs = self.transaction.outputs(index);
-            let Err(culprit) = self.transaction.commit(index, state, &mut hand.worker) else {
+            let Err(culprit) = self
+                .transaction
+                .commit_in_span(index, state, &mut hand.worker)
+            else {
                 standing += outputs;
                 continue;
             };
@@ -105,7 +108,10 @@ impl<'j> Parcel<'j> {
             self.run(done..index, state, hand)?;
             done = index + 1;
             let _span = self.chunk.span(Activity::Commit, &(index..done));
-            match preview.transaction.commit(0, state, &mut hand.worker) {
+            match preview
+                .transaction
+                .commit_in_span(0, state, &mut hand.worker)
+            {
                 Ok(()) => {
                     (preview.outputs).move_front(preview.outputs.count(), &mut self.committed)
                 }

@@ -3,9 +3,11 @@
 use std::any::Any;
 use std::ops::Range;
 
-use crate::access::{Execution, FalseHint, Hold, InPlace, Interrupted, Outcome, Speculative};
+use crate::access::{
+    Execution, FalseHint, Hold, InPlace, Interrupted, Isolation, Outcome, Speculative,
+};
 use crate::error::{Error, contain, describe_panic};
-use crate::operator::{Context, Operator};
+use crate::operator::Operator;
 use crate::runtime::{self, Cost};
 use crate::stream::{Batch, Emitted, Stamp};
 use crate::sync::{AtomicU64, Ordering};
@@ -28,6 +30,16 @@ pub(super) struct Ran {
 pub(crate) struct Until<'a>(pub(crate) &'a AtomicU64, pub(crate) u64);
 
 impl<O: Operator> Program<'_, O> {
+    #[inline(always)]
+    fn execution<'e, B: Isolation>(
+        &self,
+        backend: B,
+        outputs: &'e mut Vec<Emitted<O::Output>>,
+    ) -> Execution<'e, B, O::Output> {
+        let promise = self.operator.rejects_before_writing();
+        Execution::new(backend, outputs, self.seed, promise)
+    }
+
     #[inline]
     pub(super) fn run_in_place<H: Hold>(
         &self,
@@ -58,7 +70,7 @@ impl<O: Operator> Program<'_, O> {
         running: &mut usize,
     ) -> u64 {
         let operator = self.operator;
-        let mut cx = Execution::new(backend, outputs, self.seed);
+        let mut cx = self.execution(backend, outputs);
         for (index, event) in (range.start..).zip(&batch.events()[range]) {
             *running = index;
             cx.backend.settle();
@@ -74,7 +86,7 @@ impl<O: Operator> Program<'_, O> {
         outputs: &mut Vec<Emitted<O::Output>>,
         clock_ns: u64,
     ) -> Result<(), Error> {
-        let mut cx = Execution::new(backend, outputs, self.seed);
+        let mut cx = self.execution(backend, outputs);
         let stamp = Stamp::new(u64::MAX, clock_ns);
         let ran = contain(move || {
             cx.run(stamp, |cx| self.operator.finish(cx));
@@ -96,7 +108,7 @@ impl<O: Operator> Program<'_, O> {
         outputs: &mut Vec<Emitted<O::Output>>,
         until: Option<Until<'_>>,
     ) -> u64 {
-        let mut cx = Execution::new(backend, outputs, self.seed);
+        let mut cx = self.execution(backend, outputs);
         let mut total = 0;
         let mut close = |cx: &mut Execution<'_, Speculative<'_, '_>, O::Output>, outcome| {
             let effort = 1 + std::mem::take(&mut cx.steps);
@@ -115,7 +127,7 @@ impl<O: Operator> Program<'_, O> {
             }
         });
         if let Err(payload) = unwound {
-            cx.roll_back();
+            cx.discard();
             if payload.is::<Interrupted>() {
                 close(&mut cx, Outcome::Interrupted);
             } else {

@@ -6,11 +6,11 @@
 use std::marker::PhantomData;
 
 use super::Nest;
-use crate::access::{Backend, Exclusive, Hold, InPlace, Isolation, Shared, Speculative};
+use crate::access::{
+    Backend, Exclusive, Hold, InPlace, Isolation, Shared, Speculative, backend_methods,
+};
 use crate::audit::Auditing;
-use crate::compose::backend_methods;
 use crate::operator::{Access, Context};
-use crate::state::{Address, Delta, Part, Ref, Slot};
 use crate::work::Work;
 
 /// The backend under a context. It cannot be named outside the crate.

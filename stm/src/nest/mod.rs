@@ -4,10 +4,9 @@ mod erased;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use crate::access::{Backend, Isolation};
-use crate::compose::{backend_methods, forward};
+use crate::access::{Backend, Edit, Isolation, backend_methods, forward};
 use crate::operator::{Access, Context, Reject};
-use crate::state::{Address, Delta, OwnedSlot, Part, Ref, Slot, from_word, to_word};
+use crate::state::{Address, BorrowedKey, Delta, OwnedSlot, Part, Ref, Slot, from_word, to_word};
 use crate::stream::Stamp;
 use crate::work::{Work, mix};
 pub use erased::Revealed;
@@ -116,7 +115,7 @@ impl<'c> Nest<'c> {
         }
     }
 
-    fn before_write<P: Part>(&mut self, slot: Slot<'_, P>) {
+    fn before_write<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(&mut self, slot: Slot<'_, P, Q>) {
         self.written = true;
         if let Some(undo) = &mut self.undo {
             let old = self.event.get(slot).map(|old| P::Value::clone(&old));
@@ -136,13 +135,37 @@ impl Backend for Nest<'_> {
         self.event.put_word(at, bits);
     }
 
-    fn get<P: Part>(&mut self, slot: Slot<'_, P>) -> Option<Ref<P::Value>> {
+    fn get<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+    ) -> Option<Ref<P::Value>> {
         self.event.get(slot)
     }
 
-    fn put<P: Part>(&mut self, slot: Slot<'_, P>, value: Option<P::Value>) {
+    fn put<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        value: Option<P::Value>,
+    ) {
         self.before_write(slot);
         self.event.put(slot, value);
+    }
+
+    fn read<P: Part, Q: BorrowedKey<P::Key> + ?Sized, R>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        look: impl FnOnce(&P::Value) -> R,
+    ) -> Option<R> {
+        self.event.read(slot, look)
+    }
+
+    fn edit<P: Part, Q: BorrowedKey<P::Key> + ?Sized, R>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        edit: impl FnOnce(Option<&mut P::Value>) -> (Edit<P::Value>, R),
+    ) -> R {
+        self.before_write(slot);
+        self.event.edit(slot, edit)
     }
 
     fn overflow(&mut self) {
@@ -162,7 +185,11 @@ impl Backend for Nest<'_> {
         self.overflowed |= self.event.overflowed();
     }
 
-    fn add<P: Part>(&mut self, slot: Slot<'_, P>, delta: Delta) {
+    fn add<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        delta: Delta,
+    ) {
         if self.undo.is_some() {
             let (sum, overflowed) = delta.apply(self.get(slot).map_or(0, |old| to_word(&*old)));
             self.overflowed |= overflowed;
@@ -214,7 +241,7 @@ pub struct Step<'n, 'c, T> {
 }
 
 impl<T> Backend for Step<'_, '_, T> {
-    backend_methods!(forward);
+    backend_methods!(forward, cx);
 }
 
 impl<T> Access for Step<'_, '_, T> {

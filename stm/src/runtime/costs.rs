@@ -155,7 +155,11 @@ impl Costs {
         });
         self.validation_ns = each(2, &mut || {
             for attempt in 0..EVENTS {
-                black_box(transaction.commit(attempt, &state, &mut worker).is_ok());
+                black_box(
+                    transaction
+                        .commit_in_span(attempt, &state, &mut worker)
+                        .is_ok(),
+                );
             }
         });
     }

@@ -1,7 +1,8 @@
 use super::key::{Address, KeyRef};
-use super::part::Cell;
+use super::part::{Cell, NO_MISSING_CELLS};
 use super::value::{Counter, Delta, Ref, StateValue, from_word, is_word, to_word};
 use super::{Slot, State};
+use crate::access::Edit;
 use crate::hints::Hints;
 use crate::operator::Access;
 
@@ -43,7 +44,7 @@ impl<V: StateValue> Array<V> {
     }
 
     #[inline]
-    fn slot<'k>(&self, index: &'k usize) -> Slot<'k, Cell<V>> {
+    fn slot<'k>(&self, index: &'k usize) -> Slot<'k, Cell<V>, usize> {
         Slot {
             address: self.address(*index),
             key: index,
@@ -57,7 +58,35 @@ impl<V: StateValue> Array<V> {
         if is_word::<V>() {
             return Ref::new(from_word(cx.get_word(self.address(index))));
         }
-        (cx.get(self.slot(&index))).expect("an array has no missing cells")
+        (cx.get(self.slot(&index))).expect(NO_MISSING_CELLS)
+    }
+
+    /// Looks at a cell where it lies, as [`Map::read`](crate::Map::read) does.
+    #[inline(always)]
+    pub fn read<R>(&self, cx: &mut impl Access, index: usize, look: impl FnOnce(&V) -> R) -> R {
+        if is_word::<V>() {
+            return look(&self.get(cx, index));
+        }
+        (cx.read(self.slot(&index), look)).expect(NO_MISSING_CELLS)
+    }
+
+    /// Changes a cell in place, as [`Map::update`](crate::Map::update) does.
+    #[inline(always)]
+    pub fn update<R>(
+        &self,
+        cx: &mut impl Access,
+        index: usize,
+        change: impl FnOnce(&mut V) -> R,
+    ) -> R {
+        if is_word::<V>() {
+            let mut value = Ref::into_owned(self.get(cx, index));
+            let result = change(&mut value);
+            self.put(cx, index, value);
+            return result;
+        }
+        cx.edit(self.slot(&index), |value| {
+            (Edit::Keep, change(value.expect(NO_MISSING_CELLS)))
+        })
     }
 
     /// Writes a cell.
@@ -81,7 +110,7 @@ impl<V: StateValue> Array<V> {
         hints.push(self.address(index).location(), false);
     }
 
-    /// Hints that the event may read, write or add to a cell.
+    /// Hints that the event may do anything to a cell.
     #[inline]
     pub fn hint_write(&self, hints: &mut Hints, index: usize) {
         hints.push(self.address(index).location(), true);
@@ -93,7 +122,7 @@ impl<V: StateValue> Array<V> {
             address: self.address(index),
             exact: None,
         });
-        (version.typed().expect("an array has no missing cells")).value
+        (version.typed().expect(NO_MISSING_CELLS)).value
     }
 }
 

@@ -3,34 +3,57 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Contents, Schema, State, Table, Tokens};
+use super::stored_form::Stored;
+use super::{Contents, Saved, Saver, Schema, State, Tokens};
 use crate::error::Error;
 use crate::sync::Ordering;
 
 const FORMAT_VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-struct SavedTable {
-    name: String,
+pub(super) struct SavedTable {
+    pub(super) name: String,
     /// Sorted, so that equal states give equal bytes.
-    entries: Vec<Vec<u8>>,
+    pub(super) entries: Vec<Vec<u8>>,
 }
 
 fn bad(cause: impl ToString) -> Error {
     Error::Checkpoint(cause.to_string())
 }
 
+pub(super) fn misfit(table: &str) -> Error {
+    bad(format!("table `{table}` does not fit"))
+}
+
 impl State {
-    fn save(&self, table: &Table, visit: &mut dyn FnMut(&[u8])) -> postcard::Result<()> {
-        match &table.contents {
-            Contents::Store(store) => store.save(visit),
+    /// Visits each stored entry, with the number of its stored table.
+    fn save(&self, mut visit: impl FnMut(usize, &[u8])) -> Result<(), Error> {
+        let mut first = 0;
+        for stored in self.schema.stored() {
+            let mut saver = Saver {
+                visit: &mut |index, entry| visit(first + index, entry),
+                buffer: Ok(Vec::new()),
+            };
+            match stored {
+                Stored::Table(table) => self.save_table(table, &mut saver),
+                Stored::Form(form) => (form.save)(self, &mut saver),
+            }
+            if let Err(error) = saver.buffer {
+                let name = self.schema.stored_names().nth(first).unwrap_or_default();
+                return Err(bad(format!("table `{name}` cannot be serialised: {error}")));
+            }
+            first += stored.tables();
+        }
+        Ok(())
+    }
+
+    fn save_table(&self, table: usize, saver: &mut Saver<'_>) {
+        match &self.tables[table].contents {
+            Contents::Store(store) => store.save(saver),
             Contents::Words(cells) => {
-                let mut buffer = [0; 20];
                 for (index, word) in self.words[cells.clone()].iter().enumerate() {
-                    let entry = (index, word.load(Ordering::Relaxed));
-                    visit(postcard::to_slice(&entry, &mut buffer)?);
+                    saver.entry(0, &index, &word.load(Ordering::Relaxed));
                 }
-                Ok(())
             }
         }
     }
@@ -42,28 +65,42 @@ impl State {
     /// If a key or value fails to serialise.
     pub fn digest(&self) -> u64 {
         let mut digest = 0u64;
-        for (seed, table) in (0..).zip(&self.tables) {
-            let mut add = |entry: &[u8]| {
-                digest = digest.wrapping_add(xxh3_64_with_seed(entry, seed));
-            };
-            if let Err(error) = self.save(table, &mut add) {
-                panic!("table `{}` cannot be serialised: {error}", table.name);
-            }
+        let saved = self.save(|table, entry| {
+            digest = digest.wrapping_add(xxh3_64_with_seed(entry, table as u64));
+        });
+        if let Err(error) = saved {
+            panic!("{error}");
         }
         digest
     }
 
     /// All contents as bytes, for [`Schema::restore`].
     pub fn checkpoint(&self) -> Result<Vec<u8>, Error> {
-        let mut tables = Vec::new();
-        for table in &self.tables {
-            let mut entries = Vec::new();
-            (self.save(table, &mut |entry| entries.push(entry.to_vec()))).map_err(bad)?;
-            entries.sort_unstable();
-            let name = table.name.to_string();
-            tables.push(SavedTable { name, entries });
-        }
+        let empty = |name: &str| SavedTable {
+            name: name.to_owned(),
+            entries: Vec::new(),
+        };
+        let mut tables: Vec<_> = self.schema.stored_names().map(empty).collect();
+        self.save(|table, entry| tables[table].entries.push(entry.to_vec()))?;
+        (tables.iter_mut()).for_each(|table| table.entries.sort_unstable());
         postcard::to_stdvec(&(FORMAT_VERSION, tables)).map_err(bad)
+    }
+
+    fn restore_table(&mut self, table: usize, saved: &SavedTable) -> Result<(), Error> {
+        let mut tokens = Tokens::default();
+        let fits = |entry: &Vec<u8>| match &mut self.tables[table].contents {
+            Contents::Store(store) => store.restore(entry, &mut tokens),
+            Contents::Words(cells) => postcard::from_bytes::<(usize, u64)>(entry)
+                .ok()
+                .filter(|_| cells.len() == saved.entries.len())
+                .and_then(|(index, bits)| Some((self.words[cells.clone()].get(index)?, bits)))
+                .map(|(word, bits)| word.store(bits, Ordering::Relaxed))
+                .is_some(),
+        };
+        match saved.entries.iter().all(fits) {
+            true => Ok(()),
+            false => Err(misfit(&saved.name)),
+        }
     }
 }
 
@@ -75,24 +112,17 @@ impl Schema {
             return Err(bad(format!("its format version {version} is unknown")));
         }
         let saved: Vec<SavedTable> = postcard::from_bytes(rest).map_err(bad)?;
-        let mut state = self.unloaded_state();
-        let names = state.tables.iter().map(|table| &*table.name);
-        if !names.eq(saved.iter().map(|table| &*table.name)) {
+        if !(self.stored_names()).eq(saved.iter().map(|table| &*table.name)) {
             return Err(bad("its tables are not this schema's"));
         }
-        let mut tokens = Tokens::default();
-        for (table, saved) in state.tables.iter_mut().zip(saved) {
-            let fits = |entry: &Vec<u8>| match &mut table.contents {
-                Contents::Store(store) => store.restore(entry, &mut tokens),
-                Contents::Words(cells) => postcard::from_bytes::<(usize, u64)>(entry)
-                    .ok()
-                    .filter(|_| cells.len() == saved.entries.len())
-                    .and_then(|(index, bits)| Some((state.words[cells.clone()].get(index)?, bits)))
-                    .map(|(word, bits)| word.store(bits, Ordering::Relaxed))
-                    .is_some(),
-            };
-            if !saved.entries.iter().all(fits) {
-                return Err(bad(format!("table `{}` does not fit", saved.name)));
+        let mut state = self.unloaded_state();
+        let mut rest = &saved[..];
+        for stored in self.stored() {
+            let own;
+            (own, rest) = rest.split_at(stored.tables());
+            match stored {
+                Stored::Table(table) => state.restore_table(table, &own[0])?,
+                Stored::Form(form) => state.fill(|cx| (form.restore)(&Saved(own), cx))?,
             }
         }
         Ok(state)

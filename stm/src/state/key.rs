@@ -10,8 +10,6 @@ use crate::hints::Location;
 pub trait AnyKey: Any + Debug + Send + Sync {
     fn equals(&self, other: &dyn AnyKey) -> bool;
     fn boxed(&self) -> Box<dyn AnyKey>;
-    /// Becomes a copy of `other` in its own allocation, if their types agree.
-    fn assign(&mut self, other: &dyn AnyKey) -> bool;
 }
 
 impl<K: StateKey> AnyKey for K {
@@ -21,11 +19,6 @@ impl<K: StateKey> AnyKey for K {
 
     fn boxed(&self) -> Box<dyn AnyKey> {
         Box::new(self.clone())
-    }
-
-    fn assign(&mut self, other: &dyn AnyKey) -> bool {
-        let other = (other as &dyn Any).downcast_ref();
-        other.map(|other| self.clone_from(other)).is_some()
     }
 }
 

@@ -1,36 +1,102 @@
+use std::fmt;
 use std::marker::PhantomData;
 
+use super::borrowed::BorrowedKey;
 use super::key::Address;
-use super::part::Shard;
+use super::part::{Part, Shard};
 use super::value::{Counter, Delta, Ref, StateKey, StateValue};
 use super::{Locate, Slot, State, hash_key};
-use crate::hints::Hints;
+use crate::access::Edit;
+use crate::hints::{Hints, Location};
 use crate::operator::Access;
 
-/// The handle of a keyed table, from [`Schema::map`](crate::Schema::map).
-#[derive(Clone, Debug)]
-pub struct Map<K, V> {
+/// The handle of a keyed table, from [`Schema::map`](crate::Schema::map). It takes keys as `&Q`,
+/// which is `&K` unless it is [borrowed](Map::borrowed).
+///
+/// The closures that its methods take may run under a lock, so they must not wait for anything,
+/// nor call [`Work::run`](crate::Work::run).
+///
+/// ```
+/// use inorder_stm::{Context, Job, Map, Operator, Reject, Schema, stream};
+///
+/// /// Emits how many different pages each visitor has seen.
+/// struct Pages(Map<String, Vec<u32>, str>);
+///
+/// impl Operator for Pages {
+///     type Event = (&'static str, u32);
+///     type Output = usize;
+///
+///     fn process(&self, &(visitor, page): &Self::Event, cx: &mut impl Context<usize>) -> Result<(), Reject> {
+///         let seen = self.0.upsert(cx, visitor, Vec::new, |pages| {
+///             if !pages.contains(&page) {
+///                 pages.push(page);
+///             }
+///             pages.len()
+///         });
+///         Ok(cx.emit(seen))
+///     }
+///
+///     fn rejects_before_writing(&self) -> bool {
+///         true
+///     }
+/// }
+///
+/// let mut schema = Schema::new();
+/// let pages = Pages(schema.map("pages").borrowed());
+/// let (events, mut outputs) = ([("ada", 1), ("ada", 2), ("ada", 1)], Vec::new());
+/// Job::new(&pages, stream::slice(&events), &mut outputs).run(&mut schema.state())?;
+/// assert_eq!(outputs.iter().map(|output| output.value).collect::<Vec<_>>(), [1, 2, 2]);
+/// # Ok::<(), inorder_stm::Error>(())
+/// ```
+pub struct Map<K, V, Q: ?Sized = K> {
     table: u32,
     locate: Option<Locate<K>>,
-    value: PhantomData<fn() -> V>,
+    types: PhantomData<fn(&Q) -> V>,
+}
+
+impl<K, V, Q: ?Sized> Clone for Map<K, V, Q> {
+    fn clone(&self) -> Self {
+        self.by()
+    }
+}
+
+impl<K, V, Q: ?Sized> fmt::Debug for Map<K, V, Q> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Map").field("table", &self.table).finish()
+    }
+}
+
+impl<K, V, Q: ?Sized> Map<K, V, Q> {
+    /// The same table, by another form of key.
+    #[inline(always)]
+    pub(crate) fn by<R: ?Sized>(&self) -> Map<K, V, R> {
+        Map {
+            table: self.table,
+            locate: self.locate,
+            types: PhantomData,
+        }
+    }
 }
 
 impl<K: StateKey, V: StateValue> Map<K, V> {
-    pub(super) fn new(table: u32) -> Self {
+    pub(super) fn new(table: u32, locate: Option<Locate<K>>) -> Self {
         Self {
             table,
-            locate: None,
-            value: PhantomData,
+            locate,
+            types: PhantomData,
         }
     }
 
-    pub(crate) fn located_by(self, locate: Locate<K>) -> Self {
-        let locate = Some(locate);
-        Self { locate, ..self }
+    /// A handle of the same table that takes borrowed keys: `&str` for `String`, or `&[T]` for
+    /// `Vec<T>`. A key is then copied only when it is new to the table.
+    pub fn borrowed<Q: BorrowedKey<K> + ?Sized>(&self) -> Map<K, V, Q> {
+        self.by()
     }
+}
 
+impl<K: StateKey, V: StateValue, Q: BorrowedKey<K> + ?Sized> Map<K, V, Q> {
     #[inline(always)]
-    fn slot<'k>(&self, key: &'k K) -> Slot<'k, Shard<K, V>> {
+    fn slot<'k>(&self, key: &'k Q) -> Slot<'k, Shard<K, V>, Q> {
         let address = Address {
             hash: hash_key(key),
             table: self.table,
@@ -45,43 +111,127 @@ impl<K: StateKey, V: StateValue> Map<K, V> {
 
     /// Reads a key. Finding it missing is a read too.
     #[inline(always)]
-    pub fn get(&self, cx: &mut impl Access, key: &K) -> Option<Ref<V>> {
+    pub fn get(&self, cx: &mut impl Access, key: &Q) -> Option<Ref<V>> {
         cx.get(self.slot(key))
+    }
+
+    /// Looks at a key's value where it lies, which is cheaper than [`Map::get`] for a value on the
+    /// heap.
+    #[inline(always)]
+    pub fn read<R>(&self, cx: &mut impl Access, key: &Q, look: impl FnOnce(&V) -> R) -> Option<R> {
+        cx.read(self.slot(key), look)
     }
 
     /// Writes a key.
     #[inline(always)]
-    pub fn put(&self, cx: &mut impl Access, key: &K, value: V) {
+    pub fn put(&self, cx: &mut impl Access, key: &Q, value: V) {
         cx.put(self.slot(key), Some(value));
     }
 
-    /// Removes a key, if it is there.
+    /// Changes a key's value, if it has one, with one look-up.
+    ///
+    /// The value is copied first only where the old one may still be needed: for an event that
+    /// runs ahead of its turn or [may yet be rejected](crate::Operator::rejects_before_writing),
+    /// or while a [`Ref`] to it lives.
+    #[inline(always)]
+    pub fn update<R>(
+        &self,
+        cx: &mut impl Access,
+        key: &Q,
+        change: impl FnOnce(&mut V) -> R,
+    ) -> Option<R> {
+        self.edit(cx, key, |value| (Edit::Keep, value.map(change)))
+    }
+
+    /// Like [`Map::update`], but a missing key first gets the value that `create` makes.
+    #[inline(always)]
+    pub fn upsert<R>(
+        &self,
+        cx: &mut impl Access,
+        key: &Q,
+        create: impl FnOnce() -> V,
+        change: impl FnOnce(&mut V) -> R,
+    ) -> R {
+        self.edit(
+            cx,
+            key,
+            #[inline(always)]
+            |value| {
+                let mut created = None;
+                let result = change(value.unwrap_or_else(|| created.insert(create())));
+                (created.map_or(Edit::Keep, Edit::Insert), result)
+            },
+        )
+    }
+
+    #[inline(always)]
+    pub(crate) fn edit<R>(
+        &self,
+        cx: &mut impl Access,
+        key: &Q,
+        edit: impl FnOnce(Option<&mut V>) -> (Edit<V>, R),
+    ) -> R {
+        cx.edit(self.slot(key), edit)
+    }
+
+    /// Removes a key, if it is there. That is a write, and no read.
     #[inline]
-    pub fn remove(&self, cx: &mut impl Access, key: &K) {
+    pub fn remove(&self, cx: &mut impl Access, key: &Q) {
         cx.put(self.slot(key), None);
     }
 
+    /// Removes a key, and returns what it held.
+    #[inline]
+    pub fn take(&self, cx: &mut impl Access, key: &Q) -> Option<Ref<V>> {
+        cx.take(self.slot(key))
+    }
+
     /// Hints that the event may read a key.
-    pub fn hint_read(&self, hints: &mut Hints, key: &K) {
+    pub fn hint_read(&self, hints: &mut Hints, key: &Q) {
         hints.push(self.slot(key).hinted_as(), false);
     }
 
-    /// Hints that the event may read, write, remove or add to a key.
-    pub fn hint_write(&self, hints: &mut Hints, key: &K) {
+    /// Hints that the event may do anything to a key.
+    pub fn hint_write(&self, hints: &mut Hints, key: &Q) {
         hints.push(self.slot(key).hinted_as(), true);
     }
 
     /// Reads a key outside a run.
-    pub fn peek(&self, state: &State, key: &K) -> Option<Ref<V>> {
-        Some(state.load(self.slot(key).erased()).typed()?.value)
+    pub fn peek(&self, state: &State, key: &Q) -> Option<Ref<V>> {
+        let version = self.slot(key).erased(|key| state.load(key));
+        Some(version.typed()?.value)
+    }
+
+    /// Visits every key and value outside a run, in no set order. `visit` must not use this table.
+    pub fn for_each(&self, state: &State, visit: impl FnMut(&K, &V)) {
+        (state.tables[self.table as usize].typed::<Shard<K, V>>()).for_each(visit);
+    }
+
+    /// Like [`Map::peek`], but leaves a value on the heap unshared.
+    pub(crate) fn peek_with(&self, state: &State, key: &Q, look: impl FnOnce(&V)) {
+        let hash = hash_key(key);
+        let mut shard = (state.tables[self.table as usize].part::<Shard<K, V>>(hash)).lock();
+        if let Some(found) = shard.get(hash, key) {
+            look(&found.value);
+        }
     }
 }
 
-impl<K: StateKey, V: Counter> Map<K, V> {
+impl<G: StateKey, K, V> Map<(G, K), V> {
+    /// Where a group of a [grouped map](crate::Schema::grouped_map) is hinted.
+    pub(crate) fn group_location(&self, group: &(impl BorrowedKey<G> + ?Sized)) -> Location {
+        Location {
+            table: self.table,
+            hash: hash_key(group),
+        }
+    }
+}
+
+impl<K: StateKey, V: Counter, Q: BorrowedKey<K> + ?Sized> Map<K, V, Q> {
     /// Adds to a key without conflicting with other adds. A missing key counts as 0, and an
     /// overflow rejects the event.
-    #[inline]
-    pub fn add(&self, cx: &mut impl Access, key: &K, amount: i64) {
+    #[inline(always)]
+    pub fn add(&self, cx: &mut impl Access, key: &Q, amount: i64) {
         let signed = V::SIGNED;
         cx.add(self.slot(key), Delta { amount, signed });
     }

@@ -1,6 +1,7 @@
 //! Typed tables, and the state that holds their contents.
 
 mod array;
+mod borrowed;
 mod checkpoint;
 mod key;
 mod map;
@@ -8,6 +9,7 @@ mod part;
 mod schema;
 mod share;
 mod store;
+mod stored_form;
 mod value;
 
 use std::any::Any;
@@ -16,11 +18,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use array::Array;
+pub use borrowed::BorrowedKey;
+pub(crate) use borrowed::Pair;
 pub(crate) use key::{Address, AnyKey};
 pub use key::{Key, KeyRef};
 pub use map::Map;
 pub(crate) use part::Part;
 pub use schema::Schema;
+pub use stored_form::{Saved, Saver};
 pub use value::{Counter, Ref, StateKey, StateValue, Version};
 pub(crate) use value::{Delta, MISSING, Stamped, Tokens, from_word, to_word};
 
@@ -62,11 +67,13 @@ impl Table {
     }
 
     #[inline]
+    fn typed<P: Part>(&self) -> &Store<P> {
+        ((self.store() as &dyn Any).downcast_ref()).expect(FOREIGN_HANDLE)
+    }
+
+    #[inline]
     pub(crate) fn part<P: Part>(&self, hash: u64) -> &Mutex<P> {
-        let store: &Store<P> = (self.store() as &dyn Any)
-            .downcast_ref()
-            .expect(FOREIGN_HANDLE);
-        &store.0[P::index(hash)]
+        self.typed().part(hash)
     }
 
     #[inline]
@@ -75,7 +82,7 @@ impl Table {
             Contents::Store(store) => (&mut **store as &mut dyn Any).downcast_mut(),
             Contents::Words(_) => None,
         };
-        store.expect(FOREIGN_HANDLE).0[P::index(hash)].get_mut()
+        store.expect(FOREIGN_HANDLE).part_mut(hash)
     }
 
     pub(crate) fn describe(&self, hash: u64) -> String {
@@ -122,46 +129,55 @@ impl State {
         (self.tables[address.table as usize].store()).holds(address.hash, token)
     }
 
+    /// The location that a hint must name to cover `key`. In a grouped table that is its group's.
+    pub fn hinted_as(&self, key: KeyRef<'_>) -> Location {
+        match key.exact {
+            Some(_) => (self.tables[key.address.table as usize].store()).hinted_as(key),
+            None => key.location(),
+        }
+    }
+
     /// Names the key at a location, such as `accounts[7]`.
     pub fn describe(&self, location: Location) -> String {
         self.tables[location.table as usize].describe(location.hash)
     }
 }
 
-/// Gives the table and hash under which a key of the given table is hinted.
-type Locate<K> = fn(u32, &K) -> (u32, u64);
+/// Gives the location under which a key of the given table is hinted.
+pub(crate) type Locate<K> = fn(u32, &K) -> Location;
 
-/// A key of a table that is not an array of words.
-pub struct Slot<'k, P: Part> {
+/// A key, in the form `Q`, of a table that is not an array of words.
+pub struct Slot<'k, P: Part, Q: ?Sized> {
     pub(crate) address: Address,
-    pub(crate) key: &'k P::Key,
+    pub(crate) key: &'k Q,
     locate: Option<Locate<P::Key>>,
 }
 
-impl<P: Part> Clone for Slot<'_, P> {
+impl<P: Part, Q: ?Sized> Clone for Slot<'_, P, Q> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<P: Part> Copy for Slot<'_, P> {}
+impl<P: Part, Q: ?Sized> Copy for Slot<'_, P, Q> {}
 
-impl<'k, P: Part> Slot<'k, P> {
+impl<P: Part, Q: BorrowedKey<P::Key> + ?Sized> Slot<'_, P, Q> {
     /// The location that a hint must name to cover this key.
     #[inline]
     pub(crate) fn hinted_as(self) -> Location {
         self.locate.map_or(self.address.location(), |locate| {
-            let (table, hash) = locate(self.address.table, self.key);
-            Location { table, hash }
+            locate(self.address.table, &self.key.to_key())
         })
     }
 
+    /// Lends the key with its type erased. A borrowed key is copied for that.
     #[inline]
-    pub(crate) fn erased(self) -> KeyRef<'k> {
-        KeyRef {
+    pub(crate) fn erased<R>(self, act: impl FnOnce(KeyRef<'_>) -> R) -> R {
+        let key = self.key.to_key();
+        act(KeyRef {
             address: self.address,
-            exact: (!P::DENSE).then_some(self.key),
-        }
+            exact: (!P::DENSE).then_some(&*key),
+        })
     }
 }
 
@@ -173,15 +189,15 @@ pub(crate) struct OwnedSlot<P: Part> {
 }
 
 impl<P: Part> OwnedSlot<P> {
-    pub(crate) fn new(slot: Slot<'_, P>) -> Self {
+    pub(crate) fn new<Q: BorrowedKey<P::Key> + ?Sized>(slot: Slot<'_, P, Q>) -> Self {
         Self {
             address: slot.address,
-            key: slot.key.clone(),
+            key: slot.key.to_key().into_owned(),
             locate: slot.locate,
         }
     }
 
-    pub(crate) fn slot(&self) -> Slot<'_, P> {
+    pub(crate) fn slot(&self) -> Slot<'_, P, P::Key> {
         Slot {
             address: self.address,
             key: &self.key,
@@ -192,6 +208,6 @@ impl<P: Part> OwnedSlot<P> {
 
 /// Unseeded, so that simulated runs repeat.
 #[inline]
-pub(crate) fn hash_key(key: &impl Hash) -> u64 {
+pub(crate) fn hash_key(key: &(impl Hash + ?Sized)) -> u64 {
     foldhash::quality::FixedState::default().hash_one(key)
 }

@@ -2,39 +2,62 @@
 
 use hashbrown::HashTable;
 
+use super::borrowed::BorrowedKey;
 use super::value::{MISSING, Stamped, StateKey, StateValue};
 use crate::runtime::{self, Cost};
 
+/// A *place* names an entry until the part next gains or loses one.
 pub trait Part: Send + Sized + 'static {
     type Key: StateKey;
     type Value: StateValue;
-    /// What it takes to undo a [`Part::swap`].
-    type Undo: Send;
+    /// The part and its lock are aligned as this type is.
+    type Alignment: Send + Sync;
     /// Whether a key's hash is the key itself.
     const DENSE: bool;
 
     fn index(hash: u64) -> usize;
     fn hash(key: &Self::Key) -> u64;
-    fn get(&self, hash: u64, key: &Self::Key) -> Option<&Stamped<Self::Value>>;
-    fn swap(&mut self, hash: u64, key: &Self::Key, new: Option<Stamped<Self::Value>>)
-    -> Self::Undo;
-    /// Like [`Part::swap`], with the commonest case small enough to merge into its caller.
-    #[inline(always)]
-    fn swap_noting(
-        &mut self,
-        hash: u64,
-        key: &Self::Key,
-        new: Option<Stamped<Self::Value>>,
-        note: impl FnOnce(Self::Undo),
-    ) {
-        note(self.swap(hash, key, new));
-    }
-    fn undo(&mut self, hash: u64, undo: Self::Undo);
+    fn find<Q: BorrowedKey<Self::Key> + ?Sized>(&self, hash: u64, key: &Q) -> Option<usize>;
+    /// The place of the entry with this hash that has this token.
+    fn find_token(&self, hash: u64, token: u64) -> Option<usize>;
+    /// Some key with this hash.
+    fn key_with(&self, hash: u64) -> Option<Self::Key>;
+    fn at(&mut self, place: usize) -> &mut Stamped<Self::Value>;
+    /// The key must be missing.
+    fn insert(&mut self, hash: u64, key: Self::Key, stamped: Stamped<Self::Value>);
+    fn remove(&mut self, place: usize) -> (Self::Key, Stamped<Self::Value>);
     /// Whether a key with this hash still has this token. It may wrongly say no, never yes.
     fn holds(&self, hash: u64, token: u64) -> bool;
     /// Visits each key and value, given the part's own index.
     fn for_each(&self, index: usize, visit: impl FnMut(&Self::Key, &Self::Value));
-    fn key_with(&self, hash: u64) -> Option<Self::Key>;
+
+    #[inline(always)]
+    fn get<Q: BorrowedKey<Self::Key> + ?Sized>(
+        &mut self,
+        hash: u64,
+        key: &Q,
+    ) -> Option<&mut Stamped<Self::Value>> {
+        self.find(hash, key).map(|place| self.at(place))
+    }
+
+    /// Writes or removes a key, and returns what it held.
+    #[inline]
+    fn replace(
+        &mut self,
+        hash: u64,
+        key: &Self::Key,
+        new: Option<Stamped<Self::Value>>,
+    ) -> Option<Stamped<Self::Value>> {
+        match (self.find(hash, key), new) {
+            (Some(place), Some(new)) => Some(std::mem::replace(self.at(place), new)),
+            (Some(place), None) => Some(self.remove(place).1),
+            (None, Some(new)) => {
+                self.insert(hash, key.clone(), new);
+                None
+            }
+            (None, None) => None,
+        }
+    }
 
     /// What a simulation pays for finding a key.
     #[inline(always)]
@@ -47,10 +70,12 @@ pub trait Part: Send + Sized + 'static {
 
 pub struct Cell<V>(pub(crate) Stamped<V>);
 
+pub(super) const NO_MISSING_CELLS: &str = "an array has no missing cells";
+
 impl<V: StateValue> Part for Cell<V> {
     type Key = usize;
     type Value = V;
-    type Undo = Stamped<V>;
+    type Alignment = ();
     const DENSE: bool = true;
 
     #[inline]
@@ -63,17 +88,29 @@ impl<V: StateValue> Part for Cell<V> {
     }
 
     #[inline]
-    fn get(&self, _: u64, _: &usize) -> Option<&Stamped<V>> {
-        Some(&self.0)
+    fn find<Q: ?Sized>(&self, _: u64, _: &Q) -> Option<usize> {
+        Some(0)
+    }
+
+    fn find_token(&self, hash: u64, token: u64) -> Option<usize> {
+        self.holds(hash, token).then_some(0)
+    }
+
+    fn key_with(&self, hash: u64) -> Option<usize> {
+        Some(hash as usize)
     }
 
     #[inline]
-    fn swap(&mut self, _: u64, _: &usize, new: Option<Stamped<V>>) -> Stamped<V> {
-        std::mem::replace(&mut self.0, new.expect("an array has no missing cells"))
+    fn at(&mut self, _: usize) -> &mut Stamped<V> {
+        &mut self.0
     }
 
-    fn undo(&mut self, _: u64, old: Stamped<V>) {
-        self.0 = old;
+    fn insert(&mut self, _: u64, _: usize, _: Stamped<V>) {
+        unreachable!("{NO_MISSING_CELLS}")
+    }
+
+    fn remove(&mut self, _: usize) -> (usize, Stamped<V>) {
+        unreachable!("{NO_MISSING_CELLS}")
     }
 
     fn holds(&self, _: u64, token: u64) -> bool {
@@ -83,47 +120,59 @@ impl<V: StateValue> Part for Cell<V> {
     fn for_each(&self, index: usize, mut visit: impl FnMut(&usize, &V)) {
         visit(&index, &self.0.value);
     }
-
-    fn key_with(&self, hash: u64) -> Option<usize> {
-        Some(hash as usize)
-    }
 }
 
 /// Enough that two workers seldom want the same one.
 pub(crate) const SHARDS: usize = if crate::sync::MODEL_CHECKED { 2 } else { 256 };
 
-pub struct Shard<K, V>(HashTable<Entry<K, V>>);
+/// A shard with less room than this keeps it, so that a table which fills and empties with each
+/// window does not allocate each time.
+const KEPT_ROOM: usize = 256;
 
-pub struct Entry<K, V> {
+/// Up to half of a hash table is empty, so it holds only places, and the entries lie side by side.
+pub struct Shard<K, V> {
+    places: HashTable<u32>,
+    entries: Vec<Entry<K, V>>,
+}
+
+struct Entry<K, V> {
     hash: u64,
     key: K,
     stamped: Stamped<V>,
 }
 
-/// A write's token finds its entry again, so undoing needs no copy of the key.
-pub enum ShardUndo<K, V> {
-    Nothing,
-    Inserted { token: u64 },
-    Replaced { token: u64, old: Stamped<V> },
-    Removed(Entry<K, V>),
-}
+/// A shard and its lock fill one cache line, so that two shards never share one.
+#[repr(align(64))]
+pub struct CacheLine;
 
 impl<K, V> Default for Shard<K, V> {
     fn default() -> Self {
-        Self(HashTable::new())
+        Self {
+            places: HashTable::new(),
+            entries: Vec::new(),
+        }
     }
 }
 
 impl<K, V> Shard<K, V> {
-    fn insert(&mut self, entry: Entry<K, V>) {
-        self.0.insert_unique(entry.hash, entry, |entry| entry.hash);
+    #[inline(always)]
+    fn find_by(&self, hash: u64, is_it: impl Fn(&Entry<K, V>) -> bool) -> Option<usize> {
+        let place = (self.places).find(hash, |&place| is_it(&self.entries[place as usize]))?;
+        Some(*place as usize)
+    }
+
+    #[cold]
+    fn shrink(&mut self) {
+        let Self { places, entries } = self;
+        entries.shrink_to(entries.len() * 3 / 2);
+        places.shrink_to(entries.capacity(), |&place| entries[place as usize].hash);
     }
 }
 
 impl<K: StateKey, V: StateValue> Part for Shard<K, V> {
     type Key = K;
     type Value = V;
-    type Undo = ShardUndo<K, V>;
+    type Alignment = CacheLine;
     const DENSE: bool = false;
 
     #[inline]
@@ -137,76 +186,59 @@ impl<K: StateKey, V: StateValue> Part for Shard<K, V> {
         super::hash_key(key)
     }
 
-    #[inline]
-    fn get(&self, hash: u64, key: &K) -> Option<&Stamped<V>> {
-        let entry = self.0.find(hash, |entry| entry.key == *key)?;
-        Some(&entry.stamped)
+    #[inline(always)]
+    fn find<Q: BorrowedKey<K> + ?Sized>(&self, hash: u64, key: &Q) -> Option<usize> {
+        self.find_by(hash, |entry| key.is(&entry.key))
     }
 
     #[inline]
-    fn swap(&mut self, hash: u64, key: &K, new: Option<Stamped<V>>) -> Self::Undo {
-        match (self.0.find_entry(hash, |entry| entry.key == *key), new) {
-            (Ok(mut entry), Some(new)) => ShardUndo::Replaced {
-                token: new.token,
-                old: std::mem::replace(&mut entry.get_mut().stamped, new),
-            },
-            (Ok(entry), None) => ShardUndo::Removed(entry.remove().0),
-            (Err(_), Some(stamped)) => {
-                let (token, key) = (stamped.token, key.clone());
-                self.insert(Entry { hash, key, stamped });
-                ShardUndo::Inserted { token }
-            }
-            (Err(_), None) => ShardUndo::Nothing,
-        }
+    fn find_token(&self, hash: u64, token: u64) -> Option<usize> {
+        self.find_by(hash, |entry| entry.stamped.token == token)
+    }
+
+    fn key_with(&self, hash: u64) -> Option<K> {
+        let place = self.find_by(hash, |entry| entry.hash == hash)?;
+        Some(self.entries[place].key.clone())
     }
 
     #[inline(always)]
-    fn swap_noting(
-        &mut self,
-        hash: u64,
-        key: &K,
-        new: Option<Stamped<V>>,
-        note: impl FnOnce(Self::Undo),
-    ) {
-        match (self.0.find_mut(hash, |entry| entry.key == *key), new) {
-            (Some(entry), Some(new)) => note(ShardUndo::Replaced {
-                token: new.token,
-                old: std::mem::replace(&mut entry.stamped, new),
-            }),
-            (_, new) => note(self.swap(hash, key, new)),
-        }
+    fn at(&mut self, place: usize) -> &mut Stamped<V> {
+        &mut self.entries[place].stamped
     }
 
-    fn undo(&mut self, hash: u64, undo: Self::Undo) {
-        let (token, old) = match undo {
-            ShardUndo::Nothing => return,
-            ShardUndo::Removed(entry) => return self.insert(entry),
-            ShardUndo::Inserted { token } => (token, None),
-            ShardUndo::Replaced { token, old } => (token, Some(old)),
-        };
-        // Only an executor that fails to isolate events lets the entry change meanwhile.
-        if let Ok(mut entry) = (self.0).find_entry(hash, |entry| entry.stamped.token == token) {
-            match old {
-                Some(old) => entry.get_mut().stamped = old,
-                None => drop(entry.remove()),
-            }
+    #[inline(never)]
+    fn insert(&mut self, hash: u64, key: K, stamped: Stamped<V>) {
+        let Self { places, entries } = self;
+        let place = u32::try_from(entries.len()).expect("a map holds under 2^40 keys");
+        places.insert_unique(hash, place, |&place| entries[place as usize].hash);
+        entries.push(Entry { hash, key, stamped });
+    }
+
+    fn remove(&mut self, place: usize) -> (K, Stamped<V>) {
+        const INDEXED: &str = "every entry has its place in the hash table";
+        let Self { places, entries } = self;
+        let Entry { hash, key, stamped } = entries.swap_remove(place);
+        let found = places.find_entry(hash, |&other| other as usize == place);
+        found.unwrap_or_else(|_| unreachable!("{INDEXED}")).remove();
+        if let Some(moved) = entries.get(place) {
+            let old_place = places.find_mut(moved.hash, |&other| other as usize == entries.len());
+            *old_place.expect(INDEXED) = place as u32;
         }
+        if entries.capacity() > KEPT_ROOM.max(entries.len() * 3) {
+            self.shrink();
+        }
+        (key, stamped)
     }
 
     #[inline]
     fn holds(&self, hash: u64, token: u64) -> bool {
         match token {
-            MISSING => self.0.find(hash, |entry| entry.hash == hash).is_none(),
-            _ => (self.0.find(hash, |entry| entry.stamped.token == token)).is_some(),
+            MISSING => self.find_by(hash, |entry| entry.hash == hash).is_none(),
+            _ => self.find_token(hash, token).is_some(),
         }
     }
 
     fn for_each(&self, _: usize, mut visit: impl FnMut(&K, &V)) {
-        (self.0.iter()).for_each(|entry| visit(&entry.key, &entry.stamped.value));
-    }
-
-    fn key_with(&self, hash: u64) -> Option<K> {
-        let entry = self.0.find(hash, |entry| entry.hash == hash)?;
-        Some(entry.key.clone())
+        (self.entries.iter()).for_each(|entry| visit(&entry.key, &entry.stamped.value));
     }
 }

@@ -2,9 +2,11 @@ use std::sync::Arc;
 
 use super::part::{Cell, SHARDS, Shard};
 use super::store::{AnyStore, Store};
+use super::stored_form::StoredForm;
 use super::value::{Ref, Stamped, StateKey, StateValue, is_word, to_word};
-use super::{Array, Contents, Map, State, Table, hash_key};
+use super::{Array, Contents, Locate, Map, State, Table, hash_key};
 use crate::access::Loader;
+use crate::hints::Location;
 use crate::sync::AtomicU64;
 
 /// Declares an operator's tables, and makes fresh states of them.
@@ -23,15 +25,16 @@ use crate::sync::AtomicU64;
 /// ```
 #[derive(Clone, Default)]
 pub struct Schema {
-    tables: Vec<(Arc<str>, Recipe)>,
+    pub(super) tables: Vec<(Arc<str>, Recipe)>,
     words: usize,
     loads: Vec<Load>,
+    pub(super) forms: Vec<StoredForm>,
 }
 
 type Load = Arc<dyn Fn(&mut Loader<'_>) + Send + Sync>;
 
 #[derive(Clone)]
-enum Recipe {
+pub(super) enum Recipe {
     Words { len: usize, initial: u64 },
     Store(Arc<dyn Fn() -> Box<dyn AnyStore> + Send + Sync>),
 }
@@ -58,7 +61,7 @@ impl Schema {
             // Writes draw tokens far above 1.
             let value = initial.clone();
             let cell = Stamped { token: 1, value };
-            let make = move || Box::new(Store::new(len, || Cell(cell.clone()))) as _;
+            let make = move || Box::new(Store::new(len, None, || Cell(cell.clone()))) as _;
             self.declare(name, Recipe::Store(Arc::new(make)))
         };
         Array::new(table, first_word, len, initial)
@@ -66,8 +69,17 @@ impl Schema {
 
     /// Declares a keyed table, empty at first.
     pub fn map<K: StateKey, V: StateValue>(&mut self, name: &str) -> Map<K, V> {
-        let make = || Box::new(Store::new(SHARDS, Shard::<K, V>::default)) as _;
-        Map::new(self.declare(name, Recipe::Store(Arc::new(make))))
+        self.located_map(name, None)
+    }
+
+    /// Declares a map whose keys are hinted where `locate` says.
+    pub(crate) fn located_map<K: StateKey, V: StateValue>(
+        &mut self,
+        name: &str,
+        locate: Option<Locate<K>>,
+    ) -> Map<K, V> {
+        let make = move || Box::new(Store::new(SHARDS, locate, Shard::<K, V>::default)) as _;
+        Map::new(self.declare(name, Recipe::Store(Arc::new(make))), locate)
     }
 
     /// Declares a table keyed by pairs, where a hint on one pair covers all with the same first
@@ -76,8 +88,11 @@ impl Schema {
         &mut self,
         name: &str,
     ) -> Map<(G, K), V> {
-        self.map(name)
-            .located_by(|table, (group, _)| (table, hash_key(group)))
+        let locate: Locate<(G, K)> = |table, (group, _)| Location {
+            table,
+            hash: hash_key(group),
+        };
+        self.located_map(name, Some(locate))
     }
 
     fn declare(&mut self, name: &str, recipe: Recipe) -> u32 {
@@ -104,8 +119,7 @@ impl Schema {
     /// A state with every table as declared and [loaded](Schema::load).
     pub fn state(&self) -> State {
         let mut state = self.unloaded_state();
-        let mut loader = Loader::new(&mut state);
-        self.loads.iter().for_each(|fill| fill(&mut loader));
+        state.fill(|cx| self.loads.iter().for_each(|load| load(cx)));
         state
     }
 

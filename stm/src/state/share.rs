@@ -8,7 +8,7 @@ use crate::sync::Ordering;
 impl Schema {
     /// How many tables are declared. They are numbered from 0 in the order of declaration.
     pub fn table_count(&self) -> usize {
-        self.unloaded_state().tables.len()
+        self.tables.len()
     }
 }
 

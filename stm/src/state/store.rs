@@ -5,13 +5,47 @@ use std::any::Any;
 use super::key::KeyRef;
 use super::part::Part;
 use super::value::{Ref, Stamped, Tokens, Version};
+use super::{Locate, Saver};
+use crate::hints::Location;
 use crate::sync::Mutex;
 
-pub(crate) struct Store<P>(pub(crate) Box<[Mutex<P>]>);
+pub(crate) struct Store<P: Part> {
+    parts: Box<[Locked<P>]>,
+    locate: Option<Locate<P::Key>>,
+}
+
+struct Locked<P: Part> {
+    part: Mutex<P>,
+    _alignment: [P::Alignment; 0],
+}
+
+const FOREIGN_KEY: &str = "a key of another table";
 
 impl<P: Part> Store<P> {
-    pub(crate) fn new(len: usize, part: impl Fn() -> P) -> Self {
-        Self((0..len).map(|_| Mutex::new(part())).collect())
+    pub(crate) fn new(len: usize, locate: Option<Locate<P::Key>>, part: impl Fn() -> P) -> Self {
+        let locked = |_| Locked {
+            part: Mutex::new(part()),
+            _alignment: [],
+        };
+        let parts = (0..len).map(locked).collect();
+        Self { parts, locate }
+    }
+
+    #[inline(always)]
+    pub(crate) fn part(&self, hash: u64) -> &Mutex<P> {
+        &self.parts[P::index(hash)].part
+    }
+
+    #[inline(always)]
+    pub(crate) fn part_mut(&mut self, hash: u64) -> &mut P {
+        self.parts[P::index(hash)].part.get_mut()
+    }
+
+    /// Visits each key and value, in no set order.
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(&P::Key, &P::Value)) {
+        for (index, locked) in self.parts.iter().enumerate() {
+            locked.part.lock().for_each(index, &mut visit);
+        }
     }
 
     #[inline]
@@ -23,8 +57,8 @@ impl<P: Part> Store<P> {
             Some(exact) => exact,
             None => &index,
         };
-        let exact = exact.downcast_ref().expect("a key of another table");
-        act(&mut self.0[P::index(hash)].lock(), hash, exact)
+        let exact = exact.downcast_ref().expect(FOREIGN_KEY);
+        act(&mut self.part(hash).lock(), hash, exact)
     }
 }
 
@@ -32,9 +66,9 @@ pub(crate) trait AnyStore: Any + Send + Sync {
     fn holds(&self, hash: u64, token: u64) -> bool;
     fn load(&self, key: KeyRef<'_>) -> Version;
     fn install(&self, key: KeyRef<'_>, version: &Version);
+    fn hinted_as(&self, key: KeyRef<'_>) -> Location;
     fn describe(&self, hash: u64) -> Option<String>;
-    /// Visits each entry's serialised key and value, in no set order.
-    fn save(&self, visit: &mut dyn FnMut(&[u8])) -> postcard::Result<()>;
+    fn save(&self, saver: &mut Saver<'_>);
     /// Puts back one entry, and returns whether it fitted.
     fn restore(&mut self, entry: &[u8], tokens: &mut Tokens) -> bool;
 }
@@ -42,36 +76,35 @@ pub(crate) trait AnyStore: Any + Send + Sync {
 impl<P: Part> AnyStore for Store<P> {
     fn holds(&self, hash: u64, token: u64) -> bool {
         P::charge_lookup();
-        self.0[P::index(hash)].lock().holds(hash, token)
+        self.part(hash).lock().holds(hash, token)
     }
 
     fn load(&self, key: KeyRef<'_>) -> Version {
-        self.with_key(key, |part, hash, key| part.get(hash, key).cloned())
-            .map_or(Version::MISSING, Version::from)
+        self.with_key(key, |part, hash, key| {
+            part.get(hash, key).map(Stamped::share)
+        })
+        .map_or(Version::MISSING, Version::from)
     }
 
     fn install(&self, key: KeyRef<'_>, version: &Version) {
         let new = version.typed();
-        self.with_key(key, |part, hash, key| part.swap(hash, key, new));
+        self.with_key(key, |part, hash, key| part.replace(hash, key, new));
+    }
+
+    fn hinted_as(&self, key: KeyRef<'_>) -> Location {
+        (self.locate.zip(key.exact)).map_or(key.location(), |(locate, exact)| {
+            let exact = (exact as &dyn Any).downcast_ref().expect(FOREIGN_KEY);
+            locate(key.address.table, exact)
+        })
     }
 
     fn describe(&self, hash: u64) -> Option<String> {
-        let key = self.0[P::index(hash)].lock().key_with(hash)?;
+        let key = self.part(hash).lock().key_with(hash)?;
         Some(format!("{key:?}"))
     }
 
-    fn save(&self, visit: &mut dyn FnMut(&[u8])) -> postcard::Result<()> {
-        let mut buffer = Ok(Vec::new());
-        for (index, part) in self.0.iter().enumerate() {
-            part.lock().for_each(index, |key, value| {
-                if let Ok(bytes) = &mut buffer {
-                    bytes.clear();
-                    buffer = postcard::to_extend(&(key, value), std::mem::take(bytes))
-                        .inspect(|bytes| visit(bytes));
-                }
-            });
-        }
-        buffer.map(drop)
+    fn save(&self, saver: &mut Saver<'_>) {
+        self.for_each(|key, value| saver.entry(0, key, value));
     }
 
     fn restore(&mut self, entry: &[u8], tokens: &mut Tokens) -> bool {
@@ -81,10 +114,10 @@ impl<P: Part> AnyStore for Store<P> {
         let hash = P::hash(&key);
         let stamped = Stamped {
             token: tokens.fresh(),
-            value: Ref::new(value),
+            value: Ref::owned(value),
         };
-        (self.0.get_mut(P::index(hash)))
-            .map(|part| part.get_mut().swap(hash, &key, Some(stamped)))
+        (self.parts.get_mut(P::index(hash)))
+            .map(|locked| locked.part.get_mut().replace(hash, &key, Some(stamped)))
             .is_some()
     }
 }

@@ -19,10 +19,11 @@ pub trait StateKey: StateValue + Hash + Eq + Debug {}
 
 impl<K: StateValue + Hash + Eq + Debug> StateKey for K {}
 
-/// A value as it was when read. Small plain values are copies; the rest are shared, not cloned.
+/// A value as it was when read. Plain values are copies; those on the heap are shared, not cloned.
 #[derive(Clone, Debug)]
 pub struct Ref<V>(Held<V>);
 
+/// A table keeps a value inline until somebody needs to share it.
 #[derive(Clone, Debug)]
 enum Held<V> {
     Inline(V),
@@ -30,14 +31,63 @@ enum Held<V> {
 }
 
 impl<V: StateValue> Ref<V> {
-    const INLINE: bool = !std::mem::needs_drop::<V>() && size_of::<V>() <= 64;
+    /// Whether a copy costs no more than moving a `Ref`, which is as large as the value.
+    const PLAIN: bool = !std::mem::needs_drop::<V>();
 
+    /// One that is cheap to clone.
     #[inline]
     pub(crate) fn new(value: V) -> Self {
-        Self(match Self::INLINE {
+        Self(match Self::PLAIN {
             true => Held::Inline(value),
             false => Held::Shared(Arc::new(value)),
         })
+    }
+
+    /// One that is cheap to make and to change.
+    #[inline(always)]
+    pub(crate) fn owned(value: V) -> Self {
+        Self(Held::Inline(value))
+    }
+
+    /// The value itself, which is cloned only if it is still shared.
+    #[inline]
+    pub fn into_owned(this: Self) -> V {
+        match this.0 {
+            Held::Inline(value) => value,
+            Held::Shared(value) => Arc::unwrap_or_clone(value),
+        }
+    }
+
+    /// The same value, now cheap to clone.
+    #[inline]
+    pub(crate) fn into_shared(this: Self) -> Self {
+        match this.0 {
+            Held::Inline(value) => Self::new(value),
+            Held::Shared(_) => this,
+        }
+    }
+
+    /// A clone that shares a value on the heap.
+    #[inline(always)]
+    pub(crate) fn share(this: &mut Self) -> Self {
+        if !Self::PLAIN
+            && let Held::Inline(value) = &this.0
+        {
+            // Safe code cannot move the value out from behind a reference. This copy happens once
+            // for a value that `upsert` made or a checkpoint held; `put` shares from the start.
+            *this = Self::new(value.clone());
+        }
+        this.clone()
+    }
+
+    /// The value, copied first if another `Ref` shares it.
+    #[inline(always)]
+    pub(crate) fn make_mut(this: &mut Self) -> &mut V {
+        match &mut this.0 {
+            Held::Inline(value) => value,
+            Held::Shared(_) if Self::PLAIN => unreachable!("plain values are never shared"),
+            Held::Shared(value) => Arc::make_mut(value),
+        }
     }
 }
 
@@ -133,6 +183,16 @@ pub struct Stamped<V> {
     pub(crate) value: Ref<V>,
 }
 
+impl<V: StateValue> Stamped<V> {
+    #[inline]
+    pub(crate) fn share(&mut self) -> Self {
+        Self {
+            token: self.token,
+            value: Ref::share(&mut self.value),
+        }
+    }
+}
+
 /// The token of a missing key.
 pub(crate) const MISSING: u64 = 0;
 
@@ -191,7 +251,7 @@ impl Version {
         let held = match &self.payload {
             Payload::Missing => return None,
             Payload::Word(bits) => Held::Inline(from_word(*bits)),
-            Payload::Shared(any) if Ref::<V>::INLINE => {
+            Payload::Shared(any) if Ref::<V>::PLAIN => {
                 Held::Inline(any.downcast_ref::<V>().expect(WRONG_TYPE).clone())
             }
             Payload::Shared(any) => Held::Shared(Arc::clone(any).downcast().expect(WRONG_TYPE)),
@@ -217,19 +277,42 @@ impl<V: StateValue> From<Stamped<V>> for Version {
 
 /// Hands out tokens from a block of its own, so that writers share no counter.
 #[derive(Debug, Default)]
-pub(crate) struct Tokens(std::ops::Range<u64>);
+pub(crate) struct Tokens {
+    /// The tokens from `mark` up to `next` are this one's, and drawn since [`Tokens::mark`].
+    mark: u64,
+    next: u64,
+    end: u64,
+}
 
 impl Tokens {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fresh(&mut self) -> u64 {
+        if self.next == self.end {
+            self.take_block();
+        }
+        self.next += 1;
+        self.next - 1
+    }
+
+    #[cold]
+    fn take_block(&mut self) {
         use std::sync::atomic::{AtomicU64, Ordering};
         const BLOCK: u64 = 1 << 16;
         static NEXT_BLOCK: AtomicU64 = AtomicU64::new(BLOCK);
-        self.0.next().unwrap_or_else(|| {
-            // Relaxed: only uniqueness matters.
-            let first = NEXT_BLOCK.fetch_add(BLOCK, Ordering::Relaxed);
-            self.0 = first + 1..first + BLOCK;
-            first
-        })
+        // Relaxed: only uniqueness matters.
+        self.next = NEXT_BLOCK.fetch_add(BLOCK, Ordering::Relaxed);
+        self.mark = self.next;
+        self.end = self.next + BLOCK;
+    }
+
+    #[inline(always)]
+    pub(crate) fn mark(&mut self) {
+        self.mark = self.next;
+    }
+
+    /// Whether this handed out `token` since the mark. It may wrongly say no, never yes.
+    #[inline(always)]
+    pub(crate) fn drew_since_mark(&self, token: u64) -> bool {
+        (self.mark..self.next).contains(&token)
     }
 }

@@ -35,15 +35,23 @@ impl<K: StateKey, P: StateValue> ByCount<K, P> {
     {
         let combine = |a: &P, b: &P| shape.aggregate.combine(a, b);
         let own = shape.aggregate.lift(event);
-        let (pane, events, partial) = match self.open.get(cx, &key).as_deref() {
-            Some((pane, events, Some(earlier))) => (*pane, events + 1, combine(earlier, &own)),
-            open => (open.map_or(0, |open| open.0), 1, own),
+        let filled = (self.open).upsert(cx, &key, Default::default, |(pane, events, partial)| {
+            *partial = Some(match partial {
+                Some(earlier) => combine(earlier, &own),
+                None => own,
+            });
+            *events += 1;
+            if *events < shape.pane {
+                return None;
+            }
+            *events = 0;
+            *pane += 1;
+            Some((*pane - 1, partial.take()?))
+        });
+        let Some((pane, partial)) = filled else {
+            return;
         };
-        if events < shape.pane {
-            return self.open.put(cx, &key, (pane, events, Some(partial)));
-        }
         let end = pane + 1;
-        self.open.put(cx, &key, (end, 0, None));
         if shape.tumbles() {
             return cx.emit(shape.result(key, end, &partial));
         }

@@ -1,5 +1,6 @@
-use inorder_stm::{Array, Context, Hints, Map, Schema, State, StateKey, StateValue, Timers};
+use inorder_stm::{Access, Array, Context, Hints, Map, Ref, Schema, State, StateKey, StateValue};
 
+use super::agenda::{Agenda, Duty};
 use super::panes::Panes;
 use super::{Aggregate, Getter, Shape, Windowed};
 
@@ -21,8 +22,7 @@ pub(super) struct ByTime<T, K, P> {
     /// Any event may close any key's pane, so for hints all keys are one group.
     open: Map<((), (K, i64)), P>,
     finished: Panes<(), K, P>,
-    /// At a pane boundary: finish a key's pane (`false`), or emit its window (`true`).
-    timers: Timers<i64, (bool, K)>,
+    agenda: Agenda<K>,
 }
 
 impl<T, K: StateKey + Ord, P: StateValue> ByTime<T, K, P> {
@@ -32,7 +32,7 @@ impl<T, K: StateKey + Ord, P: StateValue> ByTime<T, K, P> {
             late: schema.array(&format!("{name}.late"), 1, 0),
             open: schema.grouped_map(name),
             finished: Panes::new(schema, name),
-            timers: Timers::new(schema, &format!("{name}.timers")),
+            agenda: Agenda::new(schema, &format!("{name}.timers")),
             clock,
         }
     }
@@ -44,7 +44,7 @@ impl<T, K: StateKey + Ord, P: StateValue> ByTime<T, K, P> {
     pub fn hint(&self, hints: &mut Hints, key: K) {
         (0..=self.clock.sources).for_each(|index| self.marks.hint_write(hints, index));
         self.late.hint_write(hints, 0);
-        self.timers.hint_write(hints);
+        self.agenda.hint(hints);
         self.open.hint_write(hints, &((), (key.clone(), 0)));
         self.finished.hint(hints, &((), key));
     }
@@ -85,17 +85,22 @@ impl<T, K: StateKey + Ord, P: StateValue> ByTime<T, K, P> {
         if pane < *self.marks.get(cx, sources) {
             return self.late.add(cx, 0, 1);
         }
-        let (place, own) = (((), (key, pane)), shape.aggregate.lift(event));
-        let partial = match self.open.get(cx, &place) {
-            Some(earlier) => shape.aggregate.combine(&earlier, &own),
-            None => {
-                self.timers.set(cx, pane + 1, (false, place.1.0.clone()));
-                own
-            }
-        };
-        self.open.put(cx, &place, partial);
+        let place = ((), (key, pane));
+        let own = shape.aggregate.lift(event);
+        let combine = |earlier: &mut P| *earlier = shape.aggregate.combine(earlier, &own);
+        if self.open.update(cx, &place, combine).is_none() {
+            self.open_pane(place, own, cx);
+        }
     }
 
+    #[inline(never)]
+    fn open_pane(&self, place: ((), (K, i64)), first: P, cx: &mut impl Access) {
+        self.open.put(cx, &place, first);
+        let (key, pane) = place.1;
+        self.agenda.note(cx, (pane + 1, Duty::FinishPane), key);
+    }
+
+    #[inline(never)]
     fn advance<A: Aggregate<T, Partial = P>>(
         &self,
         shape: &Shape<A>,
@@ -120,30 +125,56 @@ impl<T, K: StateKey + Ord, P: StateValue> ByTime<T, K, P> {
     ) where
         A: Aggregate<T, Partial = P>,
     {
+        while let Some(((end, duty), keys)) = self.agenda.pop_due(cx, mark) {
+            for key in keys {
+                match duty {
+                    Duty::FinishPane => self.finish_pane(shape, key, end, cx),
+                    Duty::EmitWindow => self.emit_window(shape, key, end, cx),
+                }
+            }
+        }
+    }
+
+    fn finish_pane<A: Aggregate<T, Partial = P>>(
+        &self,
+        shape: &Shape<A>,
+        key: K,
+        end: i64,
+        cx: &mut impl Context<Windowed<K, A::Output>>,
+    ) {
+        let place = ((), (key, end - 1));
+        let partial = self
+            .open
+            .take(cx, &place)
+            .expect("a noted key has its pane");
+        let (key, pane) = place.1;
+        if shape.tumbles() {
+            return cx.emit(shape.result(key, end, &partial));
+        }
+        let queue = ((), key);
         let combine = |a: &P, b: &P| shape.aggregate.combine(a, b);
-        while let Some(timer) = self.timers.pop_due(cx, &mark) {
-            let (end, (emits, key)) = (*timer).clone();
-            let queue = ((), key);
-            if emits {
-                let start = end - shape.size;
-                self.finished.drop_before(cx, &queue, start, combine);
-                if let Some(whole) = self.finished.total(cx, &queue, combine) {
-                    cx.emit(shape.result(queue.1.clone(), end, &whole));
-                }
-                // A key has one such timer for as long as it has finished panes.
-                if (self.finished).drop_before(cx, &queue, start + shape.slide, combine) {
-                    self.timers.set(cx, end + shape.slide, (true, queue.1));
-                }
-                continue;
-            }
-            let place = ((), (queue.1.clone(), end - 1));
-            let partial = self.open.get(cx, &place).expect("a timer has its pane");
-            self.open.remove(cx, &place);
-            if shape.tumbles() {
-                cx.emit(shape.result(queue.1, end, &partial));
-            } else if (self.finished).push(cx, &queue, (end - 1, P::clone(&partial)), combine) {
-                self.timers.set(cx, shape.next_end(end), (true, queue.1));
-            }
+        if (self.finished).push(cx, &queue, (pane, Ref::into_owned(partial)), combine) {
+            (self.agenda).note(cx, (shape.next_end(end), Duty::EmitWindow), queue.1);
+        }
+    }
+
+    fn emit_window<A: Aggregate<T, Partial = P>>(
+        &self,
+        shape: &Shape<A>,
+        key: K,
+        end: i64,
+        cx: &mut impl Context<Windowed<K, A::Output>>,
+    ) {
+        let queue = ((), key);
+        let combine = |a: &P, b: &P| shape.aggregate.combine(a, b);
+        let start = end - shape.size;
+        self.finished.drop_before(cx, &queue, start, combine);
+        if let Some(whole) = self.finished.total(cx, &queue, combine) {
+            cx.emit(shape.result(queue.1.clone(), end, &whole));
+        }
+        // A key is noted for one window for as long as it has finished panes.
+        if (self.finished).drop_before(cx, &queue, start + shape.slide, combine) {
+            (self.agenda).note(cx, (end + shape.slide, Duty::EmitWindow), queue.1);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Keyed aggregates over windows. A window is cut into panes as long as the greatest common
 //! divisor of its size and its slide, and an event touches only its own pane.
 
+mod agenda;
 pub mod aggregate;
 mod by_count;
 mod by_time;
@@ -266,6 +267,10 @@ where
             Kind::Count(by_count) => by_count.hint(hints, (self.key)(event)),
             Kind::Time(by_time) => by_time.hint(hints, (self.key)(event)),
         }
+        true
+    }
+
+    fn rejects_before_writing(&self) -> bool {
         true
     }
 
