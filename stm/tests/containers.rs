@@ -117,10 +117,10 @@ impl Model {
     fn apply(&mut self, event: u64, group: &'static str, op: Op) -> Option<u64> {
         let (ordered, queue) = self.groups.entry(group).or_default();
         match op {
-            Op::Put(key) => drop(ordered.insert(key, event)),
+            Op::Put(key) => _ = ordered.insert(key, event),
             Op::Remove(key) => return ordered.remove(&key),
             Op::Bump(key) if ordered.get_mut(&key).map(bump) == Some(false) => {
-                drop(ordered.remove(&key))
+                _ = ordered.remove(&key)
             }
             Op::Bump(_) => {}
             Op::Sum(low, high) => {

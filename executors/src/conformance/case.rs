@@ -8,8 +8,8 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::script::{At, Interpreter, Step, Table};
 
-/// One random test: an operator with state-dependent keys and branches, removes, adds that
-/// overflow, rejections, and several tables and outputs; and a stream for it.
+/// One random test: an operator with state-dependent keys and branches, updates in place, ranges,
+/// removes, adds that overflow, rejections, and several tables and outputs; and a stream for it.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Case {
@@ -68,17 +68,21 @@ impl Case {
             steps.push(Step::Emit);
             steps
         };
-        let events = (0..self.events).map(&mut script).collect();
+        let mut events: Vec<_> = (0..self.events).map(&mut script).collect();
         let mut schema = Schema::new();
         let operator = Interpreter::new(&mut schema, keys, hinted);
-        (schema, operator, events)
+        match rng.random_ratio(1, 4) {
+            true => (schema, operator.rejecting_first(&mut events), events),
+            false => (schema, operator, events),
+        }
     }
 }
 
 fn random_step(rng: &mut Xoshiro256PlusPlus, at: At) -> Step {
     match rng.random_range(0..20) {
-        0..=5 => Step::Get(at),
-        6..=9 => Step::Put(at),
+        0..=4 => Step::Get(at),
+        5..=6 => Step::Update(at),
+        7..=9 => Step::Put(at),
         10 => Step::Remove(at),
         11..=13 => Step::Add(
             at,

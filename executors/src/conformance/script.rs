@@ -2,7 +2,9 @@
 
 use std::hash::{Hash, Hasher};
 
-use inorder_stm::{Array, Context, Hints, Map, Operator, Queues, Reject, Schema, Work};
+use inorder_stm::{
+    Array, Context, Hints, Map, Operator, OrderedMap, Queues, Reject, Schema, Timers, Work,
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,10 +16,12 @@ pub(super) enum Table {
     Named,
     Lists,
     Queues,
+    Ordered,
+    Timers,
 }
 
 impl Table {
-    pub(super) const ALL: [Self; 7] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::Words,
         Self::Signed,
         Self::Floats,
@@ -25,6 +29,8 @@ impl Table {
         Self::Named,
         Self::Lists,
         Self::Queues,
+        Self::Ordered,
+        Self::Timers,
     ];
 }
 
@@ -37,6 +43,8 @@ pub(super) struct At(pub(super) Table, pub(super) [usize; 2]);
 pub(super) enum Step {
     Get(At),
     Put(At),
+    /// Changes a value in place, and reads the result.
+    Update(At),
     Remove(At),
     Add(At, i64),
     /// A write that the hints leave out.
@@ -65,10 +73,24 @@ pub(super) struct Interpreter {
     signed: Array<i64>,
     floats: Array<f64>,
     pairs: Array<(u8, u64)>,
-    named: Map<String, u64>,
+    named: Map<String, u64, str>,
     lists: Map<Colliding, Vec<u64>>,
     queues: Queues<usize, u64>,
+    /// A step's key is the group. Its keys are on the heap, so that nodes are small and split often.
+    ordered: OrderedMap<usize, Box<u8>, u64>,
+    timers: Timers<u8, u64>,
     hinted: bool,
+    rejects_first: bool,
+}
+
+/// Of a group of the ordered table. Every other one is there from the start in the first groups.
+const ORDERED_KEYS: u8 = 48;
+const LOADED_GROUPS: usize = 3;
+/// Long enough to be kept in several pieces.
+const LONGEST_QUEUE: u64 = 30;
+
+fn ordered_key(value: u64) -> Box<u8> {
+    Box::new((value >> 16) as u8 % ORDERED_KEYS)
 }
 
 fn stir(accumulator: u64, value: u64) -> u64 {
@@ -80,19 +102,54 @@ fn stir(accumulator: u64, value: u64) -> u64 {
 
 impl Interpreter {
     pub(super) fn new(schema: &mut Schema, keys: usize, hinted: bool) -> Self {
+        let ordered = OrderedMap::new(schema, "ordered");
+        let queues = Queues::new(schema, "queues");
+        let loaded = (ordered.clone(), queues.clone());
+        schema.load(move |cx| {
+            let (ordered, queues) = &loaded;
+            for group in 0..keys.min(LOADED_GROUPS) {
+                for key in (0..ORDERED_KEYS).step_by(2) {
+                    ordered.put(cx, &group, &Box::new(key), key.into());
+                    queues.push_back(cx, &group, key.into());
+                }
+            }
+        });
         Self {
             words: schema.array("words", keys, 1),
             signed: schema.array("signed", keys, 0),
             floats: schema.array("floats", keys, 0.0),
             pairs: schema.array("pairs", keys, (0, 0)),
-            named: schema.map("named"),
+            named: schema.map("named").borrowed(),
             lists: schema.map("lists"),
-            queues: Queues::new(schema, "queues"),
+            queues,
+            ordered,
+            timers: Timers::new(schema, "timers"),
             hinted,
+            rejects_first: false,
         }
     }
 
-    fn get(&self, cx: &mut impl Context<u64>, table: Table, key: usize) -> u64 {
+    /// Makes `scripts` reject only before they write, and promises so.
+    pub(super) fn rejecting_first(self, scripts: &mut [Vec<Step>]) -> Self {
+        for script in scripts {
+            let mut written = false;
+            for step in script {
+                match *step {
+                    Step::RejectOneIn(_) if written => *step = Step::Emit,
+                    // It might overflow.
+                    Step::Add(at, _) => *step = Step::Update(at),
+                    _ => {}
+                }
+                written |= matches!(step, Step::Put(_) | Step::Update(_) | Step::Remove(_));
+            }
+        }
+        Self {
+            rejects_first: true,
+            ..self
+        }
+    }
+
+    fn get(&self, cx: &mut impl Context<u64>, table: Table, key: usize, luck: u64) -> u64 {
         match table {
             Table::Words => *self.words.get(cx, key),
             Table::Signed => self.signed.get(cx, key).cast_unsigned(),
@@ -102,9 +159,50 @@ impl Interpreter {
                 .named
                 .get(cx, &key.to_string())
                 .map_or(7, |value| *value),
+            Table::Lists if luck.is_multiple_of(2) => (self.lists)
+                .read(cx, &Colliding(key), |list| {
+                    list.iter().copied().fold(0, stir)
+                })
+                .unwrap_or(7),
             Table::Lists => (self.lists.get(cx, &Colliding(key)))
                 .map_or(7, |list| list.iter().copied().fold(0, stir)),
             Table::Queues => self.queues.front(cx, &key).map_or(7, |value| *value),
+            Table::Ordered => {
+                let low = *ordered_key(luck);
+                let mut range = (self.ordered).range(&key, Box::new(low)..Box::new(low + 6));
+                let seen = match luck % 4 {
+                    0 => [self.ordered.first(cx, &key), self.ordered.last(cx, &key)],
+                    1 => [range.next_back(cx), range.next(cx)],
+                    _ => [range.next(cx), range.next(cx)],
+                };
+                let seen = seen.into_iter().flatten();
+                seen.fold(7, |all, (key, value)| stir(all ^ u64::from(*key), *value))
+            }
+            // Timers cannot be read without a write.
+            Table::Timers => 7,
+        }
+    }
+
+    fn update(&self, cx: &mut impl Context<u64>, table: Table, key: usize, value: u64) -> u64 {
+        let change = |held: &mut u64| {
+            *held = stir(*held, value);
+            *held
+        };
+        match table {
+            Table::Words => self.words.update(cx, key, change),
+            Table::Pairs => self.pairs.update(cx, key, |pair| change(&mut pair.1)),
+            Table::Named => (self.named.update(cx, &key.to_string(), change)).unwrap_or(7),
+            Table::Lists => self.lists.upsert(cx, &Colliding(key), Vec::new, |list| {
+                list.insert(0, value);
+                list.truncate(4);
+                list[list.len() - 1]
+            }),
+            Table::Ordered => (self.ordered).upsert(cx, &key, &ordered_key(value), || 7, change),
+            Table::Timers => self.timers.pop_due(cx, &1).map_or(7, |timer| timer.1),
+            Table::Signed | Table::Floats | Table::Queues => {
+                self.put(cx, table, key, value);
+                self.get(cx, table, key, value)
+            }
         }
     }
 
@@ -119,22 +217,37 @@ impl Interpreter {
             Table::Pairs => self.pairs.put(cx, key, (1, value)),
             Table::Named => self.named.put(cx, &key.to_string(), value),
             Table::Lists => (self.lists).put(cx, &Colliding(key), vec![value; value as usize % 4]),
-            Table::Queues if self.queues.len(cx, &key) < 4 => {
+            Table::Queues
+                if self.queues.len(cx, &key) < LONGEST_QUEUE && !value.is_multiple_of(5) =>
+            {
                 self.queues.push_back(cx, &key, value)
             }
             Table::Queues => drop(self.queues.pop_back(cx, &key)),
+            Table::Ordered => self.ordered.put(cx, &key, &ordered_key(value), value),
+            Table::Timers => self.timers.set(cx, (value >> 16) as u8 % 4, value),
         }
     }
 
-    fn remove(&self, cx: &mut impl Context<u64>, table: Table, key: usize) {
+    fn remove(&self, cx: &mut impl Context<u64>, table: Table, key: usize, luck: u64) {
         match table {
             Table::Words => self.words.remove(cx, key),
             Table::Signed => self.signed.remove(cx, key),
             Table::Floats => self.floats.remove(cx, key),
             Table::Pairs => self.pairs.remove(cx, key),
             Table::Named => self.named.remove(cx, &key.to_string()),
+            Table::Lists if luck.is_multiple_of(2) => drop(self.lists.take(cx, &Colliding(key))),
             Table::Lists => self.lists.remove(cx, &Colliding(key)),
             Table::Queues => drop(self.queues.pop_front(cx, &key)),
+            // A run of keys, so that whole nodes go.
+            Table::Ordered => {
+                let mut range = self.ordered.range(&key, ordered_key(luck)..);
+                for _ in 0..luck % 12 {
+                    if let Some((found, _)) = range.next(cx) {
+                        self.ordered.remove(cx, &key, &found);
+                    }
+                }
+            }
+            Table::Timers => (0..luck % 12).for_each(|_| drop(self.timers.pop(cx))),
         }
     }
 
@@ -164,6 +277,8 @@ impl Interpreter {
             Table::Named => hint!(self.named, &key.to_string()),
             Table::Lists => hint!(self.lists, &Colliding(key)),
             Table::Queues => self.queues.hint_write(hints, &key),
+            Table::Ordered => hint!(self.ordered, &key),
+            Table::Timers => self.timers.hint_write(hints),
         }
     }
 }
@@ -178,11 +293,16 @@ impl Operator for Interpreter {
         while let Some(&step) = steps.next() {
             let pick = |keys: [usize; 2]| keys[(value >> 9) as usize % 2];
             match step {
-                Step::Get(At(table, keys)) => value = stir(value, self.get(cx, table, pick(keys))),
+                Step::Get(At(table, keys)) => {
+                    value = stir(value, self.get(cx, table, pick(keys), value))
+                }
+                Step::Update(At(table, keys)) => {
+                    value = stir(value, self.update(cx, table, pick(keys), value))
+                }
                 Step::Put(At(table, keys)) | Step::Sneak(At(table, keys)) => {
                     self.put(cx, table, pick(keys), value);
                 }
-                Step::Remove(At(table, keys)) => self.remove(cx, table, pick(keys)),
+                Step::Remove(At(table, keys)) => self.remove(cx, table, pick(keys), value),
                 Step::Add(At(table, keys), amount) => self.add(cx, table, pick(keys), amount),
                 Step::SkipNextOneIn(odds) if value.is_multiple_of(odds) => drop(steps.next()),
                 Step::RejectOneIn(odds) if value.is_multiple_of(odds) => return Err(Reject),
@@ -206,7 +326,9 @@ impl Operator for Interpreter {
         for step in script {
             let (At(table, keys), writes) = match *step {
                 Step::Get(at) => (at, false),
-                Step::Put(at) | Step::Remove(at) | Step::Add(at, _) => (at, true),
+                Step::Put(at) | Step::Update(at) | Step::Remove(at) | Step::Add(at, _) => {
+                    (at, true)
+                }
                 _ => continue,
             };
             (keys.into_iter()).for_each(|key| self.hint(hints, table, key, writes));
@@ -214,8 +336,12 @@ impl Operator for Interpreter {
         self.hinted
     }
 
+    fn rejects_before_writing(&self) -> bool {
+        self.rejects_first
+    }
+
     fn finish(&self, cx: &mut impl Context<u64>) -> Result<(), Reject> {
-        let last = self.get(cx, Table::Words, 0);
+        let last = self.get(cx, Table::Words, 0, 0);
         cx.emit(last);
         Ok(())
     }

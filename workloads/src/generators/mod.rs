@@ -6,10 +6,14 @@ mod grep_sum;
 mod key_law;
 mod online_bidding;
 mod order_book;
+mod price_levels;
+mod rolling_median;
+mod sessions;
 mod streaming_ledger;
 mod synthetic;
 mod toll_processing;
 mod transfers;
+mod word_count;
 
 use inorder_stm::params::Param;
 
@@ -30,6 +34,10 @@ pub fn workloads() -> Vec<&'static dyn Workload> {
         &streaming_ledger::StreamingLedger,
         &online_bidding::OnlineBidding,
         &toll_processing::TollProcessing,
+        &sessions::Sessions,
+        &rolling_median::RollingMedian,
+        &price_levels::PriceLevels,
+        &word_count::WordCount,
     ]
 }
 

@@ -1,19 +1,17 @@
-use inorder_stm::params::{Param, ParamError};
+use inorder_stm::params::{Param, ParamError, Typed};
 use inorder_stm::{Array, Context, Hints, Map, Operator, Reject, Schema, Work};
 
 use super::{KeyLaw, MAX_KEYS, WORK, blend, skew};
 use crate::{HandLoop, Instance, Plan, Workload};
 
-const PARAMS: &[Param] = &[
-    Param::integer("keys", "10000", 2..=MAX_KEYS, "how many accounts there are"),
-    skew("0"),
-    WORK,
-    Param::choice(
-        "key_type",
-        &["index", "string"],
-        "accounts in an array, or in a map by name",
-    ),
-];
+const KEYS: Typed<u64> =
+    Typed::integer("keys", "10000", 2..=MAX_KEYS, "how many accounts there are");
+const KEY_TYPE: Typed<&str> = Typed::choice(
+    "key_type",
+    &["index", "string"],
+    "accounts in an array, or in a map by name",
+);
+const PARAMS: &[Param] = &[KEYS.param, skew("0"), WORK, KEY_TYPE.param];
 
 /// More than any run can take out of one account.
 const OPENING_BALANCE: u64 = 1 << 40;
@@ -34,9 +32,10 @@ impl Workload for Transfers {
     }
 
     fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let (law, work) = (KeyLaw::of(plan), plan.work("work"));
+        let law = KeyLaw::of(plan);
+        let work = plan.work(WORK.name);
         let mut schema = Schema::new();
-        if plan.params.text("key_type") == "index" {
+        if KEY_TYPE.get(&plan.params) == "index" {
             let accounts = schema.array("accounts", law.keys(), OPENING_BALANCE);
             let keys = law.keys();
             let operator = ByIndex {
@@ -90,6 +89,10 @@ impl Operator for ByIndex {
         self.accounts.hint_write(hints, to as usize);
         true
     }
+
+    fn rejects_before_writing(&self) -> bool {
+        true
+    }
 }
 
 impl HandLoop for ByIndex {
@@ -136,6 +139,10 @@ impl Operator for ByName {
     fn hints(&self, (from, to): &Self::Event, hints: &mut Hints) -> bool {
         self.accounts.hint_write(hints, from);
         self.accounts.hint_write(hints, to);
+        true
+    }
+
+    fn rejects_before_writing(&self) -> bool {
         true
     }
 }

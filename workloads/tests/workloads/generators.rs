@@ -39,12 +39,62 @@ fn the_seed_alone_decides_the_events() {
 fn a_seed_gives_the_same_results_on_every_platform() {
     let all = workloads()
         .into_iter()
+        .take(9)
         .map(|workload| digests(workload.name(), 300, "seed=1"));
     assert_eq!(
         all.fold(0, |all: u64, (outputs, state)| all.rotate_left(7)
             ^ outputs
             ^ state),
         12766365132606676116
+    );
+}
+
+#[test]
+fn hand_written_loops_give_their_operators_outputs() {
+    for (name, settings) in [
+        ("transfers", "keys=20 work=50ns"),
+        ("transfers", "keys=20 work=50ns key_type=string"),
+        ("sessions", "keys=20 work=50ns"),
+        ("rolling-median", "keys=5 window=8"),
+        ("price-levels", "keys=3 depth=40"),
+        ("word-count", "keys=50"),
+    ] {
+        let by_hand = instance(name, 2000, settings).timed_by_hand().unwrap();
+        assert!(by_hand.unwrap().outputs_match, "{name}");
+    }
+    assert_eq!(instance("counter", 10, "").timed_by_hand().unwrap(), None);
+}
+
+#[test]
+fn a_loop_that_skips_an_event_is_caught() {
+    use inorder_stm::{Context, Operator, Reject, Schema};
+    use inorder_workloads::{HandLoop, Instance};
+
+    struct Echo;
+    impl Operator for Echo {
+        type Event = usize;
+        type Output = usize;
+        fn process(&self, &event: &usize, cx: &mut impl Context<usize>) -> Result<(), Reject> {
+            cx.emit(event);
+            Ok(())
+        }
+    }
+    impl HandLoop for Echo {
+        type Tables = ();
+        fn tables(&self) {}
+        fn run_by_hand(&self, (): &mut (), events: &[usize], outputs: &mut Vec<usize>) {
+            outputs.extend(&events[1..]);
+        }
+    }
+    let plan = inorder_workloads::Plan::new(workload("counter"), 5);
+    let instance = Instance::generate_with_loop(&plan, Schema::new(), Echo, |event, _| event);
+    assert!(
+        !instance
+            .unwrap()
+            .timed_by_hand()
+            .unwrap()
+            .unwrap()
+            .outputs_match
     );
 }
 
@@ -85,7 +135,9 @@ fn every_workload_conflicts_and_survives_speculation() {
             timed.comparison.is_exact() && audit.order_violations == 0,
             "{name}"
         );
-        assert!(timed.report.aborts > 0, "{name}");
+        // Simulated events overlap only in their synthetic work, and these have none.
+        let instant = ["sessions", "rolling-median", "price-levels", "word-count"];
+        assert!(timed.report.aborts > 0 || instant.contains(&name), "{name}");
     }
 }
 
