@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_nats::jetstream::context::{PublishErrorKind, RequestError, RequestErrorKind};
 use async_nats::jetstream::message::PublishMessage;
@@ -57,7 +57,7 @@ impl JetStream {
         limit: Duration,
         request: impl AsyncFnOnce(&Context) -> Answer<T>,
     ) -> Attempt<T> {
-        let context = self.context.lock().clone();
+        let (context, start) = (self.context.lock().clone(), Instant::now());
         self.connection.runtime.block_on(async {
             let fault = match timeout(limit, request(&context)).await {
                 Ok(Ok(value)) => {
@@ -67,7 +67,7 @@ impl JetStream {
                 Ok(Err(error)) => self.judge(error),
                 Err(_) => Fault::Silence,
             };
-            if let Some(denial) = self.connection.denial() {
+            if let Some(denial) = self.connection.denial_since(start) {
                 return Err(Fault::Lasting(Cause::Denied(format!(
                     "the server denies this user a permission: {denial}"
                 ))));
@@ -158,7 +158,12 @@ impl Broker for JetStream {
                 streams.key(key),
                 message.expected_last_subject_sequence(last),
             ),
-            Write::PutAfter(key, last) => (streams.key(key), message.expected_last_sequence(last)),
+            Write::SwapAfter(key, revision, last) => (
+                streams.key(key),
+                message
+                    .expected_last_subject_sequence(revision)
+                    .expected_last_sequence(last),
+            ),
         };
         self.attempt(limit, async |context| {
             match async { context.send_publish(subject, message).await?.await }.await {

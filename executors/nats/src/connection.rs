@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_nats::{Client, Event, ServerAddr, ServerError};
 use parking_lot::Mutex;
@@ -12,13 +12,16 @@ use tokio::time::{sleep, timeout};
 
 use crate::{ConnectError, Servers};
 
+/// The latest, and when it came.
+type Denial = Arc<Mutex<Option<(Instant, String)>>>;
+
 pub(crate) struct Connection {
     servers: Servers,
     /// The connected server is the first, unless the client has moved by itself.
     addresses: Mutex<Vec<ServerAddr>>,
     client: Mutex<Client>,
     /// A server reports a denied permission apart from the request, which it just never answers.
-    denial: Arc<Mutex<Option<String>>>,
+    denial: Denial,
     pub runtime: Handle,
     /// Dropping it ends the thread that drives the runtime.
     _alive: oneshot::Sender<()>,
@@ -51,8 +54,9 @@ impl Connection {
         self.client.lock().clone()
     }
 
-    pub fn denial(&self) -> Option<String> {
-        self.denial.lock().clone()
+    pub fn denial_since(&self, start: Instant) -> Option<String> {
+        let latest = self.denial.lock().clone();
+        latest.filter(|(at, _)| *at >= start).map(|(_, text)| text)
     }
 
     /// Any byte from the server counts. To provoke some, it sends a request that no one listens for.
@@ -96,16 +100,17 @@ impl Connection {
 async fn dial(
     servers: &Servers,
     addresses: &[ServerAddr],
-    denial: &Arc<Mutex<Option<String>>>,
+    denial: &Denial,
 ) -> Result<Client, ConnectError> {
     let denial = Arc::clone(denial);
     let note = move |event| {
-        // The probe of `is_alive` needs no permission: a denial answers it as well.
+        // The probe of `is_alive` needs no permission, and guesses can be done without.
         if let Event::ServerError(ServerError::Other(text)) = event
             && text.to_lowercase().contains("permissions violation")
             && !text.to_lowercase().contains("publish to \"_inbox.")
+            && !text.to_lowercase().contains("subscription to \"inorder.")
         {
-            *denial.lock() = Some(text);
+            *denial.lock() = Some((Instant::now(), text));
         }
         std::future::ready(())
     };

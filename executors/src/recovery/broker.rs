@@ -31,8 +31,9 @@ pub enum Write<'k> {
     Put(&'k str),
     /// To the key, if its message has this number, where 0 means none. Two at once may both succeed.
     Swap(&'k str, u64),
-    /// To the key, if the last message of any key has this number.
-    PutAfter(&'k str, u64),
+    /// Like a swap from the first number, and only if the last message of any key has the second.
+    /// Of two at once, one at most succeeds.
+    SwapAfter(&'k str, u64, u64),
 }
 
 /// A message to read.

@@ -25,6 +25,7 @@ pub(crate) trait Disk: Send + Sync {
         path: &Path,
         draft: &Path,
         mut contents: &mut dyn Read,
+        permissions_of: Option<&Path>,
     ) -> io::Result<Box<dyn DiskFile>> {
         // Never written in place: a draft that was left over may be a link to another file.
         match self.remove(draft) {
@@ -32,6 +33,7 @@ pub(crate) trait Disk: Send + Sync {
             _ => {}
         }
         let mut file = self.open(draft)?;
+        permissions_of.map_or(Ok(()), |other| file.take_permissions_of(other))?;
         io::copy(&mut contents, &mut file)?;
         file.sync()?;
         self.rename(draft, path)?;
@@ -43,6 +45,9 @@ pub(crate) trait Disk: Send + Sync {
 pub(crate) trait DiskFile: Read + Write + Seek + Send + Sync {
     fn set_len(&mut self, len: u64) -> io::Result<()>;
     fn sync(&mut self) -> io::Result<()>;
+    fn take_permissions_of(&mut self, _other: &Path) -> io::Result<()> {
+        Ok(())
+    }
     /// Held until the file is dropped.
     fn try_lock(&mut self) -> Result<(), TryLockError>;
     /// Whether `path` leads to this very file, by any kind of link.
@@ -90,6 +95,10 @@ impl Disk for RealDisk {
 impl DiskFile for File {
     fn set_len(&mut self, len: u64) -> io::Result<()> {
         File::set_len(self, len)
+    }
+
+    fn take_permissions_of(&mut self, other: &Path) -> io::Result<()> {
+        self.set_permissions(fs::metadata(other)?.permissions())
     }
 
     /// A file's length counts as its data.

@@ -31,13 +31,26 @@ const KEPT_CHECKPOINTS: u64 = 4;
 struct Head {
     #[serde(flatten)]
     identity: Identity,
-    /// The copies that this job has made, which are the only ones that its success removes.
-    #[serde(default = "only_the_first_copy")]
-    copies: Vec<String>,
+    /// `None` in a log of version 0.1, which made one copy at most, under the first name.
+    copies: Option<Vec<KeptCopy>>,
 }
 
-fn only_the_first_copy() -> Vec<String> {
-    vec![REPLACED.to_owned()]
+/// A copy that this job has made. Its success removes those of its own output, and no other.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct KeptCopy {
+    name: String,
+    /// The output's absolute path.
+    of: String,
+}
+
+impl KeptCopy {
+    fn new(number: usize, output: &Path) -> Self {
+        let absolute = std::path::absolute(output).unwrap_or_else(|_| output.to_owned());
+        Self {
+            name: copy_name(number),
+            of: absolute.display().to_string(),
+        }
+    }
 }
 
 /// The start of each later frame. The state follows.
@@ -59,7 +72,10 @@ pub struct Folder {
     head: Head,
     /// Until it is loaded.
     checkpoint: Option<(Position, Vec<u8>)>,
+    /// Whether a checkpoint has shown the output to be this job's, which one of no bytes doesn't.
     resumes: bool,
+    /// The frame of such a checkpoint of no bytes.
+    early_frame: Option<Vec<u8>>,
     output_path: PathBuf,
     output: Box<dyn DiskFile>,
     output_len: u64,
@@ -131,7 +147,7 @@ impl Folder {
         let frames = log.read().map_err(unusable(&log_path))?;
         let mut head = Head {
             identity: identity.clone(),
-            copies: Vec::new(),
+            copies: Some(Vec::new()),
         };
         if let Some(first) = frames.first() {
             let stored: Head = serde_json::from_slice(first).map_err(unusable(&log_path))?;
@@ -148,6 +164,12 @@ impl Folder {
         }
 
         let resumes = progress.output_len > 0;
+        if head.copies.is_none() {
+            // Only a checkpoint shows that this is the output which that copy was made of.
+            head.copies = Some(Vec::from_iter(
+                resumes.then(|| KeptCopy::new(0, output_path)),
+            ));
+        }
         let changed = || {
             at(
                 output_path,
@@ -184,6 +206,7 @@ impl Folder {
             head,
             checkpoint,
             resumes,
+            early_frame: frames.into_iter().skip(1).last().filter(|_| !resumes),
             output_path: output_path.to_owned(),
             output,
             output_len,
@@ -205,8 +228,12 @@ impl Folder {
             let copy = self.folder.join(copy_name(number));
             if !self.disk.exists(&copy) {
                 self.output.rewind()?;
-                self.disk
-                    .replace(&copy, &self.folder.join(DRAFT), &mut self.output)?;
+                self.disk.replace(
+                    &copy,
+                    &self.folder.join(DRAFT),
+                    &mut self.output,
+                    Some(&self.output_path),
+                )?;
                 break copy;
             }
             let mut earlier = self.disk.open(&copy)?;
@@ -218,7 +245,7 @@ impl Folder {
             }
             number += 1;
         };
-        self.head.copies.push(copy_name(number));
+        (self.head.copies.get_or_insert_default()).push(KeptCopy::new(number, &self.output_path));
         self.notes.push(format!(
             "until this job succeeds, the earlier {} is kept as {}",
             self.output_path.display(),
@@ -281,8 +308,7 @@ impl Store for Folder {
     }
 
     fn load(&mut self, _: u64) -> Result<Option<(Position, Vec<u8>)>> {
-        // With no output to match, a checkpoint doesn't show that this is the job's file.
-        Ok(self.checkpoint.take().filter(|_| self.resumes))
+        Ok(self.checkpoint.take())
     }
 
     /// The output is cut only where a checkpoint has shown it to be this job's, or a copy is safe.
@@ -292,8 +318,9 @@ impl Store for Folder {
                 .sync_name(&self.folder)
                 .and_then(|()| self.keep_output())
                 .map_err(unwritten(&self.folder))?;
+            let frames = [Some(self.head_frame()), self.early_frame.take()];
             self.log
-                .rewrite(&[&self.head_frame()])
+                .rewrite(&Vec::from_iter(frames.iter().flatten().map(Vec::as_slice)))
                 .map_err(unwritten(&Self::log(&self.folder)))?;
         }
         (self.output.set_len(self.output_len))
@@ -336,11 +363,13 @@ impl Store for Folder {
     fn close(&mut self) -> Result<()> {
         self.sync_output()?;
         for copy in kept_outputs(&*self.disk, &self.folder) {
-            if self.head.copies.iter().any(|name| copy.ends_with(name)) {
+            let own = KeptCopy::new(0, &self.output_path).of;
+            let mut made = self.head.copies.iter().flatten();
+            if made.any(|made| made.of == own && copy.ends_with(&made.name)) {
                 self.disk.remove(&copy).map_err(unwritten(&copy))?;
             } else {
                 self.notes.push(format!(
-                    "{} holds a file that an earlier job replaced",
+                    "{} holds a file that an earlier run replaced",
                     copy.display()
                 ));
             }

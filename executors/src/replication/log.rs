@@ -133,7 +133,10 @@ impl Log {
             .for_each(|payload| push_frame(&mut bytes, payload));
         self.file = None;
         let draft = self.path.with_extension("new");
-        self.file = Some(self.disk.replace(&self.path, &draft, &mut &bytes[..])?);
+        self.file = Some(
+            self.disk
+                .replace(&self.path, &draft, &mut &bytes[..], None)?,
+        );
         (self.len, self.synced) = (bytes.len() as u64, bytes.len() as u64);
         Ok(())
     }

@@ -90,6 +90,7 @@ fn a_folder_loses_nothing_in_any_storm() {
         }
         disk.write(Path::new("out"), PRECIOUS);
         let mut has_succeeded = false;
+        let mut must_outlast_the_job = false;
         while let Err(error) = run(&disk, &events, rng, &mut counts) {
             assert!(is_injected(&error), "{error}");
             let files = disk.files();
@@ -109,12 +110,19 @@ fn a_folder_loses_nothing_in_any_storm() {
                     *counts.entry("changed operator").or_default() += 1;
                     *counts.entry("fresh start").or_default() += 1;
                     disk.remove(&log);
+                    disk.cut_power();
+                    must_outlast_the_job |=
+                        !has_succeeded && disk.files()[Path::new("out")] != PRECIOUS;
                 }
             }
         }
         disk.cut_power();
         let files = disk.files();
         assert!(files[Path::new("out")] == expected && files[Path::new("in")] == INPUT);
+        assert!(
+            !must_outlast_the_job || files.values().any(|bytes| bytes == PRECIOUS),
+            "an earlier job's copy is lost"
+        );
         counts.extend(disk.faults());
         counts
     });

@@ -6,7 +6,7 @@ use inorder_executors::recovery::{
     Cause, Identity, Milestone, Recovery, RecoveryError, RemoteJob, Settings, SimulatedServers,
 };
 use inorder_stm::Job;
-use inorder_stm::runtime::{Costs, Lock, now, run_workers, simulate, sleep_until};
+use inorder_stm::runtime::{Costs, Lock, Signal, now, run_workers, simulate, sleep_until};
 use inorder_stm::stream::Stamp;
 use rand::{RngExt, SeedableRng};
 
@@ -47,13 +47,10 @@ fn replica(
     let recovery = Recovery::new(remote.join(&identity(1))?);
     let (chains, schema) = Chains::new();
     let job = Job::new(&chains, recovery.source(), lines(recovery.output()));
-    let hear = &mut |milestone| {
-        assert!(now() < STUCK_NS, "no progress");
-        match milestone {
-            Milestone::Starting(1..) => count("resumption", 1),
-            Milestone::Deposed => count("deposed primary", 1),
-            _ => {}
-        }
+    let hear = &mut |milestone| match milestone {
+        Milestone::Starting(1..) => count("resumption", 1),
+        Milestone::Deposed => count("deposed primary", 1),
+        _ => {}
     };
     if let Some(report) = recovery.run(&job, &mut schema.state(), settings, hear)? {
         count("speculated event", report.speculated);
@@ -120,11 +117,20 @@ fn a_remote_job_is_exact_in_any_storm() {
                 replica(&remote, &settings, &count)
             }
         };
+        let processes = 1 + feeds + replicas;
+        let finished = Signal::default();
         // Denial ends the others when one has failed.
         let ended = run_workers(
-            1 + feeds + replicas,
+            processes + 1,
             || servers.deny(),
             |worker| {
+                if worker == processes {
+                    while finished.epoch() < processes as u64 {
+                        assert!(now() < STUCK_NS, "no progress");
+                        finished.wait_until(finished.epoch(), STUCK_NS);
+                    }
+                    return Ok(());
+                }
                 let mut rng = Rng::seed_from_u64(seed ^ (worker as u64) << 48);
                 while let Err(error) = process(worker, &mut rng) {
                     match error.cause {
@@ -133,6 +139,7 @@ fn a_remote_job_is_exact_in_any_storm() {
                         _ => panic!("{error}"),
                     }
                 }
+                finished.notify();
                 Ok(())
             },
         );

@@ -93,12 +93,13 @@ impl Checkpoint {
     fn swap_in(&self, session: &Session, revision: u64) -> Result<bool> {
         let json = serde_json::to_vec(self).expect("numbers serialise");
         for _ in 0..SWAP_ATTEMPTS {
-            let last = session.span(Stream::State)?.end - 1;
-            if session.read(Read::Key(CHECKPOINT))?.unwrap_or_default().0 != revision {
+            if session.read(Read::Key(CHECKPOINT))?.unwrap_or_default().0 > revision {
                 break;
             }
+            let _no_renewal = session.swapping.lock();
+            let last = session.span(Stream::State)?.end - 1;
             if session
-                .write(Write::PutAfter(CHECKPOINT, last), &json)?
+                .write(Write::SwapAfter(CHECKPOINT, revision, last), &json)?
                 .is_some()
             {
                 return Ok(true);

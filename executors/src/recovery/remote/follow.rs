@@ -49,7 +49,10 @@ impl Follower {
                     self.subscription.insert(fresh)
                 }
             };
-            match subscription.next(wait) {
+            let delivery = subscription.next(wait);
+            // Guesses come another way, so they are no sign that stored messages still do.
+            let is_silent = now() >= self.heard_ns + SILENCE_NS;
+            match delivery {
                 Some(Delivery::Stored(number, bytes)) if number == self.next => {
                     self.next += 1;
                     self.heard();
@@ -61,16 +64,16 @@ impl Follower {
                 }
                 Some(Delivery::Stored(number, _)) if number < self.next => continue,
                 Some(Delivery::Guess(_, bytes)) if bytes.is_empty() => continue,
-                Some(Delivery::Guess(position, bytes)) => return Ok(Input::Guess(position, bytes)),
-                None if wait.is_zero() || now() < self.heard_ns + SILENCE_NS => {
-                    return Ok(Input::Idle);
+                Some(Delivery::Guess(position, bytes)) if !is_silent => {
+                    return Ok(Input::Guess(position, bytes));
                 }
-                None if !self.overdue => {
+                None if wait.is_zero() || !is_silent => return Ok(Input::Idle),
+                None | Some(Delivery::Guess(..)) if !self.overdue => {
                     self.overdue = self.session.span(self.stream)?.end > self.next;
                     self.heard_ns = now();
                     return Ok(Input::Idle);
                 }
-                None | Some(Delivery::Stored(..) | Delivery::Broken) => {}
+                _ => {}
             }
             self.subscription = None;
             if self.session.span(self.stream)?.start > self.next {

@@ -51,6 +51,7 @@ impl HeldLease {
 
 impl Lease for HeldLease {
     fn renew(&mut self) -> bool {
+        let _no_checkpoint = self.session.swapping.lock();
         let renewed = self
             .session
             .write(Write::Swap(LEASE, self.revision), self.term.as_bytes());

@@ -27,6 +27,10 @@ pub(super) struct Session {
     pub patience: Duration,
     /// How long a server may show no sign of life before it is left. Held while it is probed.
     grace: Lock<Duration>,
+    /// A first attempt's time: twice what answers have lately taken, if that is more than usual.
+    first_limit: Lock<Duration>,
+    /// Keeps this process's own renewals from spoiling its swap of the checkpoint.
+    pub swapping: Lock<()>,
 }
 
 /// What stands at the number that a message was sent for.
@@ -46,6 +50,8 @@ impl Session {
             broker,
             patience,
             grace: Lock::new(FIRST_LIMIT),
+            first_limit: Lock::new(FIRST_LIMIT),
+            swapping: Lock::new(()),
         }
     }
 
@@ -66,10 +72,17 @@ impl Session {
         action: &'static str,
         attempt: impl Fn(&dyn Broker, Duration) -> Attempt<T>,
     ) -> Result<T> {
-        let (mut limit, mut give_up_ns) = (FIRST_LIMIT, None);
+        let mut limit = *self.first_limit.lock();
+        let mut give_up_ns = None;
         loop {
+            let start_ns = now();
             let (answer, silent) = match attempt(&*self.broker, limit) {
-                Ok(value) => return Ok(value),
+                Ok(value) => {
+                    let took = Duration::from_nanos(now() - start_ns).min(self.patience / 4);
+                    let mut first = self.first_limit.lock();
+                    *first = FIRST_LIMIT.max(2 * took).max(*first - *first / 64);
+                    return Ok(value);
+                }
                 Err(Fault::Lasting(cause)) => return Err(self.error(cause)),
                 Err(Fault::Passing(answer)) => (answer, false),
                 Err(Fault::Silence) => (format!("no answer came within {limit:?}"), true),

@@ -98,10 +98,9 @@ impl Cluster {
         self.storm.rng.random_range(MS..LONGEST_DELAY_NS)
     }
 
-    /// Whether a read misses the stream's last message.
-    fn is_stale(&mut self, stream: Stream) -> bool {
-        // The state's reads are exact: its swaps rest on what they have read.
-        stream != Stream::State && self.storm.strikes("stale read")
+    /// Whether a read misses the latest message, as one from a new leader may.
+    fn is_stale(&mut self) -> bool {
+        self.storm.strikes("stale read")
     }
 }
 
@@ -223,7 +222,7 @@ impl Broker for Connection {
     fn span(&self, stream: Stream, limit: Duration) -> Attempt<Range<u64>> {
         self.ask(limit, |cluster| {
             let span = cluster.streams.log(stream).span();
-            span.start..span.end - u64::from(!span.is_empty() && cluster.is_stale(stream))
+            span.start..span.end - u64::from(!span.is_empty() && cluster.is_stale())
         })
     }
 
@@ -257,27 +256,22 @@ impl Broker for Connection {
 
     fn read(&self, from: Read<'_>, limit: Duration) -> Attempt<Option<(u64, Vec<u8>)>> {
         self.request(None, limit, |cluster| {
-            let (stream, number) = match from {
-                Read::Numbered(stream, number) => (stream, Some(number)),
-                Read::Key(key) => (
-                    Stream::State,
-                    cluster.streams.log(Stream::State).of_key(key),
-                ),
+            let (stream, is_stale) = (
+                if let Read::Numbered(stream, _) = from {
+                    stream
+                } else {
+                    Stream::State
+                },
+                cluster.is_stale(),
+            );
+            let log = cluster.streams.log(stream);
+            let stored = |number| Some((number, log.stored.get(&number)?.bytes.clone()));
+            let found = match from {
+                Read::Numbered(_, number) if is_stale && number + 1 == log.span().end => None,
+                Read::Numbered(_, number) => stored(number),
+                Read::Key(key) if is_stale => log.displaced.get(key).cloned(),
+                Read::Key(key) => log.of_key(key).and_then(stored),
             };
-            let last = cluster.streams.log(stream).span().end - 1;
-            let number = number.filter(|&number| number < last || !cluster.is_stale(stream));
-            let found = number.and_then(|number| {
-                Some((
-                    number,
-                    cluster
-                        .streams
-                        .log(stream)
-                        .stored
-                        .get(&number)?
-                        .bytes
-                        .clone(),
-                ))
-            });
             let bytes = found.as_ref().map_or(0, |(_, bytes)| bytes.len());
             (found, bytes, 0)
         })
@@ -352,7 +346,7 @@ impl Subscriber {
         if cluster.connections[self.connection.index].is_none() {
             return Some(Delivery::Broken);
         }
-        if self.is_dead || cluster.stopped == self.server {
+        if cluster.stopped == self.server {
             return None;
         }
         if let Some(next) = &mut self.next_guess
@@ -360,6 +354,9 @@ impl Subscriber {
         {
             *next += 1;
             return Some(Delivery::Guess(*last, bytes.clone()));
+        }
+        if self.is_dead {
+            return None;
         }
         let (&number, message) = cluster
             .streams

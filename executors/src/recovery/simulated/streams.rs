@@ -9,29 +9,27 @@ use crate::recovery::broker::{Stream, Write};
 pub(super) struct Message {
     stream: Stream,
     key: Option<String>,
-    condition: Condition,
+    /// The conditions.
+    last_of_stream: Option<u64>,
+    last_of_key: Option<u64>,
     pub bytes: Vec<u8>,
-}
-
-#[derive(Clone, Copy)]
-enum Condition {
-    None,
-    LastOfStream(u64),
-    LastOfKey(u64),
 }
 
 impl Message {
     pub fn new(to: Write<'_>, bytes: &[u8]) -> Self {
-        let (stream, key, condition) = match to {
-            Write::After(stream, last) => (stream, None, Condition::LastOfStream(last)),
-            Write::Put(key) => (Stream::State, Some(key), Condition::None),
-            Write::Swap(key, last) => (Stream::State, Some(key), Condition::LastOfKey(last)),
-            Write::PutAfter(key, last) => (Stream::State, Some(key), Condition::LastOfStream(last)),
+        let (stream, key, last_of_key, last_of_stream) = match to {
+            Write::After(stream, last) => (stream, None, None, Some(last)),
+            Write::Put(key) => (Stream::State, Some(key), None, None),
+            Write::Swap(key, revision) => (Stream::State, Some(key), Some(revision), None),
+            Write::SwapAfter(key, revision, last) => {
+                (Stream::State, Some(key), Some(revision), Some(last))
+            }
         };
         Self {
             stream,
             key: key.map(str::to_owned),
-            condition,
+            last_of_stream,
+            last_of_key,
             bytes: bytes.to_vec(),
         }
     }
@@ -47,6 +45,8 @@ pub(super) struct Fate {
 #[derive(Default)]
 pub(super) struct Log {
     pub stored: BTreeMap<u64, Message>,
+    /// What each key held before its last message, for stale reads.
+    pub displaced: BTreeMap<String, (u64, Vec<u8>)>,
     last: u64,
     proposed: VecDeque<(Message, Fate)>,
 }
@@ -76,7 +76,9 @@ impl Log {
         {
             if !fate.is_dropped {
                 if let Some(earlier) = message.key.as_deref().and_then(|key| self.of_key(key)) {
-                    self.stored.remove(&earlier);
+                    let old = self.stored.remove(&earlier).expect("it was just found");
+                    self.displaced
+                        .extend(old.key.map(|key| (key, (earlier, old.bytes))));
                 }
                 self.last += 1;
                 self.stored.insert(self.last, message);
@@ -88,21 +90,21 @@ impl Log {
     /// checked against the proposed messages too, and it shares the fate of those before it.
     fn propose(&mut self, message: Message, own: Fate) -> Option<(u64, Fate)> {
         let last = self.last + self.proposed.len() as u64;
-        let holds = match message.condition {
-            Condition::None => true,
-            Condition::LastOfStream(expected) => expected == last,
-            Condition::LastOfKey(expected) => {
-                self.proposed
-                    .iter()
-                    .all(|(other, _)| other.key != message.key)
-                    && expected
-                        == message
-                            .key
-                            .as_deref()
-                            .and_then(|key| self.of_key(key))
-                            .unwrap_or(0)
-            }
+        let is_at = |expected| {
+            self.proposed
+                .iter()
+                .all(|(other, _)| other.key != message.key)
+                && expected
+                    == message
+                        .key
+                        .as_deref()
+                        .and_then(|key| self.of_key(key))
+                        .unwrap_or(0)
         };
+        let holds = message
+            .last_of_stream
+            .is_none_or(|expected| expected == last)
+            && message.last_of_key.is_none_or(is_at);
         let fate = match self.proposed.back() {
             Some(&(_, before)) if before.is_dropped => before,
             Some((_, before)) => Fate {
@@ -148,8 +150,7 @@ impl Streams {
     }
 
     pub fn propose(&mut self, message: Message, fate: Fate) -> Option<(u64, Fate)> {
-        if let (Stream::Input, Condition::LastOfStream(last)) = (message.stream, message.condition)
-        {
+        if let (Stream::Input, Some(last)) = (message.stream, message.last_of_stream) {
             self.guesses.push((last, message.bytes.clone()));
         }
         self.log(message.stream).propose(message, fate)
