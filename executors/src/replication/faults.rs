@@ -1,6 +1,8 @@
 //! Injected faults: planned crashes, and seeded storms.
 
-use inorder_stm::params::{Param, Params};
+use std::time::Duration;
+
+use inorder_stm::params::{Params, Typed};
 use inorder_stm::runtime::{Lock, is_simulated, now};
 use inorder_stm::{Error, Report};
 use rand::seq::IndexedRandom;
@@ -8,27 +10,27 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use smallvec::{SmallVec, smallvec};
 
-pub(super) const CRASHES: Param = Param::integer(
+pub(super) const CRASHES: Typed<u64> = Typed::integer(
     "crashes",
     "0",
     0..=1_000_000,
     "crashes to inject, in each copy of the operator in turn",
 );
-pub(super) const CRASH_AFTER: Param = Param::integer(
+pub(super) const CRASH_AFTER: Typed<u64> = Typed::integer(
     "crash_after",
     "100",
     1..=1 << 40,
     "events from one injected crash to the next",
 );
-pub(super) const DETECTION: Param =
-    Param::duration("detection", "10ms", "1m", "how long a crash goes unnoticed");
-pub(super) const STORM: Param = Param::duration(
+pub(super) const DETECTION: Typed<Duration> =
+    Typed::duration("detection", "10ms", "1m", "how long a crash goes unnoticed");
+pub(super) const STORM: Typed<Duration> = Typed::duration(
     "storm",
     "0",
     "1h",
     "for so long: random crashes, torn logs, partitions, and lost, late and repeated messages",
 );
-pub(super) const FAULT_SEED: Param = Param::integer(
+pub(super) const FAULT_SEED: Typed<u64> = Typed::integer(
     "fault_seed",
     "0",
     0..=u64::MAX,
@@ -44,8 +46,8 @@ const PARTITION_NS: u64 = 15_000_000;
 /// A simulated run that releases nothing for so long after a storm is stuck.
 const PATIENCE_NS: u64 = 60_000_000_000;
 
-pub(super) fn nanoseconds(params: &Params, param: Param) -> u64 {
-    params.duration(param.name).as_nanos() as u64
+pub(super) fn nanoseconds(params: &Params, param: Typed<Duration>) -> u64 {
+    param.get(params).as_nanos() as u64
 }
 
 pub(super) struct Faults {
@@ -73,23 +75,20 @@ struct Storm {
 
 impl Faults {
     pub fn new(params: &Params) -> Self {
-        let (seed, storm_ns) = (params.integer(FAULT_SEED.name), nanoseconds(params, STORM));
+        let seed = FAULT_SEED.get(params);
+        let storm_ns = nanoseconds(params, STORM);
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let mut pick = |choices: &[f64]| *choices.choose(&mut rng).expect("not empty");
-        let (loss, repetition, partition) = (
-            pick(&[0.0, 0.02, 0.2]),
-            pick(&[0.0, 0.1, 0.5]),
-            pick(&[0.0, 0.0, 0.2]),
-        );
-        let (crash, delay_ns) = (
-            pick(&[0.002, 0.01, 0.04]),
-            pick(&[0.0, 3e5, 3e6, 3e7]) as u64,
-        );
+        let loss = pick(&[0.0, 0.02, 0.2]);
+        let repetition = pick(&[0.0, 0.1, 0.5]);
+        let partition = pick(&[0.0, 0.0, 0.2]);
+        let crash = pick(&[0.002, 0.01, 0.04]);
+        let delay_ns = pick(&[0.0, 3e5, 3e6, 3e7]) as u64;
         Self {
             detection_ns: nanoseconds(params, DETECTION),
             seed,
-            crashes: params.integer(CRASHES.name),
-            crash_after: params.integer(CRASH_AFTER.name),
+            crashes: CRASHES.get(params),
+            crash_after: CRASH_AFTER.get(params),
             storm_ends_ns: if storm_ns == 0 { 0 } else { now() + storm_ns },
             storm: Lock::new(Storm {
                 rng,

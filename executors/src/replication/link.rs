@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 /// How long a receiver waits without progress before it asks again.
 pub(super) const RETRY_NS: u64 = 20_000_000;
 /// The most batches that a sender may be ahead of its receiver's work.
-const WINDOW: u64 = 512;
+pub(super) const WINDOW: u64 = 512;
 /// The most batches kept for a receiver that has not covered them.
 pub(super) const RETAINED: u64 = 16_384;
 
@@ -24,7 +24,7 @@ pub(super) enum Mark {
     End,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Batch<P> {
     pub tag: u64,
     pub mark: Mark,
@@ -100,25 +100,68 @@ impl<P> Stretch<P> {
 }
 
 /// Some batches, and how far the stream is final.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Feed<P> {
     start: Place,
     batches: Vec<Batch<P>>,
     settled: Place,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+impl<P> Feed<P> {
+    /// A batch of a source. It is final, and its tag is the position after it.
+    pub fn of_source(batch: Batch<P>) -> Self {
+        let place = |position| Place {
+            position,
+            tag: position,
+        };
+        Self {
+            start: place(batch.tag - 1),
+            settled: place(batch.tag),
+            batches: vec![batch],
+        }
+    }
+
+    /// The same with other payloads. It ends early at the first that becomes `None`.
+    pub fn try_map_while<Q, E>(
+        &self,
+        mut convert: impl FnMut(&P) -> Result<Option<Q>, E>,
+    ) -> Result<Feed<Q>, E> {
+        let converted = self.batches.iter().map_while(|batch| {
+            let with = |payload| Batch {
+                tag: batch.tag,
+                mark: batch.mark,
+                events: batch.events.clone(),
+                payload,
+            };
+            Some(convert(&batch.payload).transpose()?.map(with))
+        });
+        Ok(Feed {
+            start: self.start,
+            batches: converted.collect::<Result<_, _>>()?,
+            settled: self.settled,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Ack {
     /// The receiver has worked up to here.
     pub done: u64,
     /// It will never need a batch before this, even after a crash.
     pub covered: u64,
     pub resend_from: Option<u64>,
+    /// The end of what it holds. If that is the sender's stream too, none of it is sent again.
+    pub holds: Place,
 }
 
+/// The sending end. All its receivers get the same batches, revocations included.
 pub(super) struct Outlet<P> {
     pub held: Stretch<P>,
-    pub done: u64,
+    /// The most that each receiver has acknowledged.
+    receivers: Vec<Ack>,
+    /// How far all of them have worked.
+    done: u64,
+    /// What all of them have covered. Only that is dropped.
     pub covered: u64,
     /// Whether batches leave before they are final.
     speculate: bool,
@@ -127,10 +170,16 @@ pub(super) struct Outlet<P> {
 }
 
 impl<P: Clone> Outlet<P> {
-    pub fn new(start: Place, speculate: bool) -> Self {
+    pub fn new(start: Place, receivers: usize, speculate: bool) -> Self {
         let at = start.position;
+        let caught_up = Ack {
+            done: at,
+            covered: at,
+            ..Ack::default()
+        };
         Self {
             held: Stretch::new(start),
+            receivers: vec![caught_up; receivers],
             done: at,
             covered: at,
             speculate,
@@ -170,7 +219,7 @@ impl<P: Clone> Outlet<P> {
         })
     }
 
-    /// What the receiver has not been told yet.
+    /// What the receivers have not been told yet.
     pub fn news(&mut self) -> Option<Feed<P>> {
         let now = (self.visible(), self.held.settled);
         let before = std::mem::replace(&mut self.sent, now);
@@ -178,13 +227,25 @@ impl<P: Clone> Outlet<P> {
     }
 
     /// Returns what was asked for again.
-    pub fn acknowledged(&mut self, ack: Ack) -> Option<Feed<P>> {
-        (self.done, self.covered) = (self.done.max(ack.done), self.covered.max(ack.covered));
+    pub fn acknowledged(&mut self, receiver: usize, ack: Ack) -> Option<Feed<P>> {
+        let known = &mut self.receivers[receiver];
+        known.done = known.done.max(ack.done);
+        known.covered = known.covered.max(ack.covered);
+        let least = |of: fn(&Ack) -> u64| self.receivers.iter().map(of).min().unwrap_or(0);
+        self.done = least(|ack| ack.done);
+        self.covered = least(|ack| ack.covered);
         self.held.trim(self.covered);
-        self.feed(ack.resend_from.filter(|&from| from < self.visible())?)
+        let from = ack.resend_from.filter(|&from| from < self.visible())?;
+        let agrees = self.held.place(ack.holds.position) == Some(ack.holds);
+        self.feed(if agrees {
+            from.max(ack.holds.position)
+        } else {
+            from
+        })
     }
 }
 
+/// The receiving end.
 pub(super) struct Inlet<P> {
     pub held: Stretch<P>,
     told: Ack,
@@ -203,8 +264,21 @@ impl<P> Inlet<P> {
     }
 
     /// Takes what fits on to the stream so far. Returns the batches that this revoked.
+    ///
+    /// What is held is always a prefix of a stream that the sender once had, whatever feeds are
+    /// lost, repeated or overtaken:
+    /// - A batch is looked at only if the place before it, position and tag, is held. Equal tags
+    ///   mean equal streams up to there, so it continues this stream and no revoked one. After a
+    ///   gap or a fork nothing fits, and the retry of [`Inlet::ack`] fetches it again.
+    /// - Of two batches that continue the same place, the greater tag was decided later, so a late
+    ///   copy of a revoked batch cannot come back. An equal tag is a repeat.
+    /// - A feed cuts at most once: after the cut, its other batches go on at the end.
+    /// - A position turns final only together with its tag. The news that a replacement is final
+    ///   therefore cannot settle the batch that it replaces, and no cut reaches a final batch.
     pub fn accept(&mut self, feed: Feed<P>) -> VecDeque<Batch<P>> {
-        let (held, mut place, mut revoked) = (&mut self.held, feed.start, VecDeque::new());
+        let held = &mut self.held;
+        let mut place = feed.start;
+        let mut revoked = VecDeque::new();
         for batch in feed.batches {
             let next = Place {
                 position: place.position + 1,
@@ -231,14 +305,13 @@ impl<P> Inlet<P> {
 
     /// An acknowledgement, if one is due.
     pub fn ack(&mut self, now_ns: u64, done: u64, covered: u64) -> Option<Ack> {
-        let (mut ack, retry) = (
-            Ack {
-                done,
-                covered,
-                resend_from: None,
-            },
-            now_ns >= self.retry_at_ns,
-        );
+        let mut ack = Ack {
+            done,
+            covered,
+            resend_from: None,
+            holds: self.held.place(self.held.end()).unwrap_or_default(),
+        };
+        let retry = now_ns >= self.retry_at_ns;
         if retry {
             let settled = self.held.settled;
             ack.resend_from = (std::mem::replace(&mut self.settled_at_retry, settled) == settled)

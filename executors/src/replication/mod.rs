@@ -1,8 +1,10 @@
 //! Passive and active replication.
 //!
-//! The executors `passive` and `active` replicate any job within one process. [`Flow`] replicates
-//! a tree of different operators passively, [`Replica`] is an active replica for any source of a
-//! total order, and [`Log`] is the file format of all that is stored.
+//! The executors `passive` and `active` replicate any job within one process, and `passive` cuts
+//! a [`Dataflow`](crate::dataflow::Dataflow) at its stateful nodes. [`processes`] runs each part of
+//! one in a process of its own. [`Flow`] replicates a tree of operators that take their inputs as
+//! they come, [`Replica`] is an active replica for any source of a total order, and [`Log`] is the
+//! file format of all that is stored.
 
 mod active;
 pub(crate) mod engine;
@@ -17,7 +19,7 @@ mod upstream;
 use std::sync::{Arc, LazyLock};
 
 use inorder_stm::Executor;
-use inorder_stm::params::Param;
+use inorder_stm::params::Typed;
 
 use active::Active;
 use engine::Engines;
@@ -25,9 +27,9 @@ use passive::Passive;
 
 pub use active::Replica;
 pub use log::{Log, LogError};
-pub use passive::Flow;
+pub use passive::{Flow, processes};
 
-const SPECULATE: Param = Param::flag(
+const SPECULATE: Typed<bool> = Typed::flag(
     "speculate",
     true,
     "work on input, and send outputs on, before they are final",

@@ -6,33 +6,85 @@ use inorder_stm::runtime::{Lock, Signal, now};
 
 use super::faults::Faults;
 
-pub(super) struct Network<'f, M> {
-    mailboxes: Vec<(Lock<Mailbox<M>>, Signal)>,
-    pub faults: &'f Faults,
+/// Messages for one worker, each due at its own time.
+pub(super) struct Mailbox<M> {
+    queue: Lock<Queue<M>>,
+    signal: Signal,
 }
 
-/// The protocols' windows bound it.
-struct Mailbox<M> {
+struct Queue<M> {
     /// By when each is due, and then in the order of sending.
     messages: BTreeMap<(u64, u64), M>,
     sent: u64,
     closed: bool,
 }
 
+impl<M> Default for Mailbox<M> {
+    fn default() -> Self {
+        Self {
+            queue: Lock::new(Queue {
+                messages: BTreeMap::new(),
+                sent: 0,
+                closed: false,
+            }),
+            signal: Signal::default(),
+        }
+    }
+}
+
+impl<M> Mailbox<M> {
+    pub fn len(&self) -> usize {
+        self.queue.lock().messages.len()
+    }
+
+    pub fn post(&self, delay_ns: u64, message: M) {
+        let mut queue = self.queue.lock();
+        queue.sent += 1;
+        let key = (now() + delay_ns, queue.sent);
+        queue.messages.insert(key, message);
+        let first = queue.messages.keys().next() == Some(&key);
+        drop(queue);
+        if first {
+            self.signal.notify();
+        }
+    }
+
+    /// The messages that are due, waiting for one until the deadline. `None` once closed.
+    pub fn receive(&self, deadline_ns: u64) -> Option<Vec<M>> {
+        loop {
+            let seen = self.signal.epoch();
+            let mut queue = self.queue.lock();
+            if queue.closed {
+                return None;
+            }
+            let now = now();
+            let next_ns = (queue.messages.keys().next()).map_or(u64::MAX, |&(due_ns, _)| due_ns);
+            if next_ns.min(deadline_ns) <= now {
+                let later = queue.messages.split_off(&(now + 1, 0));
+                let due = std::mem::replace(&mut queue.messages, later);
+                return Some(due.into_values().collect());
+            }
+            drop(queue);
+            self.signal.wait_until(seen, next_ns.min(deadline_ns));
+        }
+    }
+
+    pub fn close(&self) {
+        self.queue.lock().closed = true;
+        self.signal.notify();
+    }
+}
+
+pub(super) struct Network<'f, M> {
+    /// The protocols' windows bound them.
+    mailboxes: Vec<Mailbox<M>>,
+    pub faults: &'f Faults,
+}
+
 impl<'f, M: Clone> Network<'f, M> {
     pub fn new(addresses: usize, faults: &'f Faults) -> Self {
-        let mailbox = |_| {
-            (
-                Lock::new(Mailbox {
-                    messages: BTreeMap::new(),
-                    sent: 0,
-                    closed: false,
-                }),
-                Signal::default(),
-            )
-        };
         Self {
-            mailboxes: (0..addresses).map(mailbox).collect(),
+            mailboxes: (0..addresses).map(|_| Mailbox::default()).collect(),
             faults,
         }
     }
@@ -50,44 +102,11 @@ impl<'f, M: Clone> Network<'f, M> {
 
     /// Sends within a machine: once, and in order.
     pub fn post(&self, to: usize, delay_ns: u64, message: M) {
-        let (mailbox, signal) = &self.mailboxes[to];
-        let mut mailbox = mailbox.lock();
-        mailbox.sent += 1;
-        let key = (now() + delay_ns, mailbox.sent);
-        mailbox.messages.insert(key, message);
-        let first = mailbox.messages.keys().next() == Some(&key);
-        drop(mailbox);
-        if first {
-            signal.notify();
-        }
+        self.mailboxes[to].post(delay_ns, message);
     }
 
-    /// The messages that are due, waiting for one until the deadline. `None` once closed.
     pub fn receive(&self, me: usize, deadline_ns: u64) -> Option<Vec<M>> {
-        let (mailbox, signal) = &self.mailboxes[me];
-        loop {
-            let seen = signal.epoch();
-            let mut mailbox = mailbox.lock();
-            if mailbox.closed {
-                return None;
-            }
-            let now = now();
-            let next_ns = mailbox
-                .messages
-                .keys()
-                .next()
-                .map_or(u64::MAX, |&(due_ns, _)| due_ns);
-            if next_ns.min(deadline_ns) <= now {
-                let later = mailbox.messages.split_off(&(now + 1, 0));
-                return Some(
-                    std::mem::replace(&mut mailbox.messages, later)
-                        .into_values()
-                        .collect(),
-                );
-            }
-            drop(mailbox);
-            signal.wait_until(seen, next_ns.min(deadline_ns));
-        }
+        self.mailboxes[me].receive(deadline_ns)
     }
 
     /// Drops all that arrives for so long, as a dead machine does. `None` if the run ends first.
@@ -100,9 +119,6 @@ impl<'f, M: Clone> Network<'f, M> {
     }
 
     pub fn close(&self) {
-        for (mailbox, signal) in &self.mailboxes {
-            mailbox.lock().closed = true;
-            signal.notify();
-        }
+        self.mailboxes.iter().for_each(Mailbox::close);
     }
 }

@@ -28,6 +28,9 @@ pub(super) enum UnitId {
         input_tag: u64,
         clock_ns: u64,
     },
+    /// A decision that took a batch of each of several inputs. It is taken back only if one of
+    /// them is, so no other decision has the same events.
+    Joined { tag: u64 },
 }
 
 impl UnitId {

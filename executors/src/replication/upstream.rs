@@ -52,7 +52,7 @@ pub(super) struct Upstream<'a, P> {
 
 impl<'a, P: Clone> Upstream<'a, P> {
     pub fn new(tap: Tap<'a, P>) -> Self {
-        let outlet = Lock::new(Some(Outlet::new(Place::default(), false)));
+        let outlet = Lock::new(Some(Outlet::new(Place::default(), 1, false)));
         Self {
             tap: Lock::new(tap),
             outlet,
@@ -138,7 +138,7 @@ impl<'a, P: Clone> Upstream<'a, P> {
     }
 
     pub fn acknowledged(&self, ack: Ack) -> Option<Feed<P>> {
-        let again = self.outlet.lock().as_mut()?.acknowledged(ack);
+        let again = self.outlet.lock().as_mut()?.acknowledged(0, ack);
         self.room.notify();
         again
     }
@@ -186,9 +186,10 @@ pub(super) struct Events<'j> {
     pub clock_ns: u64,
 }
 
+/// `wrap` is told whether the events are the last.
 pub(super) fn tap_job<'j, P>(
     job: &'j Job<'j>,
-    wrap: impl Fn(Events<'j>) -> P + Send + 'j,
+    wrap: impl Fn(Events<'j>, bool) -> P + Send + 'j,
 ) -> Tap<'j, P> {
     let mut clock_ns = 0;
     Box::new(move |max| {
@@ -200,10 +201,13 @@ pub(super) fn tap_job<'j, P>(
             events: chunk.len(),
             bytes: chunk.size_in_bytes(),
             last: pull == Pull::End,
-            payload: wrap(Events {
-                chunk: Arc::new(chunk),
-                clock_ns,
-            }),
+            payload: wrap(
+                Events {
+                    chunk: Arc::new(chunk),
+                    clock_ns,
+                },
+                pull == Pull::End,
+            ),
         }))
     })
 }

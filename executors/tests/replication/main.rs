@@ -3,6 +3,8 @@
 mod engines;
 mod flows;
 mod frames;
+mod graphs;
 mod jobs;
 mod log;
+mod processes;
 mod support;

@@ -2,7 +2,9 @@
 
 mod channel;
 mod controllers;
+mod dataflows;
 mod graph_faults;
+mod joins;
 mod queues;
 mod random_graphs;
 mod runtime;

@@ -6,8 +6,9 @@ mod replica;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
-use inorder_stm::params::{Param, Params};
+use inorder_stm::params::{Param, Params, Typed};
 use inorder_stm::runtime::{self, Lock, now};
 use inorder_stm::{Error, Job, Report, Schema, State};
 use rand::{RngExt, SeedableRng};
@@ -23,25 +24,25 @@ use crate::{Executor, Setup};
 use protocol::{Common, HUB, Life, Member, Message, Outbox, Voter};
 pub use replica::Replica;
 
-const REPLICAS: Param = Param::integer(
+const REPLICAS: Typed<u64> = Typed::integer(
     "replicas",
     "2",
     1..=64,
     "copies of the operator, each with its own threads",
 );
-const AGREEMENT_LATENCY: Param = Param::duration(
+const AGREEMENT_LATENCY: Typed<Duration> = Typed::duration(
     "agreement_latency",
     "0",
     "10s",
     "the time from optimistic delivery to the final order",
 );
-const MISORDER: Param = Param::real(
+const MISORDER: Typed<f64> = Typed::real(
     "misorder",
     "0",
     0.0..=1.0,
     "the chance that a replica gets a batch optimistically only after the next",
 );
-const ON_DIVERGENCE: Param = Param::choice(
+const ON_DIVERGENCE: Typed<&str> = Typed::choice(
     "on_divergence",
     &["fail", "count"],
     "what to do when replicas differ",
@@ -72,16 +73,16 @@ pub(super) struct Active {
 impl Active {
     pub fn new(engines: Engines) -> Self {
         let params = engines.params(&[
-            SPECULATE,
-            REPLICAS,
-            AGREEMENT_LATENCY,
-            MISORDER,
-            ON_DIVERGENCE,
-            CRASHES,
-            CRASH_AFTER,
-            DETECTION,
-            STORM,
-            FAULT_SEED,
+            SPECULATE.param,
+            REPLICAS.param,
+            AGREEMENT_LATENCY.param,
+            MISORDER.param,
+            ON_DIVERGENCE.param,
+            CRASHES.param,
+            CRASH_AFTER.param,
+            DETECTION.param,
+            STORM.param,
+            FAULT_SEED.param,
         ]);
         Self { engines, params }
     }
@@ -114,8 +115,9 @@ impl Executor for Active {
 
     fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
         let params = &setup.params;
-        let (replicas, faults) = (params.integer(REPLICAS.name) as usize, Faults::new(params));
-        if replicas == 1 && params.integer(CRASHES.name) > 0 {
+        let replicas = REPLICAS.get(params) as usize;
+        let faults = Faults::new(params);
+        if replicas == 1 && CRASHES.get(params) > 0 {
             return Err(Error::Unsupported(
                 "surviving a crash takes at least 2 replicas".into(),
             ));
@@ -142,7 +144,7 @@ impl Executor for Active {
         }
         let group = Group {
             common,
-            upstream: Upstream::new(tap_job(job, |events| events)),
+            upstream: Upstream::new(tap_job(job, |events, _| events)),
             network: Network::new(replicas + 1, &faults),
             agreement_ns: nanoseconds(params, AGREEMENT_LATENCY),
             alive: Lock::new(replicas),
@@ -193,10 +195,7 @@ impl<'j> Group<'_, 'j> {
 
     /// The final order is the source's. Each replica's optimistic order has its own mistakes.
     fn sequence(&self) -> Result<Report, Error> {
-        let (speculate, misorder) = (
-            self.params.flag(SPECULATE.name),
-            self.params.real(MISORDER.name),
-        );
+        let (speculate, misorder) = (SPECULATE.get(self.params), MISORDER.get(self.params));
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(!self.network.faults.seed);
         let (mut overtaken, mut out) = (vec![None; self.replicas], Vec::new());
         self.upstream.pump(
@@ -245,7 +244,7 @@ impl<'j> Group<'_, 'j> {
             if let Some(divergence) = voter
                 .divergence
                 .take()
-                .filter(|_| self.params.text(ON_DIVERGENCE.name) == "fail")
+                .filter(|_| ON_DIVERGENCE.get(self.params) == "fail")
             {
                 return Err(Error::Diverged(divergence));
             }
@@ -261,6 +260,7 @@ impl<'j> Group<'_, 'j> {
                     done: voter.released,
                     covered: voter.covered(),
                     resend_from,
+                    ..Ack::default()
                 });
                 out.extend(again.map(|feed| (to, Message::Order(feed))));
             }

@@ -1,15 +1,15 @@
-//! Drives a tree of nodes on workers, real or simulated: one for each source, operator and log,
+//! Drives a graph of nodes on workers, real or simulated: one for each source, operator and log,
 //! and one for the sink.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use inorder_stm::drive::{Chunk, Outputs};
 use inorder_stm::runtime::{self, Lock, now};
-use inorder_stm::{Error, Job, Report, State};
+use inorder_stm::{Error, Report};
 
 use super::journal::Journal;
-use super::node::{Decision, Node, Record, Work};
+use super::node::{Record, Synced, Wiring};
+use super::primary::{Logic, Primary};
 use super::{CHECKPOINT_INTERVAL, COUNTERS, LOG_DIR, LOG_LATENCY, RETAINED_BYTES};
 use crate::Setup;
 use crate::replication::SPECULATE;
@@ -17,28 +17,10 @@ use crate::replication::engine::{Engine, Engines};
 use crate::replication::faults::{Faults, nanoseconds};
 use crate::replication::link::{Ack, Feed, Inlet, Mark, Place};
 use crate::replication::network::Network;
-use crate::replication::tentative::{TentativeState, Unit, UnitId};
 use crate::replication::upstream::{Retention, Tap, Upstream};
 
 /// In a storm a sync takes up to this long, and a crash may come first.
 const STORMY_SYNC_NS: u64 = 2_000_000;
-
-/// What an operator makes of payloads of type `P`.
-pub(super) trait Logic<'j, P>: Sync {
-    fn job(&self) -> &'j Job<'j>;
-    /// The state of a checkpoint, or the initial one.
-    fn state(&self, checkpoint: Option<&[u8]>) -> Result<State, Error>;
-    fn events(&self, decision: &Decision, input: &P) -> Arc<Chunk<'j>>;
-    fn output(
-        &self,
-        decision: &Decision,
-        input: &P,
-        outputs: Outputs,
-        ran: Result<(), Error>,
-    ) -> Result<P, Error>;
-    /// Makes the end-of-stream call, and adds what it gave to the last output.
-    fn finish(&self, decision: &Decision, last: P, state: &mut State) -> Result<P, Error>;
-}
 
 /// A source or an operator, by its index.
 #[derive(Clone, Copy, PartialEq)]
@@ -63,6 +45,8 @@ enum Message<P> {
     },
     Ack {
         to: Origin,
+        /// Its place among those that `to` feeds.
+        consumer: usize,
         ack: Ack,
     },
     Write {
@@ -71,8 +55,7 @@ enum Message<P> {
     },
     Synced {
         incarnation: u64,
-        tag: u64,
-        checkpoint: u64,
+        synced: Synced,
     },
 }
 
@@ -89,10 +72,11 @@ fn address(origin: Origin) -> usize {
 pub(super) struct Member<'c, 'j, P> {
     pub logic: &'c dyn Logic<'j, P>,
     pub inputs: Vec<Origin>,
+    pub lockstep: bool,
 }
 
 struct Cluster<'c, 'j, P> {
-    /// The last feeds the sink.
+    /// The last feeds the sink, and each source feeds one.
     members: &'c [Member<'c, 'j, P>],
     upstreams: Vec<Upstream<'j, P>>,
     journals: Vec<Lock<Journal>>,
@@ -102,11 +86,10 @@ struct Cluster<'c, 'j, P> {
     log_latency_ns: u64,
 }
 
-/// What a crash destroys.
-struct Primary<'j, P> {
-    incarnation: u64,
-    node: Node<P>,
-    tentative: TentativeState<'j, P>,
+/// A primary, and which of its operator's it is.
+struct Incarnation<'c, 'j, P> {
+    number: u64,
+    primary: Primary<'c, 'j, P>,
 }
 
 pub(super) fn run<'j, P: Clone + Send>(
@@ -117,7 +100,7 @@ pub(super) fn run<'j, P: Clone + Send>(
     engines: &Engines,
 ) -> Result<Report, Error> {
     let params = &setup.params;
-    let parent = match params.text(LOG_DIR.name) {
+    let parent = match LOG_DIR.get(params) {
         "" => std::env::temp_dir(),
         given => given.into(),
     };
@@ -155,12 +138,12 @@ pub(super) fn run<'j, P: Clone + Send>(
             })
             .collect::<Result<_, _>>()?,
         network: Network::new(1 + 2 * members.len(), faults),
-        speculate: params.flag(SPECULATE.name),
+        speculate: SPECULATE.get(params),
         log_latency_ns: nanoseconds(params, LOG_LATENCY),
     };
     // Made before any event is admitted, so that starting is no event's latency.
     let primaries = (0..members.len())
-        .map(|index| Ok(Lock::new(Some(cluster.primary(index)?))))
+        .map(|index| Ok(Lock::new(Some(cluster.incarnation(index)?))))
         .collect::<Result<Vec<_>, Error>>()?;
     let (gate, first_pump) = (Lock::new(gate), 1 + 2 * members.len());
     let reports = runtime::run_workers(
@@ -195,56 +178,63 @@ fn count(report: &mut Report, counter: &'static str, more: u64) {
     *report.counters.entry(counter).or_default() += more;
 }
 
-impl<'j, P: Clone + Send> Cluster<'_, 'j, P> {
+impl<'c, 'j, P: Clone + Send> Cluster<'c, 'j, P> {
     fn close(&self) {
         self.network.close();
         self.upstreams.iter().for_each(Upstream::close);
     }
 
-    /// The operator and port that an origin feeds, unless it feeds the sink.
-    fn reader(&self, origin: Origin) -> Option<(usize, usize)> {
-        (self.members.iter().enumerate()).find_map(|(index, member)| {
-            Some((
-                index,
-                member.inputs.iter().position(|&input| input == origin)?,
-            ))
-        })
+    /// The address and port of each that an origin feeds.
+    fn consumers(&self, origin: Origin) -> impl Iterator<Item = (usize, usize)> {
+        let members = self.members.iter().enumerate();
+        let operators = members.filter_map(move |(index, member)| {
+            let port = member.inputs.iter().position(|&input| input == origin)?;
+            Some((address(Origin::Operator(index)), port))
+        });
+        let is_last = origin == Origin::Operator(self.members.len() - 1);
+        operators.chain(is_last.then_some((EDGE, 0)))
     }
 
-    fn feed(&self, from: Origin, feed: Option<Feed<P>>) {
+    /// Sends to one consumer, or to all.
+    fn feed(&self, from: Origin, only: Option<usize>, feed: Option<Feed<P>>) {
         let Some(feed) = feed else { return };
-        let (to, port) = self.reader(from).map_or((EDGE, 0), |(index, port)| {
-            (address(Origin::Operator(index)), port)
-        });
-        self.network
-            .send((address(from), to), 0, Message::Feed { port, feed });
+        for (consumer, (to, port)) in self.consumers(from).enumerate() {
+            if only.is_none_or(|only| only == consumer) {
+                let feed = feed.clone();
+                (self.network).send((address(from), to), 0, Message::Feed { port, feed });
+            }
+        }
     }
 
     fn ack(&self, from: usize, to: Origin, ack: Option<Ack>) {
         if let Some(ack) = ack {
-            self.network
-                .send((from, address(to)), 0, Message::Ack { to, ack });
+            let consumer = self.consumers(to).position(|(address, _)| address == from);
+            let consumer = consumer.expect("only a consumer acknowledges");
+            (self.network).send((from, address(to)), 0, Message::Ack { to, consumer, ack });
         }
     }
 
     fn pump(&self, source: usize, retention: Retention) -> Result<Report, Error> {
         let origin = Origin::Source(source);
-        let (reader, _) = self.reader(origin).expect("every source feeds an operator");
-        self.upstreams[source].pump(&self.engines[reader], retention, |_, _, feed| {
-            self.feed(origin, Some(feed))
+        let consumer = (self.members.iter()).position(|member| member.inputs.contains(&origin));
+        let engine = &self.engines[consumer.expect("every source feeds an operator")];
+        self.upstreams[source].pump(engine, retention, |_, _, feed| {
+            self.feed(origin, None, Some(feed))
         })
     }
 
     fn edge(&self, gate: Gate<'_, P>, report: &mut Report) -> Result<(), Error> {
-        let (mut inlet, mut announced, mut released_at_ns) =
-            (Inlet::new(Place::default()), 0, now());
+        let mut inlet = Inlet::new(Place::default());
+        let mut announced = 0;
+        let mut released_at_ns = now();
         while let Some(messages) = self.network.receive(EDGE, inlet.retry_at_ns) {
             for message in messages {
                 match message {
                     Message::Ack {
                         to: to @ Origin::Source(source),
                         ack,
-                    } => self.feed(to, self.upstreams[source].acknowledged(ack)),
+                        ..
+                    } => self.feed(to, None, self.upstreams[source].acknowledged(ack)),
                     Message::Feed { feed, .. } => {
                         for batch in inlet.accept(feed).iter().rev() {
                             gate(Arrival::Revoked(&batch.payload))?;
@@ -305,40 +295,30 @@ impl<'j, P: Clone + Send> Cluster<'_, 'j, P> {
             }
             if journal.durable.incarnation == incarnation {
                 journal.sync()?;
-                let checkpoint = journal.durable.checkpoint.place;
-                let tag = journal
-                    .durable
-                    .decisions
-                    .back()
-                    .map_or(checkpoint.tag, |last| last.tag);
-                self.network.post(
-                    host,
-                    0,
-                    Message::Synced {
-                        incarnation,
-                        tag,
-                        checkpoint: checkpoint.position,
-                    },
-                );
+                let synced = journal.durable.as_synced();
+                let message = Message::Synced {
+                    incarnation,
+                    synced,
+                };
+                self.network.post(host, 0, message);
                 count(report, "log_syncs", 1);
             }
         }
         Ok(())
     }
 
-    fn primary(&self, index: usize) -> Result<Primary<'j, P>, Error> {
-        let (Member { logic, inputs }, durable) =
-            (&self.members[index], &self.journals[index].lock().durable);
-        let state = logic.state(durable.checkpoint.state.as_deref())?;
-        Ok(Primary {
-            incarnation: durable.incarnation,
-            node: Node::recover(durable, inputs.len(), self.speculate),
-            tentative: TentativeState::new(
-                logic.job(),
-                Arc::clone(&self.engines[index]),
-                state,
-                durable.checkpoint.place.position,
-            ),
+    fn incarnation(&self, index: usize) -> Result<Incarnation<'c, 'j, P>, Error> {
+        let member = &self.members[index];
+        let durable = &self.journals[index].lock().durable;
+        let wiring = Wiring {
+            ports: member.inputs.len(),
+            consumers: self.consumers(Origin::Operator(index)).count(),
+            lockstep: member.lockstep,
+            speculate: self.speculate,
+        };
+        Ok(Incarnation {
+            number: durable.incarnation,
+            primary: Primary::recover(member.logic, &self.engines[index], durable, wiring)?,
         })
     }
 
@@ -346,33 +326,26 @@ impl<'j, P: Clone + Send> Cluster<'_, 'j, P> {
     fn host(
         &self,
         index: usize,
-        mut primary: Primary<'j, P>,
+        mut current: Incarnation<'c, 'j, P>,
         report: &mut Report,
     ) -> Result<(), Error> {
-        let (me, faults) = (address(Origin::Operator(index)), self.network.faults);
+        let me = address(Origin::Operator(index));
+        let faults = self.network.faults;
         let mut crashes = faults.plan(index, self.members.len()).peekable();
         // When the primary crashed, and how far it had come.
-        let (mut outage, mut deadline_ns) = (None, 0);
+        let mut outage = None;
+        let mut deadline_ns = 0;
         while let Some(messages) = self.network.receive(me, deadline_ns) {
-            self.hear(index, &mut primary, messages);
-            let mut crashed = faults.strikes() || self.tell(index, &mut primary);
-            let work = primary
-                .node
-                .work(|open| self.engines[index].budget(open))
-                .filter(|_| !crashed && !primary.tentative.failed);
-            deadline_ns = if work.is_some() {
-                0
-            } else {
-                primary.node.retry_at_ns()
-            };
-            if let Some(work) = work {
-                self.work(index, &mut primary, &work)?;
-                let events = work.inputs.last().map_or(0, |(_, input)| input.events.end);
+            self.hear(&mut current, messages);
+            let mut crashed = faults.strikes() || self.tell(index, &mut current);
+            deadline_ns = current.primary.retry_at_ns();
+            if !crashed && let Some(events) = current.primary.work()? {
+                deadline_ns = 0;
                 crashed = faults.strikes()
-                    || self.tell(index, &mut primary)
+                    || self.tell(index, &mut current)
                     || crashes.next_if(|&due| due <= events).is_some();
             }
-            let position = primary.node.open().end;
+            let position = current.primary.position();
             if let Some((crashed_at_ns, _)) =
                 outage.take_if(|&mut (_, reached)| position >= reached)
             {
@@ -384,117 +357,58 @@ impl<'j, P: Clone + Send> Cluster<'_, 'j, P> {
                     .lock()
                     .crash(|unsynced| unsynced - faults.up_to(unsynced))?;
                 count(report, "torn_writes", u64::from(lost > 0));
-                if self
-                    .network
-                    .stay_down(me, faults.detection_ns + self.log_latency_ns)
-                    .is_none()
-                {
+                let down_ns = faults.detection_ns + self.log_latency_ns;
+                if self.network.stay_down(me, down_ns).is_none() {
                     break;
                 }
                 self.journals[index].lock().take_over()?;
-                primary.tentative.report_to(report);
-                (primary, deadline_ns) = (self.primary(index)?, 0);
+                current.primary.report_to(report);
+                current = self.incarnation(index)?;
+                deadline_ns = 0;
                 count(report, "failovers", 1);
             }
         }
-        primary.tentative.report_to(report);
+        current.primary.report_to(report);
         Ok(())
     }
 
-    fn hear(
-        &self,
-        index: usize,
-        Primary {
-            incarnation: own,
-            node,
-            tentative,
-        }: &mut Primary<'j, P>,
-        messages: Vec<Message<P>>,
-    ) {
+    fn hear(&self, current: &mut Incarnation<'c, 'j, P>, messages: Vec<Message<P>>) {
         for message in messages {
             match message {
-                Message::Feed { port, feed } => node.fed(port, feed, now()),
-                Message::Ack { ack, .. } => {
-                    self.feed(Origin::Operator(index), node.acknowledged(ack))
+                Message::Feed { port, feed } => {
+                    current.primary.fed(port, feed, now());
+                }
+                Message::Ack { to, consumer, ack } => {
+                    let again = current.primary.acknowledged(consumer, ack);
+                    self.feed(to, Some(consumer), again);
                 }
                 Message::Synced {
                     incarnation,
-                    tag,
-                    checkpoint,
-                } if incarnation == *own => node.synced(tag, checkpoint),
+                    synced,
+                } if incarnation == current.number => current.primary.synced(synced),
                 _ => {}
             }
         }
-        tentative.keep_open(node.open());
-        tentative.count("revocations", std::mem::take(&mut node.revocations));
     }
 
-    /// Sends what the node has to say. Returns whether a storm crashed it halfway.
-    fn tell(
-        &self,
-        index: usize,
-        Primary {
-            incarnation, node, ..
-        }: &mut Primary<'j, P>,
-    ) -> bool {
+    /// Sends what the primary has to say. Returns whether a storm crashed it halfway.
+    fn tell(&self, index: usize, current: &mut Incarnation<'c, 'j, P>) -> bool {
         let me = address(Origin::Operator(index));
-        self.feed(Origin::Operator(index), node.outlet.news());
+        self.feed(Origin::Operator(index), None, current.primary.news());
         if self.network.faults.strikes() {
             return true;
         }
-        if !node.records.is_empty() {
+        let records = current.primary.records();
+        if !records.is_empty() {
             let write = Message::Write {
-                incarnation: *incarnation,
-                records: std::mem::take(&mut node.records),
+                incarnation: current.number,
+                records,
             };
             self.network.post(me + 1, self.log_latency_ns, write);
         }
         for (port, &input) in self.members[index].inputs.iter().enumerate() {
-            self.ack(me, input, node.ack(port, now()));
+            self.ack(me, input, current.primary.ack(port, now()));
         }
         false
-    }
-
-    fn work(
-        &self,
-        index: usize,
-        Primary {
-            node, tentative, ..
-        }: &mut Primary<'j, P>,
-        work: &Work<P>,
-    ) -> Result<(), Error> {
-        let (logic, inputs) = (self.members[index].logic, &work.inputs);
-        let units = inputs.iter().map(|(decision, input)| Unit {
-            id: UnitId::Decided {
-                port: decision.port,
-                input_tag: decision.input_tag,
-                clock_ns: decision.clock_ns,
-            },
-            chunk: logic.events(decision, &input.payload),
-        });
-        let units: Vec<_> = units.collect();
-        let wrap = &mut |at: usize, outputs, ran| {
-            logic.output(&inputs[at].0, &inputs[at].1.payload, outputs, ran)
-        };
-        let mut outputs = if work.open {
-            tentative.speculate(&units, wrap)
-        } else {
-            tentative.run(&units, wrap)
-        }?;
-        let (last, mut state) = (&inputs[inputs.len() - 1].0, None);
-        if outputs.len() == inputs.len() && !tentative.failed {
-            if last.mark == Mark::Barrier {
-                state = Some(tentative.state.checkpoint()?);
-                tentative.count("checkpoints", 1);
-            } else if last.mark == Mark::End {
-                outputs[0] = logic.finish(last, outputs[0].clone(), &mut tentative.state)?;
-            }
-        }
-        node.ran(work, outputs, state);
-        tentative.keep_open(node.open());
-        if node.is_caught_up() {
-            tentative.discard(|_| true);
-        }
-        Ok(())
     }
 }

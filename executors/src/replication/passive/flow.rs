@@ -3,19 +3,17 @@
 use std::sync::Arc;
 
 use inorder_stm::drive::{Chunk, Outputs};
-use inorder_stm::runtime::Lock;
-use inorder_stm::stream::{self, Batch, Notice, Pull, Request, Source, Stamp};
+use inorder_stm::stream::{Batch, Notice, Pull, Request, Source};
 use inorder_stm::{BoxError, Error, Job, Operator, Report, Schema, State};
 
-use super::cluster::{self, Arrival, Logic, Member, Origin};
-use super::node::Decision;
+use super::cluster::{self, Arrival, Member, Origin};
+use super::fed_job::FedJob;
+use super::node::{Decision, Taken};
+use super::primary::Logic;
 use crate::Setup;
 use crate::replication::engine::Engines;
 use crate::replication::faults::Faults;
 use crate::replication::upstream::{Admitted, Tap};
-
-/// An event's number holds its batch's position above this many bits of its index there.
-const INDEX_BITS: u32 = 24;
 
 type Values<T> = Arc<[T]>;
 
@@ -23,7 +21,9 @@ type Values<T> = Arc<[T]>;
 /// travelling from one operator to the next.
 ///
 /// Each operator takes its inputs as they come, and stamps them with its own clock. Recovery
-/// repeats both decisions. All share one type of value, so use an enum for several.
+/// repeats both decisions. All share one type of value, so use an enum for several. For
+/// fan-out, or outputs that are the same on every run, give `passive` a
+/// [`Dataflow`](crate::dataflow::Dataflow).
 ///
 /// ```
 /// use inorder_executors::replication::Flow;
@@ -63,12 +63,9 @@ pub struct Flow<'a, T> {
 }
 
 struct Step<'a, T> {
-    job: Job<'a>,
+    fed: FedJob<'a, T, T>,
     schema: Schema,
     inputs: Vec<Origin>,
-    /// The job's source and sink.
-    intake: Arc<Lock<Stamped<T>>>,
-    emitted: Arc<Lock<Vec<T>>>,
 }
 
 impl<'a, T: Clone + Send + Sync + 'static> Flow<'a, T> {
@@ -107,13 +104,11 @@ impl<'a, T: Clone + Send + Sync + 'static> Flow<'a, T> {
         schema: Schema,
         inputs: impl IntoIterator<Item = Self>,
     ) -> Self {
-        let (mut flow, mut origins) = (
-            Self {
-                taps: Vec::new(),
-                operators: Vec::new(),
-            },
-            Vec::new(),
-        );
+        let mut flow = Self {
+            taps: Vec::new(),
+            operators: Vec::new(),
+        };
+        let mut origins = Vec::new();
         for mut input in inputs {
             let shift = |origin| match origin {
                 Origin::Source(index) => Origin::Source(index + flow.taps.len()),
@@ -131,22 +126,10 @@ impl<'a, T: Clone + Send + Sync + 'static> Flow<'a, T> {
             flow.taps.append(&mut input.taps);
             flow.operators.append(&mut input.operators);
         }
-        let (intake, emitted) = (
-            Arc::<Lock<Stamped<T>>>::default(),
-            Arc::<Lock<Vec<T>>>::default(),
-        );
-        let outputs = Arc::clone(&emitted);
-        let sink = stream::for_each(move |output: stream::Emitted<T>| {
-            outputs.lock().push(output.value);
-            Ok(())
-        });
-        let job = Job::new(operator, Intake(Arc::clone(&intake)), sink);
         flow.operators.push(Step {
-            job,
+            fed: FedJob::new(operator),
             schema,
             inputs: origins,
-            intake,
-            emitted,
         });
         flow
     }
@@ -174,7 +157,7 @@ impl<'a, T: Clone + Send + Sync + 'static> Flow<'a, T> {
             ));
         }
         let seeded = (0..).zip(self.operators).map(|(node, step)| Step {
-            job: step.job.with_seed(0, node),
+            fed: step.fed.with_seed(node),
             ..step
         });
         let steps: Vec<_> = seeded.collect();
@@ -184,6 +167,7 @@ impl<'a, T: Clone + Send + Sync + 'static> Flow<'a, T> {
             .map(|logic| Member {
                 logic,
                 inputs: logic.inputs.clone(),
+                lockstep: false,
             })
             .collect();
         let gate = &mut |arrival: Arrival<'_, Values<T>>| {
@@ -207,9 +191,9 @@ impl<'a, T: Clone + Send + Sync + 'static> Flow<'a, T> {
     }
 }
 
-impl<'j, T: Clone + Send + Sync> Logic<'j, Values<T>> for &'j Step<'_, T> {
+impl<'j, T: Clone + Send + Sync + 'static> Logic<'j, Values<T>> for &'j Step<'_, T> {
     fn job(&self) -> &'j Job<'j> {
-        &self.job
+        &self.fed.job
     }
 
     fn state(&self, checkpoint: Option<&[u8]>) -> Result<State, Error> {
@@ -219,29 +203,21 @@ impl<'j, T: Clone + Send + Sync> Logic<'j, Values<T>> for &'j Step<'_, T> {
         )
     }
 
-    fn events(&self, decision: &Decision, input: &Values<T>) -> Arc<Chunk<'j>> {
-        let batch = decision
-            .position
-            .wrapping_mul(self.inputs.len() as u64)
-            .wrapping_add(decision.port as u64);
-        *self.intake.lock() = Stamped(
-            Arc::clone(input),
-            Stamp::new(batch << INDEX_BITS, decision.clock_ns),
-        );
-        let mut chunk = self.job().chunk();
-        chunk.fill(usize::MAX);
-        Arc::new(chunk)
+    fn events(&self, decision: &Decision, inputs: &[Values<T>]) -> Arc<Chunk<'j>> {
+        let Taken { port, position, .. } = decision.inputs[0];
+        let batch = (position.wrapping_mul(self.inputs.len() as u64)).wrapping_add(port as u64);
+        (self.fed).chunk(Arc::clone(&inputs[0]), batch, decision.clock_ns)
     }
 
     fn output(
         &self,
         _: &Decision,
-        _: &Values<T>,
-        mut outputs: Outputs,
+        _: &[Values<T>],
+        outputs: Outputs,
         ran: Result<(), Error>,
     ) -> Result<Values<T>, Error> {
-        self.job.deliver(&self.job.chunk(), &mut outputs, ran)?;
-        Ok(self.emitted.lock().drain(..).collect())
+        ran?;
+        Ok(self.fed.values(outputs)?.into())
     }
 
     fn finish(
@@ -250,40 +226,8 @@ impl<'j, T: Clone + Send + Sync> Logic<'j, Values<T>> for &'j Step<'_, T> {
         last: Values<T>,
         state: &mut State,
     ) -> Result<Values<T>, Error> {
-        let mut outputs = self.job.outputs();
-        let ran = self.job.finish_into(state, decision.clock_ns, &mut outputs);
-        Ok([last.clone(), self.output(decision, &last, outputs, ran)?]
-            .concat()
-            .into())
-    }
-}
-
-/// Values, and the stamp of the first.
-struct Stamped<T>(Values<T>, Stamp);
-
-impl<T> Default for Stamped<T> {
-    fn default() -> Self {
-        Self(Values::default(), Stamp::default())
-    }
-}
-
-impl<T: Send + Sync> Batch<T> for Stamped<T> {
-    fn events(&self) -> &[T] {
-        &self.0
-    }
-
-    fn stamp(&self, index: usize) -> Stamp {
-        Stamp::new(self.1.event.wrapping_add(index as u64), self.1.clock_ns)
-    }
-}
-
-struct Intake<T>(Arc<Lock<Stamped<T>>>);
-
-impl<T: Send + Sync> Source<T> for Intake<T> {
-    type Batch = Stamped<T>;
-
-    fn pull(&mut self, batch: &mut Stamped<T>, _: Request) -> Result<Pull, BoxError> {
-        *batch = std::mem::take(&mut self.0.lock());
-        Ok(Pull::Ready)
+        let mut outputs = self.fed.job.outputs();
+        (self.fed.job).finish_into(state, decision.clock_ns, &mut outputs)?;
+        Ok((last.iter().cloned().chain(self.fed.values(outputs)?)).collect())
     }
 }

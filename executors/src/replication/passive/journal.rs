@@ -23,7 +23,7 @@ impl Journal {
             name,
             durable: Durable::default(),
         };
-        journal.rewrite()?;
+        journal.write(Durable::default().records())?;
         Ok(journal)
     }
 
@@ -31,30 +31,15 @@ impl Journal {
         Error::Storage(format!("the log {}: {cause}", self.name))
     }
 
-    fn rewrite(&mut self) -> Result<(), Error> {
-        let frame =
-            postcard::to_stdvec(&self.durable.records()).map_err(|cause| self.failed(cause))?;
-        self.log
-            .rewrite(&[&frame])
-            .map_err(|cause| self.failed(cause))
-    }
-
     /// Writes a group of records as one frame. A checkpoint among them trims the log.
     pub fn write(&mut self, records: Vec<Record>) -> Result<(), Error> {
-        let trims = records
-            .iter()
-            .any(|record| matches!(record, Record::Checkpoint(_)));
-        let frame = (!trims)
-            .then(|| postcard::to_stdvec(&records))
-            .transpose()
-            .map_err(|cause| self.failed(cause))?;
-        records
-            .into_iter()
-            .for_each(|record| self.durable.apply(record));
-        match frame {
-            Some(frame) => self.log.append(&frame).map_err(|cause| self.failed(cause)),
-            None => self.rewrite(),
-        }
+        let frame = self.durable.absorb(records);
+        let frame = frame.map_err(|cause| self.failed(cause))?;
+        let written = match frame.whole {
+            true => self.log.rewrite(&[&frame.bytes]),
+            false => self.log.append(&frame.bytes),
+        };
+        written.map_err(|cause| self.failed(cause))
     }
 
     pub fn sync(&mut self) -> Result<(), Error> {
@@ -75,14 +60,8 @@ impl Journal {
 
     /// Reads the log, and records that a new primary has begun.
     pub fn take_over(&mut self) -> Result<(), Error> {
-        self.durable = Durable::default();
-        for frame in self.log.read().map_err(|cause| self.failed(cause))? {
-            let records: Vec<Record> =
-                postcard::from_bytes(&frame).map_err(|cause| self.failed(cause))?;
-            records
-                .into_iter()
-                .for_each(|record| self.durable.apply(record));
-        }
+        let frames = self.log.read().map_err(|cause| self.failed(cause))?;
+        self.durable = Durable::replay(frames).map_err(|cause| self.failed(cause))?;
         self.write(vec![Record::Began(self.durable.incarnation + 1)])?;
         self.sync()
     }

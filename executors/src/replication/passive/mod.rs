@@ -1,12 +1,18 @@
 //! Passive replication: checkpoints, a log of decisions, and a standby that takes over.
 
 mod cluster;
+mod fed_job;
 mod flow;
+mod groups;
 mod journal;
 mod node;
+mod primary;
+pub mod processes;
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use inorder_stages::dataflow::Dataflow;
 use inorder_stm::drive::{Chunk, Outputs};
 use inorder_stm::params::{Param, Typed};
 use inorder_stm::runtime::Lock;
@@ -18,28 +24,29 @@ use super::engine::Engines;
 use super::faults::{CRASH_AFTER, CRASHES, DETECTION, FAULT_SEED, Faults, STORM};
 use super::upstream::{Computed, Events, tap_job};
 use crate::{Executor, Setup};
-use cluster::{Arrival, Logic, Member, Origin};
+use cluster::{Arrival, Member, Origin};
 pub use flow::Flow;
 use node::Decision;
+use primary::Logic;
 
-const OPERATORS: Param = Param::integer(
+const OPERATORS: Typed<u64> = Typed::integer(
     "operators",
     "1",
     1..=64,
     "copies of the operator in a chain, each with its own state and log",
 );
-const LOG_LATENCY: Param = Param::duration(
+const LOG_LATENCY: Typed<Duration> = Typed::duration(
     "log_latency",
     "0",
     "10s",
     "added before each write of the log, to model a slower disk",
 );
-const LOG_DIR: Param = Param::text(
+const LOG_DIR: Typed<&str> = Typed::text(
     "log_dir",
     "",
     "where the logs are kept during a run; empty for the system's temporary folder",
 );
-const CHECKPOINT_INTERVAL: Param = Param::duration(
+const CHECKPOINT_INTERVAL: Typed<Duration> = Typed::duration(
     "checkpoint_interval",
     "1s",
     "1h",
@@ -75,17 +82,17 @@ pub(super) struct Passive {
 impl Passive {
     pub fn new(engines: Engines) -> Self {
         let params = engines.params(&[
-            SPECULATE,
-            OPERATORS,
-            LOG_LATENCY,
-            LOG_DIR,
-            CHECKPOINT_INTERVAL,
+            SPECULATE.param,
+            OPERATORS.param,
+            LOG_LATENCY.param,
+            LOG_DIR.param,
+            CHECKPOINT_INTERVAL.param,
             RETAINED_BYTES.param,
-            CRASHES,
-            CRASH_AFTER,
-            DETECTION,
-            STORM,
-            FAULT_SEED,
+            CRASHES.param,
+            CRASH_AFTER.param,
+            DETECTION.param,
+            STORM.param,
+            FAULT_SEED.param,
         ]);
         Self { engines, params }
     }
@@ -117,10 +124,11 @@ impl Executor for Passive {
     }
 
     fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
-        let (operators, faults) = (
-            setup.params.integer(OPERATORS.name) as usize,
-            Faults::new(&setup.params),
-        );
+        let operators = OPERATORS.get(&setup.params) as usize;
+        let faults = Faults::new(&setup.params);
+        if let Some(dataflow) = job.operator::<Dataflow>().filter(|_| operators == 1) {
+            return groups::run(dataflow, job, state, (setup, &faults), &self.engines);
+        }
         let link = ChainLink {
             job,
             schema: state.schema().clone(),
@@ -140,24 +148,25 @@ impl Executor for Passive {
             .map(|index| Member {
                 logic: &link,
                 inputs: vec![input(index)],
+                lockstep: false,
             })
             .collect();
-        let tap = tap_job(job, |events| Parcel {
+        let tap = tap_job(job, |events, _| ChainBatch {
             events,
             seal: 0,
             computed: None,
             last_state: None,
         });
-        let gate = &mut |arrival: Arrival<'_, Parcel<'_>>| {
-            let (Arrival::Speculative(parcel) | Arrival::Revoked(parcel) | Arrival::Final(parcel)) =
+        let gate = &mut |arrival: Arrival<'_, ChainBatch<'_>>| {
+            let (Arrival::Speculative(batch) | Arrival::Revoked(batch) | Arrival::Final(batch)) =
                 arrival;
-            let computed = parcel.computed.as_ref().expect("an operator made it");
+            let computed = batch.computed.as_ref().expect("an operator made it");
             match arrival {
                 Arrival::Speculative(_) => job.announce(&mut computed.0.lock().0),
                 Arrival::Revoked(_) => job.revoke(computed.0.lock().0.count()),
-                Arrival::Final(_) => computed.deliver(job, &parcel.events.chunk)?,
+                Arrival::Final(_) => computed.deliver(job, &batch.events.chunk)?,
             }
-            if let (Arrival::Final(_), Some(last_state)) = (arrival, &parcel.last_state) {
+            if let (Arrival::Final(_), Some(last_state)) = (arrival, &batch.last_state) {
                 std::mem::swap(state, &mut last_state.lock());
             }
             Ok(())
@@ -168,7 +177,7 @@ impl Executor for Passive {
 
 /// What travels down the chain.
 #[derive(Clone)]
-struct Parcel<'j> {
+struct ChainBatch<'j> {
     events: Events<'j>,
     /// A hash of the clock stamps that it got on the way. It makes each link's output depend on a
     /// decision, while the job's own outputs stay those of the sequential run.
@@ -186,7 +195,7 @@ struct ChainLink<'j> {
     given: Lock<Option<State>>,
 }
 
-impl<'j> Logic<'j, Parcel<'j>> for ChainLink<'j> {
+impl<'j> Logic<'j, ChainBatch<'j>> for ChainLink<'j> {
     fn job(&self) -> &'j Job<'j> {
         self.job
     }
@@ -199,20 +208,20 @@ impl<'j> Logic<'j, Parcel<'j>> for ChainLink<'j> {
         )
     }
 
-    fn events(&self, _: &Decision, input: &Parcel<'j>) -> Arc<Chunk<'j>> {
-        Arc::clone(&input.events.chunk)
+    fn events(&self, _: &Decision, inputs: &[ChainBatch<'j>]) -> Arc<Chunk<'j>> {
+        Arc::clone(&inputs[0].events.chunk)
     }
 
     fn output(
         &self,
         decision: &Decision,
-        input: &Parcel<'j>,
+        inputs: &[ChainBatch<'j>],
         outputs: Outputs,
         ran: Result<(), Error>,
-    ) -> Result<Parcel<'j>, Error> {
-        let seal = xxh3_64_with_seed(&decision.clock_ns.to_le_bytes(), input.seal);
-        Ok(Parcel {
-            events: input.events.clone(),
+    ) -> Result<ChainBatch<'j>, Error> {
+        let seal = xxh3_64_with_seed(&decision.clock_ns.to_le_bytes(), inputs[0].seal);
+        Ok(ChainBatch {
+            events: inputs[0].events.clone(),
             seal,
             computed: Some(Computed::new(outputs, ran)),
             last_state: None,
@@ -222,9 +231,9 @@ impl<'j> Logic<'j, Parcel<'j>> for ChainLink<'j> {
     fn finish(
         &self,
         _: &Decision,
-        last: Parcel<'j>,
+        last: ChainBatch<'j>,
         state: &mut State,
-    ) -> Result<Parcel<'j>, Error> {
+    ) -> Result<ChainBatch<'j>, Error> {
         let mut outputs = self.job.outputs();
         let ran = self
             .job
@@ -233,7 +242,7 @@ impl<'j> Logic<'j, Parcel<'j>> for ChainLink<'j> {
             state,
             Schema::new().state(),
         ))));
-        Ok(Parcel {
+        Ok(ChainBatch {
             computed: Some(Computed::new(outputs, ran)),
             last_state,
             ..last

@@ -6,9 +6,12 @@
 //! ```text
 //! decided ─► run ─► firm ─► settled ─► covered
 //!             its input      its decision   a checkpoint after it is on the disk,
-//!             is final       is on the disk  and the receiver has covered it too
+//!             is final       is on the disk  and each consumer has covered it too
 //! ```
 //! Until it is firm, a revoked input takes it back. Until it is settled, so does a crash.
+//!
+//! With several inputs, a decision takes a batch of whichever has one, or in *lockstep* the next
+//! batch of each. With several consumers, a batch is covered once all of them have covered it.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -20,17 +23,52 @@ use crate::replication::link::{Ack, Batch, Feed, Inlet, Mark, Outlet, Place};
 /// A tag is the incarnation, and below it a count of decisions.
 const INCARNATION_SHIFT: u32 = 42;
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Decision {
     pub tag: u64,
-    pub port: usize,
-    /// The input's position and tag.
-    pub position: u64,
-    pub input_tag: u64,
+    /// In order of port.
+    pub inputs: Vec<Taken>,
     pub clock_ns: u64,
-    /// Whether the input is its port's last.
-    closes: bool,
     pub mark: Mark,
+}
+
+/// A batch that a decision took.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Taken {
+    pub port: usize,
+    pub position: u64,
+    pub tag: u64,
+    /// Whether it is its port's last.
+    closes: bool,
+}
+
+impl Taken {
+    fn cursor(&self) -> Cursor {
+        Cursor {
+            next: Place {
+                position: self.position + 1,
+                tag: self.tag,
+            },
+            closed: self.closes,
+        }
+    }
+}
+
+/// How a node is joined to the others.
+#[derive(Clone, Copy)]
+pub(super) struct Wiring {
+    pub ports: usize,
+    pub consumers: usize,
+    pub lockstep: bool,
+    /// Whether outputs leave before they are final.
+    pub speculate: bool,
+}
+
+/// The log holds the decisions up to `tag`, and a checkpoint at the position `checkpoint`.
+#[derive(Clone, Copy)]
+pub(super) struct Synced {
+    tag: u64,
+    checkpoint: u64,
 }
 
 /// How far one input has been taken.
@@ -65,8 +103,13 @@ pub(super) struct Durable {
     pub decisions: VecDeque<Decision>,
 }
 
+pub(super) struct Frame {
+    pub bytes: Vec<u8>,
+    pub whole: bool,
+}
+
 impl Durable {
-    pub fn apply(&mut self, record: Record) {
+    fn apply(&mut self, record: Record) {
         let start = self.checkpoint.place.position;
         match record {
             Record::Began(incarnation) => self.incarnation = incarnation,
@@ -86,11 +129,40 @@ impl Durable {
         }
     }
 
+    /// Takes in a group of records, and returns the frame that logs them. If it is the `whole`, as
+    /// after a checkpoint, the frames before it can be dropped.
+    pub fn absorb(&mut self, records: Vec<Record>) -> postcard::Result<Frame> {
+        let whole = (records.iter()).any(|record| matches!(record, Record::Checkpoint(_)));
+        let increment = (!whole).then(|| postcard::to_stdvec(&records));
+        records.into_iter().for_each(|record| self.apply(record));
+        let bytes = increment.unwrap_or_else(|| postcard::to_stdvec(&self.records()))?;
+        Ok(Frame { bytes, whole })
+    }
+
+    /// What the frames of a log add up to.
+    pub fn replay(frames: impl IntoIterator<Item = Vec<u8>>) -> postcard::Result<Self> {
+        let mut durable = Self::default();
+        for frame in frames {
+            let records: Vec<Record> = postcard::from_bytes(&frame)?;
+            records.into_iter().for_each(|record| durable.apply(record));
+        }
+        Ok(durable)
+    }
+
+    /// What the node may rely on, once all of this is on the disk.
+    pub fn as_synced(&self) -> Synced {
+        let Place { position, tag } = self.checkpoint.place;
+        Synced {
+            tag: self.decisions.back().map_or(tag, |last| last.tag),
+            checkpoint: position,
+        }
+    }
+
     /// The fewest records that add up to the same.
     pub fn records(&self) -> Vec<Record> {
         let decisions = (self.checkpoint.place.position..)
             .zip(&self.decisions)
-            .map(|(at, &decision)| Record::Decided(at, decision));
+            .map(|(at, decision)| Record::Decided(at, decision.clone()));
         [
             Record::Began(self.incarnation),
             Record::Checkpoint(self.checkpoint.clone()),
@@ -103,12 +175,20 @@ impl Durable {
 
 /// Decisions to run next, with their inputs.
 pub(super) struct Work<P> {
-    pub inputs: Vec<(Decision, Batch<P>)>,
+    pub tasks: Vec<Task<P>>,
     /// Whether they must run in open transactions.
     pub open: bool,
 }
 
+pub(super) struct Task<P> {
+    pub decision: Decision,
+    pub inputs: Vec<P>,
+    /// Which of the source's events they stand for.
+    pub events: Range<u64>,
+}
+
 pub(super) struct Node<P> {
+    lockstep: bool,
     inlets: Vec<Inlet<P>>,
     pub outlet: Outlet<P>,
     /// The position of the first of `decisions`, which is that of the checkpoint on the disk.
@@ -126,23 +206,23 @@ pub(super) struct Node<P> {
     checkpoints: VecDeque<Checkpoint>,
     /// For the log.
     pub records: Vec<Record>,
-    pub revocations: u64,
 }
 
 impl<P: Clone> Node<P> {
     /// Starts from what is on the disk, the record of this incarnation included.
-    pub fn recover(durable: &Durable, ports: usize, speculate: bool) -> Self {
+    pub fn recover(durable: &Durable, wiring: Wiring) -> Self {
         let Checkpoint { place, cursors, .. } = &durable.checkpoint;
-        let cursors: Vec<_> = (0..ports)
+        let cursors: Vec<_> = (0..wiring.ports)
             .map(|port| cursors.get(port).copied().unwrap_or_default())
             .collect();
         let last_tag = durable.incarnation << INCARNATION_SHIFT;
         let mut node = Self {
+            lockstep: wiring.lockstep,
             inlets: cursors
                 .iter()
                 .map(|cursor| Inlet::new(cursor.next))
                 .collect(),
-            outlet: Outlet::new(*place, speculate),
+            outlet: Outlet::new(*place, wiring.consumers, wiring.speculate),
             start: place.position,
             cursors_at_start: cursors,
             decisions: durable.decisions.clone(),
@@ -153,7 +233,6 @@ impl<P: Clone> Node<P> {
             stuck: None,
             checkpoints: VecDeque::new(),
             records: Vec::new(),
-            revocations: 0,
         };
         node.cursors = node.cursors_at(node.decided());
         node
@@ -169,18 +248,25 @@ impl<P: Clone> Node<P> {
 
     fn cursors_at(&self, position: u64) -> Vec<Cursor> {
         let mut cursors = self.cursors_at_start.clone();
-        for decision in self.decisions.range(..(position - self.start) as usize) {
-            cursors[decision.port] = decision.cursor();
+        let decisions = self.decisions.range(..(position - self.start) as usize);
+        for taken in decisions.flat_map(|decision| &decision.inputs) {
+            cursors[taken.port] = taken.cursor();
         }
         cursors
     }
 
-    fn input(&self, decision: &Decision) -> Option<&Batch<P>> {
-        self.inlets[decision.port].held.get(decision.position)
+    /// The batch that is held in the place of the one that was taken.
+    fn held(&self, taken: &Taken) -> Option<&Batch<P>> {
+        self.inlets[taken.port].held.get(taken.position)
+    }
+
+    /// The very batch that was taken, if it is held.
+    fn input(&self, taken: &Taken) -> Option<&Batch<P>> {
+        self.held(taken).filter(|input| input.tag == taken.tag)
     }
 
     fn is_final(&self, decision: &Decision) -> bool {
-        decision.position < self.inlets[decision.port].held.settled
+        (decision.inputs.iter()).all(|taken| taken.position < self.inlets[taken.port].held.settled)
     }
 
     /// The positions that have run and may still be taken back.
@@ -192,13 +278,12 @@ impl<P: Clone> Node<P> {
         self.open().end == self.decided()
     }
 
-    pub fn fed(&mut self, port: usize, feed: Feed<P>, now_ns: u64) {
-        self.revocations += self.inlets[port].accept(feed).len() as u64;
-        let superseded = |decision: &Decision| {
-            self.input(decision)
-                .is_some_and(|input| input.tag > decision.input_tag)
-        };
-        let first_superseded = self.decisions_from(self.firm).position(superseded);
+    /// Returns how many batches the feed revoked.
+    pub fn fed(&mut self, port: usize, feed: Feed<P>, now_ns: u64) -> u64 {
+        let revoked = self.inlets[port].accept(feed).len() as u64;
+        let superseded = |taken: &Taken| self.held(taken).is_some_and(|held| held.tag > taken.tag);
+        let first_superseded = (self.decisions_from(self.firm))
+            .position(|decision| decision.inputs.iter().any(superseded));
         if let Some(offset) = first_superseded {
             self.take_back(self.firm + offset as u64);
         }
@@ -206,6 +291,7 @@ impl<P: Clone> Node<P> {
             while self.decide(port, now_ns) {}
         }
         self.advance();
+        revoked
     }
 
     fn take_back(&mut self, position: u64) {
@@ -217,57 +303,70 @@ impl<P: Clone> Node<P> {
         self.stuck = None;
         // Input that stands keeps its stamp, so that its transaction can stand too.
         for old in dropped {
-            if self
-                .input(&old)
-                .is_some_and(|input| input.tag == old.input_tag)
-                && self.cursors[old.port].next.position == old.position
-            {
-                self.decide(old.port, old.clock_ns);
+            let stands = |taken: &Taken| {
+                self.input(taken).is_some()
+                    && self.cursors[taken.port].next.position == taken.position
+            };
+            if old.inputs.iter().all(stands) {
+                self.decide(old.inputs[0].port, old.clock_ns);
             }
         }
     }
 
-    /// Takes the port's next input, if it is there.
+    /// The port's next batch, if it is there and continues what has been taken.
+    fn next_input(&self, port: usize) -> Option<(Taken, Mark)> {
+        let held = &self.inlets[port].held;
+        let next = self.cursors[port].next;
+        let input =
+            (held.get(next.position)).filter(|_| held.place(next.position) == Some(next))?;
+        let taken = Taken {
+            port,
+            position: next.position,
+            tag: input.tag,
+            closes: input.mark == Mark::End,
+        };
+        Some((taken, input.mark))
+    }
+
+    /// Takes the next batch of the port or, in lockstep, of every port, if they are there.
     fn decide(&mut self, port: usize, clock_ns: u64) -> bool {
-        let (held, next) = (&self.inlets[port].held, self.cursors[port].next);
-        let Some(input) = held
-            .get(next.position)
-            .filter(|_| held.place(next.position) == Some(next))
-        else {
+        let ports = match self.lockstep {
+            true => 0..self.inlets.len(),
+            false => port..port + 1,
+        };
+        let next = ports.map(|port| self.next_input(port));
+        let Some((inputs, marks)) = next.collect::<Option<(Vec<_>, Vec<_>)>>() else {
             return false;
         };
-        let closes = input.mark == Mark::End;
-        let others_open = (self.cursors.iter().enumerate())
-            .any(|(other, cursor)| other != port && !cursor.closed);
-        let mark = if closes && others_open {
-            Mark::Barrier
-        } else {
-            input.mark
+        (inputs.iter()).for_each(|taken| self.cursors[taken.port] = taken.cursor());
+        // Ports in lockstep descend from one source, and so agree on each mark.
+        let mark = match marks[0] {
+            Mark::End if !self.cursors.iter().all(|cursor| cursor.closed) => Mark::Barrier,
+            mark => mark,
         };
         self.last_tag += 1;
         let decision = Decision {
             tag: self.last_tag,
-            port,
-            position: next.position,
-            input_tag: input.tag,
+            inputs,
             clock_ns,
-            closes,
             mark,
         };
-        self.cursors[port] = decision.cursor();
-        self.records.push(Record::Decided(self.decided(), decision));
+        (self.records).push(Record::Decided(self.decided(), decision.clone()));
         self.decisions.push_back(decision);
         true
     }
 
-    pub fn acknowledged(&mut self, ack: Ack) -> Option<Feed<P>> {
-        let again = self.outlet.acknowledged(ack);
+    pub fn acknowledged(&mut self, consumer: usize, ack: Ack) -> Option<Feed<P>> {
+        let again = self.outlet.acknowledged(consumer, ack);
         self.advance();
         again
     }
 
-    /// The log holds the decisions up to `tag`, and a checkpoint at `position`.
-    pub fn synced(&mut self, tag: u64, position: u64) {
+    pub fn synced(&mut self, synced: Synced) {
+        let Synced {
+            tag,
+            checkpoint: position,
+        } = synced;
         self.synced_tag = self.synced_tag.max(tag);
         if position > self.start {
             self.cursors_at_start = self.cursors_at(position);
@@ -292,7 +391,7 @@ impl<P: Clone> Node<P> {
         self.outlet.held.settled += firm
             .take_while(|decision| decision.tag <= self.synced_tag)
             .count() as u64;
-        // Recovery sends only the outputs after the checkpoint, so the receiver must be past it.
+        // Recovery sends only the outputs after the checkpoint, so every consumer must be past it.
         let safe = self.outlet.held.settled.min(self.outlet.covered);
         let count = self
             .checkpoints
@@ -306,41 +405,52 @@ impl<P: Clone> Node<P> {
     }
 
     /// About `budget(open)` events, and no further than the next checkpoint.
+    ///
+    /// Nothing that may be taken back ever runs in place, where it could not be undone:
+    /// - Work runs in place only if no transaction is open before it, and it stops at the first
+    ///   input that is not final. A crash can still lose its decisions, but then the state goes too.
+    /// - A decision runs only on the very batches that it took. After a recovery the log may name
+    ///   one that has not come again, while an older one is held; then it waits.
+    /// - A barrier ends the work, so that the state afterwards is the checkpoint for its position.
+    /// - What could not run in an open transaction waits until it is final and none is open. That
+    ///   time comes, since being final depends only on logs and on nodes further up.
     pub fn work(&self, budget: impl Fn(bool) -> u64) -> Option<Work<P>> {
         let next = self.open().end;
         let open = !(self.open().is_empty() && self.is_final(self.decisions_from(next).next()?));
-        let (mut inputs, mut left) = (Vec::new(), budget(open));
+        let mut tasks = Vec::new();
+        let mut left = budget(open);
         for decision in self.decisions_from(next).take(self.outlet.room() as usize) {
             // The end-of-stream call runs only in place, and alone.
             let fits = match (open, decision.mark) {
                 (true, mark) => mark != Mark::End && self.stuck != Some(next),
-                (false, mark) => {
-                    self.is_final(decision) && (mark != Mark::End || inputs.is_empty())
-                }
+                (false, mark) => self.is_final(decision) && (mark != Mark::End || tasks.is_empty()),
             };
-            let Some(input) = self
-                .input(decision)
-                .filter(|input| fits && input.tag == decision.input_tag)
-            else {
+            let inputs = decision.inputs.iter().map(|taken| self.input(taken));
+            let Some(inputs) = inputs.collect::<Option<Vec<_>>>().filter(|_| fits) else {
                 break;
             };
-            inputs.push((*decision, input.clone()));
-            left = left.saturating_sub(input.events.end - input.events.start);
+            let events = inputs[0].events.clone();
+            left = left.saturating_sub(events.end - events.start);
+            tasks.push(Task {
+                decision: decision.clone(),
+                inputs: inputs.iter().map(|input| input.payload.clone()).collect(),
+                events,
+            });
             if left == 0 || decision.mark != Mark::Plain {
                 break;
             }
         }
-        (!inputs.is_empty()).then_some(Work { inputs, open })
+        (!tasks.is_empty()).then_some(Work { tasks, open })
     }
 
-    /// Takes the outputs of the first of the work's inputs, and the state if the last is a barrier.
+    /// Takes the outputs of the first of the work's tasks, and the state if the last is a barrier.
     pub fn ran(&mut self, work: &Work<P>, outputs: Vec<P>, state: Option<Vec<u8>>) {
-        let stopped_short = outputs.len() < work.inputs.len();
-        for ((decision, input), payload) in work.inputs.iter().zip(outputs) {
+        let stopped_short = outputs.len() < work.tasks.len();
+        for (task, payload) in work.tasks.iter().zip(outputs) {
             self.outlet.held.push(Batch {
-                tag: decision.tag,
-                mark: decision.mark,
-                events: input.events.clone(),
+                tag: task.decision.tag,
+                mark: task.decision.mark,
+                events: task.events.clone(),
                 payload,
             });
         }
@@ -361,10 +471,9 @@ impl<P: Clone> Node<P> {
     pub fn ack(&mut self, port: usize, now_ns: u64) -> Option<Ack> {
         let waiting = self
             .decisions_from(self.open().end)
-            .find(|decision| decision.port == port);
-        let done = waiting.map_or(self.cursors[port].next.position, |decision| {
-            decision.position
-        });
+            .flat_map(|decision| &decision.inputs)
+            .find(|taken| taken.port == port);
+        let done = waiting.map_or(self.cursors[port].next.position, |taken| taken.position);
         self.inlets[port].ack(now_ns, done, self.cursors_at_start[port].next.position)
     }
 
@@ -374,17 +483,5 @@ impl<P: Clone> Node<P> {
             .map(|inlet| inlet.retry_at_ns)
             .min()
             .unwrap_or(u64::MAX)
-    }
-}
-
-impl Decision {
-    fn cursor(&self) -> Cursor {
-        Cursor {
-            next: Place {
-                position: self.position + 1,
-                tag: self.input_tag,
-            },
-            closed: self.closes,
-        }
     }
 }

@@ -139,6 +139,12 @@ impl Dataflow {
         })
     }
 
+    /// The names of its outputs, in the order in which each event's values come.
+    pub fn output_names(&self) -> impl Iterator<Item = &str> {
+        let is_output = |node: &&Vertex| matches!(node.role, Role::Output);
+        (self.blueprint.nodes.iter().filter(is_output)).map(|node| &*node.name)
+    }
+
     /// The name of the output that this value is of.
     pub fn name_of(&self, output: &Output) -> &str {
         &self.blueprint.nodes[output.node].name

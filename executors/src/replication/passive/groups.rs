@@ -1,0 +1,157 @@
+//! Passive replication of a [`Dataflow`]: each of its groups is one operator.
+
+use std::sync::Arc;
+
+use inorder_stages::dataflow::cut::{self, Entry, Group, Slice};
+use inorder_stages::dataflow::{Dataflow, Event};
+use inorder_stm::drive::{Chunk, Outputs};
+use inorder_stm::runtime::Lock;
+use inorder_stm::{Error, Job, Report, Schema, State};
+
+use super::cluster::{self, Arrival, Member, Origin};
+use super::fed_job::{FedJob, index_of};
+use super::node::Decision;
+use super::primary::Logic;
+use crate::Setup;
+use crate::replication::engine::Engines;
+use crate::replication::faults::Faults;
+use crate::replication::upstream::{Events, tap_job};
+
+/// What a group made of one batch. `S` is what the sink needs of the source's batch.
+#[derive(Clone)]
+pub(super) struct GroupBatch<S> {
+    pub slice: Arc<Slice>,
+    pub source: S,
+}
+
+pub(super) struct GroupLogic<'d> {
+    group: &'d Group,
+    schema: &'d Schema,
+    /// A checkpoint of the state before the first event, unless that is a fresh one.
+    initial: Option<&'d [u8]>,
+    fed: FedJob<'d, cut::Arrival, Entry>,
+    last_state: Lock<Option<State>>,
+}
+
+impl<'d> GroupLogic<'d> {
+    pub fn new(dataflow: &'d Dataflow, group: &'d Group, initial: Option<&'d [u8]>) -> Self {
+        Self {
+            group,
+            schema: dataflow.schema(),
+            initial,
+            fed: FedJob::new(group),
+            last_state: Lock::new(None),
+        }
+    }
+}
+
+fn slices<S>(inputs: &[GroupBatch<S>]) -> Vec<&Slice> {
+    inputs.iter().map(|input| &*input.slice).collect()
+}
+
+impl<'j, S: Clone> Logic<'j, GroupBatch<S>> for &'j GroupLogic<'_> {
+    fn job(&self) -> &'j Job<'j> {
+        &self.fed.job
+    }
+
+    fn state(&self, checkpoint: Option<&[u8]>) -> Result<State, Error> {
+        (checkpoint.or(self.initial)).map_or_else(
+            || Ok(self.schema.state()),
+            |bytes| self.schema.restore(bytes),
+        )
+    }
+
+    fn events(&self, decision: &Decision, inputs: &[GroupBatch<S>]) -> Arc<Chunk<'j>> {
+        let arrivals = self.group.arrivals(&slices(inputs), decision.clock_ns);
+        let position = decision.inputs[0].position;
+        (self.fed).chunk(arrivals.into(), position, decision.clock_ns)
+    }
+
+    fn output(
+        &self,
+        decision: &Decision,
+        inputs: &[GroupBatch<S>],
+        outputs: Outputs,
+        ran: Result<(), Error>,
+    ) -> Result<GroupBatch<S>, Error> {
+        let slices = slices(inputs);
+        let entries = self.fed.values(outputs)?;
+        let slice = match ran {
+            Ok(()) => Slice::made_of(&slices, entries, None),
+            Err(Error::Panic { event, message }) => {
+                let arrivals = self.group.arrivals(&slices, decision.clock_ns);
+                Slice::made_of(
+                    &slices,
+                    entries,
+                    Some((&arrivals[index_of(event)], message)),
+                )
+            }
+            Err(error) => return Err(error),
+        };
+        Ok(GroupBatch {
+            slice: Arc::new(slice),
+            source: inputs[0].source.clone(),
+        })
+    }
+
+    /// The end of the stream was the last batch's one event, so only the state is left to keep.
+    fn finish(
+        &self,
+        _: &Decision,
+        last: GroupBatch<S>,
+        state: &mut State,
+    ) -> Result<GroupBatch<S>, Error> {
+        *self.last_state.lock() = Some(std::mem::replace(state, Schema::new().state()));
+        Ok(last)
+    }
+}
+
+pub(super) fn run(
+    dataflow: &Dataflow,
+    job: &Job<'_>,
+    state: &mut State,
+    (setup, faults): (&Setup, &Faults),
+    engines: &Engines,
+) -> Result<Report, Error> {
+    let initial = state.checkpoint()?;
+    let logic = |group| GroupLogic::new(dataflow, group, Some(&initial));
+    let logics = Vec::from_iter(dataflow.groups().iter().map(logic));
+    let borrowed = Vec::from_iter(&logics);
+    let members = Vec::from_iter(borrowed.iter().map(|logic| Member {
+        logic,
+        inputs: match logic.group.inputs() {
+            [] => vec![Origin::Source(0)],
+            groups => groups.iter().copied().map(Origin::Operator).collect(),
+        },
+        lockstep: true,
+    }));
+    let tap = tap_job(job, |events, last| GroupBatch {
+        slice: Arc::new(match last {
+            true => Slice::end(events.clock_ns),
+            false => Slice::of_events(events.chunk.events::<Event>()),
+        }),
+        source: events,
+    });
+    let outputs = |slice: &Slice| {
+        let mut outputs = job.outputs();
+        slice.outputs().for_each(|output| outputs.push(output));
+        outputs
+    };
+    let gate = &mut |arrival: Arrival<'_, GroupBatch<Events<'_>>>| {
+        match arrival {
+            Arrival::Speculative(batch) => job.announce(&mut outputs(&batch.slice)),
+            Arrival::Revoked(batch) => job.revoke(batch.slice.outputs().len()),
+            Arrival::Final(GroupBatch { slice, source }) => {
+                job.deliver(&source.chunk, &mut outputs(slice), slice.ending())?;
+            }
+        }
+        Ok(())
+    };
+    let report = cluster::run(vec![tap], &members, gate, (setup, faults), engines)?;
+    for logic in &logics {
+        let last_state = logic.last_state.lock().take();
+        let mut last_state = last_state.expect("the end of the stream passed every group");
+        (logic.group.tables()).for_each(|tables| state.swap_tables(&mut last_state, tables));
+    }
+    Ok(report)
+}

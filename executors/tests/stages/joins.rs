@@ -1,0 +1,190 @@
+//! The merge and the joins, against plain implementations.
+
+use inorder_executors::dataflow::{Dataflow, Description, Edge};
+use inorder_executors::graph::{Graph, JoinKey, JoinWindow};
+use inorder_stm::{Job, StateValue, stream};
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+/// A time, a key, and a number that no other has.
+type Tick = (i64, u8, u32);
+
+fn keys() -> (JoinKey<Tick, u8>, JoinKey<Tick, u8>) {
+    let key = || JoinKey::new(|tick: &Tick| tick.1, |tick| tick.0);
+    (key(), key())
+}
+
+fn graph<T: StateValue>(
+    node: impl for<'g> FnOnce(Edge<'g, Tick>, Edge<'g, Tick>) -> Edge<'g, T>,
+) -> Dataflow {
+    let graph = Description::new();
+    node(graph.input("left"), graph.input("right")).output("out");
+    graph.build().unwrap()
+}
+
+/// Each output with its event, and the size of the last checkpoint. `true` is the right input.
+fn run<T: StateValue>(dataflow: &Dataflow, ticks: &[(bool, Tick)]) -> (Vec<(u64, T)>, usize) {
+    let inputs = ["left", "right"].map(|name| dataflow.input(name).unwrap());
+    let events = Vec::from_iter(
+        ticks
+            .iter()
+            .map(|&(side, tick)| inputs[usize::from(side)].event(tick)),
+    );
+    let mut outputs = Vec::new();
+    let mut state = dataflow.schema().state();
+    (Job::new(dataflow, stream::slice(&events), &mut outputs).run(&mut state)).unwrap();
+    let values = outputs
+        .iter()
+        .map(|output| (output.event, output.value.get::<T>().unwrap().clone()));
+    (values.collect(), state.checkpoint().unwrap().len())
+}
+
+/// Times from below zero, each up to `disorder` early.
+fn ticks(seed: u64, count: u32, disorder: i64) -> Vec<(bool, Tick)> {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let tick = |number| {
+        let time = i64::from(number / 2) - 40 - rng.random_range(0..=disorder);
+        (rng.random_bool(0.5), (time, rng.random_range(0..4), number))
+    };
+    (0..count).map(tick).collect()
+}
+
+#[test]
+fn a_merge_is_the_same_however_its_inputs_interleave() {
+    let merge = graph(|left, right| left.merge("merge", [right], |tick| tick.0, 1000));
+    for seed in 0..10 {
+        let mut ticks = ticks(seed, 300, 0);
+        let mut expected = ticks.clone();
+        expected.sort_by_key(|&(side, tick)| (tick.0, side));
+        let expected = Vec::from_iter(expected.iter().map(|(_, tick)| *tick));
+        for order in 0..3 {
+            let (outputs, _) = run::<Tick>(&merge, &ticks);
+            assert!(outputs.iter().map(|(_, tick)| tick).eq(&expected));
+            assert!(outputs[0].0 < u64::MAX, "nothing came before the end");
+            ticks.sort_by_key(|&(side, _)| side == (order == 0));
+        }
+
+        let mut outputs = Vec::new();
+        let live = Graph::new();
+        let [left, right] = [false, true].map(|own| {
+            let side = ticks.iter().filter(move |(side, _)| *side == own);
+            live.source("side", side.map(|(_, tick)| *tick))
+        });
+        (left.merge([right], |tick| tick.0, 1000)).for_each(|tick| outputs.push(tick));
+        live.run().unwrap();
+        assert_eq!(outputs, expected);
+    }
+}
+
+#[test]
+fn a_silent_input_holds_a_merge_back_by_no_more_than_its_idle_time() {
+    let merge = graph(|left, right| left.merge("merge", [right], |tick| tick.0, 10));
+    let mut ticks = Vec::from_iter((0..50).map(|time| (true, (time, 0, 0))));
+    ticks.push((false, (3, 0, 1)));
+    let (outputs, _) = run::<Tick>(&merge, &ticks);
+    assert!(
+        outputs[..39]
+            .iter()
+            .all(|&(event, tick)| event as i64 == tick.0 + 11)
+    );
+    assert_eq!(
+        outputs[39],
+        (50, (3, 0, 1)),
+        "what comes from behind is passed on at once"
+    );
+    assert_eq!(outputs.len(), ticks.len());
+}
+
+#[test]
+fn a_join_gives_the_pairs_of_a_nested_loop_and_forgets_old_panes() {
+    for (seed, tumbles, length, lateness) in [
+        (0, true, 7, 0),
+        (1, false, 5, 0),
+        (2, false, 0, 3),
+        (3, true, 1, 9),
+        (4, false, 6, 2),
+    ] {
+        let window =
+            [JoinWindow::within, JoinWindow::tumbling][usize::from(tumbles)](length as u64);
+        let window = window.lateness(lateness as u64);
+        let join = graph(|left, right| left.join("join", right, window, keys()));
+        let ticks = ticks(seed, 600, 8);
+        let pane = |time: i64| time.div_euclid(i64::max(length, 1));
+        let mut kept: Vec<(bool, Tick)> = Vec::new();
+        let mut expected = Vec::new();
+        for (event, &(side, tick)) in ticks.iter().enumerate() {
+            if ticks[..event]
+                .iter()
+                .any(|(_, earlier)| pane(earlier.0 - lateness) > pane(tick.0))
+            {
+                continue;
+            }
+            for &(_, other) in kept
+                .iter()
+                .filter(|(own, other)| *own != side && other.1 == tick.1)
+            {
+                if if tumbles {
+                    pane(other.0) == pane(tick.0)
+                } else {
+                    (other.0 - tick.0).abs() <= length
+                } {
+                    expected.push((
+                        event as u64,
+                        if side { (other, tick) } else { (tick, other) },
+                    ));
+                }
+            }
+            kept.push((side, tick));
+        }
+        let (mut outputs, bytes) = run::<(Tick, Tick)>(&join, &ticks);
+        outputs.sort();
+        expected.sort();
+        assert!(outputs == expected && !outputs.is_empty(), "seed {seed}");
+        assert!(bytes < 2000, "{bytes} bytes are kept");
+
+        let mut pairs = 0;
+        let live = Graph::sequential();
+        let (right, left) = live.source("ticks", ticks).split(|(side, _)| *side);
+        (left
+            .map(|(_, tick)| tick)
+            .join(right.map(|(_, tick)| tick), window, keys()))
+        .for_each(|_| pairs += 1);
+        live.run().unwrap();
+        assert_eq!(pairs, expected.len());
+    }
+}
+
+#[test]
+fn a_join_with_the_latest_finds_it_until_it_is_too_old() {
+    let join = graph(|left, right| left.join_latest("join", right, 3, keys()));
+    let mut ticks = ticks(7, 600, 0);
+    let expected =
+        ticks
+            .iter()
+            .enumerate()
+            .filter(|(_, (side, _))| !side)
+            .map(|(event, &(_, tick))| {
+                let latest = ticks[..event]
+                    .iter()
+                    .rfind(|(side, other)| *side && other.1 == tick.1);
+                (
+                    event as u64,
+                    (
+                        tick,
+                        latest
+                            .map(|(_, other)| *other)
+                            .filter(|other| tick.0 - other.0 <= 3),
+                    ),
+                )
+            });
+    let expected = Vec::from_iter(expected);
+    assert!(
+        expected.iter().any(|(_, pair)| pair.1.is_none())
+            && expected.iter().any(|(_, pair)| pair.1.is_some())
+    );
+    assert_eq!(run::<(Tick, Option<Tick>)>(&join, &ticks).0, expected);
+
+    ticks.iter_mut().for_each(|(_, tick)| tick.1 = tick.2 as u8);
+    let (_, bytes) = run::<(Tick, Option<Tick>)>(&join, &ticks);
+    assert!(bytes < 400, "{bytes} bytes are kept of 256 keys");
+}
