@@ -3,6 +3,7 @@
 //! - A [`Workload`] generates an [`Instance`] from a seed, which any executor can then run, timed
 //!   or audited.
 //! - [`replay`] streams a real [`trace`] through an operator.
+//! - [`graphs`] are written once, and run in both ways.
 //!
 //! This crate knows no executor. It is handed an [`Execute`] closure.
 //!
@@ -23,6 +24,7 @@
 
 mod check;
 mod generators;
+pub mod graphs;
 pub mod replay;
 mod run;
 pub mod trace;

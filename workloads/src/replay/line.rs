@@ -13,7 +13,7 @@ pub struct Line<'a> {
 
 impl<'a> Line<'a> {
     #[inline]
-    pub(super) fn append(out: &'a mut Vec<u8>, write: impl FnOnce(&mut Self)) {
+    pub(crate) fn append(out: &'a mut Vec<u8>, write: impl FnOnce(&mut Self)) {
         let mut line = Self { out, cells: 0 };
         write(&mut line);
         line.out.push(b'\n');

@@ -2,6 +2,7 @@
 
 mod checker;
 mod generators;
+mod graphs;
 mod operators;
 mod reader;
 mod streaming;

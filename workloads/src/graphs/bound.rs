@@ -1,0 +1,214 @@
+//! An application's graph for some parameters, with the ways to read and write its ends.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use inorder_stages::dataflow::{Dataflow, Description, Event, GraphError, Output};
+use inorder_stm::drive::Chunk;
+use inorder_stm::params::{ParamError, Params};
+use inorder_stm::stream::{Emitted, Encoder};
+use inorder_stm::{Calibration, Context, Operator, Reject, Schema};
+
+use super::{Application, Builder, FromRow, ToLine};
+use crate::replay::{Field, Line, ReplayOperator, RowOperator};
+use crate::trace::{BadRow, Row};
+
+pub(super) struct InputPort {
+    pub name: String,
+    pub reader: ReplayOperator,
+    /// The time and the event of each row of a chunk of the reader's job.
+    pub events: fn(&Dataflow, &str, &Chunk<'_>) -> Vec<(i64, Event)>,
+    write: fn(&Event, &mut Line<'_>),
+}
+
+impl InputPort {
+    pub fn of<T: FromRow>(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            reader: ReplayOperator::of::<Reader<T>>(),
+            events: |dataflow, name, chunk| {
+                let input = dataflow.input::<T>(name).expect("the port made this input");
+                let event = |(value, _): (&T, _)| (value.time(), input.event(value.clone()));
+                chunk.events::<T>().map(event).collect()
+            },
+            write: |event, line| (event.get::<T>().into_iter()).for_each(|value| value.write(line)),
+        }
+    }
+}
+
+/// Stands for an input where a replay wants an operator. Its job is pulled from, and never run.
+struct Reader<T>(PhantomData<fn() -> T>);
+
+impl<T: FromRow> Operator for Reader<T> {
+    type Event = T;
+    type Output = ();
+
+    fn process(&self, _: &T, _: &mut impl Context<()>) -> Result<(), Reject> {
+        Ok(())
+    }
+
+    fn reflect_event(event: &T) -> Option<&dyn Any> {
+        Some(event)
+    }
+}
+
+impl<T: FromRow> RowOperator for Reader<T> {
+    const NAME: &'static str = "the input";
+    const HELP: &'static str = "";
+    const FIELDS: &'static [Field] = T::FIELDS;
+    const HEADER: &'static str = "";
+
+    fn new(_: &Params, _: &mut Schema) -> Result<Self, ParamError> {
+        Ok(Self(PhantomData))
+    }
+
+    fn read(&self, row: &Row<'_>) -> Result<T, BadRow> {
+        T::read(row)
+    }
+
+    fn write(&self, _: &Emitted<()>, _: &mut Line<'_>) {}
+}
+
+pub(super) struct OutputPort {
+    name: String,
+    fields: &'static [Field],
+    write: fn(&Output, &mut Line<'_>),
+}
+
+impl OutputPort {
+    pub fn of<T: ToLine>(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            fields: T::FIELDS,
+            write: |output, line| {
+                (output.get::<T>().into_iter()).for_each(|value| value.write(line))
+            },
+        }
+    }
+}
+
+/// The graph of an [`Application`] for some parameters. That trait has an example.
+///
+/// Its outputs are one table. With several, a row names its output, and fills only the columns
+/// `OUTPUT.FIELD` of that one.
+pub struct BoundGraph {
+    dataflow: Dataflow,
+    pub(super) inputs: Vec<InputPort>,
+    outputs: Arc<[OutputPort]>,
+}
+
+impl BoundGraph {
+    /// Describes and checks the graph. `params` hold at least the application's.
+    pub fn new(application: &dyn Application, params: &Params) -> Result<Self, GraphError> {
+        Self::seeded(application, params, 0, None)
+    }
+
+    pub(super) fn seeded(
+        application: &dyn Application,
+        params: &Params,
+        seed: u64,
+        calibration: Option<Calibration>,
+    ) -> Result<Self, GraphError> {
+        let builder = Builder {
+            description: Description::new(),
+            params,
+            calibration,
+            inputs: Default::default(),
+            outputs: Default::default(),
+        };
+        builder.description.set_seed(seed);
+        application.describe(&builder);
+        let dataflow = builder.description.build()?;
+        let outputs = builder.outputs.into_inner();
+        let is_unwritten = |name: &&str| outputs.iter().all(|port| port.name != *name);
+        if let Some(name) = dataflow.output_names().find(is_unwritten) {
+            return Err(GraphError::Invalid {
+                node: name.to_owned(),
+                cause: "an application adds its outputs with `Builder::output`".to_owned(),
+            });
+        }
+        Ok(Self {
+            dataflow,
+            inputs: builder.inputs.into_inner(),
+            outputs: outputs.into(),
+        })
+    }
+
+    /// The graph itself.
+    pub fn dataflow(&self) -> &Dataflow {
+        &self.dataflow
+    }
+
+    /// Each input's name, and what stands for it in [`Options::new`](crate::replay::Options::new).
+    pub fn inputs(&self) -> impl ExactSizeIterator<Item = (&str, &ReplayOperator)> {
+        self.inputs.iter().map(|port| (&*port.name, &port.reader))
+    }
+
+    /// For each input, the first line of a trace of it.
+    pub fn input_headers(&self) -> Vec<Vec<u8>> {
+        let header = |port: &InputPort| {
+            let mut text = Vec::new();
+            let fields = port.reader.fields().iter();
+            Line::append(&mut text, |line| {
+                fields.for_each(|field| _ = line.text(field.name))
+            });
+            text
+        };
+        self.inputs.iter().map(header).collect()
+    }
+
+    /// Appends an event to the text of its input, among `texts` in the order of the inputs, as a
+    /// line that a replay reads back.
+    pub fn write_event(&self, event: &Event, texts: &mut [Vec<u8>]) {
+        let name = self.dataflow.input_of(event);
+        for (port, text) in self.inputs.iter().zip(texts) {
+            if port.name == name {
+                Line::append(text, |line| (port.write)(event, line));
+            }
+        }
+    }
+
+    /// The output's first line, without its end.
+    pub fn header(&self) -> String {
+        let mut header = Vec::new();
+        Line::append(&mut header, |line| {
+            line.text("event");
+            if let [only] = &*self.outputs {
+                return (only.fields.iter()).for_each(|field| _ = line.text(field.name));
+            }
+            line.text("output");
+            for port in &*self.outputs {
+                for field in port.fields {
+                    line.text(&format!("{}.{}", port.name, field.name));
+                }
+            }
+        });
+        String::from_utf8_lossy(header.trim_ascii_end()).into_owned()
+    }
+
+    /// Writes outputs as lines. One of the end of the stream has an empty `event`.
+    pub fn encoder(&self) -> Encoder<Output> {
+        let dataflow = self.dataflow.clone();
+        let ports = Arc::clone(&self.outputs);
+        let write = move |output: &Emitted<Output>, line: &mut Line<'_>| {
+            match output.event {
+                u64::MAX => line.text(""),
+                event => line.count(event),
+            };
+            let name = dataflow.name_of(&output.value);
+            if ports.len() > 1 {
+                line.text(name);
+            }
+            for port in &*ports {
+                match port.name == name {
+                    true => (port.write)(&output.value, line),
+                    false => port.fields.iter().for_each(|_| _ = line.text("")),
+                }
+            }
+        };
+        Box::new(move |outputs, bytes| {
+            (outputs.iter()).for_each(|output| Line::append(bytes, |line| write(output, line)));
+        })
+    }
+}
