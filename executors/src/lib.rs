@@ -3,8 +3,10 @@
 //! Each is an [`Executor`]. Yours can be too: write it with [`inorder_stm::drive`],
 //! [`inorder_stm::runtime`] and the [`toolkit`], and test it with [`conformance`].
 
+mod aria;
 mod batches;
 mod block_stm;
+mod bohm;
 pub mod conformance;
 mod fine_locks;
 mod global_lock;
@@ -42,6 +44,8 @@ fn unreplicated() -> Vec<Box<dyn Executor>> {
         Box::new(speculative::SpeculativeBasic),
         Box::new(block_stm::BlockStm),
         Box::new(unordered_stm::UnorderedStm),
+        Box::new(bohm::Bohm),
+        Box::new(aria::Aria),
     ]
 }
 

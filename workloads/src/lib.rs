@@ -35,7 +35,7 @@ use inorder_stm::{Error, Job, Report, State};
 /// The versions of these crates whose types the API uses.
 pub use {hdrhistogram, rand};
 
-pub use check::{Audit, Comparison};
+pub use check::{Audit, Comparison, SerialFault, Verdict};
 pub use generators::{KeyLaw, Sketch, workloads};
 pub use run::{HandLoop, Instance, Progress, Timed, TimedByHand};
 pub use workload::{MAX_EVENTS, Plan, Survey, Workload};

@@ -108,7 +108,7 @@ impl Scheduler {
             }
             self.active_tasks.add(1);
             let task = match may_validate {
-                true => self.try_validate(self.next_validation.add(1)),
+                true => self.take_validation().and_then(|at| self.try_validate(at)),
                 false => self.try_execute(self.next_execution.add(1)),
             };
             if let task @ Some(_) = self.keep_active(task) {
@@ -125,6 +125,14 @@ impl Scheduler {
             validation < execution.min(self.first_wave.get()),
             execution < self.transactions.len(),
         )
+    }
+
+    /// Many workers may have seen the same opening, and must not push the cursor past the wave.
+    fn take_validation(&self) -> Option<usize> {
+        self.next_validation.charge_write();
+        let step = |at: u64| (at < self.first_wave.get() as u64).then_some(at + 1);
+        let taken = self.next_validation.0.fetch_update(SeqCst, SeqCst, step);
+        taken.ok().map(|at| at as usize)
     }
 
     fn finish_or_wait(&self) {

@@ -7,7 +7,9 @@ mod operators;
 mod outsiders;
 mod promises;
 mod properties;
+mod protocols;
 #[cfg(shuttle)]
 mod schedules;
+mod shares;
 mod soak;
 mod support;

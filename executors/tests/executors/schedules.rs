@@ -57,7 +57,14 @@ fn the_engine_changes_phases_safely() {
 
 #[test]
 fn the_other_ordered_executors_equal_sequential() {
-    for line in ["ordered-locks batch=2", "partitioned"] {
+    for line in ["ordered-locks batch=2", "partitioned", "bohm batch=5"] {
         assert_eq!(explore(line, 12, 100), 0);
+    }
+}
+
+#[test]
+fn aria_keeps_its_promise() {
+    for line in ["aria batch=5 fallback=false", "aria batch=5 fallback=true"] {
+        assert!(explore(line, 12, 50) > 10, "{line} hardly ever aborted");
     }
 }

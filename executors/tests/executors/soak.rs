@@ -21,6 +21,8 @@ fn no_mismatch() {
         "speculative chunk=3",
         "ordered-locks",
         "partitioned",
+        "bohm",
+        "aria batch=20",
     ];
     let lines = [&SPECULATING[..], &others].concat();
     let (wanted, first_seed) = (setting("SOAK_EVENTS"), setting("SOAK_SEED"));

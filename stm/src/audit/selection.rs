@@ -6,31 +6,19 @@ use crate::stream::{Batch, Pull, Request, Source, Stamp};
 /// It replays a [`serial_order`](super::serial_order), or a part of a stream.
 pub struct Selection<'a, E> {
     events: &'a [E],
-    clocks_ns: &'a [u64],
     order: &'a [u64],
 }
 
 impl<'a, E> Selection<'a, E> {
     /// Lends `events[number]` for each number in `order`, with the clock at 0.
     pub fn new(events: &'a [E], order: &'a [u64]) -> Self {
-        Self {
-            events,
-            clocks_ns: &[],
-            order,
-        }
-    }
-
-    /// Gives each event the clock at its own index.
-    #[must_use]
-    pub fn with_clocks(self, clocks_ns: &'a [u64]) -> Self {
-        Self { clocks_ns, ..self }
+        Self { events, order }
     }
 }
 
 /// Consecutive events of a selection.
 pub struct Stretch<'a, E> {
     events: &'a [E],
-    clocks_ns: &'a [u64],
     first: u64,
 }
 
@@ -38,7 +26,6 @@ impl<E> Default for Stretch<'_, E> {
     fn default() -> Self {
         Self {
             events: &[],
-            clocks_ns: &[],
             first: 0,
         }
     }
@@ -50,9 +37,7 @@ impl<E: Send + Sync> Batch<E> for Stretch<'_, E> {
     }
 
     fn stamp(&self, index: usize) -> Stamp {
-        let event = self.first + index as u64;
-        let clock_ns = self.clocks_ns.get(event as usize).copied();
-        Stamp::new(event, clock_ns.unwrap_or(0))
+        Stamp::new(self.first + index as u64, 0)
     }
 }
 
@@ -69,7 +54,6 @@ impl<'a, E: Send + Sync> Source<E> for Selection<'a, E> {
         let rest = self.events.get(first as usize..).unwrap_or_default();
         *batch = Stretch {
             events: (rest.get(..consecutive)).ok_or("an event past the last was selected")?,
-            clocks_ns: self.clocks_ns,
             first,
         };
         self.order = &self.order[consecutive..];

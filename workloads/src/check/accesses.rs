@@ -1,9 +1,11 @@
 //! What every event of an audited run touched.
 
-use inorder_stm::audit::{Audited, Touch};
-use inorder_stm::stream::Source;
+use inorder_stm::audit::{Anomaly, Audited, Touch, serial_order};
+use inorder_stm::stream::{Emitted, Source};
 use inorder_stm::{Error, Job, Location, Operator, Schema};
+use serde::Serialize;
 
+use super::{Effects, Fingerprint};
 use crate::Execute;
 
 pub(crate) struct Accesses {
@@ -46,33 +48,63 @@ impl Mode {
 
 pub(super) type ByKey<T> = foldhash::HashMap<Location, T>;
 
-impl Accesses {
-    pub(crate) fn record<O: Operator>(
+pub(crate) struct AuditedRun {
+    pub(crate) accesses: Accesses,
+    /// An order of the events that explains what they saw.
+    pub(crate) order: Result<Vec<u64>, Anomaly>,
+    pub(crate) effects: Effects,
+}
+
+impl AuditedRun {
+    /// `source` has so many `events`, numbered from 0.
+    pub(crate) fn record<O: Operator<Output: Serialize>>(
         operator: &O,
         schema: &Schema,
-        source: impl Source<O::Event>,
+        (source, events): (impl Source<O::Event>, usize),
         seed: u64,
         execute: &mut Execute<'_>,
     ) -> Result<Self, Error> {
         let mut schema = schema.clone();
         let audited = Audited::new(operator, &mut schema);
-        let mut records = Vec::new();
+        let (mut state, mut records) = (schema.state(), Vec::new());
         execute(
             &Job::new(&audited, source, &mut records).with_seed(seed, 0),
-            &mut schema.state(),
+            &mut state,
         )?;
-        let mut events: Vec<_> = (records.into_iter())
-            .filter(|record| record.event != u64::MAX)
-            .map(|record| EventAccesses {
-                event: record.event,
-                effort: 1 + record.value.work_steps,
-                touches: record.value.touches,
-            })
-            .collect();
-        events.sort_by_key(|accesses| accesses.event);
-        Ok(Self { events })
+        let order = serial_order(0..events as u64, &records, &state);
+        let (mut events, mut outputs, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
+        for Emitted { event, value, .. } in records {
+            outputs.push(Fingerprint::of_value(event, &value.outputs, &mut scratch));
+            events.extend((event != u64::MAX).then_some(EventAccesses {
+                event,
+                effort: 1 + value.work_steps,
+                touches: value.touches,
+            }));
+        }
+        Ok(Self::new(events, order, outputs, state.digest()))
     }
 
+    /// The part that need not be compiled for each operator.
+    fn new(
+        mut events: Vec<EventAccesses>,
+        order: Result<Vec<u64>, Anomaly>,
+        mut outputs: Vec<Fingerprint>,
+        state_digest: u64,
+    ) -> Self {
+        events.sort_by_key(|accesses| accesses.event);
+        outputs.sort_unstable();
+        Self {
+            accesses: Accesses { events },
+            order,
+            effects: Effects {
+                outputs,
+                state_digest,
+            },
+        }
+    }
+}
+
+impl Accesses {
     /// Whether each of `events` events took effect exactly once.
     pub(crate) fn is_whole(&self, events: usize) -> bool {
         self.events

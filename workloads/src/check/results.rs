@@ -41,11 +41,15 @@ pub(crate) struct Fingerprint {
 
 impl Fingerprint {
     pub(crate) fn of<T: Serialize>(output: &Emitted<T>, scratch: &mut Vec<u8>) -> Self {
+        Self::of_value(output.event, &output.value, scratch)
+    }
+
+    pub(crate) fn of_value(event: u64, value: &impl Serialize, scratch: &mut Vec<u8>) -> Self {
         scratch.clear();
-        *scratch = postcard::to_extend(&output.value, std::mem::take(scratch))
+        *scratch = postcard::to_extend(value, std::mem::take(scratch))
             .expect("an operator's outputs must serialise");
         Self {
-            event: output.event,
+            event,
             hash: xxh3_64(scratch),
         }
     }

@@ -9,13 +9,20 @@ mod order_book;
 mod price_levels;
 mod rolling_median;
 mod sessions;
+mod smallbank;
 mod streaming_ledger;
 mod synthetic;
 mod toll_processing;
+mod tpcc;
 mod transfers;
 mod word_count;
+mod ycsb;
 
-use inorder_stm::params::Param;
+use std::time::Duration;
+
+use inorder_stm::params::{Param, Typed};
+use rand::SeedableRng;
+use rand_xoshiro::Xoshiro256PlusPlus;
 
 pub use count_sketch::Sketch;
 pub use key_law::KeyLaw;
@@ -38,6 +45,9 @@ pub fn workloads() -> Vec<&'static dyn Workload> {
         &rolling_median::RollingMedian,
         &price_levels::PriceLevels,
         &word_count::WordCount,
+        &ycsb::Ycsb,
+        &smallbank::SmallBank,
+        &tpcc::Tpcc,
     ]
 }
 
@@ -47,6 +57,14 @@ const MAX_KEYS: u64 = 100_000_000;
 const MAX_RECORDS: u64 = 10_000_000;
 
 const WORK: Param = Param::duration("work", "1us", "1s", "computation in each event");
+/// For workloads whose events have computation of their own.
+const NO_WORK: Typed<Duration> =
+    Typed::duration("work", "0", "1s", "computation added to each event");
+
+/// Random numbers for a load phase. Each `stream` differs from the others, and from the events'.
+fn load_rng(seed: u64, stream: u64) -> Xoshiro256PlusPlus {
+    Xoshiro256PlusPlus::seed_from_u64(blend(!seed, stream))
+}
 
 const fn skew(default: &'static str) -> Param {
     Param::real(

@@ -4,7 +4,7 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 use hdrhistogram::Histogram;
 use inorder_stm::params::ParamError;
-use inorder_stm::{Error, Job, Operator, Report, Schema, runtime};
+use inorder_stm::{Error, Job, Operator, Report, Schema, State, runtime};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde::Serialize;
 
@@ -13,7 +13,7 @@ use super::recorder::{Progress, Recorder};
 use super::schedule::Schedule;
 use super::source::Lender;
 use crate::Execute;
-use crate::check::{Accesses, Audit, Comparison, Dependencies, Results};
+use crate::check::{AuditedRun, Comparison, Dependencies, Effects, Fingerprint, Results};
 use crate::replay::Replayed;
 use crate::workload::{MAX_EVENTS, Plan, Stream, invalid};
 
@@ -22,17 +22,22 @@ use crate::workload::{MAX_EVENTS, Plan, Stream, invalid};
 /// To simulate a run, call these methods inside [`runtime::simulate`]. [`crate::Workload`] has an
 /// example.
 pub struct Instance {
-    typed: Box<dyn AnyInstance>,
+    pub(super) typed: Box<dyn AnyInstance>,
+    pub(super) invariant: Option<Invariant>,
     events: usize,
     /// Measured, then simulated: simulated work is not computed, which changes the results.
     references: [Reference; 2],
     reading: Option<Replayed>,
 }
 
+type Invariant = Box<dyn Fn(&State) -> Result<(), String> + Send + Sync>;
+
+/// What the sequential run gives.
 #[derive(Default)]
-struct Reference {
+pub(super) struct Reference {
     results: OnceLock<Results>,
-    dependencies: OnceLock<Dependencies>,
+    pub(super) dependencies: OnceLock<Dependencies>,
+    pub(super) effects: OnceLock<Effects>,
 }
 
 /// What a timed run measured.
@@ -136,6 +141,7 @@ impl Instance {
         });
         Ok(Self {
             typed,
+            invariant: None,
             events: plan.events,
             references: Default::default(),
             reading: None,
@@ -193,6 +199,11 @@ impl Instance {
         Ok(self.typed.time_by_hand(self.reference_results()?))
     }
 
+    /// Makes the untimed sequential run now, which [`Instance::timed`] otherwise makes first.
+    pub fn prepare(&self) -> Result<(), Error> {
+        self.reference_results().map(drop)
+    }
+
     fn reference_results(&self) -> Result<&Results, Error> {
         get_or_try(&self.reference().results, || {
             let measured = (self.typed).measure(Pace::Unpaced, 0, None, &mut sequential)?;
@@ -200,24 +211,7 @@ impl Instance {
         })
     }
 
-    /// Runs the events untimed, noting what each really saw and wrote.
-    pub fn audited(&self, execute: &mut Execute<'_>) -> Result<Audit, Error> {
-        let accesses = self.typed.audit(Pace::Scheduled, execute)?;
-        let order_violations = accesses.order_violations();
-        let dependencies = get_or_try(&self.reference().dependencies, || {
-            // A whole run without violations touched what the sequential one would.
-            if order_violations == 0 && accesses.is_whole(self.events) {
-                return Ok(accesses.dependencies());
-            }
-            Ok(self
-                .typed
-                .audit(Pace::Unpaced, &mut sequential)?
-                .dependencies())
-        })?;
-        Ok(Audit::new(order_violations, *dependencies))
-    }
-
-    fn reference(&self) -> &Reference {
+    pub(super) fn reference(&self) -> &Reference {
         &self.references[usize::from(runtime::is_simulated())]
     }
 
@@ -236,11 +230,14 @@ impl Instance {
     }
 }
 
-fn sequential(job: &Job<'_>, state: &mut inorder_stm::State) -> Result<Report, Error> {
+pub(super) fn sequential(job: &Job<'_>, state: &mut State) -> Result<Report, Error> {
     job.run(state)
 }
 
-fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T, Error>) -> Result<&T, Error> {
+pub(super) fn get_or_try<T>(
+    cell: &OnceLock<T>,
+    make: impl FnOnce() -> Result<T, Error>,
+) -> Result<&T, Error> {
     match cell.get() {
         Some(value) => Ok(value),
         None => make().map(|value| cell.get_or_init(|| value)),
@@ -248,12 +245,12 @@ fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T, Error>) ->
 }
 
 #[derive(Clone, Copy)]
-enum Pace {
+pub(super) enum Pace {
     Scheduled,
     Unpaced,
 }
 
-struct Measured {
+pub(super) struct Measured {
     report: Report,
     elapsed_ns: u64,
     latency_ns: Option<Histogram<u64>>,
@@ -262,7 +259,7 @@ struct Measured {
     results: Results,
 }
 
-trait AnyInstance: Send + Sync {
+pub(super) trait AnyInstance: Send + Sync {
     fn measure(
         &self,
         pace: Pace,
@@ -270,7 +267,15 @@ trait AnyInstance: Send + Sync {
         series: Option<Duration>,
         execute: &mut Execute<'_>,
     ) -> Result<Measured, Error>;
-    fn audit(&self, pace: Pace, execute: &mut Execute<'_>) -> Result<Accesses, Error>;
+    fn audit(&self, pace: Pace, execute: &mut Execute<'_>) -> Result<AuditedRun, Error>;
+    fn audit_in_order(&self, order: &[u64]) -> Result<AuditedRun, Error>;
+    fn state(&self) -> State;
+    fn run_selected(
+        &self,
+        numbers: &[u64],
+        state: &mut State,
+        execute: &mut Execute<'_>,
+    ) -> Result<Vec<Fingerprint>, Error>;
     fn time_by_hand(&self, reference: &Results) -> Option<TimedByHand>;
 }
 
@@ -334,14 +339,40 @@ impl<O: Operator<Output: Serialize> + Send> AnyInstance for Typed<O> {
         })
     }
 
-    fn audit(&self, pace: Pace, execute: &mut Execute<'_>) -> Result<Accesses, Error> {
-        Accesses::record(
+    fn audit(&self, pace: Pace, execute: &mut Execute<'_>) -> Result<AuditedRun, Error> {
+        let stream = (self.source(pace), self.events.len());
+        AuditedRun::record(&self.operator, &self.schema, stream, self.seed, execute)
+    }
+
+    fn audit_in_order(&self, order: &[u64]) -> Result<AuditedRun, Error> {
+        let stream = (self.source(Pace::Unpaced).only(order), self.events.len());
+        AuditedRun::record(
             &self.operator,
             &self.schema,
-            self.source(pace),
+            stream,
             self.seed,
-            execute,
+            &mut sequential,
         )
+    }
+
+    fn state(&self) -> State {
+        self.schema.state()
+    }
+
+    fn run_selected(
+        &self,
+        numbers: &[u64],
+        state: &mut State,
+        execute: &mut Execute<'_>,
+    ) -> Result<Vec<Fingerprint>, Error> {
+        let mut source = self.source(Pace::Unpaced).only(numbers);
+        let mut sink = Recorder::new(0, None, None);
+        let job = Job::new(&self.operator, &mut source, &mut sink).with_seed(self.seed, 0);
+        execute(&job, state)?;
+        drop(job);
+        let mut scratch = Vec::new();
+        let outputs = sink.outputs.iter();
+        Ok((outputs.map(|output| Fingerprint::of(output, &mut scratch))).collect())
     }
 
     fn time_by_hand(&self, reference: &Results) -> Option<TimedByHand> {

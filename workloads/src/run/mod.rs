@@ -1,5 +1,6 @@
 //! Timed and audited runs of generated events.
 
+mod checks;
 mod hand_loop;
 mod instance;
 mod recorder;

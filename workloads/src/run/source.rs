@@ -11,6 +11,8 @@ pub(super) struct Lender<'a, E> {
     pacing: Option<&'a Schedule>,
     early: &'a [usize],
     next: usize,
+    /// The events still to come, if not all in their own order.
+    selected: Option<&'a [u64]>,
     /// The schedule starts at the first pull, so that starting threads is no event's latency.
     pub(super) origin_ns: Option<u64>,
 }
@@ -29,6 +31,7 @@ impl<'a, E> Lender<'a, E> {
             pacing: schedule,
             early: schedule.map_or(&[], |schedule| &schedule.early),
             next: 0,
+            selected: None,
             origin_ns: None,
         }
     }
@@ -38,6 +41,15 @@ impl<'a, E> Lender<'a, E> {
         Self {
             pacing: None,
             ..self
+        }
+    }
+
+    /// Only the events of these numbers, in this order. A source of another type would have every
+    /// operator's loops compiled again.
+    pub(super) fn only(self, numbers: &'a [u64]) -> Self {
+        Self {
+            selected: Some(numbers),
+            ..self.unpaced()
         }
     }
 
@@ -95,6 +107,24 @@ impl<'a, E: Send + Sync> Source<E> for Lender<'a, E> {
     type Batch = Lent<'a, E>;
 
     fn pull(&mut self, batch: &mut Self::Batch, request: Request) -> Result<Pull, BoxError> {
+        if let Some(numbers) = self.selected {
+            let Some(&first) = numbers.first() else {
+                return Ok(Pull::End);
+            };
+            let in_a_row = numbers
+                .iter()
+                .zip(first..self.events.len() as u64)
+                .take(request.max);
+            let count = in_a_row
+                .take_while(|(number, next)| *number == next)
+                .count();
+            if count == 0 {
+                return Err(format!("there is no event {first}").into());
+            }
+            self.selected = Some(&numbers[count..]);
+            self.lend(batch, first as usize, count);
+            return Ok(Pull::Ready);
+        }
         Ok(match (self.events.len() - self.next, self.pacing) {
             (0, _) => Pull::End,
             (_, Some(schedule)) => self.pull_paced(batch, request, schedule),

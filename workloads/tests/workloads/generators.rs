@@ -20,17 +20,17 @@ fn audit(name: &str, settings: &str) -> Audit {
 #[test]
 fn the_seed_alone_decides_the_events() {
     for name in workloads().iter().map(|workload| workload.name()) {
-        let first = digests(name, 300, "seed=1");
+        let first = digests(name, 300, "keys=50 seed=1");
         assert_eq!(
             first,
             digests(
                 name,
                 300,
-                "seed=1 rate=1e9 arrivals=poisson disorder=0.5 delay=1us"
+                "keys=50 seed=1 rate=1e9 arrivals=poisson disorder=0.5 delay=1us"
             ),
             "{name}"
         );
-        assert_ne!(first, digests(name, 300, "seed=2"), "{name}");
+        assert_ne!(first, digests(name, 300, "keys=50 seed=2"), "{name}");
     }
 }
 
@@ -109,13 +109,13 @@ fn fewer_events_are_a_prefix() {
             job.deliver(&chunk, &mut outputs, ran)
                 .map(|()| Default::default())
         };
-        let found = instance(name, 300, "")
+        let found = instance(name, 300, "keys=50")
             .timed(None, &mut first_hundred)
             .unwrap()
             .comparison;
         assert_eq!(
             (found.output_digest, found.state_digest),
-            digests(name, 100, ""),
+            digests(name, 100, "keys=50"),
             "{name}"
         );
     }
@@ -124,7 +124,11 @@ fn fewer_events_are_a_prefix() {
 #[test]
 fn every_workload_conflicts_and_survives_speculation() {
     for name in workloads().iter().map(|workload| workload.name()) {
-        let instance = instance(name, 500, "keys=8");
+        let settings = match name {
+            "ycsb" | "smallbank" | "tpcc" => "keys=8 work=5us",
+            _ => "keys=8",
+        };
+        let instance = instance(name, 500, settings);
         let (timed, audit) = simulated(|| {
             (
                 instance.timed(None, &mut speculating).unwrap(),

@@ -3,44 +3,14 @@
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
-use inorder_stm::Report;
+use inorder_stm::runtime::Shares;
+use inorder_stm::{AbortCause, Report};
 use inorder_workloads::replay::{Replayed, as_setting};
-use inorder_workloads::{Comparison, Progress, Timed};
+use inorder_workloads::{Audit, Comparison, Progress, Timed};
 
 use crate::machine::Usage;
+use crate::measures::table::{OF_A_ROW, OF_AN_EXECUTOR};
 use crate::{Fields, Outcome};
-
-/// The fields and time series that a run may have, besides latencies.
-pub const MEASURES: &[&str] = &[
-    "events",
-    "seconds",
-    "throughput",
-    "speedup",
-    "loop_speedup",
-    "speedup_bound",
-    "busy_cores",
-    "cpu_seconds",
-    "context_switches",
-    "cache_line_round_trip_ns",
-    "aborts",
-    "abort_share",
-    "wasted_work",
-    "speculated_share",
-    "audited_events",
-    "observed_conflict_rate",
-    "order_violations",
-    "violation_share",
-    "reordered_outputs",
-    "wrong_outputs",
-    "lost_outputs",
-    "duplicate_outputs",
-    "outputs_match",
-    "state_matches",
-    "rows",
-    "skipped_rows",
-    "out_of_order",
-    "late",
-];
 
 /// What [`Outcome::add_latency`] adds.
 pub const LATENCIES: &[&str] = &[
@@ -50,6 +20,12 @@ pub const LATENCIES: &[&str] = &[
     "latency_p99_us",
     "latency_p999_us",
     "latency_max_us",
+];
+
+const ABORT_CAUSES: [(&str, AbortCause); 3] = [
+    ("aborts_stale_read", AbortCause::StaleRead),
+    ("aborts_write_conflict", AbortCause::WriteConflict),
+    ("aborts_interrupted", AbortCause::Interrupted),
 ];
 
 const PERCENTILES: [(&str, f64); 5] = [
@@ -112,6 +88,12 @@ pub fn add_latency(fields: &mut Fields, histogram_ns: &Histogram<u64>) {
 
 pub fn add_report(fields: &mut Fields, report: &Report, events: u64) {
     fields.set("aborts", report.aborts);
+    let mut unexplained = report.aborts;
+    for (name, cause) in ABORT_CAUSES {
+        fields.set(name, report.aborts_of(cause));
+        unexplained = unexplained.saturating_sub(report.aborts_of(cause));
+    }
+    fields.set("aborts_other", unexplained);
     fields.set("abort_share", report.aborts as f64 / events as f64);
     fields.set("wasted_work", report.wasted_work());
     fields.set("speculated_share", report.speculated as f64 / events as f64);
@@ -124,11 +106,46 @@ pub fn add_report(fields: &mut Fields, report: &Report, events: u64) {
         fields.set("abort_keys", keys.join(", "));
     }
     // An executor's own word never replaces a measurement.
-    for (name, &count) in report.counters.iter().filter(|(name, _)| {
-        !MEASURES.contains(name) && !LATENCIES.contains(name) && **name != "status"
-    }) {
+    let is_measured = |name: &str| {
+        let mut measures = OF_A_ROW.iter().chain(OF_AN_EXECUTOR);
+        measures.any(|measure| measure.name == name) || LATENCIES.contains(&name)
+    };
+    for (name, &count) in report
+        .counters
+        .iter()
+        .filter(|(name, _)| !is_measured(name))
+    {
         fields.set(name, count);
     }
+    let count = |name| report.counters.get(name).filter(|&&count| count > 0);
+    if let Some((&validations, &executions)) = count("validations").zip(count("executions")) {
+        fields.set(
+            "validations_per_execution",
+            validations as f64 / executions as f64,
+        );
+    }
+}
+
+pub fn add_shares(fields: &mut Fields, shares: &Shares) {
+    fields.set("useful_share", shares.useful);
+    fields.set("wasted_share", shares.wasted);
+    fields.set("validation_share", shares.validation);
+    fields.set("wait_share", shares.wait);
+    fields.set("other_share", shares.other);
+}
+
+pub fn add_audit(fields: &mut Fields, audit: &Audit, serialisable: bool) {
+    let violations = audit.order_violations;
+    fields.set("order_violations", violations);
+    fields.set("violation_share", violations as f64 / audit.events as f64);
+    fields.set("serialisable", serialisable);
+}
+
+/// What the events are like, whichever executor ran them.
+pub fn add_dependencies(fields: &mut Fields, audit: &Audit, threads: usize) {
+    fields.set("audited_events", audit.events);
+    fields.set("observed_conflict_rate", audit.observed_conflict_rate);
+    fields.set("speedup_bound", audit.speedup_bound(threads));
 }
 
 pub fn add_comparison(fields: &mut Fields, comparison: &Comparison) {

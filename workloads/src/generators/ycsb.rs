@@ -1,0 +1,237 @@
+//! YCSB as papers on transactions use it: one event reads or updates several rows of one table.
+
+use std::time::Duration;
+
+use inorder_stm::params::{Param, ParamError, Params, Typed};
+use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
+use rand::{Rng, RngExt};
+use serde::{Deserialize, Serialize};
+
+use super::{KeyLaw, MAX_RECORDS, NO_WORK, blend, skew};
+use crate::{Instance, Plan, Workload};
+
+const KEYS: Typed<u64> =
+    Typed::integer("keys", "100000", 1..=MAX_RECORDS, "how many rows there are");
+const ROWS: Typed<u64> = Typed::integer(
+    "rows",
+    "10",
+    1..=100,
+    "different rows that an event touches, or all if there are fewer",
+);
+const READ_SHARE: Typed<f64> = Typed::real(
+    "read_share",
+    "0.8",
+    0.0..=1.0,
+    "the share of those that it only reads",
+);
+const UPDATE: Typed<&str> = Typed::choice(
+    "update",
+    &["field", "row"],
+    "an update reads the row and changes one field, or overwrites the row unread",
+);
+const FIELD_BYTES: Typed<u64> = Typed::integer(
+    "field_bytes",
+    "8",
+    1..=1024,
+    "the size of each of a row's 10 fields, rounded up to a multiple of 8",
+);
+const PARAMS: &[Param] = &[
+    KEYS.param,
+    skew("0"),
+    ROWS.param,
+    READ_SHARE.param,
+    UPDATE.param,
+    FIELD_BYTES.param,
+    NO_WORK.param,
+];
+
+const FIELDS: usize = 10;
+const MAX_TABLE_BYTES: usize = 16 << 30;
+/// A prime above any number of keys, so that multiplying by it permutes them.
+const SCATTER: u64 = 2_654_435_761;
+/// A steep law hardly ever gives a tenth different rank. After so many draws, the next free is taken.
+const REDRAWS: usize = 100;
+
+pub(super) struct Ycsb;
+
+impl Workload for Ycsb {
+    fn name(&self) -> &'static str {
+        "ycsb"
+    }
+
+    fn help(&self) -> &'static str {
+        "YCSB in transactions: reads or updates several rows of one table"
+    }
+
+    fn own_params(&self) -> &'static [Param] {
+        PARAMS
+    }
+
+    fn event_cost(&self, params: &Params) -> Duration {
+        let row_ns = 100 + FIELD_BYTES.get(params) * FIELDS as u64 / 4;
+        Duration::from_nanos(ROWS.get(params) * row_ns)
+    }
+
+    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
+        let params = &plan.params;
+        let law = KeyLaw::of(plan);
+        let field_words = FIELD_BYTES.get(params).div_ceil(8) as usize;
+        if law.keys() * FIELDS * field_words * 8 > MAX_TABLE_BYTES {
+            return Err(plan.invalid("field_bytes", "small enough for a table of at most 16 GiB"));
+        }
+        let mut schema = Schema::new();
+        let table = Table {
+            rows: load(&mut schema, law.keys(), field_words),
+            field_words,
+            overwrites: UPDATE.get(params) == "row",
+            work: plan.work_of(NO_WORK.get(params)),
+        };
+        let rows = law.keys().min(ROWS.get(params) as usize);
+        let read_share = READ_SHARE.get(params);
+        Instance::generate(plan, schema, table, |_, rng| {
+            draw(&law, rows, read_share, rng)
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Request {
+    key: u32,
+    /// The field to update, if any.
+    update: Option<u8>,
+}
+
+fn draw(law: &KeyLaw, rows: usize, read_share: f64, rng: &mut impl Rng) -> Vec<Request> {
+    let mut requests: Vec<Request> = Vec::with_capacity(rows);
+    let key_of = |rank: u32| (u64::from(rank) * SCATTER % law.keys() as u64) as u32;
+    while requests.len() < rows {
+        let ranks = std::iter::repeat_with(|| law.draw(rng)).take(REDRAWS);
+        let key = (ranks.chain(0..).map(key_of))
+            .find(|&key| requests.iter().all(|request| request.key != key))
+            .expect("there are at least as many keys as rows");
+        let update = (!rng.random_bool(read_share)).then(|| rng.random_range(0..FIELDS as u8));
+        requests.push(Request { key, update });
+    }
+    requests
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Row {
+    /// How many updates it has had since it was last written whole.
+    version: u64,
+    words: Vec<u64>,
+}
+
+impl Row {
+    fn new(seed: u64, field_words: usize) -> Self {
+        let words = (0..FIELDS * field_words).map(|place| blend(seed, place as u64));
+        Self {
+            version: 0,
+            words: words.collect(),
+        }
+    }
+
+    fn checksum(&self) -> u64 {
+        (self.words.iter()).fold(self.version, |sum, word| sum.wrapping_add(*word))
+    }
+}
+
+fn load(schema: &mut Schema, keys: usize, field_words: usize) -> Array<Row> {
+    let rows = schema.array("rows", keys, Row::default());
+    let loaded = rows.clone();
+    schema.load(move |cx| {
+        (0..keys).for_each(|key| loaded.put(cx, key, Row::new(key as u64, field_words)));
+    });
+    rows
+}
+
+struct Table {
+    rows: Array<Row>,
+    field_words: usize,
+    overwrites: bool,
+    work: Work,
+}
+
+impl Operator for Table {
+    type Event = Vec<Request>;
+    /// The work's result, on a hash of all that it read.
+    type Output = u64;
+
+    fn process(&self, requests: &Vec<Request>, cx: &mut impl Context<u64>) -> Result<(), Reject> {
+        let mut digest = cx.event();
+        for request in requests {
+            let key = request.key as usize;
+            let seen = match request.update.map(usize::from) {
+                None => self.rows.read(cx, key, Row::checksum),
+                Some(_) if self.overwrites => {
+                    self.rows.put(cx, key, Row::new(digest, self.field_words));
+                    0
+                }
+                Some(field) => self.rows.update(cx, key, |row| {
+                    let seen = row.checksum();
+                    row.version += 1;
+                    row.words[field * self.field_words..][..self.field_words].fill(digest);
+                    seen
+                }),
+            };
+            digest = blend(digest, seen);
+        }
+        let result = cx.work(self.work, digest);
+        cx.emit(result);
+        Ok(())
+    }
+
+    fn rejects_before_writing(&self) -> bool {
+        true
+    }
+
+    fn hints(&self, requests: &Vec<Request>, hints: &mut Hints) -> bool {
+        for request in requests {
+            match request.update {
+                Some(_) => self.rows.hint_write(hints, request.key as usize),
+                None => self.rows.hint_read(hints, request.key as usize),
+            }
+        }
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use inorder_stm::{Job, stream};
+
+    use super::super::load_rng;
+    use super::*;
+
+    #[test]
+    fn each_row_has_had_exactly_the_updates_that_named_it() {
+        let (law, mut rng) = (KeyLaw::new(50, 0.99), load_rng(1, 0));
+        let events = Vec::from_iter((0..1_000).map(|_| draw(&law, 10, 0.8, &mut rng)));
+        let mut schema = Schema::new();
+        let table = Table {
+            rows: load(&mut schema, 50, 2),
+            field_words: 2,
+            overwrites: false,
+            work: Work::default(),
+        };
+        let mut state = schema.state();
+        (Job::new(&table, stream::slice(&events), Vec::new()).run(&mut state)).unwrap();
+        let mut updates = [0; 50];
+        for request in events.iter().flatten() {
+            updates[request.key as usize] += u64::from(request.update.is_some());
+        }
+        let versions: [_; 50] = std::array::from_fn(|key| table.rows.peek(&state, key).version);
+        assert_eq!(versions, updates);
+        assert!((1_850..2_150).contains(&updates.iter().sum::<u64>()));
+        // The second most frequent row is not the first one's neighbour.
+        assert!(updates[(SCATTER % 50) as usize] > 2 * updates[1]);
+    }
+
+    #[test]
+    fn rows_differ_even_under_the_steepest_law() {
+        let requests = draw(&KeyLaw::new(100, 4.0), 100, 0.5, &mut load_rng(1, 0));
+        let mut keys = Vec::from_iter(requests.iter().map(|request| request.key));
+        keys.sort_unstable();
+        assert_eq!(keys, Vec::from_iter(0..100));
+    }
+}
