@@ -9,12 +9,55 @@ pub(crate) enum Error {
     /// A flag, file or folder that the user must change.
     #[error("{place}: {cause}")]
     Input { place: String, cause: String },
+    /// A result folder that cannot take what was meant for it. The command line adds the remedy.
+    #[error("{place}: {conflict}")]
+    Folder { place: String, conflict: Conflict },
     /// The input was good, and the work went wrong.
     #[error("{0}")]
     Failed(String),
     /// Whoever read standard output has left, as `head` does.
     #[error("standard output was closed")]
     OutputClosed,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Conflict {
+    #[error("another run is writing here")]
+    InUse,
+    #[error("it cannot be locked against other runs: {0}")]
+    CannotLock(io::Error),
+    #[error("it holds files that are not results")]
+    ForeignFiles,
+    #[error("inorder didn't write this file and won't replace it")]
+    ForeignReport,
+    #[error("it holds runs of {0}")]
+    CannotResume(Difference),
+    #[error("`{0}` cannot be merged: it has runs of {1}")]
+    CannotMerge(String, Difference),
+    #[error("`{0}` cannot be merged: two folders hold different runs of one point ({1})")]
+    Overlap(String, String),
+    #[error("it holds other runs")]
+    OtherRuns,
+}
+
+/// Why two sets of rows don't belong in one table.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Difference {
+    #[error("another build ({0}, not {1})")]
+    Build(String, String),
+    #[error("other settings{}", if .0.is_empty() { String::new() } else { format!(" ({})", .0) })]
+    Settings(String),
+    #[error("another {0} ({1}, not {2})")]
+    Fact(&'static str, String, String),
+}
+
+impl Conflict {
+    pub fn at(self, path: &Path) -> Error {
+        Error::Folder {
+            place: path.display().to_string(),
+            conflict: self,
+        }
+    }
 }
 
 impl Error {
@@ -27,7 +70,7 @@ impl Error {
 
     pub fn exit_status(&self) -> u8 {
         match self {
-            Self::Input { .. } => 2,
+            Self::Input { .. } | Self::Folder { .. } => 2,
             Self::Failed(_) => 1,
             Self::OutputClosed => 0,
         }

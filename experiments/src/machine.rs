@@ -5,7 +5,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+use sysinfo::{
+    CpuRefreshKind, MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System,
+};
 
 use crate::analyse::stats::Estimate;
 
@@ -14,6 +16,7 @@ pub struct Machine {
     pub cpu: String,
     /// Those that this process may use, hardware threads included.
     pub cores: usize,
+    /// What this process may use, which in a container or a batch job is less than the host has.
     pub memory_gib: u64,
     pub os: String,
     pub kernel: String,
@@ -35,7 +38,7 @@ impl Machine {
                 .map_or("unknown", |cpu| cpu.brand().trim())
                 .to_owned(),
             cores: cores(),
-            memory_gib: system.map_or(0, |system| system.total_memory().div_ceil(1 << 30)),
+            memory_gib: system.map_or(0, |system| usable_memory(system).div_ceil(1 << 30)),
             os: System::long_os_version().unwrap_or_else(|_| std::env::consts::OS.to_owned()),
             kernel: System::kernel_version().unwrap_or_default(),
             arch: std::env::consts::ARCH.to_owned(),
@@ -47,6 +50,19 @@ impl Machine {
     pub fn model(&self) -> String {
         format!("{} ({}, {} cores)", self.cpu, self.arch, self.cores)
     }
+}
+
+fn usable_memory(mut system: System) -> u64 {
+    let of_group = sysinfo::get_current_pid().ok().and_then(|pid| {
+        let own = ProcessesToUpdate::Some(&[pid]);
+        let _ = system.refresh_processes_specifics(own, false, ProcessRefreshKind::nothing());
+        system.process(pid)?.cgroup_limits()
+    });
+    // A container may hide its group's path, and show the group's limits at the root.
+    let limits = of_group.into_iter().chain(system.cgroup_limits());
+    limits.fold(system.total_memory(), |least, limits| {
+        least.min(limits.total_memory)
+    })
 }
 
 pub fn cores() -> usize {

@@ -1,15 +1,17 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::analyse::claims::{Judgement, judge};
 use crate::analyse::summary::{Summary, summarise};
-use crate::analyse::warnings::warnings;
-use crate::error::{Error, Result};
-use crate::row::Row;
+use crate::analyse::warnings::{DEBUG_BUILD, warnings};
+use crate::error::Conflict;
+use crate::row::{Row, is_simulated};
 use crate::spec::Spec;
 use crate::store::Manifest;
+use crate::trials::executor::calibration::{COSTS, HOST, needs_host_costs};
 use crate::value::varying;
+use crate::{Fields, Trial};
 
 /// How many missing points a warning names.
 const NAMED: usize = 5;
@@ -23,6 +25,38 @@ pub struct Results {
 }
 
 impl Results {
+    pub fn new(spec: Spec, manifest: Manifest, rows: Vec<Row>) -> Self {
+        let mut results = Self {
+            spec,
+            manifest,
+            rows,
+        };
+        results.derive();
+        results
+    }
+
+    /// Takes figures, claims and derived fields from `spec`.
+    pub fn redraw_with(&mut self, spec: Spec) {
+        self.manifest.redrawn_spec = (spec.text != self.manifest.spec).then(|| spec.text.clone());
+        self.spec = spec;
+        self.derive();
+    }
+
+    fn derive(&mut self) {
+        let formulas = self.spec.formulas();
+        for row in &mut self.rows {
+            row.derived = Fields::new();
+            for (name, formula) in &formulas {
+                // A recorded field wins, even if its name reads as a formula.
+                if row.get(name).is_none()
+                    && let Some(value) = formula.value(&|field| row.number(field))
+                {
+                    row.derived.set(name, value);
+                }
+            }
+        }
+    }
+
     pub fn name(&self) -> &str {
         &self.manifest.experiment
     }
@@ -33,34 +67,56 @@ impl Results {
 
     /// A summary for every planned point, in the plan's order, whether or not it has run.
     pub fn summaries(&self) -> Vec<Summary<'_>> {
-        summarise(&self.manifest.points, &self.rows)
+        let mut summaries = summarise(&self.manifest.points, &self.rows);
+        if let Some(precision) = &self.manifest.precision {
+            precision.mark(&mut summaries);
+        }
+        summaries
     }
 
     pub fn judgements(&self) -> Vec<Judgement<'_>> {
         let summaries = self.summaries();
-        self.spec
-            .file
-            .claims
-            .iter()
-            .map(|claim| {
-                judge(
-                    claim.get_ref(),
-                    &summaries,
-                    self.manifest.repeats as usize,
-                    self.cores(),
-                )
-            })
+        let repeats = self.manifest.repeats as usize;
+        (self.spec.file.claims.iter())
+            .map(|claim| judge(claim.get_ref(), &summaries, repeats, self.manifest.scope()))
             .collect()
+    }
+
+    /// Whether it lacks points that the file's figures may speak of.
+    pub fn is_abridged(&self) -> bool {
+        self.manifest.quick && self.spec.has_quick_settings()
+    }
+
+    /// The rows that each build made.
+    fn builds(&self) -> IndexMap<&str, Vec<&Row>> {
+        let mut builds: IndexMap<_, Vec<_>> = IndexMap::new();
+        (self.rows.iter()).for_each(|row| builds.entry(row.build()).or_default().push(row));
+        builds
     }
 
     pub fn warnings(&self) -> Vec<String> {
         let summaries = self.summaries();
-        let mut found = warnings(&summaries, &self.manifest.provenance);
+        let mut found = Vec::from_iter(
+            self.manifest
+                .has_debug_build()
+                .then(|| DEBUG_BUILD.to_owned()),
+        );
+        found.extend(warnings(
+            &summaries,
+            self.cores(),
+            &self.manifest.calibration,
+        ));
+        found.extend(self.mixed_builds());
+        if !self.manifest.merged_calibrations.is_empty()
+            && self.manifest.points.iter().any(needs_host_costs)
+        {
+            found.push(format!(
+                "its shards were calibrated apart, so simulated points differ in their costs: give them one calibration, or named `{COSTS}`"
+            ));
+        }
         let swept = varying(&self.manifest.points);
-        let unfinished = summaries
-            .iter()
-            .filter(|summary| summary.rows.len() < self.manifest.repeats as usize);
-        let missing: Vec<_> = unfinished
+        let missing: Vec<_> = (summaries.iter())
+            .filter(|summary| summary.rows.len() < self.manifest.repeats as usize)
             .map(|summary| summary.point.describe(&swept))
             .collect();
         if !missing.is_empty() {
@@ -75,7 +131,30 @@ impl Results {
         found
     }
 
-    /// The name of every field, histogram and time series in the rows.
+    fn mixed_builds(&self) -> Option<String> {
+        let builds = self.builds();
+        let share = |(id, rows): (&&str, &Vec<&Row>)| {
+            let contenders: IndexSet<_> = rows
+                .iter()
+                .filter_map(|row| row.point.contender())
+                .collect();
+            let of = if contenders.is_empty() { "" } else { " of " };
+            format!(
+                "{id} made {} runs{of}{}",
+                rows.len(),
+                Vec::from_iter(contenders).join(", ")
+            )
+        };
+        (builds.len() > 1).then(|| {
+            format!(
+                "these results mix {} builds ({}): a speed-up's two runs share a build, and other comparisons may not",
+                builds.len(),
+                Vec::from_iter(builds.iter().map(share)).join("; ")
+            )
+        })
+    }
+
+    /// The name of every recorded field, histogram and time series in the rows.
     pub fn measures(&self) -> Vec<String> {
         let outcomes = || self.rows.iter().map(|row| &row.outcome);
         let curves =
@@ -87,59 +166,77 @@ impl Results {
         names.into_iter().map(str::to_owned).collect()
     }
 
-    fn by_run(&self) -> HashMap<(String, u32), &Row> {
-        self.rows
-            .iter()
-            .map(|row| ((row.point.key(), row.repeat), row))
-            .collect()
+    fn by_slot(&self) -> HashMap<(String, u32), &Row> {
+        self.rows.iter().map(|row| (row.slot(), row)).collect()
     }
 
     pub fn holds_all(&self, rows: &[Row]) -> bool {
-        let known = self.by_run();
-        rows.iter()
-            .all(|row| known.get(&(row.point.key(), row.repeat)) == Some(&row))
+        let known = self.by_slot();
+        (rows.iter()).all(|row| known.get(&row.slot()).is_some_and(|own| own.repeats(row)))
     }
 
-    /// Adds another shard's rows. `place` names where it is, for a refusal.
-    pub fn merge(&mut self, other: Self, place: &str) -> Result<()> {
-        let refuse = |cause: &str| {
-            Err(Error::input(
-                place,
-                format!("`{}` cannot be merged: {cause}", other.name()),
-            ))
+    /// Gives the points of an older build the settings that `trial` has gained since, at their
+    /// defaults. A point that `trial` would now read otherwise stays as it is.
+    pub fn adopt_new_settings(&mut self, trial: &dyn Trial) {
+        let completed = |point: &Fields| {
+            // Before costs had names, a simulation always took the host's.
+            let mut given = Fields::from_iter(is_simulated(point).then_some((COSTS, HOST)));
+            given.extend(
+                &point
+                    .iter()
+                    .map(|(name, value)| (name, value.to_string()))
+                    .collect(),
+            );
+            let mut whole = trial.resolve(&given).ok()?;
+            whole.extend(
+                &point
+                    .iter()
+                    .filter(|(name, _)| *name == "part")
+                    .map(|(name, part)| (name, part.clone()))
+                    .collect(),
+            );
+            (point.iter())
+                .all(|(name, value)| whole.get(name) == Some(value))
+                .then_some(whole)
         };
-        if let Some(difference) = other.manifest.difference_from(&self.manifest) {
-            return refuse(&format!("it has runs of {difference}"));
+        let mut taken: HashSet<_> = self.manifest.points.iter().map(Fields::key).collect();
+        let mut changed = HashMap::new();
+        for point in &mut self.manifest.points {
+            if let Some(whole) = completed(point).filter(|whole| taken.insert(whole.key())) {
+                changed.insert(point.key(), whole.clone());
+                *point = whole;
+            }
         }
-        if other.manifest.points != self.manifest.points {
-            return refuse("it swept other points");
+        for row in &mut self.rows {
+            if let Some(whole) = changed.get(&row.point.key()) {
+                row.point = whole.clone();
+            }
         }
-        let known = self.by_run();
+    }
+
+    /// Adds another folder's points and rows.
+    pub fn merge(&mut self, other: Self, mix_builds: bool) -> Result<(), Conflict> {
+        let name = other.name().to_owned();
+        if let Some(difference) = other.manifest.difference_from(&self.manifest, mix_builds) {
+            return Err(Conflict::CannotMerge(name, difference));
+        }
+        let known = self.by_slot();
         let mut added = Vec::new();
-        for row in &other.rows {
-            match known.get(&(row.point.key(), row.repeat)) {
-                None => added.push(row.clone()),
-                Some(&same) if same == row => {}
+        for row in other.rows {
+            match known.get(&row.slot()) {
+                None => added.push(row),
+                Some(own) if own.repeats(&row) => {}
                 Some(_) => {
-                    return refuse(
-                        "two folders hold different runs of one point; to set them side by side, use `compare`",
-                    );
+                    let swept = varying(self.manifest.points.iter().chain(&other.manifest.points));
+                    return Err(Conflict::Overlap(name, row.point.describe(&swept)));
                 }
             }
         }
         self.rows.extend(added);
-        self.manifest.measures.fill_from(&other.manifest.measures);
-        self.manifest.repeats = self.manifest.repeats.max(other.manifest.repeats);
-        for calibration in [other.manifest.calibration]
-            .into_iter()
-            .chain(other.manifest.merged_calibrations)
-        {
-            if calibration != self.manifest.calibration
-                && !self.manifest.merged_calibrations.contains(&calibration)
-            {
-                self.manifest.merged_calibrations.push(calibration);
-            }
-        }
+        self.derive();
+        let manifest = &mut self.manifest;
+        manifest.repeats = manifest.repeats.max(other.manifest.repeats);
+        manifest.absorb(&other.manifest, &other.manifest.points);
         Ok(())
     }
 }

@@ -17,7 +17,7 @@ use crate::{Fields, Status, Value};
 #[non_exhaustive]
 pub struct Outcome {
     /// The measurements, each a column of `runs.csv`. The text in `warning` is shown to the user, after
-    /// "3 of 10 measured points".
+    /// "3 of 10 points", each of its lines as one warning.
     pub fields: Fields,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub(crate) histograms: IndexMap<String, Vec<(f64, u64)>>,
@@ -89,22 +89,67 @@ impl Outcome {
     }
 }
 
+/// The field that names the build which made a row.
+pub(crate) const BUILD: &str = "build";
+pub(crate) const RUN_ORDER: &str = "run_order";
+
 /// One run: a line of `runs.jsonl`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Row {
     pub point: Fields,
     pub repeat: u32,
     #[serde(flatten)]
     pub outcome: Outcome,
+    /// What the experiment file computes from the rest. It is no part of the record.
+    #[serde(skip)]
+    pub derived: Fields,
+}
+
+impl PartialEq for Row {
+    fn eq(&self, other: &Self) -> bool {
+        self.point == other.point && self.repeat == other.repeat && self.outcome == other.outcome
+    }
 }
 
 impl Row {
-    /// A measurement, or else a setting.
+    pub fn new(point: Fields, repeat: u32, outcome: Outcome) -> Self {
+        Self {
+            point,
+            repeat,
+            outcome,
+            derived: Fields::new(),
+        }
+    }
+
+    /// Equal for runs of one point in one repeat.
+    pub fn slot(&self) -> (String, u32) {
+        (self.point.key(), self.repeat)
+    }
+
+    pub fn build(&self) -> &str {
+        self.outcome.fields.text(BUILD).unwrap_or_default()
+    }
+
+    /// Whether they are equal but for their places in their sweeps, as two simulations of a point are.
+    pub fn repeats(&self, other: &Self) -> bool {
+        let unplaced = |row: &Self| {
+            let mut row = row.clone();
+            row.outcome.fields.remove(RUN_ORDER);
+            row
+        };
+        self == other || unplaced(self) == unplaced(other)
+    }
+
+    /// A derived field, a measurement, or else a setting.
     pub fn get(&self, name: &str) -> Option<&Value> {
-        self.outcome
-            .fields
-            .get(name)
-            .or_else(|| self.point.get(name))
+        (self.derived.get(name))
+            .or_else(|| self.outcome.fields.get(name))
+            .or_else(|| self.point.setting(name))
+    }
+
+    /// The names of its measurements and derived fields.
+    pub fn measured(&self) -> impl Iterator<Item = &str> {
+        self.outcome.fields.names().chain(self.derived.names())
     }
 
     pub fn number(&self, name: &str) -> Option<f64> {
@@ -115,6 +160,11 @@ impl Row {
     pub fn flat(&self) -> Fields {
         let mut all = self.point.clone().with("repeat", u64::from(self.repeat));
         all.extend(&self.outcome.fields);
+        all.extend(&self.derived);
+        // A trial's own setting of that name keeps its column.
+        if let Some(setting) = self.point.get(BUILD) {
+            all.set(BUILD, setting.clone());
+        }
         all.iter()
             .map(|(name, value)| (name, value.plain()))
             .collect()

@@ -33,7 +33,7 @@ impl<'a> TimelineFile<'a> {
     pub fn write(&self, point: &Fields, spans: &[Span]) -> Result<()> {
         if spans.len() >= MOST_SPANS {
             eprintln!(
-                "warning: the timeline holds only the first {MOST_SPANS} spans: lower --events to see a whole run"
+                "warning: the timeline holds only the first {MOST_SPANS} spans: lower `events` to see a whole run"
             );
         }
         match self.0.extension().and_then(|kind| kind.to_str()) {

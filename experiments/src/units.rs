@@ -4,6 +4,7 @@ pub use inorder_stm::measure::Unit;
 
 use crate::Value;
 use crate::measures::Measures;
+use crate::spec::is_formula;
 
 /// Writes numbers with their unit.
 pub trait WriteUnit {
@@ -72,6 +73,17 @@ pub fn rounded(value: f64, digits: i32) -> String {
     }
 }
 
+/// A value as a number of `unit`s. Only a duration needs converting.
+pub fn in_unit(value: &Value, unit: Unit) -> Option<f64> {
+    let nanoseconds = match (value, unit) {
+        (Value::Duration { .. }, Unit::Seconds) => 1e9,
+        (Value::Duration { .. }, Unit::Milliseconds) => 1e6,
+        (Value::Duration { .. }, Unit::Microseconds) => 1e3,
+        _ => 1.0,
+    };
+    Some(value.number()? / nanoseconds)
+}
+
 /// A setting's value, as a figure shows it.
 pub fn show(field: &str, value: &Value) -> String {
     match (value, Measures::default().unit(field, Some(value))) {
@@ -90,7 +102,7 @@ pub fn without_unit(field: &str) -> &str {
     let stem = ["_ms", "_us", "_ns"]
         .iter()
         .find_map(|unit| field.strip_suffix(unit));
-    stem.unwrap_or(field)
+    stem.filter(|_| !is_formula(field)).unwrap_or(field)
 }
 
 #[cfg(test)]

@@ -7,6 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::BadSetting;
 
+/// The settings that name what is being compared. Each of their values keeps one style in every
+/// figure, and can be given settings of its own.
+pub(crate) const CONTENDERS: [&str; 2] = ["executor", "model"];
+
+/// The two parts of `EXECUTOR.NAME`.
+pub(crate) fn qualified(name: &str) -> Option<(&str, &str)> {
+    name.rsplit_once('.')
+}
+
 /// One cell of a result: a setting of a run, or something that it measured.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -180,6 +189,19 @@ impl Fields {
         self.0.iter().map(|(name, value)| (name.as_str(), value))
     }
 
+    /// A point's executor or server model.
+    pub(crate) fn contender(&self) -> Option<&str> {
+        CONTENDERS.iter().find_map(|name| self.text(name))
+    }
+
+    /// A point's setting. Only that executor's points have an `EXECUTOR.NAME`.
+    pub(crate) fn setting(&self, name: &str) -> Option<&Value> {
+        self.get(name).or_else(|| {
+            let (owner, name) = qualified(name)?;
+            self.get(name).filter(|_| self.contender() == Some(owner))
+        })
+    }
+
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
     }
@@ -204,7 +226,7 @@ impl Fields {
 
     /// `name=value` for each of `names` that is present.
     pub(crate) fn describe(&self, names: &[impl AsRef<str>]) -> String {
-        let pair = |name: &str| Some(format!("{name}={}", self.get(name)?));
+        let pair = |name: &str| Some(format!("{name}={}", self.setting(name)?));
         names
             .iter()
             .filter_map(|name| pair(name.as_ref()))

@@ -1,9 +1,8 @@
 use std::fmt;
 
-use super::stats::Estimate;
 use super::summary::{Summary, mean_in_repeat};
 use crate::row::is_simulated;
-use crate::spec::{Basis, Check, Claim, Quantifier};
+use crate::spec::{Basis, Check, Claim, Partners, Quantifier, Scope};
 use crate::units::rounded;
 use crate::value::varying;
 
@@ -30,7 +29,7 @@ impl fmt::Display for Verdict {
 pub struct Judgement<'a> {
     pub claim: &'a Claim,
     pub verdict: Verdict,
-    /// Each check's verdict, and the point that decided it.
+    /// Each guard's and check's verdict, and the point that decided it.
     pub evidence: Vec<(Verdict, String)>,
     pub simulated: bool,
     pub measured: bool,
@@ -39,7 +38,15 @@ pub struct Judgement<'a> {
 
 impl Judgement<'_> {
     pub fn mode(&self) -> &'static str {
-        match (self.measured, self.simulated) {
+        Self::mode_of(self.measured, self.simulated)
+    }
+
+    pub fn all_evidence(&self) -> String {
+        Vec::from_iter(self.evidence.iter().map(|(_, text)| text.as_str())).join("; ")
+    }
+
+    pub fn mode_of(measured: bool, simulated: bool) -> &'static str {
+        match (measured, simulated) {
             (true, true) => "measured and simulated",
             (false, true) => "simulated",
             (_, false) => "measured",
@@ -52,21 +59,25 @@ pub fn judge<'a>(
     claim: &'a Claim,
     summaries: &[Summary],
     repeats: usize,
-    cores: usize,
+    scope: Scope,
 ) -> Judgement<'a> {
     let mut used = Vec::new();
-    let evidence: Vec<_> = claim
-        .checks
-        .iter()
-        .map(|check| judge_check(check, summaries, repeats, cores, &mut used))
-        .collect();
+    let mut judged = |checks: &[Check]| -> Vec<_> {
+        let judge = |check| judge_check(check, summaries, repeats, scope, &mut used);
+        checks.iter().map(judge).collect()
+    };
+    let guards = judged(&claim.guards);
+    let mut evidence = judged(&claim.checks);
+    let worst = |all: &[(Verdict, String)]| all.iter().map(|(verdict, _)| *verdict).min();
+    // Runs in which the mechanism was idle say nothing for the claim, and nothing against it.
+    let verdict = match worst(&guards) {
+        None | Some(Verdict::Holds) => worst(&evidence).unwrap_or(Verdict::Inconclusive),
+        Some(_) => Verdict::Inconclusive,
+    };
+    evidence.extend((guards.into_iter()).map(|(verdict, text)| (verdict, format!("guard {text}"))));
     Judgement {
         claim,
-        verdict: evidence
-            .iter()
-            .map(|(verdict, _)| *verdict)
-            .min()
-            .unwrap_or(Verdict::Inconclusive),
+        verdict,
         evidence,
         simulated: used.iter().any(|summary| is_simulated(summary.point)),
         measured: used.iter().any(|summary| !is_simulated(summary.point)),
@@ -74,7 +85,7 @@ pub fn judge<'a>(
     }
 }
 
-struct Finding {
+struct AtPoint {
     verdict: Verdict,
     /// How far the point is on the right side of the limit, to pick the point worth quoting.
     slack: f64,
@@ -85,18 +96,21 @@ fn judge_check<'s, 'r>(
     check: &Check,
     summaries: &'s [Summary<'r>],
     repeats: usize,
-    cores: usize,
+    scope: Scope,
     used: &mut Vec<&'s Summary<'r>>,
 ) -> (Verdict, String) {
     let chosen: Vec<_> = summaries
         .iter()
-        .filter(|summary| check.filter.accepts(summary.point, cores) && !summary.is_unsupported())
+        .filter(|summary| {
+            check.filter.accepts(summary.point, scope.cores) && !summary.is_unsupported()
+        })
         .collect();
     let swept = varying(chosen.iter().map(|summary| summary.point));
+    let points = summaries.iter().map(|summary| summary.point);
+    let mut index = (check.other()).map(|other| Partners::new(other, points, scope));
     let findings = chosen.iter().map(|&summary| {
-        let partners = (check.other()).map_or(Vec::new(), |other| {
-            summary.partners(other, summaries, cores)
-        });
+        let partners =
+            (index.as_mut()).map_or(Vec::new(), |index| index.among(summary.point, summaries));
         used.extend([&summary].into_iter().chain(&partners));
         let mut finding = judge_point(check, summary, &partners, repeats);
         if !swept.is_empty() {
@@ -105,7 +119,7 @@ fn judge_check<'s, 'r>(
         finding
     });
     let by_strength =
-        |a: &Finding, b: &Finding| a.verdict.cmp(&b.verdict).then(a.slack.total_cmp(&b.slack));
+        |a: &AtPoint, b: &AtPoint| a.verdict.cmp(&b.verdict).then(a.slack.total_cmp(&b.slack));
     let (deciding, rank) = match check.quantifier {
         Quantifier::Every => (findings.min_by(by_strength), "worst"),
         Quantifier::Some => (findings.max_by(by_strength), "best"),
@@ -134,7 +148,7 @@ fn significant(value: f64) -> String {
     rounded(value, 4)
 }
 
-fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats: usize) -> Finding {
+fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats: usize) -> AtPoint {
     // A wrong result is no speed, but it is evidence against a claim about every run.
     let samples: Vec<f64> = (summary.rows.iter())
         .filter(|row| row.outcome.is_ok() || check.basis == Basis::Runs)
@@ -147,8 +161,8 @@ fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats:
             Some(check.combine(value, other)).filter(|sample| sample.is_finite())
         })
         .collect();
-    let Some(estimate) = Estimate::of(&samples) else {
-        return Finding {
+    let Some(estimate) = summary.estimate_from(&samples) else {
+        return AtPoint {
             verdict: Verdict::Inconclusive,
             slack: f64::MIN,
             text: "no value".into(),
@@ -203,13 +217,15 @@ fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats:
     let mut text = format!("{} ({spread})", significant(centre));
     // One run can refute a claim about every run. Nothing else is decided on a part of them.
     let refuted = check.basis == Basis::Runs && verdict == Verdict::Fails;
-    if !refuted
-        && (samples.len() < summary.rows.len().max(repeats) || summary.failures().next().is_some())
-    {
+    // Under a precision, points have different numbers of repeats, and a ratio takes those in common.
+    let in_common = (partners.iter()).fold(summary.rows.len(), |least, partner| {
+        least.min(partner.rows.len())
+    });
+    if !refuted && (samples.len() < in_common.max(repeats) || summary.failures().next().is_some()) {
         verdict = Verdict::Inconclusive;
         text += ", with runs that failed, are missing or gave no value";
     }
-    Finding {
+    AtPoint {
         verdict,
         slack: condition.slack(centre),
         text,
@@ -228,11 +244,11 @@ mod tests {
         let row = |(&sample, repeat)| {
             let mut outcome = Outcome::ok();
             outcome.fields.set("y", sample);
-            Row {
-                point: Fields::new().with("executor", executor).with("keys", keys),
+            Row::new(
+                Fields::new().with("executor", executor).with("keys", keys),
                 repeat,
                 outcome,
-            }
+            )
         };
         samples.iter().zip(0..).map(row).collect()
     }
@@ -247,7 +263,16 @@ mod tests {
             .map(|row| row.repeat as usize + 1)
             .max()
             .unwrap();
-        judge(&claim, &summarise(&[], rows), repeats, 2).verdict
+        judge(
+            &claim,
+            &summarise(&[], rows),
+            repeats,
+            Scope {
+                cores: 2,
+                per_executor: &[],
+            },
+        )
+        .verdict
     }
 
     #[test]
@@ -300,6 +325,21 @@ mod tests {
             verdict("is = '> 0'\nby = 'median'", &rows[..2]),
             Inconclusive
         );
+    }
+
+    #[test]
+    fn a_guard_that_does_not_hold_leaves_any_verdict_open() {
+        let rows = runs("a", 1, &[2.0, 2.0]);
+        let guarded = |check: &str, guard: &str| {
+            verdict(
+                &format!("is = '{check}'\n[[guard]]\nfield = 'y'\nis = '{guard}'"),
+                &rows,
+            )
+        };
+        assert_eq!(guarded("> 1", "> 0"), Holds);
+        assert_eq!(guarded("> 3", "> 0"), Fails);
+        assert_eq!(guarded("> 1", "> 5"), Inconclusive);
+        assert_eq!(guarded("> 3", "> 5"), Inconclusive);
     }
 
     #[test]

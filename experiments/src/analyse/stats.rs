@@ -1,5 +1,13 @@
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::{Data, Median, Statistics};
+
+/// The quantile of Student's law that gives a 95% interval from a fixed number of runs.
+const FIXED: f64 = 0.975;
+/// The one that does where runs went on until the interval was narrow. It was found by simulation.
+const STOPPED: f64 = 0.99;
 
 /// What repeated runs say of one quantity.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -12,19 +20,30 @@ pub struct Estimate {
     /// The least and greatest sample.
     pub range: (f64, f64),
     variance: f64,
+    quantile: f64,
 }
 
 impl Estimate {
     pub fn of(samples: &[f64]) -> Option<Self> {
+        Self::at(FIXED, samples)
+    }
+
+    /// For samples whose number depended on their spread.
+    pub fn stopped(samples: &[f64]) -> Option<Self> {
+        Self::at(STOPPED, samples)
+    }
+
+    fn at(quantile: f64, samples: &[f64]) -> Option<Self> {
         let count = samples.len();
         let variance = samples.variance();
         (count > 0).then(|| Self {
             count,
             mean: samples.mean(),
             median: Data::new(samples.to_vec()).median(),
-            margin: t_95(count as f64 - 1.0).map(|t| t * (variance / count as f64).sqrt()),
+            margin: remembered_t(quantile, count - 1).map(|t| t * (variance / count as f64).sqrt()),
             range: (Statistics::min(samples), Statistics::max(samples)),
             variance,
+            quantile,
         })
     }
 
@@ -42,15 +61,29 @@ impl Estimate {
         let margin = if a + b == 0.0 {
             0.0
         } else {
-            t_95(freedom)? * (a + b).sqrt()
+            t(self.quantile.max(other.quantile), freedom)? * (a + b).sqrt()
         };
         let difference = self.mean - other.mean;
         Some((difference - margin, difference + margin))
     }
 }
 
-fn t_95(freedom: f64) -> Option<f64> {
-    Some(StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(0.975))
+fn t(quantile: f64, freedom: f64) -> Option<f64> {
+    Some(
+        StudentsT::new(0.0, 1.0, freedom)
+            .ok()?
+            .inverse_cdf(quantile),
+    )
+}
+
+/// Inverting the law takes far longer than the rest of an estimate.
+fn remembered_t(quantile: f64, freedom: usize) -> Option<f64> {
+    thread_local! {
+        static KNOWN: RefCell<HashMap<(u64, usize), Option<f64>>> = RefCell::default();
+    }
+    KNOWN.with_borrow_mut(|known| {
+        *(known.entry((quantile.to_bits(), freedom))).or_insert_with(|| t(quantile, freedom as f64))
+    })
 }
 
 #[cfg(test)]

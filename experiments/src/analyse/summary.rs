@@ -2,7 +2,6 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::stats::Estimate;
 use crate::row::Row;
-use crate::spec::Filter;
 use crate::{Fields, Status};
 
 /// Fields that say which run a row is, so that their mean would be nonsense.
@@ -13,6 +12,8 @@ const IDENTIFIERS: [&str; 3] = ["seed", "run_order", "extrapolated"];
 pub struct Summary<'a> {
     pub point: &'a Fields,
     pub rows: Vec<&'a Row>,
+    /// Whether it reached the sweep's precision, if there is one.
+    pub precise: Option<bool>,
 }
 
 /// Groups rows by point, in the order of `planned`, with each point's runs in order of repeat.
@@ -20,6 +21,7 @@ pub fn summarise<'a>(planned: &'a [Fields], rows: &'a [Row]) -> Vec<Summary<'a>>
     let empty = |point| Summary {
         point,
         rows: Vec::new(),
+        precise: None,
     };
     let mut summaries: IndexMap<_, _> = planned
         .iter()
@@ -80,23 +82,30 @@ impl<'a> Summary<'a> {
         self.status() == Some(Status::Unsupported)
     }
 
-    pub fn estimate(&self, field: &str) -> Option<Estimate> {
-        Estimate::of(
-            &self
-                .ok_rows()
-                .filter_map(|row| row.number(field))
-                .collect::<Vec<_>>(),
-        )
+    pub fn samples(&self, field: &str) -> Vec<f64> {
+        self.ok_rows().filter_map(|row| row.number(field)).collect()
     }
 
-    /// The points among `all` that differ from this one only as `other` says.
-    pub fn partners<'s>(&self, other: &Filter, all: &'s [Self], cores: usize) -> Vec<&'s Self> {
-        let found = other.partners(self.point, all.iter().map(|summary| summary.point), cores);
-        found
-            .into_iter()
-            .flatten()
-            .map(|index| &all[index])
-            .collect()
+    pub fn estimate(&self, field: &str) -> Option<Estimate> {
+        self.estimate_from(&self.samples(field))
+    }
+
+    /// An estimate from one sample for each of this point's runs.
+    pub fn estimate_from(&self, samples: &[f64]) -> Option<Estimate> {
+        match self.precise {
+            Some(_) => Estimate::stopped(samples),
+            None => Estimate::of(samples),
+        }
+    }
+
+    /// The field that grades it: latency if it is paced, since its throughput is then the rate.
+    pub fn headline(&self) -> &'static str {
+        const LATENCY: &str = "latency_p50_us";
+        let is_paced = self.point.get("rate").is_some();
+        match is_paced && self.ok_rows().any(|row| row.get(LATENCY).is_some()) {
+            true => LATENCY,
+            false => "throughput",
+        }
     }
 
     pub fn is_extrapolated(&self) -> bool {
@@ -116,10 +125,10 @@ impl<'a> Summary<'a> {
         line.set("status", self.status().map_or("missing", Status::name));
         line.set("runs", self.ok_rows().count());
         line.set("failed_runs", self.failures().count());
-        let measured: IndexSet<_> = self
-            .ok_rows()
-            .flat_map(|row| row.outcome.fields.names())
-            .collect();
+        if let Some(precise) = self.precise {
+            line.set("precision_reached", precise);
+        }
+        let measured: IndexSet<_> = self.ok_rows().flat_map(|row| row.measured()).collect();
         for field in measured
             .into_iter()
             .filter(|field| !IDENTIFIERS.contains(field))

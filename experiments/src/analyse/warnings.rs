@@ -1,8 +1,9 @@
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use super::summary::Summary;
+use crate::Fields;
 use crate::row::is_simulated;
-use crate::store::Provenance;
+use crate::trials::executor::calibration;
 
 /// An interval wider than this share of its mean, on either side, is noise.
 const NOISY: f64 = 0.1;
@@ -17,19 +18,15 @@ const GROWING: f64 = 1.3;
 const UNSTEADY: f64 = 3.0;
 
 pub const DEBUG_BUILD: &str =
-    "this is a debug build, so its timings mean little: build with --release";
+    "this is a debug build, so its timings mean little: build it in release mode";
 
 /// Reasons to doubt these results, each with its remedy.
-pub fn warnings(summaries: &[Summary], provenance: &Provenance) -> Vec<String> {
-    let cores = provenance.machine.cores;
+pub fn warnings(summaries: &[Summary], cores: usize, calibration: &Fields) -> Vec<String> {
     let measured: Vec<_> = summaries
         .iter()
         .filter(|summary| !is_simulated(summary.point))
         .collect();
     let mut found = Vec::new();
-    if provenance.build.debug {
-        found.push(DEBUG_BUILD.to_owned());
-    }
     let mut warn = |applies: &dyn Fn(&Summary) -> Option<bool>, what: &str| {
         let count = measured
             .iter()
@@ -44,9 +41,7 @@ pub fn warnings(summaries: &[Summary], provenance: &Provenance) -> Vec<String> {
     };
     warn(
         &|summary| Some(summary.point.number("threads")? > cores as f64),
-        &format!(
-            "use more threads than the {cores} cores here: use fewer, or predict with --simulate"
-        ),
+        &format!("use more threads than the {cores} cores here: use fewer, or simulate them"),
     );
     warn(
         &|summary| Some(summary.ok_rows().count() == 1),
@@ -58,7 +53,7 @@ pub fn warnings(summaries: &[Summary], provenance: &Provenance) -> Vec<String> {
                 .estimate("throughput")
                 .and_then(|rate| Some(rate.margin? > NOISY * rate.mean))
         },
-        "are noisy, with a throughput interval wider than ±10%: close other programs, use --pin, or raise `repeats` or `duration`",
+        "are noisy, with a throughput interval wider than ±10%: close other programs, set `pin`, or raise `repeats` or `duration`",
     );
     warn(
         &|summary| Some(summary.estimate("seconds")?.mean < SHORT),
@@ -73,18 +68,6 @@ pub fn warnings(summaries: &[Summary], provenance: &Provenance) -> Vec<String> {
         },
         "fell behind the offered rate, so their latency grows with the run's length: lower `rate`, or read them as overload",
     );
-    fn own_warning<'a>(summary: &Summary<'a>) -> Option<&'a str> {
-        summary
-            .ok_rows()
-            .find_map(|row| row.outcome.fields.text("warning"))
-    }
-    for text in measured
-        .iter()
-        .filter_map(|summary| own_warning(summary))
-        .collect::<IndexSet<_>>()
-    {
-        warn(&|summary| Some(own_warning(summary)? == text), text);
-    }
     let parallel = measured
         .iter()
         .filter(|summary| summary.point.number("threads") > Some(1.0));
@@ -96,8 +79,35 @@ pub fn warnings(summaries: &[Summary], provenance: &Provenance) -> Vec<String> {
     });
     if most > UNSTEADY * least {
         found.push(format!(
-            "a cache-line round trip between cores took from {least} to {most} ns, which moves fine-grained results: use --pin, or a machine that is not shared"
+            "a cache-line round trip between cores took from {least} to {most} ns, which moves fine-grained results: set `pin`, or a machine that is not shared"
         ));
     }
+    if summaries
+        .iter()
+        .any(|summary| calibration::needs_host_costs(summary.point))
+    {
+        found.extend(calibration::instability(calibration));
+    }
+    found.extend(of_any_mode(summaries));
     found
+}
+
+/// What runs say of themselves, and which points stayed too noisy.
+fn of_any_mode(summaries: &[Summary]) -> impl Iterator<Item = String> {
+    const IMPRECISE: &str =
+        "did not reach the precision asked for: raise `max_repeats` or `duration`";
+    let mut counts: IndexMap<&str, usize> = IndexMap::new();
+    for summary in summaries {
+        let own = (summary.ok_rows()).filter_map(|row| row.outcome.fields.text("warning"));
+        let imprecise = (summary.precise == Some(false)).then_some(IMPRECISE);
+        for text in own
+            .flat_map(str::lines)
+            .chain(imprecise)
+            .collect::<IndexSet<_>>()
+        {
+            *counts.entry(text).or_default() += 1;
+        }
+    }
+    (counts.into_iter())
+        .map(|(text, count)| format!("{count} of {} points {text}", summaries.len()))
 }

@@ -1,13 +1,12 @@
 use std::path::PathBuf;
-use std::sync::Mutex;
 
 use clap::{Args, ValueEnum};
 
-use super::options::{Measuring, add};
+use super::options::{self, Measuring, add};
 use crate::analyse::summary::{Summary, summarise};
-use crate::analyse::warnings::warnings;
+use crate::analyse::warnings::{DEBUG_BUILD, warnings};
 use crate::error::{Error, Result, print};
-use crate::measure::{Schedule, Sweeper};
+use crate::measure::Sweeper;
 use crate::measures::Measures;
 use crate::plan::{Plan, Sweep};
 use crate::report::Column::{self, Mean, Median, WithInterval};
@@ -15,6 +14,7 @@ use crate::report::Table;
 use crate::row::Row;
 use crate::store::{Provenance, table::csv};
 use crate::timeline::TimelineFile;
+use crate::trials::executor::calibration;
 use crate::value::varying;
 use crate::{Fields, Registry, Trial};
 
@@ -69,7 +69,14 @@ enum Format {
 impl Bench {
     pub fn execute(&self, registry: &Registry) -> Result<()> {
         let (trial, provenance) = (&registry.executor_trial, Provenance::here()?);
-        let plan = Plan::new(&[self.sweep()?], trial, provenance.machine.cores, "bench")?;
+        let (cores, mut sweep) = (provenance.machine.cores, self.sweep()?);
+        let mut calibration = self.measuring.calibration()?;
+        if calibration::has_costs(&calibration) {
+            options::default_to_host_costs(&mut sweep);
+        }
+        let plan = Plan::new(std::slice::from_ref(&sweep), trial, cores, "bench")?;
+        options::warn_of_shared_names(&sweep, &plan, registry);
+        options::warn_of_unused_costs(&calibration, &plan);
         if self.timeline.is_some() && plan.points.len() > 1 {
             return Err(Error::input(
                 "--timeline",
@@ -81,28 +88,27 @@ impl Bench {
             .as_deref()
             .map(TimelineFile::check)
             .transpose()?;
-        let mut calibration = self.measuring.calibration()?;
         trial.calibrate(&plan.points, &mut calibration);
 
         // With no manifest to hold it, each row carries the calibration.
         let flat = |row: &Row| {
             let mut fields = row.flat();
-            fields.extend(&calibration);
+            fields.extend(&calibration::of_point(&row.point, &calibration));
             fields
         };
-        let rows = Mutex::new(Vec::new());
         let sweeper = Sweeper {
             name: "bench",
             trial,
             plan: &plan,
+            shard: None,
             calibration: &calibration,
+            build: &provenance.build.id,
         };
-        sweeper.run(&Schedule::new(&plan, trial, &[], None), &|row| {
-            rows.lock().expect("pushing doesn't panic").push(row);
-            Ok(())
-        })?;
-        let rows = rows.into_inner().expect("pushing doesn't panic");
-        let summaries = summarise(&plan.points, &rows);
+        let rows = sweeper.run(Vec::new(), |_| Ok(()))?;
+        let mut summaries = summarise(&plan.points, &rows);
+        if let Some(precision) = &plan.precision {
+            precision.mark(&mut summaries);
+        }
         let lines: Vec<Fields> = summaries
             .iter()
             .flat_map(|summary| &summary.rows)
@@ -120,9 +126,13 @@ impl Bench {
         }
         name_hot_keys(&summaries);
         super::explain_statuses(&summaries);
-        warnings(&summaries, &provenance)
-            .iter()
-            .for_each(|warning| eprintln!("warning: {warning}"));
+        (provenance
+            .build
+            .debug
+            .then(|| DEBUG_BUILD.to_owned())
+            .into_iter())
+        .chain(warnings(&summaries, cores, &calibration))
+        .for_each(|warning| eprintln!("warning: {warning}"));
         super::check_runs(rows.iter())?;
         match timeline {
             Some(file) => file.write(

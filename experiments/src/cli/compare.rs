@@ -1,34 +1,59 @@
-use std::collections::HashMap;
 use std::path::PathBuf;
 
 use clap::Args;
 use indexmap::IndexSet;
-use inorder_stm::measure::Better;
 
-use crate::Fields;
+use super::options::{self, assignment};
+use crate::Registry;
+use crate::analyse::changes::{Ambiguity, Change, Finding, Pairing, SIDES, circumstances};
 use crate::analyse::summary::Summary;
 use crate::error::{Error, Result, print, unknown};
-use crate::measures::Measures;
 use crate::report::Table;
 use crate::results::Results;
+use crate::spec::{Filter, check_setting};
 use crate::store;
-use crate::units::WriteUnit;
-use crate::value::varying;
+use crate::units::{Unit, WriteUnit};
+use crate::value::{qualified, varying};
+
+const HEADER: [&str; 8] = [
+    "experiment",
+    "point",
+    "field",
+    "before",
+    "after",
+    "change",
+    "95% interval",
+    "finding",
+];
+/// How many of an ambiguous pairing's points a message names.
+const NAMED: usize = 3;
 
 #[derive(Args)]
 pub struct Compare {
     /// The earlier results
     #[arg(value_name = "BEFORE")]
-    before: PathBuf,
-    /// The later results
-    #[arg(value_name = "AFTER")]
-    after: PathBuf,
+    first: PathBuf,
+    /// The later results [default: the same folder, with --executors, or --before and --after]
+    #[arg(value_name = "AFTER", required_unless_present_any = ["executors", "before", "after"])]
+    second: Option<PathBuf>,
     /// What to compare [default: latency_p50_us for paced runs, and throughput for others]
     #[arg(long, value_name = "NAME")]
     field: Option<String>,
     /// A change counts only if its whole 95% interval lies beyond this many per cent
     #[arg(long, value_name = "PERCENT", default_value_t = 2.0, value_parser = percentage)]
     threshold: f64,
+    /// Pairs points even if they differ in these settings
+    #[arg(long, value_name = "NAME[,NAME…]", value_delimiter = ',')]
+    ignore: Vec<String>,
+    /// Takes only these points of the earlier side
+    #[arg(long, value_name = "NAME=VALUE[,VALUE…]", value_parser = assignment)]
+    before: Vec<(String, String)>,
+    /// Takes only these points of the later side. A setting that both sides fix at one value may differ
+    #[arg(long, value_name = "NAME=VALUE[,VALUE…]", value_parser = assignment)]
+    after: Vec<(String, String)>,
+    /// Compares two executors: short for --before executor=A --after executor=B
+    #[arg(long, value_name = "A,B", value_parser = two_names)]
+    executors: Option<[String; 2]>,
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {
@@ -38,198 +63,233 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
         .ok_or("write a number from 0 to 1000")
 }
 
-/// What points are matched by. A later version may have settings that the earlier lacks, but a
-/// missing `rate` is a value of its own.
-fn shared_settings<'a>(old: &'a Results, new: &'a Results) -> Vec<&'a str> {
-    let [old_names, new_names] = [old, new].map(|results| {
-        let names = results.manifest.points.iter().flat_map(Fields::names);
-        names.chain(["rate"]).collect::<IndexSet<_>>()
-    });
-    let ignored = Vec::from_iter(old_names.symmetric_difference(&new_names).copied());
-    if !ignored.is_empty() {
-        eprintln!(
-            "warning: {}: settings that only one side has are ignored: {}",
-            new.name(),
-            ignored.join(", ")
-        );
-    }
-    old_names.intersection(&new_names).copied().collect()
+fn two_names(text: &str) -> Result<[String; 2], &'static str> {
+    let names = Vec::from_iter(text.split(',').map(|name| name.trim().to_owned()));
+    names
+        .try_into()
+        .map_err(|_| "write two names, with a comma between them")
 }
 
-/// Names a setting of which the two have no value in common.
-fn disjoint_setting(old: &Results, new: &Results, settings: &[&str]) -> Option<String> {
-    let differs = |&&name: &&&str| {
-        let [before, after] = [old, new].map(|results| {
-            let points = results.manifest.points.iter();
-            points
-                .map(|point| point.describe(&[name]))
-                .collect::<IndexSet<_>>()
-        });
-        before.is_disjoint(&after)
-    };
-    let name = settings.iter().find(differs)?;
-    Some(format!(": in {}, `{name}` differs", new.name()))
+/// What the experiments' comparisons add up to.
+#[derive(Default)]
+struct Tally {
+    lines: Vec<Vec<String>>,
+    regressions: usize,
+    points: usize,
+    /// Why nothing paired up, if that can be told.
+    hint: Option<String>,
 }
 
 impl Compare {
-    pub fn execute(&self) -> Result<()> {
-        let (before, after) = (
-            store::load_all(&self.before)?,
-            store::load_all(&self.after)?,
-        );
-        let measures: Vec<_> = after.iter().flat_map(Results::measures).collect();
-        if let Some(field) = self
-            .field
-            .as_ref()
-            .filter(|field| !measures.contains(field))
-        {
-            return Err(Error::input(
-                "--field",
-                unknown("field", field, measures.iter().map(String::as_str)),
-            ));
+    pub fn execute(&self, registry: &Registry) -> Result<()> {
+        let second = self.second.as_ref().unwrap_or(&self.first);
+        let all = [store::load_all(&self.first)?, store::load_all(second)?];
+        let filters = [self.filter(0, &all[0])?, self.filter(1, &all[1])?];
+        self.check_names(&all)?;
+        let mut tally = Tally::default();
+        for (side, filter) in all.iter().zip(&filters) {
+            tally.points += side
+                .iter()
+                .map(|results| chosen(results, filter).len())
+                .sum::<usize>();
         }
-        let header = [
-            "experiment",
-            "point",
-            "field",
-            "before",
-            "after",
-            "change",
-            "95% interval",
-            "finding",
-        ];
-        let mut table = Table {
-            header: header.map(str::to_owned).into(),
-            lines: Vec::new(),
-            settings: 3,
-        };
-        let count_points = |all: &[Results]| {
-            all.iter()
-                .map(|results| results.manifest.points.len())
-                .sum::<usize>()
-        };
-        let mut mismatch = None;
-        for new in &after {
-            let Some(old) = before.iter().find(|old| old.name() == new.name()) else {
-                continue;
-            };
-            let [old_machine, new_machine] =
-                [old, new].map(|results| results.manifest.provenance.machine.model());
-            if old_machine != new_machine {
-                eprintln!(
-                    "warning: {} ran on {old_machine} and then on {new_machine}, so changes may be the machine's",
-                    new.name()
-                );
-            }
-            let shared = shared_settings(old, new);
-            mismatch = mismatch.or_else(|| disjoint_setting(old, new, &shared));
-            let earlier: HashMap<_, _> = (old.summaries().into_iter())
-                .map(|summary| (summary.point.describe(&shared), summary))
-                .collect();
-            let swept = varying(&new.manifest.points);
-            for summary in new.summaries() {
-                let cells = earlier
-                    .get(&summary.point.describe(&shared))
-                    .and_then(|earlier| self.cells(earlier, &summary, &new.manifest.measures));
-                table.lines.extend(cells.map(|cells| {
-                    [
-                        vec![new.name().to_owned(), summary.point.describe(&swept)],
-                        cells,
-                    ]
-                    .concat()
-                }));
+        for new in &all[1] {
+            if let Some(old) = all[0].iter().find(|old| old.name() == new.name()) {
+                self.compare([old, new], &filters, registry, &mut tally)?;
             }
         }
-        if table.lines.is_empty() {
+        let compared = tally.lines.len();
+        if compared == 0 {
+            let hint = tally.hint.unwrap_or_default();
             return Err(Error::input(
-                self.after.display(),
+                second.display(),
                 format!(
-                    "no point here has also run in {}{}",
-                    self.before.display(),
-                    mismatch.unwrap_or_default()
+                    "no point here has also run in {}{hint}",
+                    self.first.display()
                 ),
             ));
         }
+        let table = Table {
+            header: HEADER.map(str::to_owned).into(),
+            lines: tally.lines,
+            settings: 3,
+        };
         print(table.text())?;
-        let left_out =
-            (count_points(&before) + count_points(&after)).saturating_sub(2 * table.lines.len());
-        if left_out > 0 {
+        if let left_out @ 1.. = tally.points - 2 * compared {
             eprintln!("{left_out} points have no result on one side, and were not compared");
         }
-        match table
-            .lines
-            .iter()
-            .filter(|line| {
-                line.last()
-                    .is_some_and(|finding| finding.starts_with("regression"))
-            })
-            .count()
-        {
+        match tally.regressions {
             0 => Ok(()),
             count => Err(Error::Failed(format!(
-                "{count} of {} points regressed",
-                table.lines.len()
+                "{count} of {compared} points regressed"
             ))),
         }
     }
 
-    fn cells(&self, before: &Summary, after: &Summary, measures: &Measures) -> Option<Vec<String>> {
-        let default =
-            if after.point.get("rate").is_some() && before.estimate("latency_p50_us").is_some() {
-                "latency_p50_us"
-            } else {
-                "throughput"
-            };
-        let field = self.field.as_deref().unwrap_or(default);
-        let (old, unit) = (before.estimate(field)?, measures.get(field).unit);
-        let start = [field.to_owned(), unit.brief(old.mean)];
-        if let Some(failure) = after
-            .failures()
-            .next()
-            .filter(|_| before.failures().next().is_none())
-        {
-            let rest = [
-                "-",
-                "-",
-                "-",
-                &format!("regression ({})", failure.outcome.status()),
-            ]
-            .map(str::to_owned);
-            return Some([&start[..], &rest].concat());
-        }
-        let new = after.estimate(field)?;
-        let allowance = old.mean.abs() * self.threshold / 100.0;
-        let interval = new.difference_from(&old);
-        let finding = match interval {
-            None => "one run",
-            Some((low, high)) if low <= allowance && high >= -allowance => "",
-            Some((low, _)) => match (measures.get(field).better, low > allowance) {
-                (Better::Neither, _) => "changed",
-                (Better::Higher, true) | (Better::Lower, false) => "improvement",
-                (Better::Higher, false) | (Better::Lower, true) => "regression",
-            },
+    fn filter(&self, side: usize, all: &[Results]) -> Result<Filter> {
+        let mut given = [&self.before, &self.after][side].clone();
+        let flag = match given.is_empty() {
+            true => "--executors".to_owned(),
+            false => format!("--{}", SIDES[side]),
         };
-        let change = |by: f64| {
-            if old.mean == 0.0 {
-                unit.brief(by)
-            } else {
-                format!("{:+.1}%", 100.0 * by / old.mean.abs())
-            }
-        };
-        let interval = interval.map_or("-".to_owned(), |(low, high)| {
-            format!("{} to {}", change(low), change(high))
-        });
-        Some(
-            [
-                &start[..],
-                &[
-                    unit.brief(new.mean),
-                    change(new.mean - old.mean),
-                    interval,
-                    finding.to_owned(),
-                ],
-            ]
-            .concat(),
-        )
+        given.extend(
+            (self.executors.iter()).map(|names| ("executor".to_owned(), names[side].clone())),
+        );
+        let filter = options::filter(&flag, &given)?;
+        let points = Vec::from_iter(all.iter().flat_map(|results| &results.manifest.points));
+        filter
+            .check_each_value(&points, all[0].cores())
+            .map_err(|cause| Error::input(flag, cause))?;
+        Ok(filter)
     }
+
+    fn check_names(&self, all: &[Vec<Results>; 2]) -> Result<()> {
+        let points = Vec::from_iter(
+            all.iter()
+                .flatten()
+                .flat_map(|results| &results.manifest.points),
+        );
+        for name in &self.ignore {
+            check_setting(name, &points).map_err(|cause| Error::input("--ignore", cause))?;
+        }
+        let mut fields: Vec<_> = all[1].iter().flat_map(Results::measures).collect();
+        fields.extend(
+            all[1]
+                .iter()
+                .flat_map(|results| results.spec.formulas().into_keys()),
+        );
+        match self.field.as_ref().filter(|field| !fields.contains(field)) {
+            Some(field) => Err(Error::input(
+                "--field",
+                unknown("field", field, fields.iter().map(String::as_str)),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// The settings in which a pair may differ.
+    fn ignored<'a>(
+        &'a self,
+        filters: &'a [Filter; 2],
+        sides: &[Vec<Summary>; 2],
+        registry: &Registry,
+    ) -> Vec<&'a str> {
+        let bare = |name: &'a str| qualified(name).map_or(name, |(_, bare)| bare);
+        let [old, new] = filters.each_ref().map(|filter| {
+            let fixed = filter.iter().filter(|(_, levels)| levels.len() == 1);
+            fixed.map(|(name, _)| bare(name)).collect::<IndexSet<_>>()
+        });
+        let mut ignored = Vec::from_iter(self.ignore.iter().flat_map(|name| [name, bare(name)]));
+        ignored.extend(old.intersection(&new));
+        if ignored.contains(&"executor") {
+            // Two executors' parameters only share a name, unless both were swept.
+            let swept = sides
+                .each_ref()
+                .map(|side| varying(side.iter().map(|summary| summary.point)));
+            let executors: IndexSet<_> = sides
+                .iter()
+                .flatten()
+                .filter_map(|summary| summary.point.text("executor"))
+                .collect();
+            let own = (executors.into_iter())
+                .filter_map(|name| registry.executor_trial.executor(name).ok())
+                .flat_map(|executor| executor.params().iter().map(|param| param.name));
+            ignored.extend(own.filter(|name| !swept.iter().all(|swept| swept.contains(name))));
+        }
+        ignored
+    }
+
+    fn compare(
+        &self,
+        results: [&Results; 2],
+        filters: &[Filter; 2],
+        registry: &Registry,
+        tally: &mut Tally,
+    ) -> Result<()> {
+        let name = results[1].name();
+        let sides = [0, 1].map(|side| chosen(results[side], &filters[side]));
+        let ignored = self.ignored(filters, &sides, registry);
+        let pairing = Pairing::new([&sides[0], &sides[1]], &ignored).map_err(|Ambiguity { side, points }| {
+            let more = if points.len() > NAMED { "; …" } else { "" };
+            let listed = points[..points.len().min(NAMED)].join("; ");
+            let first = points.iter().find(|point| !point.is_empty());
+            let choice = first.and_then(|point| point.split(' ').next()).unwrap_or("NAME=VALUE");
+            Error::input(name, format!("the pairing is ambiguous: {} points {side} ({listed}{more}) match one on the other side; choose, as with --{side} {choice}", points.len()))
+        })?;
+        if let (None, Some(setting)) = (&tally.hint, pairing.disjoint) {
+            tally.hint = Some(format!(
+                ": in {name}, `{setting}` differs; add --ignore {setting} to pair them all the same"
+            ));
+        }
+        if pairing.pairs.is_empty() {
+            return Ok(());
+        }
+        if !pairing.one_sided.is_empty() {
+            let names = Vec::from_iter(pairing.one_sided).join(", ");
+            eprintln!("warning: {name}: settings that only one side has are ignored: {names}");
+        }
+        for circumstance in circumstances(results, &pairing.pairs) {
+            eprintln!("warning: {name}: {circumstance}");
+        }
+        let mut measures = results[1].manifest.measures.clone();
+        measures.fill_from(&results[0].manifest.measures);
+        let swept = varying(sides[1].iter().map(|summary| summary.point));
+        for pair @ [old, new] in pairing.pairs {
+            let field = self.field.as_deref().unwrap_or_else(|| old.headline());
+            let declared = measures.get(field);
+            let Some(change) = Change::of(pair, field, declared.better, self.threshold / 100.0)
+            else {
+                continue;
+            };
+            tally.regressions += usize::from(matches!(
+                change.finding,
+                Finding::Regression | Finding::NowFails(_)
+            ));
+            let place = [
+                name.to_owned(),
+                new.point.describe(&swept),
+                field.to_owned(),
+            ];
+            tally.lines.push(
+                place
+                    .into_iter()
+                    .chain(cells(&change, declared.unit))
+                    .collect(),
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The points that have run, of those that `filter` accepts.
+fn chosen<'r>(results: &'r Results, filter: &Filter) -> Vec<Summary<'r>> {
+    let mut summaries = results.summaries();
+    summaries.retain(|summary| {
+        !summary.rows.is_empty() && filter.accepts(summary.point, results.cores())
+    });
+    summaries
+}
+
+fn cells(change: &Change, unit: Unit) -> [String; 5] {
+    let before = change.before.mean;
+    let relative = |by: f64| match before == 0.0 {
+        true => unit.brief(by),
+        false => format!("{:+.1}%", 100.0 * by / before.abs()),
+    };
+    let finding = match change.finding {
+        Finding::Unclear => String::new(),
+        Finding::OneRun => "one run".to_owned(),
+        Finding::Improvement => "improvement".to_owned(),
+        Finding::Regression => "regression".to_owned(),
+        Finding::Changed => "changed".to_owned(),
+        Finding::NowFails(status) => format!("regression ({status})"),
+    };
+    [
+        Some(unit.brief(before)),
+        change.after.map(|after| unit.brief(after.mean)),
+        change.after.map(|after| relative(after.mean - before)),
+        (change.interval).map(|(low, high)| format!("{} to {}", relative(low), relative(high))),
+        Some(finding),
+    ]
+    .map(|cell| cell.unwrap_or_else(|| "-".to_owned()))
 }

@@ -1,11 +1,15 @@
 use clap::{Args, ValueEnum};
+use indexmap::IndexMap;
 use inorder_stm::Promise;
+use inorder_stm::measure::{Better, Measure};
 use inorder_stm::params::Param;
 use inorder_workloads::replay::{Field, TRACE_PARAMS};
 
-use crate::Registry;
 use crate::error::{Result, print};
+use crate::measures::table::GROUPS;
+use crate::trials::executor::calibration::COSTS_PARAM;
 use crate::trials::executor::settings::{OF_A_RUN, UNSET};
+use crate::{Registry, Trial};
 
 #[derive(Args)]
 pub struct List {
@@ -94,7 +98,7 @@ impl List {
             entry(
                 "runs",
                 "how each point is run",
-                &[&unset, OF_A_RUN].concat(),
+                &[&unset, OF_A_RUN, &[COSTS_PARAM]].concat(),
             ),
             entry(
                 "arrivals",
@@ -122,6 +126,7 @@ impl List {
             #[cfg(feature = "server")]
             ("Server models", models.collect()),
             ("Other trials", trials.collect()),
+            ("Fields", fields(registry)),
             ("Experiments", experiments.collect::<Result<_>>()?),
         ];
         let section = match self.format {
@@ -134,6 +139,28 @@ impl List {
                 .join("\n"),
         )
     }
+}
+
+/// Every declared field, with its better direction.
+fn fields(registry: &Registry) -> Vec<Entry> {
+    let of_trials = (registry
+        .trials
+        .iter()
+        .map(|trial| trial.declared_measures()))
+    .chain([registry.executor_trial.declared_measures()]);
+    let built_in = GROUPS.iter().flat_map(|group| group.iter().copied());
+    let all: IndexMap<_, _> = (built_in.chain(of_trials.flatten()))
+        .map(|measure| (measure.name, measure))
+        .collect();
+    let field = |measure: &Measure| {
+        let direction = match measure.better {
+            Better::Higher => " (higher is better)",
+            Better::Lower => " (lower is better)",
+            Better::Neither => "",
+        };
+        entry(measure.name, format!("{}{direction}", measure.help), &[])
+    };
+    all.values().map(field).collect()
 }
 
 fn text(title: &str, entries: &[Entry]) -> String {

@@ -7,6 +7,7 @@ mod list;
 pub(crate) mod options;
 mod plot;
 pub(crate) mod reading;
+mod remedy;
 mod replay;
 mod run;
 #[cfg(feature = "server")]
@@ -20,8 +21,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::Registry;
 use crate::analyse::summary::Summary;
 use crate::error::{Error, Result, print, unknown};
-use crate::measure::child;
+use crate::measure::{child, program};
 use crate::row::Row;
+use crate::trials::executor::calibration;
 use crate::value::varying;
 
 const DEFAULT_OUT: &str = "results/latest";
@@ -86,11 +88,13 @@ impl Registry {
     /// Runs are made in a second process of the same program, so `main` must reach this call with
     /// the same registry every time, whatever its arguments.
     pub fn main(self) -> ExitCode {
-        let Err(error) = dispatch(Cli::parse().command, &self) else {
+        let done = dispatch(Cli::parse().command, &self);
+        program::clean_up();
+        let Err(error) = done else {
             return ExitCode::SUCCESS;
         };
         if !matches!(error, Error::OutputClosed) {
-            eprintln!("error: {error}");
+            eprintln!("error: {}", remedy::worded(&error));
         }
         error.exit_status().into()
     }
@@ -101,8 +105,8 @@ fn dispatch(command: Command, registry: &Registry) -> Result<()> {
         Command::List(list) => list.execute(registry),
         Command::Bench(bench) => bench.execute(registry),
         Command::Run(run) => run.execute(registry),
-        Command::Plot(plot) => plot.execute(),
-        Command::Compare(compare) => compare.execute(),
+        Command::Plot(plot) => plot.execute(registry),
+        Command::Compare(compare) => compare.execute(registry),
         Command::Replay(replay) => replay.execute(registry),
         #[cfg(feature = "server")]
         Command::Serve(serve) => serve.execute(),
@@ -126,9 +130,13 @@ fn dispatch(command: Command, registry: &Registry) -> Result<()> {
                 .map_err(|failure| Error::Failed(failure.to_string()))?;
             print(format!("{name} conforms\n"))
         }
-        Command::Calibrate => print(options::calibration_file(
-            &crate::trials::executor::full_calibration(),
-        )),
+        Command::Calibrate => {
+            let measured = calibration::full_calibration();
+            if let Some(warning) = calibration::instability(&measured) {
+                eprintln!("warning: {warning}");
+            }
+            print(options::calibration_file(&measured))
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "inorder", &mut script);

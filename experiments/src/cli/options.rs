@@ -3,22 +3,31 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use crate::Fields;
 use crate::error::{Error, Result};
-use crate::plan::{Setting, Sweep};
+use crate::plan::{Plan, Setting, Source, Sweep};
+use crate::spec::{Filter, Levels};
 use crate::store::{FORMAT, read_versioned};
+use crate::trials::executor::calibration::{self, COSTS, HOST};
+use crate::{Fields, Registry};
 
 /// How to measure, for `bench` and `run`.
 #[derive(Args)]
 pub struct Measuring {
-    /// Sets a parameter, or sweeps it over several values
+    /// Sets a parameter, or sweeps it over several values; EXECUTOR.NAME is for that executor alone
     #[arg(long, value_name = "NAME=VALUE[,VALUE…]", value_parser = assignment)]
     set: Vec<(String, String)>,
     /// How often to run each point [default: 5]
     #[arg(long, value_name = "N")]
     repeats: Option<String>,
+    /// Repeats each point further, until its 95% interval is within this share of its mean, as in 2%
+    #[arg(long, value_name = "PERCENT")]
+    precision: Option<String>,
+    /// The most repeats that a precision may ask for [default: 30]
+    #[arg(long, value_name = "N")]
+    max_repeats: Option<String>,
     /// The first repeat's seed; each further repeat adds 1 [default: 1]
     #[arg(long, value_name = "N")]
     seed: Option<String>,
@@ -31,7 +40,7 @@ pub struct Measuring {
     /// Gives up on a run after this long [default: a minute, plus 50 times its expected length]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<String>,
-    /// Reuses the calibration in a manifest.json, or in the output of `calibrate`
+    /// Reuses the calibration in a manifest.json, or in the output of `calibrate`; its costs become the default
     #[arg(long, value_name = "FILE")]
     calibration: Option<PathBuf>,
 }
@@ -74,7 +83,7 @@ pub fn add(sweep: &mut Sweep, name: &str, flag: &str, values: &str) -> Result<()
         Setting {
             levels,
             place: flag.to_owned(),
-            optional: false,
+            source: Source::Command,
         },
     ) {
         Some(_) => Err(Error::input(
@@ -82,6 +91,70 @@ pub fn add(sweep: &mut Sweep, name: &str, flag: &str, values: &str) -> Result<()
             format!("`{name}` is set twice; to sweep it, give one list with commas"),
         )),
         None => Ok(()),
+    }
+}
+
+/// The points that the `NAME=VALUE[,VALUE…]` of a flag choose.
+pub fn filter(flag: &str, assignments: &[(String, String)]) -> Result<Filter> {
+    let mut sweep = Sweep::new();
+    (assignments.iter()).try_for_each(|(name, values)| add(&mut sweep, name, flag, values))?;
+    Ok(sweep
+        .into_iter()
+        .map(|(name, setting)| (name, Levels(setting.levels)))
+        .collect())
+}
+
+/// Lets simulations that name no costs take those of the calibration.
+pub fn default_to_host_costs(sweep: &mut Sweep) {
+    sweep.entry(COSTS.to_owned()).or_insert(Setting {
+        levels: vec![HOST.to_owned()],
+        place: "--calibration".to_owned(),
+        source: Source::Shared,
+    });
+}
+
+/// A setting that was meant for one executor may cripple another that has one of the same name.
+pub fn warn_of_shared_names<'a>(
+    settings: impl IntoIterator<Item = (&'a String, &'a Setting)>,
+    plan: &Plan,
+    registry: &Registry,
+) {
+    let executors: IndexSet<_> = plan
+        .points
+        .iter()
+        .filter_map(|point| point.text("executor"))
+        .collect();
+    let mut said = IndexSet::new();
+    for (name, setting) in settings {
+        let is_reached = |executor: &&str| {
+            let declared = registry
+                .executor_trial
+                .executor(executor)
+                .map_or(&[][..], |executor| executor.params());
+            declared.iter().any(|param| param.name == name)
+                && !plan.given.contains(&format!("{executor}.{name}"))
+        };
+        let reached: Vec<_> = executors.iter().copied().filter(is_reached).collect();
+        if reached.len() > 1 && said.insert(name) {
+            eprintln!(
+                "warning: {}: `{name}` reaches {}; write `{}.{name}` to set it for one alone",
+                setting.place,
+                reached.join(" and "),
+                reached[0]
+            );
+        }
+    }
+}
+
+/// Says so if a calibration's costs were given, and the simulations name others.
+pub fn warn_of_unused_costs(given: &Fields, plan: &Plan) {
+    let named = plan.points.iter().find_map(|point| point.text(COSTS));
+    if let Some(named) = named.filter(|_| {
+        calibration::has_costs(given) && !plan.points.iter().any(calibration::needs_host_costs)
+    }) {
+        eprintln!(
+            "warning: --calibration: its costs are not used, since `{COSTS}` is {named}; add --set {COSTS}={HOST}"
+        );
     }
 }
 
@@ -93,6 +166,8 @@ impl Measuring {
         }
         let flags = [
             ("repeats", "--repeats", self.repeats.as_deref()),
+            ("precision", "--precision", self.precision.as_deref()),
+            ("max_repeats", "--max-repeats", self.max_repeats.as_deref()),
             ("seed", "--seed", self.seed.as_deref()),
             ("timeout", "--timeout", self.timeout.as_deref()),
             ("mode", "--simulate", self.simulate.then_some("simulated")),
@@ -109,7 +184,7 @@ impl Measuring {
             return Ok(Fields::new());
         };
         let calibration = read_versioned::<CalibrationFile>(path)?.calibration;
-        crate::trials::executor::check_calibration(&calibration)
+        calibration::check_calibration(&calibration)
             .map_err(|cause| Error::input(path.display(), cause))?;
         Ok(calibration)
     }

@@ -1,14 +1,14 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 
-use crate::error::{Error, Result, print, unknown};
-use crate::report;
+use crate::error::{Conflict, Error, Result, print, unknown};
 use crate::results::Results;
 use crate::spec::{Spec, check_figure_sizes, check_references};
-use crate::store::{self, Log};
+use crate::store::{self, Folder};
+use crate::{Registry, report};
 
 #[derive(Args)]
 pub struct Plot {
@@ -21,18 +21,21 @@ pub struct Plot {
     /// Takes figures and claims from this file, for the experiment of the same name
     #[arg(long, value_name = "FILE")]
     spec: Vec<PathBuf>,
+    /// Merges folders even if different builds made them
+    #[arg(long)]
+    mix_builds: bool,
 }
 
 impl Plot {
-    pub fn execute(&self) -> Result<()> {
+    pub fn execute(&self, registry: &Registry) -> Result<()> {
         let mut all: IndexMap<String, Results> = IndexMap::new();
         for folder in &self.folders {
-            for results in store::load_all(folder)? {
+            for mut results in store::load_all(folder)? {
+                self.bring_up_to_date(&mut results, registry);
                 match all.entry(results.name().to_owned()) {
                     Entry::Vacant(entry) => drop(entry.insert(results)),
-                    Entry::Occupied(mut entry) => entry
-                        .get_mut()
-                        .merge(results, &folder.display().to_string())?,
+                    Entry::Occupied(mut entry) => (entry.get_mut().merge(results, self.mix_builds))
+                        .map_err(|conflict| conflict.at(folder))?,
                 }
             }
         }
@@ -44,41 +47,60 @@ impl Plot {
                     unknown("experiment", &spec.name, all.keys().map(String::as_str)),
                 ));
             };
+            let manifest = &results.manifest;
             check_references(
                 &spec,
-                &results.manifest.points,
+                &manifest.points,
                 &results.measures(),
-                results.cores(),
+                manifest.scope(),
             )?;
-            check_figure_sizes(&spec, &results.manifest.points, results.cores())?;
-            results.manifest.redrawn_spec =
-                (spec.text != results.manifest.spec).then(|| spec.text.clone());
-            results.spec = spec;
+            results.redraw_with(spec);
         }
         let out = self.out();
         for results in all.values() {
-            let folder = out.join(results.name());
-            store::check_folder(&folder)?;
-            let there = store::existing(&folder)?.map_or(Vec::new(), |there| there.rows);
-            if !results.holds_all(&there) {
-                return Err(Error::input(
-                    folder.display(),
-                    "it holds other runs; list it among the DIRs, or choose another --out",
-                ));
-            }
+            check_figure_sizes(&results.spec, &results.manifest.points, results.cores())?;
+            Folder::check(&out, results.name())?;
+            self.check_nothing_is_lost(&out, results, registry)?;
         }
         report::prepare_root(&out)?;
         for results in all.values() {
-            let folder = out.join(results.name());
-            Log::open(&folder, &results.manifest)?.replace(&results.rows)?;
-            report::write_experiment(&folder, results)?;
-            results
-                .warnings()
-                .iter()
-                .for_each(|warning| eprintln!("warning: {}: {warning}", results.name()));
+            let mut folder = Folder::lock(&out, results.name())?;
+            // Again, since a run may have come and gone before the lock was taken.
+            self.check_nothing_is_lost(&out, results, registry)?;
+            folder
+                .write(&results.manifest, results.rows.clone())?
+                .close()?;
+            let of_figures = report::write_experiment(&folder.path(), results)?;
+            for warning in results.warnings().iter().chain(&of_figures) {
+                eprintln!("warning: {}: {warning}", results.name());
+            }
         }
         report::write_root(&out)?;
         print(report::verdict_lines(&Vec::from_iter(all.into_values())))
+    }
+
+    /// Points of two builds coincide if they differ only in settings that the older lacked.
+    fn bring_up_to_date(&self, results: &mut Results, registry: &Registry) {
+        if let (true, Ok(trial)) = (self.mix_builds, results.spec.trial(registry)) {
+            results.adopt_new_settings(trial);
+        }
+    }
+
+    fn check_nothing_is_lost(
+        &self,
+        out: &Path,
+        results: &Results,
+        registry: &Registry,
+    ) -> Result<()> {
+        let folder = out.join(results.name());
+        let Some(mut there) = store::existing(&folder)? else {
+            return Ok(());
+        };
+        self.bring_up_to_date(&mut there, registry);
+        match results.holds_all(&there.rows) {
+            true => Ok(()),
+            false => Err(Conflict::OtherRuns.at(&folder)),
+        }
     }
 
     fn out(&self) -> PathBuf {

@@ -1,23 +1,23 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::Args;
 use indexmap::IndexMap;
 use indicatif::HumanDuration;
 
-use super::options::Measuring;
+use super::options::{self, Measuring, assignment};
 use crate::analyse::warnings::DEBUG_BUILD;
 use crate::error::{Error, Result, print, unknown};
-use crate::measure::{Schedule, Shard, Sweeper};
+use crate::measure::{Policy, Redo, Shard, Sitting};
 use crate::measures::Measures;
-use crate::plan::{Plan, Sweep};
+use crate::plan::{Plan, Source, Sweep, overlay};
 use crate::results::Results;
-use crate::row::Row;
-use crate::spec::{Spec, check_figure_sizes, check_references};
-use crate::store::{self, Log, Manifest, Provenance};
-use crate::{Fields, Registry, Trial, report};
+use crate::row::{Row, is_simulated};
+use crate::spec::{Scope, Spec, check_figure_sizes, check_references};
+use crate::store::{self, Folder, Keep, Manifest, Provenance};
+use crate::trials::executor::calibration::{has_costs, needs_host_costs};
+use crate::{Fields, Registry, report};
 
 #[derive(Args)]
 pub struct Run {
@@ -39,39 +39,75 @@ pub struct Run {
     /// Moves earlier results of these experiments to DIR/.replaced, and starts again
     #[arg(long)]
     fresh: bool,
+    /// Runs the matching points again and keeps the other rows, whichever build made them. NAME is a setting, `status` or `build`
+    #[arg(long, value_name = "NAME=VALUE[,VALUE…]", value_parser = assignment, conflicts_with = "fresh")]
+    redo: Vec<(String, String)>,
+    /// Keeps the rows that another build made, and runs only what is missing
+    #[arg(long, conflicts_with = "fresh")]
+    mix_builds: bool,
+    /// Keeps the stored points that this sweep lacks, beside its own
+    #[arg(long, conflicts_with = "fresh")]
+    widen: bool,
     #[command(flatten)]
     measuring: Measuring,
 }
 
 /// An experiment that has passed every check that needs no measuring.
 struct Checked<'a> {
-    spec: Spec,
-    trial: &'a dyn Trial,
-    plan: Plan,
-    manifest: Manifest,
+    sitting: Sitting<'a>,
     stored: Vec<Row>,
-    sets_aside: bool,
+}
+
+/// What all of a command's experiments share.
+struct Shared<'a> {
+    registry: &'a Registry,
+    provenance: Provenance,
+    flags: Sweep,
+    calibration: Fields,
+    policy: Policy,
 }
 
 impl Run {
     pub fn execute(&self, registry: &Registry) -> Result<()> {
-        let provenance = Provenance::here()?;
-        let (specs, mut flags) = (self.specs(registry)?, Sweep::new());
+        let specs = self.specs(registry)?;
+        let mut flags = Sweep::new();
         self.measuring.add_to(&mut flags)?;
-        flags
-            .values_mut()
-            .for_each(|flag| flag.optional = specs.len() > 1);
+        if specs.len() > 1 {
+            flags
+                .values_mut()
+                .for_each(|flag| flag.source = Source::Shared);
+        }
+        let shared = Shared {
+            registry,
+            provenance: Provenance::here()?,
+            flags,
+            calibration: self.measuring.calibration()?,
+            policy: self.policy()?,
+        };
         let checked = (specs.into_iter())
-            .map(|(argument, spec)| self.check(&argument, spec, &flags, registry, &provenance))
+            .map(|(argument, spec)| self.check(&argument, spec, &shared))
             .collect::<Result<Vec<_>>>()?;
-        check_flags_apply(&flags, &checked)?;
+        check_flags_apply(&shared.flags, &checked)?;
+        if let Policy::Redo(redo) = &shared.policy {
+            let points = checked
+                .iter()
+                .flat_map(|checked| &checked.sitting.plan.points);
+            let rows = checked.iter().flat_map(|checked| &checked.stored);
+            redo.check(
+                &Vec::from_iter(points),
+                &Vec::from_iter(rows),
+                shared.provenance.machine.cores,
+            )
+            .map_err(|cause| Error::input("--redo", cause))?;
+        }
         if self.dry_run {
-            return self.describe(&checked);
+            return describe(&checked);
         }
         report::prepare_root(&self.out)?;
         let mut all = Vec::new();
-        for checked in checked {
-            let results = self.measure(checked)?;
+        for Checked { sitting, .. } in checked {
+            let name = sitting.spec.name.clone();
+            let results = sitting.run(&self.out, &|news| eprintln!("{name}: {news}"))?;
             super::explain_statuses(&results.summaries());
             for warning in results.warnings() {
                 if all.is_empty() || warning != DEBUG_BUILD {
@@ -131,84 +167,102 @@ impl Run {
         Ok(specs.into_values().collect())
     }
 
-    fn check<'a>(
-        &self,
-        argument: &str,
-        spec: Spec,
-        flags: &Sweep,
-        registry: &'a Registry,
-        provenance: &Provenance,
-    ) -> Result<Checked<'a>> {
-        let trial = match &spec.file.trial {
-            Some(name) => registry
-                .find_trial(name.get_ref())
-                .map_err(|cause| spec.error(name.span(), cause))?,
-            None => &registry.executor_trial,
+    fn policy(&self) -> Result<Policy> {
+        Ok(if self.fresh {
+            Policy::SetAside
+        } else if self.redo.is_empty() {
+            Policy::Resume(Keep {
+                other_builds: self.mix_builds,
+                other_points: self.widen,
+            })
+        } else {
+            Policy::Redo(Redo::new(options::filter("--redo", &self.redo)?))
+        })
+    }
+
+    fn check<'a>(&self, argument: &str, spec: Spec, shared: &'a Shared) -> Result<Checked<'a>> {
+        let Shared {
+            registry, flags, ..
+        } = shared;
+        let (trial, cores) = (spec.trial(registry)?, shared.provenance.machine.cores);
+        let folder = self.out.join(&spec.name);
+        let mut earlier = match Folder::check(&self.out, &spec.name)? && !self.fresh {
+            true => store::existing(&folder)?,
+            false => None,
         };
         let mut sweeps = spec.sweeps(self.quick)?;
         for sweep in &mut sweeps {
+            let mut flags = flags.clone();
             // A file that sets measured against simulated keeps both.
-            let compares_modes = sweep.get("mode").is_some_and(|mode| mode.levels.len() > 1);
-            sweep.extend(
-                flags
-                    .clone()
-                    .into_iter()
-                    .filter(|(name, _)| !(compares_modes && name == "mode")),
-            );
+            if sweep.get("mode").is_some_and(|mode| mode.levels.len() > 1) {
+                flags.shift_remove("mode");
+            }
+            overlay(sweep, flags);
+            if has_costs(&shared.calibration)
+                || earlier.as_ref().is_some_and(simulated_only_on_host)
+            {
+                options::default_to_host_costs(sweep);
+            }
         }
-        let plan = Plan::new(&sweeps, trial, provenance.machine.cores, &spec.origin)?;
+        let plan = Plan::new(&sweeps, trial, cores, &spec.origin)?;
         // A flag, `--quick` too, may remove points that a claim needs. That leaves it inconclusive, and is no fault of the file.
-        let cores = provenance.machine.cores;
-        let check = |plan: &Plan| check_references(&spec, &plan.points, &trial.measures(), cores);
+        let check = |plan: &Plan| {
+            let scope = Scope {
+                cores,
+                per_executor: &plan.per_executor,
+            };
+            check_references(&spec, &plan.points, &trial.measures(), scope)
+        };
         check(&plan).or_else(|error| {
             let as_written = (spec.sweeps(false))
                 .and_then(|sweeps| Plan::new(&sweeps, trial, cores, &spec.origin));
             as_written.map_or(Err(error), |plan| check(&plan))
         })?;
-        check_figure_sizes(&spec, &plan.points, cores)?;
+        // A built-in shares a name between executors only on purpose.
+        let is_built_in = registry
+            .experiments
+            .iter()
+            .any(|builtin| builtin.text == spec.text);
+        let doubtful = (sweeps.iter().flatten())
+            .filter(|(_, setting)| !is_built_in || setting.source != Source::File);
+        options::warn_of_shared_names(doubtful, &plan, registry);
+        options::warn_of_unused_costs(&shared.calibration, &plan);
 
-        let mut manifest = Manifest {
+        let manifest = Manifest {
             format: store::FORMAT,
             experiment: spec.name.clone(),
             command: self.command(argument, flags, &plan),
             quick: self.quick,
             seed: plan.seed,
             repeats: plan.repeats,
-            provenance: provenance.clone(),
-            calibration: self.measuring.calibration()?,
+            precision: plan.precision.clone(),
+            provenance: shared.provenance.clone(),
+            other_builds: Vec::new(),
+            calibration: shared.calibration.clone(),
             merged_calibrations: Vec::new(),
             spec: spec.text.clone(),
             redrawn_spec: None,
             measures: Measures::of(trial),
+            per_executor: plan.per_executor.clone(),
             points: plan.points.clone(),
         };
-        let folder = self.out.join(&spec.name);
-        let sets_aside = store::check_folder(&folder)? && self.fresh;
-        let mut stored = Vec::new();
-        if let Some(earlier) = (!sets_aside)
-            .then(|| store::existing(&folder))
-            .transpose()?
-            .flatten()
-            .filter(|earlier| !earlier.rows.is_empty())
-        {
-            match store::check_resumable(&folder, &earlier, &manifest) {
-                Err(refusal) if self.dry_run => eprintln!("warning: {refusal}"),
-                checked => {
-                    checked?;
-                    manifest.calibration.extend(&earlier.manifest.calibration);
-                    manifest.merged_calibrations = earlier.manifest.merged_calibrations;
-                    stored = earlier.rows;
-                }
-            }
-        }
-        Ok(Checked {
+        let sitting = Sitting {
             spec,
             trial,
             plan,
             manifest,
-            stored,
-            sets_aside,
-        })
+            shard: self.shard,
+            policy: &shared.policy,
+        };
+        let (manifest, stored) = match sitting.take_over(&folder, earlier.as_mut()) {
+            Err(refusal) if self.dry_run => {
+                eprintln!("warning: {}", super::remedy::worded(&refusal));
+                sitting.take_over(&folder, None)?
+            }
+            taken => taken?,
+        };
+        check_figure_sizes(&sitting.spec, &manifest.points, cores)?;
+        Ok(Checked { sitting, stored })
     }
 
     /// The command that repeats one experiment, with no path in it.
@@ -223,108 +277,61 @@ impl Run {
             .chain(self.quick.then_some("--quick"));
         shell_words::join(words.chain(settings.iter().flat_map(|setting| setting.splitn(2, '='))))
     }
+}
 
-    fn describe(&self, all: &[Checked]) -> Result<()> {
-        let mut total = Duration::ZERO;
-        for Checked {
-            spec,
-            trial,
-            plan,
-            stored,
-            ..
-        } in all
-        {
-            let schedule = Schedule::new(plan, *trial, stored, self.shard);
-            let (runs, time) = (schedule.recorded_runs(), schedule.expected_time(*trial));
-            total = total.saturating_add(time);
-            let swept = crate::value::varying(&plan.points);
-            let to_run: HashSet<_> = schedule
-                .steps()
-                .filter(|step| step.recorded)
-                .map(|step| step.point.key())
-                .collect();
-            let points = plan
-                .points
-                .iter()
-                .filter(|point| to_run.contains(&point.key()));
-            let lines: String = points
-                .map(|point| format!("  {}\n", point.describe(&swept)))
-                .collect();
-            print(format!(
-                "{}: {} points, {runs} runs to do, about {}\n{lines}",
-                spec.name,
-                to_run.len(),
-                HumanDuration(time)
-            ))?;
-        }
-        print(format!("In all, about {}\n", HumanDuration(total)))
-    }
+/// A sweep that began with the host's costs goes on with them.
+fn simulated_only_on_host(results: &Results) -> bool {
+    let mut simulated = results
+        .manifest
+        .points
+        .iter()
+        .filter(|point| is_simulated(point))
+        .peekable();
+    simulated.peek().is_some() && simulated.all(needs_host_costs)
+}
 
-    fn measure(&self, checked: Checked) -> Result<Results> {
-        let Checked {
-            spec,
-            trial,
-            plan,
-            mut manifest,
-            sets_aside,
-            ..
-        } = checked;
-        let (folder, start) = (self.out.join(&spec.name), Instant::now());
-        if sets_aside {
-            eprintln!(
-                "{}: moved earlier results to {}",
-                spec.name,
-                store::set_aside(&self.out, &spec.name)?.display()
-            );
-        }
-        trial.calibrate(&plan.points, &mut manifest.calibration);
-        let log = Log::open(&folder, &manifest)?;
-        let (schedule, kept) = (
-            Schedule::new(&plan, trial, &log.rows, self.shard),
-            log.rows.len(),
-        );
-        let log = Mutex::new(log);
-        let sweeper = Sweeper {
-            name: &spec.name,
-            trial,
-            plan: &plan,
-            calibration: &manifest.calibration,
-        };
-        sweeper.run(&schedule, &|row| {
-            log.lock().expect("appending doesn't panic").append(row)
-        })?;
-
-        let mut log = log.into_inner().expect("appending doesn't panic");
-        let results = Results {
-            spec,
-            manifest,
-            rows: std::mem::take(&mut log.rows),
-        };
-        report::write_experiment(&folder, &results)?;
-        let resumed = if kept > 0 {
-            format!(", {kept} kept from before")
-        } else {
-            String::new()
-        };
-        eprintln!(
-            "{}: {} runs in {:.1} s{resumed}",
-            results.name(),
+fn describe(all: &[Checked]) -> Result<()> {
+    let mut total = Duration::ZERO;
+    for Checked { sitting, stored } in all {
+        let (plan, schedule) = (&sitting.plan, sitting.schedule(stored));
+        let time = schedule.expected_time(sitting.trial);
+        total = total.saturating_add(time);
+        let swept = crate::value::varying(&plan.points);
+        let to_run: HashSet<_> = (schedule.steps().filter(|step| step.recorded))
+            .map(|step| step.point.key())
+            .collect();
+        let lines: String = (plan.points.iter())
+            .filter(|point| to_run.contains(&point.key()))
+            .map(|point| format!("  {}\n", point.describe(&swept)))
+            .collect();
+        let more = (plan.precision.as_ref()).map_or(String::new(), |precision| {
+            format!(
+                ", and then up to {} repeats of noisy points",
+                precision.max_repeats
+            )
+        });
+        print(format!(
+            "{}: {} points, {} runs to do, about {}{more}\n{lines}",
+            sitting.spec.name,
+            to_run.len(),
             schedule.recorded_runs(),
-            start.elapsed().as_secs_f64()
-        );
-        Ok(results)
+            HumanDuration(time)
+        ))?;
     }
+    print(format!("In all, about {}\n", HumanDuration(total)))
 }
 
 /// A flag must apply to some experiment. Those that it passes by are named.
 fn check_flags_apply(flags: &Sweep, all: &[Checked]) -> Result<()> {
     for (name, flag) in flags {
-        let unaffected = all.iter().filter(|checked| !checked.plan.takes(name));
+        let unaffected = all
+            .iter()
+            .filter(|checked| !checked.sitting.plan.takes(name));
         let unaffected: Vec<_> = unaffected
-            .map(|checked| checked.spec.name.as_str())
+            .map(|checked| checked.sitting.spec.name.as_str())
             .collect();
         if unaffected.len() == all.len() {
-            let points = all.iter().flat_map(|checked| &checked.plan.points);
+            let points = all.iter().flat_map(|checked| &checked.sitting.plan.points);
             return Err(Error::input(
                 &flag.place,
                 unknown("parameter", name, points.flat_map(Fields::names)),

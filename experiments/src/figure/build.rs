@@ -4,54 +4,52 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::chart::{Cell, Chart, Marks, Panel, Sample, Series, Shading};
 use super::grouping::Grouping;
+use super::names::Names;
 use super::samples;
 use super::scale::Axis;
 use super::style::{self, BOUND, Style};
+use crate::Value;
 use crate::analyse::summary::Summary;
-use crate::measures::Measures;
+use crate::measures::{Declared, Measures};
+use crate::results::Results;
 use crate::row::is_simulated;
-use crate::spec::{Centre, Figure, FigureKind};
+use crate::spec::{Centre, Figure, FigureKind, Rule, Ticks};
 use crate::units::{self, Unit};
+use crate::value::qualified;
 
+const BOUND_LABEL: &str = "bound";
+
+/// `accepted` holds the points that the figure's `where` chooses.
 pub fn chart(
     figure: &Figure,
-    summaries: &[Summary],
-    measures: &Measures,
-    cores: usize,
+    accepted: &[Summary],
+    results: &Results,
+    names: &Names,
 ) -> Result<Chart, String> {
-    let accepted =
-        || (summaries.iter()).filter(|summary| figure.filter.accepts(summary.point, cores));
-    let chosen: Vec<_> = accepted()
+    let chosen: Vec<_> = accepted
+        .iter()
         .filter(|summary| !summary.is_unsupported())
         .collect();
     let points: Vec<_> = chosen.iter().map(|summary| summary.point).collect();
-    let grouping = Grouping::new(figure, &points)?;
-    // Series keep the file's order, also where one cannot run at the first points.
-    let mut executors: IndexMap<_, _> = accepted()
-        .map(|summary| {
-            (
-                grouping.series_label(summary.point),
-                grouping.executor(summary.point),
-            )
-        })
-        .collect();
-    let present: IndexSet<_> = points
-        .iter()
-        .map(|point| grouping.series_label(point))
-        .collect();
-    executors.retain(|label, _| present.contains(label));
-    let styles = style::assign(&executors.values().copied().collect::<Vec<_>>());
-    let builder = Builder {
+    let mut builder = Builder {
         figure,
-        styles: executors.into_keys().zip(styles).collect(),
-        grouping,
+        names,
+        grouping: Grouping::new(figure, &points)?,
+        series: IndexMap::new(),
+        bound: Series {
+            name: String::new(),
+            style: BOUND,
+            samples: Vec::new(),
+        },
         chosen,
-        measures,
-        cores,
+        measures: &results.manifest.measures,
+        cores: results.cores(),
     };
+    builder.style_series(accepted, results);
 
     let mut chart = Chart::default();
-    for y in &figure.y.0 {
+    let is_stacked = figure.kind == FigureKind::Stacked;
+    for y in &figure.y.0[..if is_stacked { 1 } else { figure.y.0.len() }] {
         for (title, members) in builder.grouping.panels(&points) {
             let members: Vec<_> = members
                 .into_iter()
@@ -61,208 +59,309 @@ pub fn chart(
         }
     }
     chart.notes = builder.notes(&chart.panels);
-    let named = builder.styles.iter().filter(|(label, _)| !label.is_empty());
-    chart.legend = named
-        .map(|(label, style)| (builder.grouping.rename(label), *style))
+    let named =
+        (builder.series.iter().filter(|(label, _)| !label.is_empty())).map(|(_, series)| series);
+    chart.legend = (named.chain(figure.bound.then_some(&builder.bound)))
+        .map(|series| (series.name.clone(), series.style))
         .collect();
-    if figure.bound {
-        chart.legend.push((builder.grouping.rename("bound"), BOUND));
-    }
     Ok(chart)
 }
 
 struct Builder<'a> {
     figure: &'a Figure,
+    names: &'a Names<'a>,
     grouping: Grouping<'a>,
-    styles: IndexMap<String, Style>,
+    /// By label, in the legend's order, with no samples yet. Those of stacked bars are fields.
+    series: IndexMap<String, Series>,
+    bound: Series,
     chosen: Vec<&'a Summary<'a>>,
     measures: &'a Measures,
     cores: usize,
 }
 
+/// Where points lie along x.
+struct Places<'a> {
+    field: &'a str,
+    /// Empty, if x is a number.
+    categories: IndexSet<String>,
+    /// Each place that some point has, if x is a setting.
+    all: Vec<f64>,
+}
+
+impl Places<'_> {
+    fn own(&self, summary: &Summary) -> Option<f64> {
+        match (
+            summary.point.setting(self.field),
+            self.categories.is_empty(),
+        ) {
+            (Some(value), false) => Some(
+                self.categories
+                    .get_index_of(&units::show(self.field, value))? as f64,
+            ),
+            (Some(value), true) => value.number(),
+            (None, true) => Some(summary.estimate(self.field)?.mean),
+            (None, false) => None,
+        }
+    }
+
+    /// A point that the setting doesn't apply to lies all along x.
+    fn of(&self, summary: &Summary) -> Vec<f64> {
+        self.own(summary)
+            .map_or_else(|| self.all.clone(), |place| vec![place])
+    }
+}
+
 impl Builder<'_> {
+    fn style_series(&mut self, accepted: &[Summary], results: &Results) {
+        let (figure, names) = (self.figure, self.names);
+        let styled = |label: &str, name: String, style: Style| {
+            let known_as = names.of_series(label, &name);
+            let looks = [&results.spec.file.styles, &figure.styles].into_iter();
+            let looks = looks.flat_map(|looks| known_as.iter().filter_map(|name| looks.get(name)));
+            let rank = (figure.legend_order.0.iter()).position(|name| known_as.contains(name));
+            let series = Series {
+                name,
+                style: looks.fold(style, Style::with),
+                samples: Vec::new(),
+            };
+            (rank.unwrap_or(usize::MAX), label.to_owned(), series)
+        };
+        let mut all: Vec<_> = if figure.kind == FigureKind::Stacked {
+            let layer = |(index, field): (usize, &String)| {
+                styled(
+                    field,
+                    names.rename_field(field, &self.measures.get(field).title),
+                    Style::of_layer(index),
+                )
+            };
+            figure.y.0.iter().enumerate().map(layer).collect()
+        } else {
+            let label = |summary: &Summary| self.grouping.series_label(summary.point);
+            // Series keep the file's order, also where one cannot run at the first points.
+            let mut executors: IndexMap<_, _> = (accepted.iter())
+                .map(|summary| (label(summary), self.grouping.executor(summary.point)))
+                .collect();
+            let present: IndexSet<_> = self.chosen.iter().map(|summary| label(summary)).collect();
+            // To name a series that cannot run is no mistake.
+            executors
+                .keys()
+                .for_each(|label| drop(names.of_series(label, &names.rename(label))));
+            executors.retain(|label, _| present.contains(label));
+            let styles = style::assign(&Vec::from_iter(executors.values().copied()));
+            (executors.keys().zip(styles))
+                .map(|(label, style)| styled(label, names.rename(label), style))
+                .collect()
+        };
+        if figure.bound {
+            self.bound = styled(BOUND_LABEL, names.rename(BOUND_LABEL), BOUND).2;
+        }
+        all.sort_by_key(|(rank, ..)| *rank);
+        self.series = all
+            .into_iter()
+            .map(|(_, label, series)| (label, series))
+            .collect();
+    }
+
     fn panel(&self, title: &str, field: &str, members: &[&Summary]) -> Panel {
         let figure = self.figure;
-        let x_field = figure.x.as_deref().unwrap_or_default();
-        let (mut x, mut y) = (self.axis(x_field), self.axis(field));
-        let is_named = |summary: &&Summary| {
-            summary
-                .point
-                .get(x_field)
-                .is_some_and(|value| matches!(value, crate::Value::Text(_) | crate::Value::Bool(_)))
-        };
-        if matches!(figure.kind, FigureKind::Bars | FigureKind::Heatmap)
-            || self.chosen.iter().any(is_named)
-        {
-            x.categories = self
-                .categories(x_field)
-                .iter()
-                .map(|name| self.grouping.rename(name))
-                .collect();
-        }
+        let places = self.places();
+        let (mut x, mut y) = (self.axis(places.field), self.axis(field));
+        x.categories = self.renamed(&places.categories);
         let means = |summary: &Summary, field: &str| -> Vec<Sample> {
-            self.places(summary, &x)
-                .into_iter()
-                .filter_map(|x| Some(Sample::new(x, summary.estimate(field)?, figure.centre)))
+            let possible = self.possible(field);
+            let at = |estimate| {
+                places
+                    .of(summary)
+                    .into_iter()
+                    .map(move |x| Sample::new(x, estimate, figure.centre))
+            };
+            (summary.estimate(field).into_iter().flat_map(at))
+                .map(|sample| sample.within(&possible))
                 .collect()
         };
         let bound = || {
-            let mut all: Vec<_> = members
+            let bounded = members
                 .iter()
+                .filter(|_| figure.bound && field == "speedup");
+            let mut all: Vec<_> = bounded
                 .flat_map(|summary| means(summary, "speedup_bound"))
                 .collect();
             all.sort_by(|a, b| a.x.total_cmp(&b.x).then(b.y.total_cmp(&a.y)));
             all.dedup_by_key(|sample| sample.x);
-            all.retain(|_| figure.bound && field == "speedup");
-            all.into_iter()
-                .map(|sample| Sample {
-                    interval: None,
-                    ..sample
-                })
-                .collect()
-        };
-        let marks = match figure.kind {
-            FigureKind::Lines => {
-                let mut series = self.series(members, |summary| means(summary, field));
-                series.insert(
-                    0,
-                    Series {
-                        style: BOUND,
-                        samples: bound(),
-                    },
-                );
-                Marks::Lines(series)
+            let samples = all.into_iter().map(|sample| Sample {
+                interval: None,
+                ..sample
+            });
+            Series {
+                samples: samples.collect(),
+                ..self.bound.clone()
             }
+        };
+        let of_means = || self.series(members, |summary| means(summary, field));
+        let marks = match figure.kind {
+            FigureKind::Lines => Marks::Lines([vec![bound()], of_means()].concat()),
             FigureKind::Bars => Marks::Bars {
-                series: self.series(members, |summary| means(summary, field)),
+                series: of_means(),
                 bound: bound(),
             },
+            FigureKind::Stacked => {
+                y.label = self.names.rename(if y.unit == Unit::Share {
+                    "Share"
+                } else {
+                    "Total"
+                });
+                let layer = |(field, series): (&String, &Series)| Series {
+                    samples: members
+                        .iter()
+                        .flat_map(|summary| means(summary, field))
+                        .collect(),
+                    ..series.clone()
+                };
+                Marks::Stacked(self.series.iter().map(layer).collect())
+            }
             FigureKind::Time => {
                 x = Axis {
-                    label: self.grouping.rename("Time (s)"),
+                    label: self.names.rename("Time (s)"),
+                    unit: Unit::Seconds,
                     ..Axis::default()
                 };
+                let possible = self.possible(field);
                 Marks::Curves(self.series(members, |summary| {
-                    samples::over_time(summary, field, figure.centre)
+                    let samples = samples::over_time(summary, field, figure.centre);
+                    samples
+                        .into_iter()
+                        .map(|sample| sample.within(&possible))
+                        .collect()
                 }))
             }
             FigureKind::Distribution => {
-                let label = self.grouping.rename("Share at or above");
-                (x, y) = (
-                    Axis { log: true, ..y },
-                    Axis {
-                        label,
-                        unit: Unit::Share,
-                        log: true,
-                        ..Axis::default()
-                    },
-                );
+                x = Axis { log: true, ..y };
+                y = Axis {
+                    label: self.names.rename("Share at or above"),
+                    unit: Unit::Share,
+                    log: true,
+                    ..Axis::default()
+                };
                 Marks::Curves(self.series(members, |summary| samples::distribution(summary, field)))
             }
             FigureKind::Heatmap => {
-                y.categories = self
-                    .categories(field)
-                    .iter()
-                    .map(|name| self.grouping.rename(name))
-                    .collect();
-                self.heat(members, x_field, field)
+                let rows = Places {
+                    field,
+                    categories: self.categories(field),
+                    all: Vec::new(),
+                };
+                y.categories = self.renamed(&rows.categories);
+                self.heat(members, &places, &rows)
             }
         };
-        let told = |axis: Axis,
-                    label: &Option<String>,
-                    log: Option<bool>,
-                    range,
-                    rules: &IndexMap<_, _>| Axis {
-            rules: rules.clone(),
-            label: label.clone().unwrap_or(axis.label.clone()),
-            log: log.unwrap_or(axis.log),
-            range,
-            ..axis
-        };
-        let shaded = x_field == "threads"
+        let shaded = places.field == "threads"
             && x.categories.is_empty()
             && members.iter().any(|summary| summary.is_extrapolated());
         Panel {
-            title: self.grouping.rename(title),
-            x: told(
-                x,
-                &figure.x_label,
-                figure.x_log,
-                figure.x_range,
-                &figure.x_rule,
-            ),
-            y: told(
-                y,
-                &figure.y_label,
-                figure.y_log,
-                figure.y_range,
-                &figure.y_rule,
-            ),
+            field: match figure.kind {
+                FigureKind::Stacked => figure.y.0.join(" + "),
+                _ => figure.value.as_deref().unwrap_or(field).to_owned(),
+            },
+            title: self.names.rename(title),
+            x: Axis {
+                label: figure.x_label.clone().unwrap_or(x.label),
+                log: figure.x_log.unwrap_or(x.log),
+                range: figure.x_range,
+                rules: rules(&figure.x_rule, x.unit, members),
+                ticks: ticks(figure.x_ticks.as_ref(), x.unit),
+                ..x
+            },
+            y: Axis {
+                label: figure.y_label.clone().unwrap_or(y.label),
+                log: figure.y_log.unwrap_or(y.log),
+                range: figure.y_range,
+                rules: rules(&figure.y_rule, y.unit, members),
+                ticks: ticks(figure.y_ticks.as_ref(), y.unit),
+                ..y
+            },
             marks,
             extrapolated_above: shaded.then_some(self.cores as f64),
         }
     }
 
+    fn is_ratio(&self, field: &str) -> bool {
+        self.figure.over.is_some() && self.figure.drawn().iter().any(|drawn| drawn == field)
+    }
+
+    /// The values that what is drawn of `field` can take.
+    fn possible(&self, field: &str) -> Declared {
+        let declared = self.measures.get(field);
+        match self.is_ratio(field) {
+            true => Declared {
+                least: declared.least.filter(|&least| least >= 0.0).map(|_| 0.0),
+                most: None,
+                ..declared
+            },
+            false => declared,
+        }
+    }
+
     fn axis(&self, field: &str) -> Axis {
-        if self.figure.over.is_some() && self.figure.drawn().iter().any(|drawn| drawn == field) {
-            let name = self.measures.get(field).title;
+        let setting = (self.chosen.iter()).find_map(|summary| summary.point.setting(field));
+        let bare = qualified(field)
+            .filter(|_| setting.is_some())
+            .map_or(field, |(_, bare)| bare);
+        let title = self.measures.get(bare).title;
+        if self.is_ratio(field) {
             return Axis {
-                label: self.grouping.rename(&format!(
+                label: self.names.rename(&format!(
                     "{} ratio",
-                    name.split(" (").next().unwrap_or(&name)
+                    title.split(" (").next().unwrap_or(&title)
                 )),
                 swept: self.figure.kind == FigureKind::Lines,
                 ..Axis::default()
             };
         }
-        let setting = self
-            .chosen
-            .iter()
-            .find_map(|summary| summary.point.get(field));
-        let sample = setting.or_else(|| {
-            self.chosen
-                .iter()
-                .flat_map(|summary| &summary.rows)
-                .find_map(|row| row.get(field))
-        });
-        let label = self.grouping.rename(&self.measures.get(field).title);
+        let mut rows = self.chosen.iter().flat_map(|summary| &summary.rows);
+        let sample = setting.or_else(|| rows.find_map(|row| row.get(field)));
         Axis {
-            label,
-            unit: self.measures.unit(field, sample),
+            label: self.names.rename(&title),
+            unit: self.measures.unit(bare, sample),
             swept: setting.is_some(),
             ..Axis::default()
         }
     }
 
     fn categories(&self, field: &str) -> IndexSet<String> {
-        self.chosen
-            .iter()
-            .filter_map(|summary| Some(units::show(field, summary.point.get(field)?)))
+        (self.chosen.iter())
+            .filter_map(|summary| Some(units::show(field, summary.point.setting(field)?)))
             .collect()
     }
 
-    fn category(&self, summary: &Summary, field: &str) -> Option<usize> {
-        self.categories(field)
-            .get_index_of(&units::show(field, summary.point.get(field)?))
+    fn renamed(&self, categories: &IndexSet<String>) -> Vec<String> {
+        categories
+            .iter()
+            .map(|name| self.names.rename(name))
+            .collect()
     }
 
-    /// Where a point lies along x. One that the setting doesn't apply to lies all along it.
-    fn places(&self, summary: &Summary, axis: &Axis) -> Vec<f64> {
+    fn places(&self) -> Places<'_> {
         let field = self.figure.x.as_deref().unwrap_or_default();
-        let place = |summary: &Summary| match axis.categories.is_empty() {
-            true => summary
-                .point
-                .number(field)
-                .or_else(|| Some(summary.estimate(field)?.mean)),
-            false => self.category(summary, field).map(|index| index as f64),
+        let values = || (self.chosen.iter()).filter_map(|summary| summary.point.setting(field));
+        let has_names = matches!(
+            self.figure.kind,
+            FigureKind::Bars | FigureKind::Stacked | FigureKind::Heatmap
+        ) || values().any(|value| matches!(value, Value::Text(_) | Value::Bool(_)));
+        let categories = if has_names {
+            self.categories(field)
+        } else {
+            IndexSet::new()
         };
-        match place(summary) {
-            None if axis.swept => self
-                .chosen
-                .iter()
-                .filter_map(|other| place(other))
-                .collect(),
-            found => found.into_iter().collect(),
+        let mut all: Vec<_> = match has_names {
+            true => (0..categories.len()).map(|index| index as f64).collect(),
+            false => values().filter_map(Value::number).collect(),
+        };
+        all.sort_by(f64::total_cmp);
+        all.dedup();
+        Places {
+            field,
+            categories,
+            all,
         }
     }
 
@@ -271,51 +370,35 @@ impl Builder<'_> {
         members: &[&Summary],
         samples_of: impl Fn(&Summary) -> Vec<Sample>,
     ) -> Vec<Series> {
-        let mut all: Vec<_> = self
-            .styles
-            .values()
-            .map(|&style| Series {
-                style,
-                samples: Vec::new(),
-            })
-            .collect();
+        let mut all = self.series.clone();
         for summary in members {
-            let index = self
-                .styles
-                .get_index_of(&self.grouping.series_label(summary.point));
-            all[index.expect("every chosen point has a style")]
+            all[&self.grouping.series_label(summary.point)]
                 .samples
                 .extend(samples_of(summary));
         }
-        for series in &mut all {
+        for series in all.values_mut() {
             series.samples.sort_by(|a, b| a.x.total_cmp(&b.x));
             series.samples.dedup();
         }
-        all
+        all.into_values().collect()
     }
 
-    fn heat(&self, members: &[&Summary], x: &str, y: &str) -> Marks {
+    fn heat(&self, members: &[&Summary], columns: &Places, rows: &Places) -> Marks {
         let field = self.figure.value.as_deref().unwrap_or_default();
         let cell = |summary: &&Summary| {
-            let Sample {
-                y: value, interval, ..
-            } = Sample::new(0.0, summary.estimate(field)?, self.figure.centre);
+            let sample = Sample::new(0.0, summary.estimate(field)?, self.figure.centre);
             Some(Cell {
-                column: self.category(summary, x)?,
-                row: self.category(summary, y)?,
-                value,
-                interval,
+                column: columns.own(summary)? as usize,
+                row: rows.own(summary)? as usize,
+                value: sample.y,
+                interval: sample.interval,
             })
         };
-        let greatest = self
-            .chosen
-            .iter()
-            .filter_map(cell)
-            .map(|cell| cell.value)
-            .fold(0.0, f64::max);
         let shading = Shading {
             unit: self.axis(field).unit,
-            greatest,
+            greatest: (self.chosen.iter().filter_map(cell))
+                .map(|cell| cell.value)
+                .fold(0.0, f64::max),
             neutral: (field == "speedup" || self.figure.over.is_some()).then_some(1.0),
             centre: self.figure.centre,
         };
@@ -370,6 +453,10 @@ impl Builder<'_> {
                 ),
             ),
             (count(&crowded) > 0, format!("Measured on {cores} cores.")),
+            (
+                count(&|summary| summary.precise == Some(false)) > 0,
+                "Some points are short of the precision asked for.".to_owned(),
+            ),
             (failed > 0, format!("Failed runs left out: {failed}.")),
             (
                 count(&|summary| summary.rows.is_empty()) > 0,
@@ -380,4 +467,31 @@ impl Builder<'_> {
         .filter_map(|(applies, note)| applies.then_some(note))
         .collect()
     }
+}
+
+/// A rule that names a field stands at its mean over the panel's runs.
+fn rules(
+    rules: &IndexMap<String, Rule>,
+    unit: Unit,
+    members: &[&Summary],
+) -> IndexMap<String, f64> {
+    let place = |rule: &Rule| match rule {
+        Rule::At(place) => Some(*place),
+        Rule::AtField(field) => {
+            let rows = members.iter().flat_map(|summary| summary.ok_rows());
+            let places: Vec<_> = rows
+                .filter_map(|row| units::in_unit(row.get(field)?, unit))
+                .collect();
+            (!places.is_empty()).then(|| places.iter().sum::<f64>() / places.len() as f64)
+        }
+    };
+    (rules.iter())
+        .filter_map(|(label, rule)| Some((label.clone(), place(rule)?)))
+        .collect()
+}
+
+fn ticks(ticks: Option<&Ticks>, unit: Unit) -> Vec<(f64, Option<String>)> {
+    (ticks.iter().flat_map(|ticks| &ticks.0))
+        .filter_map(|(at, label)| Some((units::in_unit(at, unit)?, label.clone())))
+        .collect()
 }

@@ -1,30 +1,19 @@
 //! Drawing in points, with the origin at the top left.
 
-use std::sync::Once;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 
-use plotters::coord::Shift;
-use plotters::prelude::*;
-use plotters::style::text_anchor::{HPos, Pos, VPos};
+use super::font::Typeface;
+use super::style::{Colour, Marker, Style};
 
-use super::style::{DASHES, Marker, Style};
-
-pub const FONT: &str = "DejaVu Sans";
-/// Viewers of an SVG that lack the font fall back on these.
-const FONT_FAMILIES: &str = "DejaVu Sans, Verdana, sans-serif";
-/// plotters rounds to whole pixels, so a point is many of them.
-const PIXELS_PER_POINT: f64 = 20.0;
-/// plotters divides font sizes by this.
-const FONT_SCALE: f64 = 1.24;
-/// ab_glyph measures a font by its line, which in DejaVu Sans is this many ems.
-const LINE_EMS: f64 = 1.164;
-
-/// plotters writes no dashes. A series' line gets a width from here up, which [`svg`] turns into its dash.
-const DASHES_FROM: usize = 1000;
 const SERIES_WIDTH: f64 = 0.9;
 const OUTLINE: f64 = 0.65;
+/// How far the middle of small letters lies above the baseline, in ems.
+const MIDLINE: f64 = 0.27;
 
-pub const INK: RGBColor = RGBColor(0x1a, 0x1a, 0x1a);
-pub const MUTED: RGBColor = RGBColor(0x5c, 0x5c, 0x5c);
+pub const INK: Colour = Colour(0x1a, 0x1a, 0x1a);
+pub const MUTED: Colour = Colour(0x5c, 0x5c, 0x5c);
+pub const WHITE: Colour = Colour(0xff, 0xff, 0xff);
 
 pub type Point = (f64, f64);
 
@@ -61,176 +50,153 @@ pub enum Align {
     Right,
     /// Centred, and read from below.
     Upright,
+    /// Rising to the right by this many degrees, and ending at its place.
+    Slanted(f64),
 }
 
-pub struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>);
-
-/// An SVG of this many points, as `draw` paints it.
-pub fn svg(width: f64, height: f64, draw: impl FnOnce(&Canvas)) -> String {
-    let (across, down) = pixel((width, height));
-    let mut text = String::new();
-    {
-        let canvas = Canvas(
-            SVGBackend::with_string(&mut text, (across as u32, down as u32)).into_drawing_area(),
-        );
-        canvas.fill(
-            Frame {
-                left: 0.0,
-                top: 0.0,
-                right: width,
-                bottom: height,
-            },
-            WHITE,
-        );
-        draw(&canvas);
-    }
-    for (index, dash) in DASHES.iter().enumerate() {
-        let lengths: Vec<_> = dash
-            .iter()
-            .map(|length| (length * PIXELS_PER_POINT).to_string())
-            .collect();
-        let pattern = if dash.is_empty() {
-            "none".to_owned()
-        } else {
-            lengths.join(" ")
-        };
-        text = text.replace(
-            &format!(r#"stroke-width="{}""#, DASHES_FROM + index),
-            &format!(
-                r#"stroke-width="{}" stroke-dasharray="{pattern}""#,
-                SERIES_WIDTH * PIXELS_PER_POINT
-            ),
-        );
-    }
-    // What every element would repeat is said once, at the root.
-    let family = format!(r#" font-family="{FONT_FAMILIES}""#);
-    let root =
-        format!(r#"width="{width:.2}pt" height="{height:.2}pt" stroke-linejoin="round"{family}"#);
-    (text.replace(&family, "").replace(r#" opacity="1""#, "")).replacen(
-        &format!(r#"width="{across}" height="{down}""#),
-        &root,
-        1,
-    )
+/// A finished drawing.
+pub struct Svg {
+    pub text: String,
+    /// The letters in it that no font has.
+    pub missing: BTreeSet<char>,
 }
 
-fn pixel((x, y): Point) -> (i32, i32) {
-    (
-        (x * PIXELS_PER_POINT).round() as i32,
-        (y * PIXELS_PER_POINT).round() as i32,
-    )
+pub struct Canvas<'a> {
+    pub typeface: &'a Typeface<'a>,
+    /// Printed points for each point that is drawn.
+    zoom: f64,
+    svg: RefCell<Svg>,
 }
 
-fn font(pixels: f64) -> FontDesc<'static> {
-    static REGISTERED: Once = Once::new();
-    REGISTERED.call_once(|| {
-        let loaded = plotters::style::register_font(
-            FONT_FAMILIES,
-            FontStyle::Normal,
-            dejavu::sans::regular(),
-        );
-        assert!(loaded.is_ok(), "the embedded font is valid");
-    });
-    FontDesc::new(FontFamily::Name(FONT_FAMILIES), pixels, FontStyle::Normal)
-}
-
-pub fn text_width(text: &str, size: f64) -> f64 {
-    let measured = font(size * PIXELS_PER_POINT * LINE_EMS).box_size(text);
-    f64::from(measured.expect("the font is registered").0) / PIXELS_PER_POINT
-}
-
-/// The font size, at most `size`, at which `text` fits `room`.
-pub fn shrunk(text: &str, size: f64, room: f64) -> f64 {
-    (size * room / text_width(text, size)).clamp(1.0, size)
-}
-
-/// Lines that fit `room`, broken after any of `breaks`.
-pub fn wrap(text: &str, size: f64, room: f64, breaks: &[char]) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split_inclusive(breaks) {
-        match lines.last_mut() {
-            Some(line) if text_width(format!("{line}{word}").trim_end(), size) <= room => {
-                line.push_str(word)
-            }
-            _ => lines.push(word.to_owned()),
-        }
-    }
-    lines
-        .iter()
-        .map(|line| line.trim_end().to_owned())
-        .collect()
+/// An SVG of this many points, as `draw` paints it, and then enlarged `zoom` times.
+pub fn svg(
+    (width, height): Point,
+    zoom: f64,
+    typeface: &Typeface,
+    draw: impl FnOnce(&Canvas),
+) -> Svg {
+    let text = format!(
+        "<svg width=\"{0:.2}pt\" height=\"{1:.2}pt\" viewBox=\"0 0 {0:.2} {1:.2}\" stroke-linejoin=\"round\" font-family=\"{2}\" xmlns=\"http://www.w3.org/2000/svg\">\n",
+        width * zoom,
+        height * zoom,
+        typeface.families
+    );
+    let canvas = Canvas {
+        typeface,
+        zoom,
+        svg: RefCell::new(Svg {
+            text,
+            missing: BTreeSet::new(),
+        }),
+    };
+    canvas.fill(
+        Frame {
+            left: 0.0,
+            top: 0.0,
+            right: width,
+            bottom: height,
+        },
+        WHITE,
+    );
+    draw(&canvas);
+    canvas.add("</svg>");
+    canvas.svg.into_inner()
 }
 
 impl Canvas<'_> {
-    fn draw<E>(&self, element: E)
-    where
-        for<'e> &'e E: plotters::element::PointCollection<'e, (i32, i32)>,
-        E: for<'b> plotters::element::Drawable<SVGBackend<'b>>,
-    {
-        self.0
-            .draw(&element)
-            .expect("drawing into a string cannot fail");
+    fn add(&self, element: &str) {
+        self.svg.borrow_mut().text.extend([element, "\n"]);
     }
 
-    /// Writes one line of text, centred on `at` from top to bottom.
-    pub fn text(&self, text: &str, at: Point, size: f64, align: Align, colour: RGBColor) {
-        let (anchor, turn) = match align {
-            Align::Left => (HPos::Left, FontTransform::None),
-            Align::Centre => (HPos::Center, FontTransform::None),
-            Align::Right => (HPos::Right, FontTransform::None),
-            Align::Upright => (HPos::Center, FontTransform::Rotate270),
+    /// A length as it is printed, to a hundredth of a point.
+    fn length(&self, length: f64) -> f64 {
+        (length * self.zoom * 100.0).round() / 100.0
+    }
+
+    fn places(&self, points: &[Point]) -> String {
+        let place = |&(x, y): &Point| format!("{},{}", self.length(x), self.length(y));
+        Vec::from_iter(points.iter().map(place)).join(" ")
+    }
+
+    /// Writes one line of text, centred on `(x, y)` from top to bottom.
+    pub fn text(&self, text: &str, (x, y): Point, size: f64, align: Align, colour: Colour) {
+        let (anchor, degrees) = match align {
+            Align::Left => ("start", None),
+            Align::Centre => ("middle", None),
+            Align::Right => ("end", None),
+            Align::Upright => ("middle", Some(90.0)),
+            Align::Slanted(degrees) => ("end", Some(degrees)),
         };
-        let style = font(size * PIXELS_PER_POINT * FONT_SCALE)
-            .transform(turn)
-            .color(&colour);
+        let turn = degrees.map_or(String::new(), |degrees| {
+            format!(
+                r#" transform="rotate(-{degrees} {})""#,
+                self.places(&[(x, y)])
+            )
+        });
         // XML has no way to write these characters.
         let text = text.replace(
             |letter: char| letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}'),
             " ",
         );
-        self.draw(Text::new(
-            text,
-            pixel(at),
-            style.pos(Pos::new(anchor, VPos::Center)),
+        (self.svg.borrow_mut().missing)
+            .extend(text.chars().filter(|&letter| self.typeface.lacks(letter)));
+        if !text.is_empty() {
+            self.add(&format!(
+                "<text x=\"{}\" y=\"{}\" font-size=\"{}\" text-anchor=\"{anchor}\" fill=\"{colour}\"{turn}>\n{}\n</text>",
+                self.length(x),
+                self.length(y + MIDLINE * size),
+                self.length(size),
+                html_escape::encode_text(&text)
+            ));
+        }
+    }
+
+    pub fn line(&self, points: &[Point], width: f64, colour: Colour) {
+        self.dashed(points, width, colour, &[]);
+    }
+
+    fn dashed(&self, points: &[Point], width: f64, colour: Colour, dash: &[f64]) {
+        let lengths = Vec::from_iter(dash.iter().map(|&length| self.length(length).to_string()));
+        let pattern = match lengths.join(" ").as_str() {
+            "" => String::new(),
+            lengths => format!(r#" stroke-dasharray="{lengths}""#),
+        };
+        if points.len() > 1 {
+            self.add(&format!(
+                r#"<polyline fill="none" stroke="{colour}" stroke-width="{}"{pattern} points="{}"/>"#,
+                self.length(width),
+                self.places(points)
+            ));
+        }
+    }
+
+    pub fn fill(&self, frame: Frame, colour: Colour) {
+        let [x, y, width, height] = [
+            frame.left,
+            frame.top,
+            frame.width().max(0.0),
+            frame.height().max(0.0),
+        ]
+        .map(|length| self.length(length));
+        self.add(&format!(
+            r#"<rect x="{x}" y="{y}" width="{width}" height="{height}" fill="{colour}"/>"#
         ));
     }
 
-    pub fn line(&self, points: &[Point], width: f64, colour: RGBColor) {
-        self.path(
-            points,
-            colour.stroke_width((width * PIXELS_PER_POINT) as u32),
-        );
-    }
-
-    fn path(&self, points: &[Point], stroke: ShapeStyle) {
-        self.draw(PathElement::new(
-            points.iter().copied().map(pixel).collect::<Vec<_>>(),
-            stroke,
-        ));
-    }
-
-    pub fn fill(&self, frame: Frame, colour: RGBColor) {
-        let corners = [
-            pixel((frame.left, frame.top)),
-            pixel((frame.right, frame.bottom)),
-        ];
-        self.draw(Rectangle::new(corners, colour.filled()));
-    }
-
-    pub fn polygon(&self, points: &[Point], colour: RGBAColor) {
-        self.draw(Polygon::new(
-            points.iter().copied().map(pixel).collect::<Vec<_>>(),
-            colour.filled(),
-        ));
+    pub fn polygon(&self, points: &[Point], colour: Colour, opacity: f64) {
+        if points.len() > 2 {
+            self.add(&format!(
+                r#"<polygon fill="{colour}" fill-opacity="{opacity}" points="{}"/>"#,
+                self.places(points)
+            ));
+        }
     }
 
     /// A line in a series' colour and dash.
     pub fn stroke(&self, points: &[Point], style: Style) {
-        let stand_in = DASHES_FROM
-            + DASHES
-                .iter()
-                .position(|dash| *dash == style.dash)
-                .expect("every dash is listed");
-        self.path(points, style.colour.stroke_width(stand_in as u32));
+        if let Some(lengths) = style.dash.lengths() {
+            self.dashed(points, SERIES_WIDTH, style.colour, lengths);
+        }
     }
 
     pub fn marker(&self, at: Point, style: Style) {
@@ -267,16 +233,16 @@ impl Canvas<'_> {
                 return self.line(&[ends[1], ends[3]], 0.8, style.colour);
             }
             Marker::Circle => {
-                let paint = ShapeStyle {
-                    filled: style.filled,
-                    ..style
-                        .colour
-                        .stroke_width((OUTLINE * PIXELS_PER_POINT) as u32)
+                let [x, y, radius, width] =
+                    [x, y, 2.1 * scale, OUTLINE].map(|length| self.length(length));
+                let colour = style.colour;
+                let fill = if style.filled {
+                    colour.to_string()
+                } else {
+                    "none".to_owned()
                 };
-                return self.draw(Circle::new(
-                    pixel((x, y)),
-                    (2.1 * scale * PIXELS_PER_POINT) as u32,
-                    paint,
+                return self.add(&format!(
+                    r#"<circle cx="{x}" cy="{y}" r="{radius}" fill="{fill}" stroke="{colour}" stroke-width="{width}"/>"#
                 ));
             }
             Marker::Square => corners(4, 2.6, 0.125),
@@ -287,7 +253,7 @@ impl Canvas<'_> {
             Marker::Right => corners(3, 2.7, 0.25),
         };
         if style.filled {
-            self.polygon(&outline, style.colour.into());
+            self.polygon(&outline, style.colour, 1.0);
         }
         self.line(&outline, OUTLINE, style.colour);
     }

@@ -1,11 +1,9 @@
 //! What a figure shows, apart from its size.
 
-use std::collections::HashSet;
-
-use plotters::style::RGBColor;
+use std::collections::{HashMap, HashSet};
 
 use super::scale::Axis;
-use super::style::Style;
+use super::style::{Colour, Style};
 use crate::spec::Centre;
 use crate::units::Unit;
 
@@ -19,6 +17,8 @@ pub struct Chart {
 
 #[derive(Clone, Debug)]
 pub struct Panel {
+    /// What its marks show.
+    pub field: String,
     pub title: String,
     pub x: Axis,
     pub y: Axis,
@@ -35,8 +35,10 @@ pub enum Marks {
     Curves(Vec<Series>),
     Bars {
         series: Vec<Series>,
-        bound: Vec<Sample>,
+        bound: Series,
     },
+    /// Bars that stand on each other, the first lowest.
+    Stacked(Vec<Series>),
     Heat {
         cells: Vec<Cell>,
         shading: Shading,
@@ -46,6 +48,7 @@ pub enum Marks {
 
 #[derive(Clone, Debug)]
 pub struct Series {
+    pub name: String,
     pub style: Style,
     pub samples: Vec<Sample>,
 }
@@ -81,7 +84,7 @@ pub struct Span {
     pub end: f64,
     /// As a share of its row.
     pub height: f64,
-    pub colour: RGBColor,
+    pub colour: Colour,
     pub label: String,
 }
 
@@ -91,6 +94,30 @@ pub fn bars_a_group(all: &[Series]) -> usize {
     let apart = (all.iter().flat_map(|series| &series.samples))
         .all(|sample| places.insert(sample.x.to_bits()));
     if apart { 1 } else { all.len() }
+}
+
+/// Each piece of each stack: its layer, the height that it starts at, and its top.
+pub fn stacked(layers: &[Series]) -> impl Iterator<Item = (&Series, f64, Sample)> {
+    // Negative pieces pile up downwards.
+    let mut heights: HashMap<(u64, bool), f64> = HashMap::new();
+    let pieces = layers
+        .iter()
+        .flat_map(|layer| layer.samples.iter().map(move |sample| (layer, sample)));
+    pieces.map(move |(layer, sample)| {
+        let height = heights
+            .entry((sample.x.to_bits(), sample.y < 0.0))
+            .or_default();
+        let base = std::mem::replace(height, *height + sample.y);
+        (
+            layer,
+            base,
+            Sample {
+                x: sample.x,
+                y: *height,
+                interval: None,
+            },
+        )
+    })
 }
 
 impl Panel {
@@ -103,7 +130,8 @@ impl Panel {
         };
         match &self.marks {
             Marks::Lines(series) | Marks::Curves(series) => of(series),
-            Marks::Bars { series, bound } => [of(series), bound.clone()].concat(),
+            Marks::Bars { series, bound } => [of(series), bound.samples.clone()].concat(),
+            Marks::Stacked(layers) => stacked(layers).map(|(_, _, top)| top).collect(),
             Marks::Heat { .. } | Marks::Spans(_) => Vec::new(),
         }
     }
@@ -112,6 +140,7 @@ impl Panel {
     pub fn bars(&self) -> usize {
         match &self.marks {
             Marks::Bars { series, .. } => bars_a_group(series) * self.x.categories.len(),
+            Marks::Stacked(_) => self.x.categories.len(),
             _ => 0,
         }
     }

@@ -1,34 +1,35 @@
-//! Turns a figure's SVG into PDF and PNG, with the embedded font alone.
+//! Turns a figure's SVG into PDF and PNG, with no font of the system's.
 
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use krilla::geom::Size;
 use krilla::page::PageSettings;
 use krilla_svg::{SurfaceExt, SvgSettings};
 use resvg::{tiny_skia, usvg};
 
+use super::Font;
 use crate::error::{At, Result};
 use crate::store::write_atomically;
 
 const PNG_DOTS_PER_POINT: f32 = 300.0 / 72.0;
 
-static OPTIONS: LazyLock<usvg::Options> = LazyLock::new(|| {
+fn parse(svg: &str, font: Option<&Font>) -> Result<usvg::Tree, usvg::Error> {
     // At 72 dots an inch, usvg's unit is the PDF's point.
     let mut options = usvg::Options {
-        font_family: super::canvas::FONT.to_owned(),
         dpi: 72.0,
         ..Default::default()
     };
-    options
-        .fontdb_mut()
-        .load_font_data(dejavu::sans::regular().to_vec());
-    options
-});
+    let ids: Vec<_> = Font::in_order(font)
+        .flat_map(|font| options.fontdb_mut().load_font_source(font.source()))
+        .collect();
+    // Not by name: a user's font may be another weight of the embedded family.
+    options.font_resolver.select_font = Box::new(move |_, _| ids.first().copied());
+    usvg::Tree::from_str(svg, &options)
+}
 
 /// Writes `svg` to each of `paths`, in the format that its extension names.
-pub fn save(svg: &str, paths: &[PathBuf]) -> Result<()> {
-    let tree = usvg::Tree::from_str(svg, &OPTIONS).at(&paths[0])?;
+pub fn save(svg: &str, font: Option<&Font>, paths: &[PathBuf]) -> Result<()> {
+    let tree = parse(svg, font).at(&paths[0])?;
     paths.iter().try_for_each(
         |path| match path.extension().and_then(|kind| kind.to_str()) {
             Some("pdf") => write_atomically(path, pdf(&tree).at(path)?),
@@ -65,19 +66,20 @@ fn png(tree: &usvg::Tree) -> Result<Vec<u8>, String> {
 #[cfg(test)]
 mod tests {
     use super::super::canvas::{self, Align, INK};
+    use super::super::font::Typeface;
     use super::*;
 
     #[test]
     fn every_format_keeps_its_text_without_system_fonts() {
         let with = |text: &str| {
-            canvas::svg(100.0, 20.0, |canvas| {
+            canvas::svg((100.0, 20.0), 1.0, &Typeface::new(None), |canvas| {
                 canvas.text(text, (2.0, 10.0), 8.0, Align::Left, INK)
             })
+            .text
         };
         let svg = with("5 µs <b>&\u{1}");
         assert!(svg.contains("5 µs &lt;b&gt;&amp;") && svg.contains(r#"width="100.00pt""#));
-        let [written, blank] =
-            [svg, with("")].map(|svg| usvg::Tree::from_str(&svg, &OPTIONS).unwrap());
+        let [written, blank] = [svg, with("")].map(|svg| parse(&svg, None).unwrap());
         assert_ne!(png(&written), png(&blank));
         let embeds_font =
             |tree| String::from_utf8_lossy(&pdf(tree).unwrap()).contains("DejaVuSans");

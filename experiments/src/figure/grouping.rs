@@ -2,8 +2,9 @@
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::names::SEPARATOR;
 use crate::spec::{Figure, FigureKind};
-use crate::value::varying;
+use crate::value::{CONTENDERS, qualified, varying};
 use crate::{Fields, Value, units};
 
 const MOST_PANELS: usize = 36;
@@ -19,12 +20,8 @@ const SELF_EXPLAINING: [&str; 8] = [
     "policy",
     "controller",
 ];
-/// Settings whose values each keep one style in every figure.
-const CONTENDERS: [&str; 2] = ["executor", "model"];
-
 /// The settings that tell a figure's panels and series apart.
 pub struct Grouping<'a> {
-    figure: &'a Figure,
     panel: Vec<&'a str>,
     series: Vec<&'a str>,
 }
@@ -46,7 +43,7 @@ impl<'a> Grouping<'a> {
         // A line against a measurement, such as throughput, joins points of one swept setting.
         if axes
             .first()
-            .is_some_and(|x| points.iter().all(|point| point.get(x).is_none()))
+            .is_some_and(|x| points.iter().all(|point| point.setting(x).is_none()))
         {
             let swept = varying(points.iter().copied());
             axes.extend(
@@ -72,7 +69,8 @@ impl<'a> Grouping<'a> {
             };
             series.push(name);
         }
-        if figure.kind == FigureKind::Heatmap {
+        // Their colours already mean something else.
+        if matches!(figure.kind, FigureKind::Heatmap | FigureKind::Stacked) {
             panel.append(&mut series);
         }
         let count = |names: &[&str]| {
@@ -82,16 +80,16 @@ impl<'a> Grouping<'a> {
                 .collect::<IndexSet<_>>()
                 .len()
         };
-        if count(&panel) * figure.y.0.len() > MOST_PANELS || count(&series) > MOST_SERIES {
+        let (panels, series_count) = match figure.kind {
+            FigureKind::Stacked => (count(&panel), figure.y.0.len()),
+            _ => (count(&panel) * figure.y.0.len(), count(&series)),
+        };
+        if panels > MOST_PANELS || series_count > MOST_SERIES {
             return Err(format!(
                 "it has more than {MOST_PANELS} panels or {MOST_SERIES} series; narrow it with `where`"
             ));
         }
-        Ok(Self {
-            figure,
-            panel,
-            series,
-        })
+        Ok(Self { panel, series })
     }
 
     pub fn series_label(&self, point: &Fields) -> String {
@@ -111,7 +109,7 @@ impl<'a> Grouping<'a> {
         let known = |point: &Fields| {
             self.panel
                 .iter()
-                .filter(|name| point.get(name).is_some())
+                .filter(|name| point.setting(name).is_some())
                 .count()
         };
         let most = points.iter().map(|point| known(point)).max();
@@ -123,8 +121,8 @@ impl<'a> Grouping<'a> {
         let belongs = |point: &Fields, head: &Fields| {
             self.panel.iter().all(|name| {
                 point
-                    .get(name)
-                    .is_none_or(|value| head.get(name) == Some(value))
+                    .setting(name)
+                    .is_none_or(|value| head.setting(name) == Some(value))
             })
         };
         let members = |head: &Fields| {
@@ -140,25 +138,18 @@ impl<'a> Grouping<'a> {
 
     fn label(&self, names: &[&str], point: &Fields) -> String {
         let part = |name: &&str| {
-            Some(match point.get(name)? {
+            let bare = qualified(name)
+                .filter(|_| point.get(name).is_none())
+                .map_or(*name, |(_, bare)| bare);
+            Some(match point.setting(name)? {
                 Value::Text(text) if SELF_EXPLAINING.contains(name) => text.clone(),
-                value => format!("{} = {}", name.replace('_', " "), units::show(name, value)),
+                value => format!("{} = {}", bare.replace('_', " "), units::show(bare, value)),
             })
         };
-        names.iter().filter_map(part).collect::<Vec<_>>().join(", ")
-    }
-
-    /// What the figure's `labels` call `text`, as a whole or part by part.
-    pub fn rename(&self, text: &str) -> String {
-        let renamed = |text: &str| self.figure.labels.get(text).cloned();
-        let parts = text
-            .split(", ")
-            .map(|part| renamed(part).unwrap_or_else(|| part.to_owned()));
-        renamed(text).unwrap_or_else(|| {
-            parts
-                .filter(|part| !part.is_empty())
-                .collect::<Vec<_>>()
-                .join(", ")
-        })
+        names
+            .iter()
+            .filter_map(part)
+            .collect::<Vec<_>>()
+            .join(SEPARATOR)
     }
 }

@@ -1,353 +1,153 @@
-//! Places legend, panels, axes and notes on a page of a given width.
+//! Places legend, panels and notes on a page of a given width.
 
-use plotters::style::RGBColor;
-
-use super::canvas::{self, Align, Canvas, Frame, INK, MUTED, shrunk, text_width, wrap};
-use super::chart::{Chart, Marks, Panel};
+use super::axes::Placed;
+use super::canvas::{self, Align, Frame, MUTED, Point, Svg, WHITE};
+use super::chart::Chart;
+use super::font::Typeface;
 use super::legend::Legend;
-use super::marks::{BAR_MARKER_STRIP, Plot};
-use super::scale::Scale;
+use crate::spec::LegendPlace;
 
-const LABEL: f64 = 7.5;
-const TICK: f64 = 6.5;
-const NOTE: f64 = 6.0;
-const LINE: f64 = 9.0;
+/// The size of ticks, legend and notes, before any zoom.
+pub const SMALL: f64 = 6.5;
+const NOTE_LINE: f64 = 8.0;
 const NARROWEST_BAR: f64 = 5.0;
 const NARROWEST_PANEL: f64 = 112.0;
-const GRID: RGBColor = RGBColor(0xe4, 0xe4, 0xe4);
-const SHADE: RGBColor = RGBColor(0xf3, 0xf3, 0xf3);
+const PANEL_GAP: f64 = 7.0;
 
-/// The size asked of a figure, in points.
-#[derive(Clone, Copy)]
+/// The size and arrangement asked of a figure, in points.
+#[derive(Clone, Copy, Default)]
 pub struct Shape {
     pub width: f64,
     /// Of one panel's plotting area.
     pub height: Option<f64>,
     pub columns: Option<usize>,
+    pub legend: LegendPlace,
+    pub font_size: Option<f64>,
 }
 
-/// Draws `chart` as SVG.
-pub fn draw(
-    chart: &Chart,
-    Shape {
-        width,
-        height,
-        columns,
-    }: Shape,
-) -> String {
-    let count = chart.panels.len().max(1);
-    let narrowest = (chart.panels.iter())
-        .map(|panel| 25.0 + panel.bars() as f64 * NARROWEST_BAR)
-        .fold(NARROWEST_PANEL, f64::max);
-    let mut rows = count.div_ceil(columns.unwrap_or((width / narrowest) as usize).max(1));
-    if count == 3 && rows == 2 && columns.is_none() {
-        rows = 3;
-    }
-    let columns = count.div_ceil(rows);
-    let cell_width = width / columns as f64;
-    let height =
-        height.unwrap_or((0.47 * cell_width).clamp(72.0, if rows > 1 { 84.0 } else { 140.0 }));
+/// Larger text is had by laying out a smaller figure and enlarging it, so that marks and gaps keep step.
+pub fn draw(chart: &Chart, shape: Shape, typeface: &Typeface) -> Svg {
+    let zoom = shape.font_size.map_or(1.0, |size| size / SMALL);
+    let width = shape.width / zoom;
+    let (legend_room, legend_columns) = match shape.legend {
+        LegendPlace::Top | LegendPlace::Bottom => (width - 2.0, usize::MAX),
+        LegendPlace::None => (0.0, 0),
+        LegendPlace::Right => (0.45 * width, 1),
+        _ => (0.7 * width, 1),
+    };
+    let legend = Legend::fit(chart, typeface, legend_room, legend_columns);
+    let taken_if = |place, length: f64| if shape.legend == place { length } else { 0.0 };
+    let grid = Shape {
+        width: width - taken_if(LegendPlace::Right, legend.width() + 2.0),
+        height: shape.height.map(|height| height / zoom),
+        ..shape
+    };
+    let top = 2.0 + taken_if(LegendPlace::Top, legend.height());
+    let (placed, panels_end) = arrange(chart, grid, top, typeface);
 
-    let legend = Legend::fit(chart, width);
-    let mut top = legend.height() + 2.0;
-    let mut placed: Vec<_> = (chart.panels.iter().enumerate())
-        .map(|(index, panel)| {
-            let repeats_axis = index % columns > 0 && chart.panels[index - 1].y == panel.y;
-            let beneath = chart.panels.get(index + columns);
-            Placed {
-                labels_y: !repeats_axis,
-                titles_x: !panel.x.label.is_empty()
-                    && beneath.is_none_or(|beneath| beneath.x != panel.x),
-                ..Placed::fit(chart, panel, cell_width, height)
-            }
-        })
-        .collect();
-    // Margins are shared down a column so that frames line up, and all frames get one width.
-    let margins: Vec<f64> = (0..columns)
-        .map(|column| {
-            placed
-                .iter()
-                .skip(column)
-                .step_by(columns)
-                .map(Placed::left_margin)
-                .fold(0.0, f64::max)
-        })
-        .collect();
-    let frame_width = ((width - margins.iter().sum::<f64>()) / columns as f64 - 7.0).max(10.0);
-    for row in placed.chunks_mut(columns) {
-        top += if row.iter().any(|placed| !placed.panel.title.is_empty()) {
-            LINE + 3.0
-        } else {
-            4.0
-        };
-        let mut left = 0.0;
-        for (placed, margin) in row.iter_mut().zip(&margins) {
-            placed.label_x = left + 5.0;
-            placed.frame = Frame {
-                left: left + margin,
-                top,
-                right: left + margin + frame_width,
-                bottom: top + height,
-            };
-            left = placed.frame.right + 7.0;
+    let first = (placed.first()).map_or(
+        Frame {
+            left: 0.0,
+            top,
+            right: width,
+            bottom: top,
+        },
+        |first| first.frame,
+    );
+    let centred = (width - legend.width()) / 2.0;
+    let (left, right) = (first.left + 4.0, first.right - legend.width() - 2.0);
+    let (upper, lower) = (first.top + 1.0, first.bottom - legend.height() - 3.0);
+    let (corner, is_inside): (Point, bool) = match shape.legend {
+        LegendPlace::Top | LegendPlace::None => ((centred, 0.0), false),
+        LegendPlace::Bottom => ((centred, panels_end), false),
+        LegendPlace::Right => ((grid.width, first.top), false),
+        LegendPlace::TopLeft => ((left, upper), true),
+        LegendPlace::TopRight => ((right, upper), true),
+        LegendPlace::BottomLeft => ((left, lower), true),
+        LegendPlace::BottomRight => ((right, lower), true),
+    };
+    let (left, top) = (corner.0.max(0.0), corner.1.max(0.0));
+    let key = Frame {
+        left: left - 1.0,
+        top,
+        right: left + legend.width() + 1.0,
+        bottom: top + legend.height() + 1.5,
+    };
+    let notes_top = panels_end.max(key.bottom);
+    let notes = typeface.wrap(&chart.notes.join(" "), SMALL, width - 4.0, &[' ']);
+    let height = notes_top + notes.len() as f64 * NOTE_LINE + 1.0;
+    canvas::svg((width, height), zoom, typeface, |canvas| {
+        placed.iter().for_each(|placed| placed.draw_axes(canvas));
+        // It hides grid lines, and never data.
+        if is_inside {
+            canvas.fill(key, WHITE);
         }
-        top += height + row.iter().map(Placed::bottom_margin).fold(0.0, f64::max);
-    }
-    let notes = wrap(&chart.notes.join(" "), NOTE, width - 4.0, &[' ']);
-    canvas::svg(width, top + notes.len() as f64 * 7.5 + 1.0, |canvas| {
-        legend.draw(canvas, chart, width);
-        placed.iter().for_each(|placed| placed.draw(canvas));
+        placed.iter().for_each(|placed| placed.draw_marks(canvas));
+        legend.draw(canvas, (left, top));
         for (line, note) in notes.iter().enumerate() {
-            canvas.text(
-                note,
-                (width - 2.0, top + 3.5 + line as f64 * 7.5),
-                NOTE,
-                Align::Right,
-                MUTED,
-            );
+            let at = (width - 2.0, notes_top + (line as f64 + 0.5) * NOTE_LINE);
+            canvas.text(note, at, SMALL, Align::Right, MUTED);
         }
     })
 }
 
-struct Placed<'a> {
-    panel: &'a Panel,
-    x: Scale,
-    y: Scale,
-    /// An axis that the panel to the left has is not labelled again, nor titled if the one beneath has it.
-    labels_y: bool,
-    titles_x: bool,
-    label_x: f64,
-    frame: Frame,
-}
-
-impl<'a> Placed<'a> {
-    /// Panels that show the same quantity share its scale.
-    fn fit(chart: &Chart, panel: &'a Panel, width: f64, height: f64) -> Self {
-        let xs: Vec<_> = chart
-            .panels
-            .iter()
-            .filter(|other| other.x == panel.x)
-            .flat_map(Panel::x_values)
-            .collect();
-        let ys: Vec<_> = chart
-            .panels
-            .iter()
-            .filter(|other| other.y == panel.y)
-            .flat_map(Panel::y_values)
-            .collect();
-        Self {
-            panel,
-            x: Scale::fit(&panel.x, &xs, ((width / 34.0) as usize).clamp(4, 9)),
-            y: Scale::fit(&panel.y, &ys, ((height / 14.0) as usize).min(7)),
-            labels_y: true,
-            titles_x: true,
-            label_x: 0.0,
-            frame: Frame {
-                left: 0.0,
-                top: 0.0,
-                right: width,
-                bottom: height,
-            },
-        }
-    }
-
-    fn left_margin(&self) -> f64 {
-        let widest = self
-            .y
-            .ticks
-            .iter()
-            .map(|(_, label)| text_width(label, TICK))
-            .fold(0.0, f64::max);
-        if self.labels_y {
-            widest
-                + 5.0
-                + if self.panel.y.label.is_empty() {
-                    1.0
-                } else {
-                    12.0
-                }
-        } else {
-            6.0
-        }
-    }
-
-    fn x_tick_lines(&self, label: &str) -> Vec<String> {
-        match self.panel.x.categories.len() {
-            0 => vec![label.to_owned()],
-            count => wrap(
-                label,
-                TICK,
-                self.frame.width() / count as f64 - 2.0,
-                &[' ', '-'],
-            ),
-        }
-    }
-
-    fn marker_strip(&self) -> f64 {
-        if matches!(self.panel.marks, Marks::Bars { .. }) {
-            BAR_MARKER_STRIP - 2.0
-        } else {
-            0.0
-        }
-    }
-
-    fn bottom_margin(&self) -> f64 {
-        let lines = self
-            .x
-            .ticks
-            .iter()
-            .map(|(_, label)| self.x_tick_lines(label).len())
-            .max()
-            .unwrap_or(1);
-        self.marker_strip() + 5.0 + lines as f64 * 7.5 + if self.titles_x { 11.0 } else { 0.0 }
-    }
-
-    fn draw(&self, canvas: &Canvas) {
-        let (frame, panel) = (self.frame, self.panel);
-        if let Some(limit) = panel.extrapolated_above {
-            let shaded = Frame {
-                left: frame.at(self.x.share(limit).clamp(0.0, 1.0), 0.0).0,
-                ..frame
-            };
-            canvas.fill(shaded, SHADE);
-        }
-        self.draw_y_axis(canvas);
-        self.draw_x_axis(canvas);
-        let plot = Plot {
-            canvas,
-            frame,
-            x: &self.x,
-            y: &self.y,
-        };
-        plot.rules(panel);
-        plot.draw(&panel.marks);
-        let centre = frame.at(0.5, 0.0).0;
-        let write = |text: &str, y| {
-            canvas.text(
-                text,
-                (centre, y),
-                shrunk(text, LABEL, frame.width() + 10.0),
-                Align::Centre,
-                INK,
-            )
-        };
-        write(&panel.title, frame.top - 6.0);
-        if self.titles_x {
-            write(&panel.x.label, frame.bottom + self.bottom_margin() - 6.5);
-        }
-        if self.labels_y {
-            let size = shrunk(&panel.y.label, LABEL, frame.height() + 12.0);
-            canvas.text(
-                &panel.y.label,
-                (self.label_x, frame.at(0.0, 0.5).1),
-                size,
-                Align::Upright,
-                INK,
-            );
-        }
-    }
-
-    fn draw_y_axis(&self, canvas: &Canvas) {
-        let (frame, numeric) = (self.frame, self.panel.y.categories.is_empty());
-        for (tick, label) in &self.y.ticks {
-            let (x, y) = frame.at(0.0, self.y.share(*tick));
-            if numeric {
-                canvas.line(&[(x, y), (frame.right, y)], 0.35, GRID);
-                canvas.line(&[(x - 2.2, y), (x, y)], 0.5, INK);
-            }
-            if self.labels_y {
-                canvas.text(label, (x - 3.6, y + 0.4), TICK, Align::Right, INK);
-            }
-        }
-        for (x, y) in self
-            .y
-            .minor_ticks
-            .iter()
-            .map(|&tick| frame.at(0.0, self.y.share(tick)))
-        {
-            canvas.line(&[(x - 1.2, y), (x, y)], 0.35, INK);
-        }
-        if numeric {
-            canvas.line(&[frame.at(0.0, 1.0), frame.at(0.0, 0.0)], 0.5, INK);
-        }
-        if let Some(share) = self.y.break_share() {
-            draw_break(canvas, frame.at(0.0, share), (0.0, 0.9));
-        }
-    }
-
-    fn draw_x_axis(&self, canvas: &Canvas) {
-        let (frame, categories) = (self.frame, self.panel.x.categories.len());
-        let centre = |tick: f64| frame.at(self.x.share(tick), 0.0).0;
-        let collide = |stride: usize| {
-            let shown: Vec<_> = self.x.ticks.iter().step_by(stride).collect();
-            shown.windows(2).any(|pair| {
-                centre(pair[1].0) - centre(pair[0].0)
-                    < (text_width(&pair[0].1, TICK) + text_width(&pair[1].1, TICK)) / 2.0 + 2.0
-            })
-        };
-        let stride = (1..)
-            .find(|&stride| categories > 0 || !collide(stride))
-            .unwrap_or(1);
-        let lines = || {
-            self.x
-                .ticks
-                .iter()
-                .flat_map(|(_, label)| self.x_tick_lines(label))
-        };
-        let room = frame.width() / categories.max(1) as f64 - 1.0;
-        let size = lines()
-            .map(|line| shrunk(&line, TICK, room))
-            .fold(TICK, f64::min);
-        for (index, (tick, label)) in self.x.ticks.iter().enumerate() {
-            let x = centre(*tick);
-            if categories == 0 {
-                canvas.line(&[(x, frame.bottom), (x, frame.bottom + 2.2)], 0.5, INK);
-            }
-            for (line, text) in self
-                .x_tick_lines(label)
-                .iter()
-                .enumerate()
-                .filter(|_| index % stride == 0)
-            {
-                let at = (
-                    x.min(frame.right + 5.0 - text_width(text, size) / 2.0),
-                    frame.bottom + self.marker_strip() + 7.2 + line as f64 * 7.5,
-                );
-                canvas.text(text, at, size, Align::Centre, INK);
-            }
-        }
-        for x in self.x.minor_ticks.iter().map(|&tick| centre(tick)) {
-            canvas.line(&[(x, frame.bottom), (x, frame.bottom + 1.2)], 0.35, INK);
-        }
-        if !matches!(self.panel.marks, Marks::Heat { .. }) {
-            canvas.line(
-                &[(frame.left - 0.25, frame.bottom), frame.at(1.0, 0.0)],
-                0.5,
-                INK,
-            );
-        }
-        if let Some(share) = self.x.break_share() {
-            draw_break(canvas, frame.at(share, 0.0), (0.9, 0.0));
-        }
-    }
-}
-
-fn draw_break(canvas: &Canvas, (x, y): (f64, f64), (along_x, along_y): (f64, f64)) {
-    canvas.line(
-        &[(x - along_x, y - along_y), (x + along_x, y + along_y)],
-        1.0,
-        plotters::style::WHITE,
+/// Sets the panels in rows from `top` down, and says where they end.
+fn arrange<'a>(
+    chart: &'a Chart,
+    shape: Shape,
+    mut top: f64,
+    typeface: &'a Typeface<'a>,
+) -> (Vec<Placed<'a>>, f64) {
+    let count = chart.panels.len().max(1);
+    let narrowest = (chart.panels.iter())
+        .map(|panel| 25.0 + panel.bars() as f64 * NARROWEST_BAR)
+        .fold(NARROWEST_PANEL, f64::max);
+    let mut rows = count.div_ceil(
+        shape
+            .columns
+            .unwrap_or((shape.width / narrowest) as usize)
+            .max(1),
     );
-    let (slant_x, slant_y) = if along_y == 0.0 {
-        (0.9, 2.0)
-    } else {
-        (2.0, 0.9)
-    };
-    for (x, y) in [(x - along_x, y - along_y), (x + along_x, y + along_y)] {
-        canvas.line(
-            &[(x - slant_x, y + slant_y), (x + slant_x, y - slant_y)],
-            0.5,
-            INK,
-        );
+    if count == 3 && rows == 2 && shape.columns.is_none() {
+        rows = 3;
     }
+    let columns = count.div_ceil(rows);
+    let cell_width = shape.width / columns as f64;
+    let height = (shape.height)
+        .unwrap_or((0.47 * cell_width).clamp(72.0, if rows > 1 { 84.0 } else { 140.0 }));
+
+    let mut placed: Vec<_> = (chart.panels.iter().enumerate())
+        .map(|(index, panel)| {
+            let mut placed = Placed::fit(chart, panel, (cell_width, height), typeface);
+            placed.labels_y = index % columns == 0 || chart.panels[index - 1].y != panel.y;
+            placed.titles_x =
+                (chart.panels.get(index + columns)).is_none_or(|beneath| beneath.x != panel.x);
+            placed
+        })
+        .collect();
+    // Margins are shared down a column so that frames line up, and all frames get one width.
+    let margin = |column| {
+        (placed.iter().skip(column).step_by(columns))
+            .map(Placed::left_margin)
+            .fold(0.0, f64::max)
+    };
+    let margins: Vec<f64> = (0..columns).map(margin).collect();
+    let frame_width =
+        ((shape.width - margins.iter().sum::<f64>()) / columns as f64 - PANEL_GAP).max(10.0);
+    for row in placed.chunks_mut(columns) {
+        let mut left = 0.0;
+        for (placed, margin) in row.iter_mut().zip(&margins) {
+            placed.cell_left = left;
+            placed.frame.left = left + margin;
+            placed.frame.right = left + margin + frame_width;
+            left = placed.frame.right + PANEL_GAP;
+        }
+        top += row.iter().map(Placed::top_margin).fold(0.0, f64::max);
+        for placed in row.iter_mut() {
+            placed.frame.top = top;
+            placed.frame.bottom = top + height;
+        }
+        top += height + row.iter().map(Placed::bottom_margin).fold(0.0, f64::max);
+    }
+    (placed, top)
 }

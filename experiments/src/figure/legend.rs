@@ -1,81 +1,103 @@
-//! The key above a figure's panels.
+//! The key to a figure's series.
 
-use super::canvas::{Align, Canvas, Frame, INK, shrunk, text_width};
+use super::canvas::{Align, Canvas, Frame, INK, Point};
 use super::chart::{Chart, Marks};
-use super::style::BOUND;
+use super::font::Typeface;
+use super::layout::SMALL;
+use super::style::{Marker, Style};
 
-const SIZE: f64 = 6.5;
 const LINE: f64 = 9.0;
 const SWATCH: f64 = 17.0;
+/// Between a swatch and its text, and between columns.
+const GAPS: (f64, f64) = (3.0, 6.0);
 
-pub struct Legend {
+pub struct Legend<'a> {
+    entries: &'a [(String, Style)],
+    /// Whether series are lines or dots, as opposed to areas.
+    has_lines: bool,
+    has_dots: bool,
     rows: usize,
     column_widths: Vec<f64>,
 }
 
-impl Legend {
-    /// The fewest rows that fit.
-    pub fn fit(chart: &Chart, width: f64) -> Self {
-        let entries: Vec<_> = chart
-            .legend
-            .iter()
-            .map(|(label, _)| SWATCH + 9.0 + text_width(label, SIZE))
+impl<'a> Legend<'a> {
+    /// The fewest rows that fit `room`, with at most so many columns.
+    pub fn fit(chart: &'a Chart, typeface: &Typeface, room: f64, most_columns: usize) -> Self {
+        let entries = &chart.legend[..if most_columns == 0 {
+            0
+        } else {
+            chart.legend.len()
+        }];
+        let widths: Vec<_> = (entries.iter())
+            .map(|(label, _)| (SWATCH + GAPS.0 + typeface.width(label, SMALL)).min(room))
             .collect();
-        let with_rows = |rows| Self {
+        let panels = || chart.panels.iter();
+        let with_rows = |rows: usize| Self {
+            entries,
+            has_lines: panels()
+                .any(|panel| matches!(panel.marks, Marks::Lines(_) | Marks::Curves(_))),
+            has_dots: panels().any(|panel| panel.y.log),
             rows,
-            column_widths: entries
-                .chunks(rows)
+            column_widths: (widths.chunks(rows.max(1)))
                 .map(|column| column.iter().copied().fold(0.0, f64::max))
                 .collect(),
         };
-        (1..=entries.len())
-            .map(with_rows)
-            .find(|legend| {
-                legend.column_widths.len() == 1
-                    || legend.column_widths.iter().sum::<f64>() <= width + 4.0
-            })
-            .unwrap_or(Self {
-                rows: 0,
-                column_widths: Vec::new(),
-            })
+        ((1..entries.len()).map(with_rows))
+            .find(|legend| legend.column_widths.len() <= most_columns && legend.width() <= room)
+            .unwrap_or_else(|| with_rows(entries.len()))
+    }
+
+    pub fn width(&self) -> f64 {
+        (self
+            .column_widths
+            .iter()
+            .map(|width| width + GAPS.1)
+            .sum::<f64>()
+            - GAPS.1)
+            .max(0.0)
     }
 
     pub fn height(&self) -> f64 {
         self.rows as f64 * LINE
     }
 
-    pub fn draw(&self, canvas: &Canvas, chart: &Chart, width: f64) {
-        let mut left = ((width + 6.0 - self.column_widths.iter().sum::<f64>()) / 2.0).max(1.0);
-        let has_lines = chart
-            .panels
-            .iter()
-            .any(|panel| matches!(panel.marks, Marks::Lines(_) | Marks::Curves(_)));
-        for (entries, column_width) in chart
-            .legend
+    /// Draws it with its top left corner at this place.
+    pub fn draw(&self, canvas: &Canvas, (mut left, top): Point) {
+        for (entries, width) in self
+            .entries
             .chunks(self.rows.max(1))
             .zip(&self.column_widths)
         {
             for (row, (label, style)) in entries.iter().enumerate() {
-                let y = (row as f64 + 0.6) * LINE;
-                if has_lines || *style == BOUND {
-                    canvas.stroke(&[(left, y), (left + SWATCH, y)], *style);
-                    canvas.marker((left + SWATCH / 2.0, y), *style);
-                } else {
-                    canvas.marker((left + 4.0, y), *style);
-                    canvas.fill(
-                        Frame {
-                            left: left + 9.0,
-                            top: y - 2.6,
-                            right: left + SWATCH,
-                            bottom: y + 2.6,
-                        },
-                        style.colour,
-                    );
-                }
-                let size = shrunk(label, SIZE, width - left - SWATCH - 3.0);
-                canvas.text(label, (left + SWATCH + 3.0, y), size, Align::Left, INK);
+                let y = top + (row as f64 + 0.6) * LINE;
+                self.swatch(canvas, (left, y), *style);
+                let size = canvas
+                    .typeface
+                    .shrunk(label, SMALL, width - SWATCH - GAPS.0 + 0.01);
+                canvas.text(label, (left + SWATCH + GAPS.0, y), size, Align::Left, INK);
             }
-            left += column_width;
+            left += width + GAPS.1;
+        }
+    }
+
+    fn swatch(&self, canvas: &Canvas, (left, y): Point, style: Style) {
+        let is_bound = style.marker == Marker::None && !style.filled;
+        if self.has_lines || is_bound {
+            canvas.stroke(&[(left, y), (left + SWATCH, y)], style);
+            canvas.marker((left + SWATCH / 2.0, y), style);
+        } else if self.has_dots {
+            canvas.marker((left + SWATCH - 4.0, y), style);
+        } else {
+            canvas.marker((left + 4.0, y), style);
+            canvas.fill(
+                Frame {
+                    left: left + 9.0,
+                    top: y - 2.6,
+                    right: left + SWATCH,
+                    bottom: y + 2.6,
+                },
+                style.colour,
+            );
         }
     }
 }

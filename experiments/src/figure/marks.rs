@@ -1,16 +1,22 @@
 //! Draws the data of one panel.
 
-use plotters::style::{Color, RGBColor, WHITE};
+use std::collections::HashMap;
 
-use super::canvas::{Align, Canvas, Frame, INK, MUTED, Point, shrunk, text_width};
-use super::chart::{Cell, Marks, Panel, Sample, Series, Shading, Span, bars_a_group};
+use super::canvas::{Align, Canvas, Frame, INK, MUTED, Point, WHITE};
+use super::chart::{Cell, Marks, Panel, Sample, Series, Shading, Span, bars_a_group, stacked};
 use super::scale::Scale;
-use super::style::{BLUE, BOUND, RED};
+use super::style::{BLUE, Colour, Dash, Marker, RED};
 use crate::spec::Centre;
 use crate::units::{Unit, WriteUnit};
 
 /// The strip beneath bars that holds their markers, which tell them apart in grey.
 pub const BAR_MARKER_STRIP: f64 = 7.0;
+
+/// The share of a category's room that its bars take.
+const GROUP: f64 = 0.84;
+/// Markers nearer than this to each other are set side by side, this far apart, within this spread.
+const MARKER_ROOM: f64 = 3.0;
+const WIDEST_SPREAD: f64 = 10.0;
 
 /// Losses stay pale, so that in grey a dark cell is a gain.
 const DEEPEST_LOSS: f64 = 0.36;
@@ -25,13 +31,16 @@ pub struct Plot<'a, 'c> {
 impl Plot<'_, '_> {
     pub fn draw(&self, marks: &Marks) {
         match marks {
-            Marks::Lines(series) => series.iter().for_each(|series| self.line(series)),
+            Marks::Lines(all) => self.lines(all),
             Marks::Curves(all) => {
+                all.iter().for_each(|series| self.band(series));
+                self.paths(all);
                 for (index, series) in all.iter().enumerate() {
-                    self.curve(series, (index as f64 + 0.5) / all.len() as f64);
+                    self.curve_markers(series, (index as f64 + 0.5) / all.len() as f64);
                 }
             }
             Marks::Bars { series, bound } => self.bars(series, bound),
+            Marks::Stacked(layers) => self.stacks(layers),
             Marks::Heat { cells, shading } => {
                 cells.iter().for_each(|cell| self.cell(cell, shading))
             }
@@ -40,14 +49,14 @@ impl Plot<'_, '_> {
     }
 
     pub fn rules(&self, panel: &Panel) {
-        const SIZE: f64 = 6.0;
+        const SIZE: f64 = super::layout::SMALL;
         let frame = self.frame;
         let marks: Vec<_> = (panel.samples().iter())
             .map(|sample| self.clamped(sample.x, sample.y))
             .collect();
         // Of the places for a label's centre, the first of those with most room around it.
         let write = |label: &str, places: &[Point]| {
-            let half = text_width(label, SIZE) / 2.0;
+            let half = self.canvas.typeface.width(label, SIZE) / 2.0;
             let room = |(x, y): Point| {
                 let gap = |mark: &Point| {
                     ((mark.0 - x).abs() - half)
@@ -77,7 +86,7 @@ impl Plot<'_, '_> {
         for (label, &value) in &panel.x.rules {
             let (x, aside) = (
                 frame.at(self.x.share(value), 0.0).0,
-                text_width(label, SIZE) / 2.0 + 2.0,
+                self.canvas.typeface.width(label, SIZE) / 2.0 + 2.0,
             );
             if (frame.left..=frame.right).contains(&x) {
                 self.canvas
@@ -90,7 +99,7 @@ impl Plot<'_, '_> {
         for (label, &value) in &panel.y.rules {
             let (y, aside) = (
                 frame.at(0.0, self.y.share(value)).1,
-                text_width(label, SIZE) / 2.0 + 2.0,
+                self.canvas.typeface.width(label, SIZE) / 2.0 + 2.0,
             );
             if (frame.top..=frame.bottom).contains(&y) {
                 self.canvas
@@ -142,42 +151,60 @@ impl Plot<'_, '_> {
         self.canvas.stroke(&piece, series.style);
     }
 
-    fn line(&self, series: &Series) {
-        self.path(series);
-        for sample in series
-            .samples
+    /// Solid lines go beneath, so that they show through the gaps of others that coincide with them.
+    fn paths(&self, all: &[Series]) {
+        let (solid, dashed): (Vec<_>, Vec<_>) = all
             .iter()
-            .filter(|sample| is_inside(self.shares(sample)))
+            .partition(|series| series.style.dash == Dash::SOLID);
+        solid
+            .into_iter()
+            .chain(dashed)
+            .for_each(|series| self.path(series));
+    }
+
+    fn lines(&self, all: &[Series]) {
+        self.paths(all);
+        let (marked, bare): (Vec<_>, Vec<_>) = (all.iter())
+            .flat_map(|series| series.samples.iter().map(|sample| (sample, series.style)))
+            .filter(|(sample, _)| is_inside(self.shares(sample)))
+            .partition(|(_, style)| style.marker != Marker::None);
+        for (sample, style) in bare {
+            self.error_bar(sample, style.colour, 0.0);
+        }
+        let places = Vec::from_iter(
+            marked
+                .iter()
+                .map(|(sample, _)| self.clamped(sample.x, sample.y)),
+        );
+        for (((sample, style), (x, y)), shift) in
+            marked.into_iter().zip(&places).zip(shifts(&places))
         {
-            self.error_bar(sample, series.style.colour);
-            self.canvas
-                .marker(self.clamped(sample.x, sample.y), series.style);
+            self.error_bar(sample, style.colour, shift);
+            self.canvas.marker((x + shift, *y), style);
         }
     }
 
     /// An end that the frame cuts off gets no cap.
-    fn error_bar(&self, sample: &Sample, colour: RGBColor) {
+    fn error_bar(&self, sample: &Sample, colour: Colour, shift: f64) {
+        let at = |y: f64| {
+            let (x, y) = self.clamped(sample.x, y);
+            (x + shift, y)
+        };
         let Some((low, high)) = sample.interval.filter(|(low, high)| low < high) else {
             return;
         };
-        self.canvas.line(
-            &[self.clamped(sample.x, low), self.clamped(sample.x, high)],
-            0.45,
-            colour,
-        );
+        self.canvas.line(&[at(low), at(high)], 0.45, colour);
         for end in [low, high]
             .into_iter()
             .filter(|&end| (0.0..=1.0).contains(&self.y.share(end)))
         {
-            let (x, y) = self.clamped(sample.x, end);
+            let (x, y) = at(end);
             self.canvas
                 .line(&[(x - 1.2, y), (x + 1.2, y)], 0.45, colour);
         }
     }
 
-    /// `stagger` shifts this curve's markers, so that curves which coincide don't hide each other's.
-    fn curve(&self, series: &Series, stagger: f64) {
-        const MARKER_GAP: f64 = 42.0;
+    fn band(&self, series: &Series) {
         let edge = |pick: fn((f64, f64)) -> f64| {
             series
                 .samples
@@ -187,9 +214,14 @@ impl Plot<'_, '_> {
         let band: Vec<_> = edge(|interval| interval.0)
             .chain(edge(|interval| interval.1).rev())
             .collect();
-        self.canvas.polygon(&band, series.style.colour.mix(0.14));
-        self.path(series);
-        let (mut to_next, mut last) = (stagger * MARKER_GAP, None::<Point>);
+        self.canvas.polygon(&band, series.style.colour, 0.14);
+    }
+
+    /// `stagger` shifts this curve's markers, so that curves which coincide don't hide each other's.
+    fn curve_markers(&self, series: &Series, stagger: f64) {
+        const MARKER_GAP: f64 = 42.0;
+        let mut to_next = stagger * MARKER_GAP;
+        let mut last: Option<Point> = None;
         for sample in series
             .samples
             .iter()
@@ -207,25 +239,24 @@ impl Plot<'_, '_> {
         }
     }
 
-    fn bars(&self, all: &[Series], bound: &[Sample]) {
-        const GROUP: f64 = 0.84;
+    fn bars(&self, all: &[Series], bound: &Series) {
         let slots = bars_a_group(all);
         let width = GROUP / (slots as f64).max(1.3);
         for (index, series) in all.iter().enumerate() {
             for sample in &series.samples {
                 let x = sample.x + ((index % slots) as f64 + 0.5 - slots as f64 / 2.0) * width;
-                let ((left, top), (right, bottom)) = (
-                    self.clamped(x - 0.44 * width, sample.y),
-                    self.clamped(x + 0.44 * width, 0.0),
-                );
-                let frame = Frame {
-                    left,
-                    top: top.min(bottom),
-                    right,
-                    bottom: top.max(bottom),
-                };
+                let frame = self.bar(x, 0.88 * width, [0.0, sample.y]);
+                let Frame { left, right, .. } = frame;
+                // A log axis has no zero for a bar to rise from, so its length would mean nothing.
+                if self.y.is_log() {
+                    if is_inside(self.shares(sample)) {
+                        self.error_bar(&Sample { x, ..*sample }, series.style.colour, 0.0);
+                        self.canvas.marker(self.clamped(x, sample.y), series.style);
+                    }
+                    continue;
+                }
                 self.canvas.fill(frame, series.style.colour);
-                self.error_bar(&Sample { x, ..*sample }, INK);
+                self.error_bar(&Sample { x, ..*sample }, INK, 0.0);
                 let beneath = (
                     (left + right) / 2.0,
                     self.frame.bottom + 0.6 * BAR_MARKER_STRIP,
@@ -234,10 +265,39 @@ impl Plot<'_, '_> {
                     .scaled_marker(beneath, series.style, ((right - left) / 4.8).min(1.0));
             }
         }
-        for sample in bound.iter().filter(|sample| is_inside(self.shares(sample))) {
+        for edge in (1..self.x.ticks.len()).filter(|_| self.y.is_log()) {
+            let (x, _) = self.clamped(edge as f64 - 0.5, 0.0);
+            self.canvas
+                .line(&[(x, self.frame.top), (x, self.frame.bottom)], 0.25, MUTED);
+        }
+        for sample in bound
+            .samples
+            .iter()
+            .filter(|sample| is_inside(self.shares(sample)))
+        {
             self.canvas.stroke(
                 &[-0.45, 0.45].map(|side| self.clamped(sample.x + side, sample.y)),
-                BOUND,
+                bound.style,
+            );
+        }
+    }
+
+    fn bar(&self, x: f64, width: f64, [from, to]: [f64; 2]) -> Frame {
+        let (left, top) = self.clamped(x - width / 2.0, from.max(to));
+        let (right, bottom) = self.clamped(x + width / 2.0, from.min(to));
+        Frame {
+            left,
+            top,
+            right,
+            bottom,
+        }
+    }
+
+    fn stacks(&self, layers: &[Series]) {
+        for (layer, base, top) in stacked(layers) {
+            self.canvas.fill(
+                self.bar(top.x, 0.8 * GROUP, [base, top.y]),
+                layer.style.colour,
             );
         }
     }
@@ -259,7 +319,6 @@ impl Plot<'_, '_> {
             ),
             loss => (RED, DEEPEST_LOSS * (-loss / neutral).min(1.0)),
         };
-        let tint = |full: u8| (246.0 + (f64::from(full) - 246.0) * depth) as u8;
         let frame = Frame {
             left: left + 0.4,
             top: top + 0.4,
@@ -267,14 +326,17 @@ impl Plot<'_, '_> {
             bottom: bottom - 0.4,
         };
         self.canvas
-            .fill(frame, RGBColor(tint(hue.0), tint(hue.1), tint(hue.2)));
+            .fill(frame, Colour(246, 246, 246).towards(hue, depth));
 
         let write = |value: f64| match shading.unit {
             Unit::Plain if shading.neutral.is_some() && cell.value < 100.0 => format!("{value:.2}"),
             unit => unit.brief(value),
         };
         let (text, ink) = (write(cell.value), if depth > 0.63 { WHITE } else { INK });
-        let size = shrunk(&text, frame.height().clamp(1.0, 7.0), frame.width() - 2.0);
+        let size =
+            self.canvas
+                .typeface
+                .shrunk(&text, frame.height().clamp(1.0, 7.0), frame.width() - 2.0);
         let (x, y) = frame.at(0.5, 0.5);
         let spread = (cell.interval.filter(|_| frame.height() > 15.0)).map(|(low, high)| {
             match shading.centre {
@@ -290,7 +352,10 @@ impl Plot<'_, '_> {
             ink,
         );
         if let Some(spread) = spread {
-            let size = shrunk(&spread, 0.75 * size, frame.width() - 2.0);
+            let size = self
+                .canvas
+                .typeface
+                .shrunk(&spread, 0.75 * size, frame.width() - 2.0);
             self.canvas
                 .text(&spread, (x, y + 4.6), size, Align::Centre, ink);
         }
@@ -309,11 +374,32 @@ impl Plot<'_, '_> {
             bottom,
         };
         self.canvas.fill(frame, span.colour);
-        if text_width(&span.label, 5.5) + 1.0 < frame.width() {
+        if self.canvas.typeface.width(&span.label, 5.5) + 1.0 < frame.width() {
             self.canvas
                 .text(&span.label, frame.at(0.5, 0.5), 5.5, Align::Centre, WHITE);
         }
     }
+}
+
+/// For each place, how far sideways its marker moves, so that those which coincide all show.
+fn shifts(places: &[Point]) -> Vec<f64> {
+    let mut columns: HashMap<u64, Vec<usize>> = HashMap::new();
+    for (index, (x, _)) in places.iter().enumerate() {
+        columns.entry(x.to_bits()).or_default().push(index);
+    }
+    let mut shifts = vec![0.0; places.len()];
+    for column in columns.values_mut() {
+        column.sort_by(|&a, &b| places[a].1.total_cmp(&places[b].1));
+        for pile in column.chunk_by_mut(|&a, &b| places[b].1 - places[a].1 < MARKER_ROOM / 2.0) {
+            pile.sort();
+            let gaps = (pile.len() - 1) as f64;
+            let step = MARKER_ROOM.min(WIDEST_SPREAD / gaps);
+            for (rank, &index) in pile.iter().enumerate() {
+                shifts[index] = (rank as f64 - gaps / 2.0) * step;
+            }
+        }
+    }
+    shifts
 }
 
 fn is_inside((across, up): Point) -> bool {
@@ -338,6 +424,12 @@ fn clip(from: Point, to: Point) -> Option<[Point; 2]> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn only_markers_that_coincide_step_aside() {
+        let places = [(5.0, 10.0), (5.0, 30.0), (5.0, 10.2), (9.0, 10.0)];
+        assert_eq!(super::shifts(&places), [-1.5, 0.0, 1.5, 0.0]);
+    }
+
     #[test]
     fn a_line_is_cut_at_the_frame_and_not_bent() {
         assert_eq!(

@@ -5,8 +5,9 @@ use indexmap::IndexMap;
 use super::chart::Sample;
 use crate::analyse::stats::Estimate;
 use crate::analyse::summary::{Summary, mean_in_repeat};
+use crate::measures::Declared;
 use crate::row::Row;
-use crate::spec::{Centre, Figure, Filter};
+use crate::spec::{Centre, Figure, Filter, Partners, Scope};
 
 impl Sample {
     pub fn new(x: f64, estimate: Estimate, centre: Centre) -> Self {
@@ -19,27 +20,53 @@ impl Sample {
         };
         Self { x, y, interval }
     }
-}
 
-/// The figure's runs, with each field that it draws divided by that of the partner in the same repeat.
-pub fn ratios(summaries: &[Summary], figure: &Figure, over: &Filter, cores: usize) -> Vec<Row> {
-    let mut rows = Vec::new();
-    for summary in (summaries.iter()).filter(|summary| figure.filter.accepts(summary.point, cores))
-    {
-        let partners = summary.partners(over, summaries, cores);
-        for mut row in summary.rows.iter().copied().cloned() {
-            for field in figure.drawn() {
-                let pair = row
-                    .number(field)
-                    .zip(mean_in_repeat(&partners, row.repeat, field));
-                row.outcome
-                    .fields
-                    .set(field, pair.map_or(f64::NAN, |(own, other)| own / other));
-            }
-            rows.push(row);
+    /// Student's interval knows nothing of limits, such as that no share exceeds 1.
+    pub fn within(self, possible: &Declared) -> Self {
+        let least = possible
+            .least
+            .filter(|&least| least <= self.y)
+            .unwrap_or(f64::NEG_INFINITY);
+        let most = possible
+            .most
+            .filter(|&most| most >= self.y)
+            .unwrap_or(f64::INFINITY);
+        Self {
+            interval: self
+                .interval
+                .map(|(low, high)| (low.max(least), high.min(most))),
+            ..self
         }
     }
-    rows
+}
+
+/// The runs of each of `chosen`, with each field that the figure draws divided by that of the
+/// partner in the same repeat.
+pub fn ratios(
+    chosen: &[Summary],
+    all: &[Summary],
+    figure: &Figure,
+    over: &Filter,
+    scope: Scope,
+) -> Vec<Vec<Row>> {
+    let mut index = Partners::new(over, all.iter().map(|summary| summary.point), scope);
+    let of_point = |summary: &Summary| {
+        let partners = index.among(summary.point, all);
+        let of_run = |&run: &&Row| {
+            let mut row = run.clone();
+            for field in figure.drawn() {
+                let pair = run
+                    .number(field)
+                    .zip(mean_in_repeat(&partners, run.repeat, field));
+                row.outcome.fields.remove(field);
+                row.derived
+                    .set(field, pair.map_or(f64::NAN, |(own, other)| own / other));
+            }
+            row
+        };
+        summary.rows.iter().map(of_run).collect()
+    };
+    chosen.iter().map(of_point).collect()
 }
 
 /// For each value in the pooled histograms of all repeats, the share of events at or above it.
@@ -95,7 +122,7 @@ pub fn over_time(summary: &Summary, name: &str, centre: Centre) -> Vec<Sample> {
     let sample = |(time, values): (u64, Vec<f64>)| {
         Some(Sample::new(
             f64::from_bits(time),
-            Estimate::of(&values)?,
+            summary.estimate_from(&values)?,
             centre,
         ))
     };
@@ -109,16 +136,24 @@ mod tests {
     use crate::{Fields, Outcome};
 
     #[test]
+    fn an_interval_ends_where_its_field_does() {
+        let sample = Sample::new(0.0, Estimate::of(&[0.2, 0.99, 1.0]).unwrap(), Centre::Mean);
+        let fairness = crate::measures::Measures::default().get("fairness");
+        assert!(
+            sample
+                .interval
+                .is_some_and(|(low, high)| low < 0.0 && high > 1.0)
+        );
+        assert_eq!(sample.within(&fairness).interval, Some((0.0, 1.0)));
+    }
+
+    #[test]
     fn repeats_are_pooled_and_a_failed_one_is_left_out() {
         let row = |repeat, mut outcome: Outcome, value: f64| {
             outcome.fields.set("y", value);
             outcome.add_histogram("y", [(1.0, 3), (value, 1)]);
             outcome.add_series("y", [(0.5, value)]);
-            Row {
-                point: Fields::new(),
-                repeat,
-                outcome,
-            }
+            Row::new(Fields::new(), repeat, outcome)
         };
         let rows = [
             row(0, Outcome::ok(), 2.0),

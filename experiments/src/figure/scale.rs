@@ -1,8 +1,6 @@
 //! Where values lie along an axis, and which of them get a tick.
 
 use indexmap::IndexMap;
-use plotters::coord::ranged1d::Ranged;
-use plotters::coord::types::RangedCoordf64;
 
 use crate::units::{Unit, WriteUnit};
 
@@ -19,6 +17,8 @@ pub struct Axis {
     pub swept: bool,
     /// Labelled lines across the panel.
     pub rules: IndexMap<String, f64>,
+    /// The user's own ticks, each perhaps with its text.
+    pub ticks: Vec<(f64, Option<String>)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +38,7 @@ impl Scale {
         let mut values: Vec<f64> = values
             .iter()
             .chain(axis.rules.values())
+            .chain(axis.ticks.iter().map(|(tick, _)| tick))
             .copied()
             .filter(|value| value.is_finite())
             .collect();
@@ -72,6 +73,18 @@ impl Scale {
             .into_iter()
             .map(|tick| (tick, axis.unit.exact(tick)))
             .collect();
+        if !axis.ticks.is_empty() {
+            let inside = (axis.ticks.iter())
+                .filter(|(tick, _)| (-1e-9..=1.0 + 1e-9).contains(&scale.share(*tick)));
+            let labelled = inside.map(|(tick, label)| {
+                (
+                    *tick,
+                    label.clone().unwrap_or_else(|| axis.unit.exact(*tick)),
+                )
+            });
+            scale.ticks = labelled.collect();
+            scale.ticks.sort_by(|a, b| a.0.total_cmp(&b.0));
+        }
         scale
     }
 
@@ -91,10 +104,10 @@ impl Scale {
                 [least.min(0.0) * headroom, greatest.max(0.0) * headroom]
             }
         });
-        // plotters never returns from a span that rounding swallows.
+        // Rounding swallows the steps of a span this small.
         let usable = high - low > high.abs().max(low.abs()) * 1e-9 && high - low > 1e-12;
         let mut ticks = if usable {
-            RangedCoordf64::from(low..high).key_points(most + 1)
+            round_numbers(low, high, most + 1)
         } else {
             vec![low, high]
         };
@@ -195,6 +208,10 @@ impl Scale {
         )
     }
 
+    pub fn is_log(&self) -> bool {
+        self.log
+    }
+
     /// How far along the axis a value lies, from 0 to 1 if it is in range.
     pub fn share(&self, value: f64) -> f64 {
         let place = match self.log {
@@ -209,6 +226,19 @@ impl Scale {
     pub fn break_share(&self) -> Option<f64> {
         Some(((self.zero? - self.low) / (self.high - self.low)) + 0.06)
     }
+}
+
+/// The multiples from `low` to `high` of the finest step of 1, 2 or 5 times a power of ten that has at most `most`.
+fn round_numbers(low: f64, high: f64, most: usize) -> Vec<f64> {
+    let decade = 10_f64.powf(((high - low) / most as f64).log10().floor());
+    let multiples = |step: f64| {
+        let places = (low / step - 1e-9).ceil() as i64..=(high / step + 1e-9).floor() as i64;
+        Vec::from_iter(places.take(most + 1).map(|place| place as f64 * step))
+    };
+    let mut all = [1.0, 2.0, 5.0, 10.0, 20.0]
+        .into_iter()
+        .map(|factor| multiples(factor * decade));
+    all.find(|ticks| ticks.len() <= most).unwrap_or_default()
 }
 
 #[cfg(test)]

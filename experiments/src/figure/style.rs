@@ -1,8 +1,67 @@
 //! One colour, marker and dash for each executor, in every figure.
 
-use plotters::style::RGBColor;
+use std::fmt;
+
+use crate::error::unknown;
+use crate::spec::Look;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Colour(pub u8, pub u8, pub u8);
+
+impl Colour {
+    /// This share of the way to `other`.
+    pub fn towards(self, other: Self, share: f64) -> Self {
+        let mix =
+            |from: u8, to: u8| (f64::from(from) + (f64::from(to) - f64::from(from)) * share) as u8;
+        Self(
+            mix(self.0, other.0),
+            mix(self.1, other.1),
+            mix(self.2, other.2),
+        )
+    }
+}
+
+impl fmt::Display for Colour {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "#{:02X}{:02X}{:02X}", self.0, self.1, self.2)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dash {
+    /// Points drawn and skipped in turn, up to the first 0. With none, the line is solid.
+    Line([f64; 6]),
+    NoLine,
+}
+
+impl Dash {
+    pub const SOLID: Self = DASHES[0].1;
+
+    pub fn named(name: &str) -> Result<Self, String> {
+        let all = || DASHES.into_iter().chain([("none", Self::NoLine)]);
+        let found = all().find(|(known, _)| *known == name);
+        found
+            .map(|(_, dash)| dash)
+            .ok_or_else(|| unknown("dash", name, all().map(|(name, _)| name)))
+    }
+
+    pub fn of(lengths: &[f64]) -> Option<Self> {
+        let mut all = [0.0; 6];
+        all.get_mut(..lengths.len())?.copy_from_slice(lengths);
+        let is_drawable = lengths.iter().all(|length| (0.2..=50.0).contains(length));
+        (is_drawable && lengths.len().is_multiple_of(2)).then_some(Self::Line(all))
+    }
+
+    pub fn lengths(&self) -> Option<&[f64]> {
+        match self {
+            Self::Line(lengths) => lengths.split(|&length| length == 0.0).next(),
+            Self::NoLine => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Marker {
     None,
     Circle,
@@ -18,26 +77,26 @@ pub enum Marker {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Style {
-    pub colour: RGBColor,
+    pub colour: Colour,
     pub marker: Marker,
     pub filled: bool,
-    /// Points drawn and skipped in turn; empty for a solid line.
-    pub dash: &'static [f64],
+    pub dash: Dash,
 }
 
 // Hues that stay apart under the common kinds of colour blindness.
-pub const BLUE: RGBColor = RGBColor(0x00, 0x5a, 0xa0);
-pub const SKY: RGBColor = RGBColor(0x45, 0xa5, 0xdc);
-pub const RED: RGBColor = RGBColor(0xd5, 0x4e, 0x00);
-pub const AMBER: RGBColor = RGBColor(0xdc, 0x96, 0x00);
-pub const GREEN: RGBColor = RGBColor(0x00, 0x94, 0x6c);
-const PINK: RGBColor = RGBColor(0xc4, 0x68, 0x9e);
-const VIOLET: RGBColor = RGBColor(0x5e, 0x3c, 0x99);
-const BROWN: RGBColor = RGBColor(0x86, 0x54, 0x28);
-const OLIVE: RGBColor = RGBColor(0x80, 0x8a, 0x20);
-const CHARCOAL: RGBColor = RGBColor(0x30, 0x30, 0x30);
+pub const BLUE: Colour = Colour(0x00, 0x5a, 0xa0);
+pub const SKY: Colour = Colour(0x45, 0xa5, 0xdc);
+pub const RED: Colour = Colour(0xd5, 0x4e, 0x00);
+pub const AMBER: Colour = Colour(0xdc, 0x96, 0x00);
+pub const GREEN: Colour = Colour(0x00, 0x94, 0x6c);
+const PINK: Colour = Colour(0xc4, 0x68, 0x9e);
+const VIOLET: Colour = Colour(0x5e, 0x3c, 0x99);
+const BROWN: Colour = Colour(0x86, 0x54, 0x28);
+const OLIVE: Colour = Colour(0x80, 0x8a, 0x20);
+const SILVER: Colour = Colour(0xc8, 0xc8, 0xc8);
+const CHARCOAL: Colour = Colour(0x30, 0x30, 0x30);
 
-const COLOURS: [RGBColor; 9] = [BLUE, RED, GREEN, AMBER, VIOLET, SKY, PINK, BROWN, OLIVE];
+const COLOURS: [Colour; 9] = [BLUE, RED, GREEN, AMBER, VIOLET, SKY, PINK, BROWN, OLIVE];
 const MARKERS: [Marker; 7] = [
     Marker::Circle,
     Marker::Square,
@@ -48,24 +107,51 @@ const MARKERS: [Marker; 7] = [
     Marker::Right,
 ];
 /// The last is the bound's alone.
-pub const DASHES: [&[f64]; 7] = [
-    &[],
-    &[4.0, 1.6],
-    &[1.0, 1.4],
-    &[5.0, 1.4, 1.0, 1.4],
-    &[2.2, 1.6],
-    &[4.0, 1.2, 1.0, 1.2, 1.0, 1.2],
-    &[7.0, 2.0],
+const DASHES: [(&str, Dash); 7] = [
+    ("solid", Dash::Line([0.0; 6])),
+    ("dashed", Dash::Line([4.0, 1.6, 0.0, 0.0, 0.0, 0.0])),
+    ("dotted", Dash::Line([1.0, 1.4, 0.0, 0.0, 0.0, 0.0])),
+    ("dash-dot", Dash::Line([5.0, 1.4, 1.0, 1.4, 0.0, 0.0])),
+    ("short-dashed", Dash::Line([2.2, 1.6, 0.0, 0.0, 0.0, 0.0])),
+    ("dash-dot-dot", Dash::Line([4.0, 1.2, 1.0, 1.2, 1.0, 1.2])),
+    ("long-dashed", Dash::Line([7.0, 2.0, 0.0, 0.0, 0.0, 0.0])),
+];
+/// Dark and light in turn, so that neighbours in a stack differ in grey.
+const LAYERS: [Colour; 10] = [
+    BLUE, AMBER, VIOLET, SKY, BROWN, SILVER, GREEN, PINK, CHARCOAL, OLIVE,
 ];
 
 pub const BOUND: Style = Style {
-    colour: RGBColor(0x8c, 0x8c, 0x8c),
+    colour: Colour(0x8c, 0x8c, 0x8c),
     marker: Marker::None,
     filled: false,
-    dash: DASHES[6],
+    dash: DASHES[6].1,
 };
 
 impl Style {
+    /// For an area, which has no line or marker.
+    pub fn area(colour: Colour) -> Self {
+        Self {
+            colour,
+            marker: Marker::None,
+            filled: true,
+            dash: Dash::SOLID,
+        }
+    }
+
+    pub fn of_layer(index: usize) -> Self {
+        Self::area(LAYERS[index % LAYERS.len()])
+    }
+
+    pub fn with(self, look: &Look) -> Self {
+        Self {
+            colour: look.colour.unwrap_or(self.colour),
+            marker: look.marker.unwrap_or(self.marker),
+            filled: look.filled.unwrap_or(self.filled),
+            dash: look.dash.unwrap_or(self.dash),
+        }
+    }
+
     fn of_executor(name: &str) -> Self {
         let (colour, marker, filled, dash) = match name {
             "speculative" | "staged" => (BLUE, Marker::Circle, true, 0),
@@ -91,7 +177,7 @@ impl Style {
             colour,
             marker,
             filled,
-            dash: DASHES[dash],
+            dash: DASHES[dash].1,
         }
     }
 
@@ -101,7 +187,7 @@ impl Style {
             colour: COLOURS[index % COLOURS.len()],
             marker: MARKERS[index % MARKERS.len()],
             filled: (index / 42 + index / MARKERS.len()).is_multiple_of(2),
-            dash: DASHES[index % (DASHES.len() - 1)],
+            dash: DASHES[index % (DASHES.len() - 1)].1,
         }
     }
 
@@ -110,9 +196,9 @@ impl Style {
     }
 }
 
-/// A style for each series, given the executor behind it. No two look alike in grey.
+/// A style for each series, given the executor behind it. No two look alike in grey, or share a colour.
 ///
-/// An executor's first series has its fixed style. Its others keep the colour, unless the figure
+/// An executor's first series has its fixed style. Its others keep the hue, unless the figure
 /// shows no other executor, and change marker and dash.
 pub fn assign(executors: &[Option<&str>]) -> Vec<Style> {
     let repeated = |index: usize| executors[..index].contains(&executors[index]);
@@ -136,7 +222,7 @@ pub fn assign(executors: &[Option<&str>]) -> Vec<Style> {
                 .filter(|own| several_vary && !matches!(own.marker, Marker::Plus | Marker::Cross));
             let sibling = sibling.map(|own| Style {
                 filled: !own.filled,
-                dash: DASHES[2],
+                dash: DASHES[2].1,
                 ..own
             });
             let mut candidates = sibling
@@ -159,10 +245,27 @@ pub fn assign(executors: &[Option<&str>]) -> Vec<Style> {
                 ..style
             }
         };
-        let style = own.filter(is_free).unwrap_or_else(spare);
+        let mut style = own.filter(is_free).unwrap_or_else(spare);
+        let is_unused = |colour: &Colour| styles.iter().all(|other| other.colour != *colour);
+        if !is_unused(&style.colour) {
+            let is_spare = |colour: &Colour| fixed.iter().all(|other| other.colour != *colour);
+            let hues = COLOURS
+                .into_iter()
+                .filter(|colour| !repeated(index) && is_spare(colour));
+            let mut others = hues.chain(shades(style.colour));
+            style.colour = others.find(is_unused).unwrap_or(style.colour);
+        }
         styles.push(style);
     }
     styles
+}
+
+/// Lighter and darker in turn, the most distinct first.
+fn shades(colour: Colour) -> impl Iterator<Item = Colour> {
+    let ends = [Colour(0xff, 0xff, 0xff), Colour(0, 0, 0)];
+    [0.45, 0.25, 0.62]
+        .into_iter()
+        .flat_map(move |share| ends.map(|end| colour.towards(end, share)))
 }
 
 #[cfg(test)]
@@ -182,6 +285,24 @@ mod tests {
                     "{executors:?}"
                 );
             }
+        }
+    }
+
+    #[test]
+    fn no_two_series_share_a_colour() {
+        let variants = [Some("speculative"), Some("block-stm")].repeat(4);
+        for executors in [
+            variants,
+            vec![Some("active"), Some("fine-locks")],
+            vec![None; 20],
+        ] {
+            let colours = assign(&executors)
+                .into_iter()
+                .map(|style| style.colour.to_string());
+            assert_eq!(
+                std::collections::HashSet::<_>::from_iter(colours).len(),
+                executors.len()
+            );
         }
     }
 

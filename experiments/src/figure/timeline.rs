@@ -3,12 +3,11 @@
 use std::path::Path;
 
 use inorder_stm::runtime::{self, Activity};
-use plotters::style::RGBColor;
 
 use super::chart::{Chart, Marks, Panel, Span};
 use super::layout::Shape;
 use super::scale::Axis;
-use super::style::{BLUE, GREEN, Marker, RED, SKY, Style};
+use super::style::{BLUE, Colour, GREEN, RED, SKY, Style};
 use super::{COLUMN_INCHES, Drawing, POINTS_PER_INCH, export};
 use crate::error::Result;
 use crate::units::Unit;
@@ -18,8 +17,8 @@ const SPANS_A_WORKER: usize = 60;
 const MOST_WORKERS: usize = 32;
 const POINTS_A_WORKER: f64 = 20.0;
 /// Each activity's colour and share of a row. Later ones are drawn on top, and those that enclose them are taller.
-const LOOKS: [(Activity, RGBColor, f64); 5] = [
-    (Activity::Wait, RGBColor(0xdd, 0xdd, 0xdd), 0.5),
+const LOOKS: [(Activity, Colour, f64); 5] = [
+    (Activity::Wait, Colour(0xdd, 0xdd, 0xdd), 0.5),
     (Activity::Commit, GREEN, 0.88),
     (Activity::Abort, RED, 0.72),
     (Activity::Run, BLUE, 0.5),
@@ -54,12 +53,7 @@ pub fn save_timeline(spans: &[runtime::Span], simulated: bool, path: &Path) -> R
             }),
         );
         if bars.len() > drawn {
-            let style = Style {
-                colour,
-                marker: Marker::None,
-                filled: true,
-                dash: &[],
-            };
+            let style = Style::area(colour);
             chart
                 .legend
                 .push((crate::timeline::name(activity).to_owned(), style));
@@ -72,6 +66,7 @@ pub fn save_timeline(spans: &[runtime::Span], simulated: bool, path: &Path) -> R
         .notes
         .extend(simulated.then(|| "Simulated.".to_owned()));
     chart.panels.push(Panel {
+        field: String::new(),
         title: String::new(),
         x: Axis {
             label: "Time".to_owned(),
@@ -91,7 +86,12 @@ pub fn save_timeline(spans: &[runtime::Span], simulated: bool, path: &Path) -> R
     let shape = Shape {
         width: COLUMN_INCHES * POINTS_PER_INCH,
         height: Some(workers as f64 * POINTS_A_WORKER),
-        columns: None,
+        ..Shape::default()
     };
-    export::save(&Drawing { chart, shape }.wide(), &[path.to_owned()])
+    let drawing = Drawing {
+        chart,
+        shape,
+        ..Drawing::default()
+    };
+    export::save(&drawing.wide().text, None, &[path.to_owned()])
 }

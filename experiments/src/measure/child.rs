@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::process::{self, ChildStdin, Command, Stdio};
+use std::process::{self, ChildStdin, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
@@ -77,7 +77,7 @@ impl<'a> Child<'a> {
 
 impl Process {
     fn start(trial: &str) -> io::Result<Self> {
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = super::program::command()?;
         let mut handle = command
             .args([COMMAND, trial])
             .stdin(Stdio::piped())

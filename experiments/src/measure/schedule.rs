@@ -1,6 +1,7 @@
 //! The order of runs: every point once, then every point again, each round shuffled afresh.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -9,8 +10,9 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
+use crate::analyse::summary::summarise;
 use crate::plan::Plan;
-use crate::row::Row;
+use crate::row::{RUN_ORDER, Row};
 use crate::{Fields, Trial};
 
 /// Share `index` of `count`, from 1.
@@ -41,7 +43,7 @@ pub struct Batch {
     pub steps: Vec<Step>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Step {
     pub point: Fields,
     pub is_baseline: bool,
@@ -58,7 +60,47 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    /// The repeats that every point gets.
     pub fn new(plan: &Plan, trial: &dyn Trial, done: &[Row], shard: Option<Shard>) -> Self {
+        Self::of(plan, trial, done, shard, 0..plan.repeats, &|_| true)
+    }
+
+    /// One more round, of the points that are short of the plan's precision.
+    pub fn further(
+        plan: &Plan,
+        trial: &dyn Trial,
+        done: &[Row],
+        shard: Option<Shard>,
+    ) -> Option<Self> {
+        let precision = plan.precision.as_ref()?;
+        let mut summaries = summarise(&[], done);
+        summaries.retain(|summary| precision.wants_more(summary));
+        let noisy: HashSet<_> = summaries
+            .iter()
+            .map(|summary| summary.point.key())
+            .collect();
+        // Points that were merged in from other shards may lag behind, and are not this one's to run.
+        let counts: BTreeSet<_> = summaries
+            .iter()
+            .map(|summary| summary.rows.len() as u32)
+            .collect();
+        (counts.into_iter())
+            .map(|next| {
+                Self::of(plan, trial, done, shard, next..next + 1, &|point| {
+                    noisy.contains(&point.key())
+                })
+            })
+            .find(|round| !round.batches.is_empty())
+    }
+
+    fn of(
+        plan: &Plan,
+        trial: &dyn Trial,
+        done: &[Row],
+        shard: Option<Shard>,
+        repeats: Range<u32>,
+        is_wanted: &dyn Fn(&Fields) -> bool,
+    ) -> Self {
         let mut families: IndexMap<String, (Option<Fields>, Vec<&Fields>)> = IndexMap::new();
         for point in &plan.points {
             let baseline = trial.baseline(point);
@@ -80,15 +122,13 @@ impl Schedule {
 
         let mut order = done
             .iter()
-            .filter_map(|row| row.number("run_order"))
+            .filter_map(|row| row.number(RUN_ORDER))
             .fold(0.0, f64::max) as u64;
-        let done: HashSet<_> = done
-            .iter()
-            .map(|row| (row.point.key(), row.repeat))
-            .collect();
-        let mut random = Xoshiro256PlusPlus::seed_from_u64(plan.seed);
+        let done: HashSet<_> = done.iter().map(Row::slot).collect();
+        let mut random =
+            Xoshiro256PlusPlus::seed_from_u64(plan.seed ^ u64::from(repeats.start) << 32);
         let mut batches = Vec::new();
-        for repeat in 0..plan.repeats {
+        for repeat in repeats {
             families.shuffle(&mut random);
             for (baseline, points) in &families {
                 let step = |point: &Fields, recorded| Step {
@@ -99,7 +139,7 @@ impl Schedule {
                 };
                 let missing = points
                     .iter()
-                    .filter(|point| !done.contains(&(point.key(), repeat)));
+                    .filter(|point| is_wanted(point) && !done.contains(&(point.key(), repeat)));
                 let mut steps: Vec<_> = missing.map(|point| step(point, true)).collect();
                 if steps.is_empty() {
                     continue;

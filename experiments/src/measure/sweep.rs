@@ -1,69 +1,91 @@
+use std::collections::{HashSet, VecDeque};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rayon::prelude::*;
 
 use super::child::Child;
-use super::schedule::{Batch, Schedule};
+use super::schedule::{Batch, Schedule, Shard, Step};
 use crate::error::Result;
 use crate::plan::Plan;
-use crate::row::{Row, is_simulated};
+use crate::row::{BUILD, RUN_ORDER, Row, is_simulated};
 use crate::{Fields, Outcome, Run, Trial};
 
 /// Without a `timeout`, a run gets this long, plus `SLOWDOWN` times what it is expected to take.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(60);
 const SLOWDOWN: u32 = 50;
 
-/// Carries out a schedule.
+/// Makes a plan's runs.
 pub struct Sweeper<'a> {
     pub name: &'a str,
     pub trial: &'a dyn Trial,
     pub plan: &'a Plan,
+    pub shard: Option<Shard>,
     pub calibration: &'a Fields,
+    pub build: &'a str,
 }
 
 impl Sweeper<'_> {
-    /// Hands each row to `keep` as soon as it and its baseline have run.
+    /// Makes the runs that `done` lacks, and gives their rows. Each is shown to `keep` as soon as
+    /// it and its baseline have run.
     pub fn run(
         &self,
-        schedule: &Schedule,
-        keep: &(dyn Fn(Row) -> Result<()> + Sync),
-    ) -> Result<()> {
+        done: Vec<Row>,
+        keep: impl FnMut(&Row) -> Result<()> + Send,
+    ) -> Result<Vec<Row>> {
         let style =
             ProgressStyle::with_template("{prefix} [{bar:30}] {pos}/{len} runs, {eta} left");
-        let progress = ProgressBar::new(schedule.steps().count() as u64)
+        let progress = ProgressBar::new(0)
             .with_style(style.expect("the template is valid").progress_chars("=> "))
             .with_prefix(self.name.to_owned())
             .with_finish(ProgressFinish::AndClear);
-        let keep = |row| progress.suspend(|| keep(row));
-        let (simulated, measured): (Vec<_>, Vec<_>) = schedule
-            .batches
-            .iter()
-            .partition(|batch| batch.steps.iter().all(|step| is_simulated(&step.point)));
-
+        let mut next = Some(Schedule::new(self.plan, self.trial, &done, self.shard));
+        let earlier = done.len();
+        let shared = Mutex::new((done, keep));
+        let lock = || shared.lock().expect("keeping a row doesn't panic");
+        let keep = |row| {
+            let (rows, keep) = &mut *lock();
+            progress.inc(1);
+            progress.suspend(|| keep(&row)).map(|()| rows.push(row))
+        };
         let mut child = Child::new(self.trial.name());
-        let mut failed_warm_ups = Vec::new();
-        for batch in measured {
-            // Every new process is warmed up, but a point that failed at it is not tried at it again.
-            if !child.is_running() {
-                for step in &batch.steps {
-                    if !failed_warm_ups.contains(&&step.point)
-                        && self
-                            .attempt(&mut child, &step.point, batch, false)?
-                            .is_failure()
-                    {
-                        failed_warm_ups.push(&step.point);
-                    }
+        let mut failed_warm_ups = HashSet::new();
+        while let Some(schedule) = next {
+            progress.inc_length(schedule.recorded_runs() as u64);
+            let (simulated, measured): (Vec<_>, Vec<_>) = (schedule.batches.iter())
+                .partition(|batch| batch.steps.iter().all(|step| is_simulated(&step.point)));
+            for batch in measured {
+                if !child.is_running() {
+                    self.warm_up(&mut child, batch, &mut failed_warm_ups)?;
                 }
+                self.run_batch(&mut child, batch, &progress, &keep)?;
             }
-            self.run_batch(&mut child, batch, &progress, &keep)?;
+            // Virtual time doesn't care what else is running.
+            simulated.into_iter().par_bridge().try_for_each_init(
+                || Child::new(self.trial.name()),
+                |child, batch| self.run_batch(child, batch, &progress, &keep),
+            )?;
+            next = Schedule::further(self.plan, self.trial, &lock().0, self.shard);
         }
-        drop(child);
-        // Virtual time doesn't care what else is running.
-        simulated.into_iter().par_bridge().try_for_each_init(
-            || Child::new(self.trial.name()),
-            |child, batch| self.run_batch(child, batch, &progress, &keep),
-        )
+        Ok(lock().0.split_off(earlier))
+    }
+
+    /// A point that failed at warming up is not tried at it again.
+    fn warm_up(
+        &self,
+        child: &mut Child,
+        batch: &Batch,
+        failed: &mut HashSet<String>,
+    ) -> Result<()> {
+        for Step { point, .. } in &batch.steps {
+            if !failed.contains(&point.key())
+                && self.attempt(child, point, batch, false)?.is_failure()
+            {
+                failed.insert(point.key());
+            }
+        }
+        Ok(())
     }
 
     fn run_batch(
@@ -73,18 +95,18 @@ impl Sweeper<'_> {
         progress: &ProgressBar,
         keep: &dyn Fn(Row) -> Result<()>,
     ) -> Result<()> {
-        let mut awaits_baseline = batch.steps.iter().any(|step| step.is_baseline);
-        let mut baseline = None;
+        let mut to_run = VecDeque::from(batch.steps.clone());
+        // The baseline and its throughput, if it has run in the process that is now alive.
+        let mut baseline: Option<(Step, f64)> = None;
         let mut waiting = Vec::new();
-        for step in &batch.steps {
-            let mut outcome = self.attempt(child, &step.point, batch, step.recorded)?;
-            progress.inc(1);
+        while let Some(step) = to_run.pop_front() {
+            let outcome = self.attempt(child, &step.point, batch, step.recorded)?;
             if step.is_baseline {
-                awaits_baseline = false;
-                baseline = outcome
+                let throughput = outcome
                     .fields
                     .number("throughput")
                     .filter(|_| outcome.is_ok());
+                baseline = throughput.map(|throughput| (step.clone(), throughput));
                 if !step.recorded && outcome.is_failure() {
                     let reason = outcome.fields.text("reason").unwrap_or_default();
                     progress.suspend(|| {
@@ -93,29 +115,44 @@ impl Sweeper<'_> {
                         )
                     });
                 }
-            }
-            if step.recorded {
-                outcome.fields.set("seed", self.seed(batch));
-                outcome.fields.set("run_order", step.order);
-                waiting.push(Row {
-                    point: step.point.clone(),
-                    repeat: batch.repeat,
-                    outcome,
-                });
-            }
-            if awaits_baseline {
+            } else if outcome.is_failure() {
+                // It took the process with it, and a speed-up's two runs share one. So whichever
+                // of the two came first runs again.
+                keep(self.row(batch, step, outcome))?;
+                to_run.extend(waiting.drain(..).map(|(step, _)| step));
+                if let Some((step, _)) = baseline.take().filter(|_| !to_run.is_empty()) {
+                    to_run.push_back(Step {
+                        recorded: false,
+                        ..step
+                    });
+                }
                 continue;
             }
-            for mut row in waiting.drain(..) {
-                if let (Some(own), Some(baseline), true) =
-                    (row.number("throughput"), baseline, row.outcome.is_ok())
-                {
-                    row.outcome.fields.set("speedup", own / baseline);
+            if step.recorded {
+                waiting.push((step, outcome));
+            }
+            if to_run.iter().any(|step| step.is_baseline) {
+                continue;
+            }
+            for (step, mut outcome) in waiting.drain(..) {
+                let own = outcome
+                    .fields
+                    .number("throughput")
+                    .filter(|_| outcome.is_ok());
+                if let (Some(own), Some((_, baseline))) = (own, &baseline) {
+                    outcome.fields.set("speedup", own / baseline);
                 }
-                keep(row)?;
+                keep(self.row(batch, step, outcome))?;
             }
         }
         Ok(())
+    }
+
+    fn row(&self, batch: &Batch, step: Step, mut outcome: Outcome) -> Row {
+        outcome.fields.set("seed", self.seed(batch));
+        outcome.fields.set(RUN_ORDER, step.order);
+        outcome.fields.set(BUILD, self.build);
+        Row::new(step.point, batch.repeat, outcome)
     }
 
     fn seed(&self, batch: &Batch) -> u64 {

@@ -9,11 +9,12 @@ use indexmap::IndexMap;
 use inorder_stm::measure::{Better, Measure, Unit};
 use serde::{Deserialize, Serialize};
 
+use crate::spec::is_formula;
 use crate::units::without_unit;
 use crate::{Trial, Value};
 
 static BUILT_IN: LazyLock<HashMap<&str, &Measure>> = LazyLock::new(|| {
-    let measured = table::GROUPS.iter().flat_map(|(_, group)| *group);
+    let measured = table::GROUPS.iter().copied().flatten();
     (measured.chain(table::SETTINGS))
         .map(|measure| (measure.name, measure))
         .collect()
@@ -45,7 +46,7 @@ impl From<&Measure> for Declared {
 impl Declared {
     /// Nobody declared it, so it has no direction. The end of its name gives its unit.
     fn by_name(field: &str) -> Self {
-        let unit = match field.rsplit_once('_') {
+        let unit = match field.rsplit_once('_').filter(|_| !is_formula(field)) {
             Some((_, "share")) => Unit::Share,
             Some((_, "ms")) => Unit::Milliseconds,
             Some((_, "us")) => Unit::Microseconds,
@@ -118,7 +119,7 @@ mod tests {
 
     #[test]
     fn no_field_is_declared_twice() {
-        let lines: usize = table::GROUPS.iter().map(|(_, group)| group.len()).sum();
+        let lines: usize = table::GROUPS.iter().map(|group| group.len()).sum();
         assert_eq!(BUILT_IN.len(), lines + table::SETTINGS.len());
     }
 

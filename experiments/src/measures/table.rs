@@ -32,14 +32,13 @@ const fn delay_ms(name: Str, help: Str) -> Measure {
     Measure::new(name, Milliseconds, Lower, help)
 }
 
-/// Every group of measurements, under the heading that `list` gives it.
-pub const GROUPS: [(&str, &[Measure]); 6] = [
-    ("every row", OF_A_ROW),
-    ("a workload under an executor", OF_AN_EXECUTOR),
-    ("latency", OF_LATENCY),
-    ("replication", OF_REPLICATION),
-    ("stages", OF_STAGES),
-    ("servers", OF_SERVERS),
+pub const GROUPS: [&[Measure]; 6] = [
+    OF_A_ROW,
+    OF_AN_EXECUTOR,
+    OF_LATENCY,
+    OF_REPLICATION,
+    OF_STAGES,
+    OF_SERVERS,
 ];
 
 #[rustfmt::skip]
@@ -48,7 +47,7 @@ pub const OF_A_ROW: &[Measure] = &[
     plain("reason", Neither, "why it did not go well"),
     plain("warning", Neither, "a reason to doubt it"),
     plain("seed", Neither, "the seed of its repeat"),
-    plain("run_order", Neither, "a measured run's place in its sweep"),
+    plain("run_order", Neither, "the run's place in its sweep"),
     plain("build", Neither, "the build that made it"),
     flag("extrapolated", Neither, "whether it had more virtual workers than the host has cores"),
 ];

@@ -1,5 +1,6 @@
 //! Everything that is made from stored runs: tables, figures, verdicts and the page.
 
+mod findings;
 mod page;
 mod table;
 
@@ -15,19 +16,31 @@ pub use table::{Column, Table};
 use crate::Fields;
 use crate::analyse::claims::{Judgement, Verdict};
 use crate::analyse::summary::Summary;
-use crate::error::{At, Error, Result};
+use crate::error::{At, Conflict, Error, Result, unknown};
 use crate::figure::{Drawing, WIDE_SUFFIX};
 use crate::results::Results;
 use crate::store::{self, table::csv, write_atomically};
 
 const PAGE: &str = "index.html";
 const CLAIMS: &str = "claims.csv";
+const FINDINGS: &str = "findings.csv";
+/// The columns that every version's file starts with.
 const CLAIMS_HEADER: &str =
     "experiment,claim,verdict,mode,extrapolated,quick,figure,statement,evidence";
 
+/// An experiment with its verdicts, so that each is reached once.
+struct Judged<'a> {
+    results: &'a Results,
+    judgements: Vec<Judgement<'a>>,
+}
+
 /// Makes `root`, and checks that the report can be written there without loss to anyone.
 pub fn prepare_root(root: &Path) -> Result<()> {
-    for (name, opening) in [(PAGE, page::OPENING), (CLAIMS, CLAIMS_HEADER)] {
+    for (name, opening) in [
+        (PAGE, page::OPENING),
+        (CLAIMS, CLAIMS_HEADER),
+        (FINDINGS, findings::HEADER),
+    ] {
         let path = root.join(name);
         match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -36,24 +49,20 @@ pub fn prepare_root(root: &Path) -> Result<()> {
             }
             contents => {
                 if !contents.at(&path)?.starts_with(opening.as_bytes()) {
-                    return Err(Error::input(
-                        path.display(),
-                        "inorder didn't write this file and won't replace it; choose another --out",
-                    ));
+                    return Err(Conflict::ForeignReport.at(&path));
                 }
             }
         }
     }
-    fs::create_dir_all(root)
-        .and_then(|()| tempfile::tempfile_in(root))
-        .at(root)?;
+    store::make_folder(root)?;
+    tempfile::tempfile_in(root).at(root)?;
     store::experiments_in(root)?
         .iter()
         .try_for_each(|folder| store::load(folder).map(drop))
 }
 
-/// Writes one experiment's tables and figures.
-pub fn write_experiment(folder: &Path, results: &Results) -> Result<()> {
+/// Writes one experiment's tables and figures, and gives any warnings about the figures.
+pub fn write_experiment(folder: &Path, results: &Results) -> Result<Vec<String>> {
     let summaries = results.summaries();
     let runs: Vec<_> = summaries
         .iter()
@@ -65,17 +74,50 @@ pub fn write_experiment(folder: &Path, results: &Results) -> Result<()> {
         &folder.join("summary.csv"),
         csv(&summaries.iter().map(Summary::flat).collect::<Vec<_>>()),
     )?;
-    write_atomically(&folder.join("summary.tex"), summary_table(results).latex())?;
-    warn_of_stale_figures(folder, results)?;
-    let figures = &results.spec.file.figures;
-    figures
+    write_atomically(
+        &folder.join("summary.tex"),
+        summary_table(results, &summaries).latex(),
+    )?;
+    store::keep_fonts(folder, &results.spec)?;
+    let drawn = (results
+        .spec
+        .file
+        .figures
         .par_iter()
-        .map(|figure| figure.get_ref())
-        .try_for_each(|figure| Drawing::new(figure, results)?.save(folder, &figure.name))
+        .map(|figure| figure.get_ref()))
+    .map(|figure| {
+        let drawing = Drawing::new(figure, results, &summaries)?;
+        let warnings = drawing.save(folder, &figure.name)?;
+        Ok((&figure.name, drawing, warnings))
+    })
+    .collect::<Result<Vec<_>>>()?;
+    let mut warnings = stale_figures(folder, results)?;
+    for (name, _, of_figure) in &drawn {
+        warnings.extend(
+            of_figure
+                .iter()
+                .map(|warning| format!("figure `{name}`: {warning}")),
+        );
+    }
+    let series = || {
+        drawn
+            .iter()
+            .flat_map(|(_, drawing, _)| drawing.series_names())
+    };
+    let unused = (results.spec.file.styles.keys())
+        .filter(|&key| series().all(|name| name != key) && !results.is_abridged());
+    warnings.extend(unused.map(|key| {
+        format!(
+            "`styles` matches nothing: {}",
+            unknown("series", key, series())
+        )
+    }));
+    Ok(warnings)
 }
 
 /// They stay, since a paper may include them, but they no longer follow the runs.
-fn warn_of_stale_figures(folder: &Path, results: &Results) -> Result<()> {
+fn stale_figures(folder: &Path, results: &Results) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
     for entry in fs::read_dir(folder).at(folder)? {
         let file = entry.at(folder)?.file_name();
         let name =
@@ -83,37 +125,41 @@ fn warn_of_stale_figures(folder: &Path, results: &Results) -> Result<()> {
         if let Some(name) =
             name.filter(|&name| results.spec.figures().all(|figure| figure.name != name))
         {
-            eprintln!(
-                "warning: {} has the figure `{name}` of an earlier experiment file, which is not drawn again: remove it",
+            warnings.push(format!(
+                "{} has the figure `{name}` of an earlier experiment file, which is not drawn again: remove it",
                 folder.display()
-            );
+            ));
         }
     }
-    Ok(())
+    Ok(warnings)
 }
 
 /// Writes the page and the verdicts, for every experiment under `root`.
 pub fn write_root(root: &Path) -> Result<()> {
-    let all = store::experiments_in(root)?
-        .iter()
+    let all = (store::experiments_in(root)?.par_iter())
         .map(|folder| store::load(folder))
         .collect::<Result<Vec<_>>>()?;
-    let mut lines = Vec::new();
-    for results in &all {
-        lines.extend(
-            results
-                .judgements()
-                .iter()
-                .map(|judgement| claim_line(judgement, results)),
-        );
-    }
-    let claims = if lines.is_empty() {
-        format!("{CLAIMS_HEADER}\n").into_bytes()
-    } else {
-        csv(&lines)
+    let judged: Vec<_> = (all.par_iter())
+        .map(|results| Judged {
+            results,
+            judgements: results.judgements(),
+        })
+        .collect();
+    let findings = findings::findings(&judged);
+    let write = |name: &str, header: &str, lines: Vec<Fields>| match lines.is_empty() {
+        true => write_atomically(&root.join(name), format!("{header}\n")),
+        false => write_atomically(&root.join(name), csv(&lines)),
     };
-    write_atomically(&root.join(CLAIMS), claims)?;
-    write_atomically(&root.join(PAGE), page::page(&all)?)?;
+    let claims = judged.iter().flat_map(|judged| {
+        (judged.judgements.iter()).map(|judgement| claim_line(judgement, judged.results))
+    });
+    write(CLAIMS, CLAIMS_HEADER, claims.collect())?;
+    write(
+        FINDINGS,
+        findings::HEADER,
+        findings.iter().map(findings::Finding::line).collect(),
+    )?;
+    write_atomically(&root.join(PAGE), page::page(&judged, &findings)?)?;
     eprintln!("The report is {}", root.join(PAGE).display());
     Ok(())
 }
@@ -133,10 +179,8 @@ fn claim_line(judgement: &Judgement, results: &Results) -> Fields {
         .with("quick", results.manifest.quick)
         .with("figure", figure.unwrap_or_default())
         .with("statement", claim.text.as_str())
-        .with(
-            "evidence",
-            Vec::from_iter(judgement.evidence.iter().map(|(_, text)| text.as_str())).join("; "),
-        )
+        .with("evidence", judgement.all_evidence())
+        .with("builds", results.manifest.builds().count())
 }
 
 /// A line for each claim, for the terminal, and beneath it each check that doesn't hold.
@@ -184,12 +228,8 @@ fn caveats(judgement: &Judgement, results: &Results) -> String {
         judgement.simulated.then(|| judgement.mode()),
         judgement.extrapolated.then_some("extrapolated"),
         results.manifest.quick.then_some("quick run"),
-        results
-            .manifest
-            .provenance
-            .build
-            .debug
-            .then_some("debug build"),
+        results.manifest.has_debug_build().then_some("debug build"),
+        (!results.manifest.other_builds.is_empty()).then_some("mixed builds"),
     ];
     match caveats
         .into_iter()
@@ -204,26 +244,11 @@ fn caveats(judgement: &Judgement, results: &Results) -> String {
 }
 
 /// The fields that the experiment's figures and claims use.
-fn summary_table(results: &Results) -> Table {
-    let drawn = results.spec.figures().flat_map(|figure| figure.fields());
-    let judged = results
-        .spec
-        .file
-        .claims
-        .iter()
-        .flat_map(|claim| &claim.get_ref().checks)
-        .map(|check| check.field.as_str());
+fn summary_table(results: &Results, summaries: &[Summary]) -> Table {
     let fields: IndexSet<_> = ["throughput"]
         .into_iter()
-        .chain(drawn)
-        .chain(judged)
+        .chain(results.spec.fields_in_use())
         .collect();
-    Table::new(
-        &results.summaries(),
-        &fields
-            .into_iter()
-            .map(Column::WithInterval)
-            .collect::<Vec<_>>(),
-        &results.manifest.measures,
-    )
+    let columns = Vec::from_iter(fields.into_iter().map(Column::WithInterval));
+    Table::new(summaries, &columns, &results.manifest.measures)
 }

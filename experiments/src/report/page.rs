@@ -2,8 +2,13 @@
 
 use html_escape::encode_quoted_attribute as escape;
 
+use rayon::prelude::*;
+
+use super::Judged;
+use super::findings::Finding;
 use super::table::Table;
 use crate::analyse::claims::{Judgement, Verdict};
+use crate::analyse::summary::Summary;
 use crate::error::Result;
 use crate::figure::Drawing;
 use crate::results::Results;
@@ -12,9 +17,13 @@ use crate::spec::Figure;
 /// How every page starts, which tells it from a user's own `index.html`.
 pub const OPENING: &str = "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta name=\"generator\" content=\"inorder\">\n";
 
-pub fn page(experiments: &[Results]) -> Result<String> {
+pub fn page(experiments: &[Judged], findings: &[Finding]) -> Result<String> {
     let verdicts: String = experiments.iter().map(verdict_rows).collect();
-    let judged: Vec<_> = experiments.iter().flat_map(Results::judgements).collect();
+    let published = findings_table(findings);
+    let judged: Vec<_> = experiments
+        .iter()
+        .flat_map(|judged| &judged.judgements)
+        .collect();
     let tally = [Verdict::Holds, Verdict::Inconclusive, Verdict::Fails]
         .map(|verdict| {
             let count = judged
@@ -25,7 +34,7 @@ pub fn page(experiments: &[Results]) -> Result<String> {
         })
         .join(" · ");
     let sections = experiments
-        .iter()
+        .par_iter()
         .map(section)
         .collect::<Result<String>>()?;
     Ok(format!(
@@ -35,7 +44,7 @@ pub fn page(experiments: &[Results]) -> Result<String> {
 <h1>inorder results</h1>
 <p>Each claim is this project's test of a statement, judged by conditions in its experiment file.
 Error bars, bands and ± are 95% intervals of the mean over repeats, unless a figure says otherwise.</p>
-<p>{tally}</p>
+{published}<p>{tally}</p>
 <table class="verdicts">
 <tr><th>Experiment<th>Verdict<th>Claim
 {verdicts}</table>
@@ -45,7 +54,39 @@ Error bars, bands and ± are 95% intervals of the mean over repeats, unless a fi
     ))
 }
 
-fn verdict_rows(results: &Results) -> String {
+fn findings_table(findings: &[Finding]) -> String {
+    let test = |(results, judgement): &(&Results, &Judgement)| {
+        format!(
+            r##"<br><a href="#{0}">{0}</a> {1}: {2} <small>{3}</small>"##,
+            escape(results.name()),
+            verdict(judgement),
+            escape(&judgement.claim.text),
+            super::caveats(judgement, results)
+        )
+    };
+    let row = |finding: &Finding| {
+        format!(
+            "<tr><td><b>{}</b><td><b class=\"{1}\">{1}</b><td><small>{2}</small>{3}\n",
+            escape(finding.id),
+            finding.verdict(),
+            escape(&finding.source()),
+            finding.tests.iter().map(test).collect::<String>()
+        )
+    };
+    match findings.iter().map(row).collect::<String>().as_str() {
+        "" => String::new(),
+        rows => format!(
+            "<h2>Published claims</h2>\n<table class=\"verdicts\">\n<tr><th>Claim<th>Verdict<th>Source and tests\n{rows}</table>\n<h2>Every test and target</h2>\n"
+        ),
+    }
+}
+
+fn verdict_rows(
+    Judged {
+        results,
+        judgements,
+    }: &Judged,
+) -> String {
     let link = format!(r##"<a href="#{0}">{0}</a>"##, escape(results.name()));
     let row = |judgement: &Judgement| {
         let claim = judgement.claim;
@@ -57,7 +98,7 @@ fn verdict_rows(results: &Results) -> String {
             super::caveats(judgement, results)
         )
     };
-    match &results.judgements()[..] {
+    match &judgements[..] {
         [] => format!("<tr><td>{link}<td><td>No claims\n"),
         judgements => judgements.iter().map(row).collect(),
     }
@@ -67,7 +108,13 @@ fn verdict(judgement: &Judgement) -> String {
     format!(r#"<b class="{0}">{0}</b>"#, judgement.verdict)
 }
 
-fn section(results: &Results) -> Result<String> {
+fn section(
+    Judged {
+        results,
+        judgements,
+    }: &Judged,
+) -> Result<String> {
+    let summaries = results.summaries();
     let (file, manifest) = (&results.spec.file, &results.manifest);
     let name = escape(results.name());
     let title = if file.title.is_empty() {
@@ -78,10 +125,9 @@ fn section(results: &Results) -> Result<String> {
     let figures = results
         .spec
         .figures()
-        .map(|spec| figure(spec, results))
+        .map(|spec| figure(spec, results, &summaries))
         .collect::<Result<String>>()?;
-    let claims: String = results
-        .judgements()
+    let claims: String = judgements
         .iter()
         .map(|judgement| claim(judgement, results))
         .collect();
@@ -90,20 +136,25 @@ fn section(results: &Results) -> Result<String> {
         .iter()
         .map(|text| format!("<p class=\"warning\">{}</p>\n", escape(text)))
         .collect();
-    let (build, machine) = (&manifest.provenance.build, &manifest.provenance.machine);
+    let machine = &manifest.provenance.machine;
+    let builds = manifest
+        .builds()
+        .map(|build| format!("build {}, {}", build.id, build.rustc));
+    let repeats = match &manifest.precision {
+        Some(precision) => format!("{} to {}", manifest.repeats, precision.max_repeats),
+        None => manifest.repeats.to_string(),
+    };
     let round_trip = machine
         .cache_line_round_trip_ns
         .map(|ns| format!(", cache-line round trip {ns} ns"));
     let setup = format!(
-        "{}, {} GiB, {}{}. inorder {}, build {}, {}. {} repeats from seed {}.",
+        "{}, {} GiB, {}{}. inorder {}, {}. {repeats} repeats from seed {}.",
         machine.model(),
         machine.memory_gib,
         machine.os,
         round_trip.unwrap_or_default(),
         manifest.provenance.version,
-        build.id,
-        build.rustc,
-        manifest.repeats,
+        Vec::from_iter(builds).join("; "),
         manifest.seed,
     );
     Ok(format!(
@@ -115,18 +166,18 @@ fn section(results: &Results) -> Result<String> {
 <p>Repeat it with <code>{}</code><br><small>{}</small></p>
 "#,
         escape(&file.description),
-        table(&super::summary_table(results)),
+        table(&super::summary_table(results, &summaries)),
         escape(&results.spec.text),
         escape(&manifest.command),
         escape(&setup),
     ))
 }
 
-fn figure(figure: &Figure, results: &Results) -> Result<String> {
+fn figure(figure: &Figure, results: &Results, summaries: &[Summary]) -> Result<String> {
     Ok(format!(
         "<figure id=\"{experiment}/{name}\"><div role=\"img\" aria-label=\"{name}\">{}</div>\
          <figcaption><b>{name}</b> {}</figcaption></figure>\n",
-        Drawing::new(figure, results)?.column(),
+        Drawing::new(figure, results, summaries)?.column().text,
         escape(&figure.caption),
         experiment = escape(results.name()),
         name = escape(&figure.name),

@@ -161,6 +161,7 @@ fn note(summary: &Summary) -> String {
         },
         crate::row::is_simulated(summary.point).then_some("simulated"),
         summary.is_extrapolated().then_some("extrapolated"),
+        (summary.precise == Some(false)).then_some("imprecise"),
     ];
     notes.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

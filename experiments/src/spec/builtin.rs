@@ -18,7 +18,8 @@ impl Builtin {
             self.name,
             &format!("built-in {}.toml", self.name),
             self.text,
-        )
+        )?
+        .with_fonts_from("".as_ref())
     }
 }
 

@@ -13,6 +13,19 @@ pub struct Claim {
     pub figure: Option<String>,
     #[serde(rename = "check")]
     pub checks: Vec<Check>,
+    /// Conditions that show the mechanism at work. Unless they hold, the verdict is inconclusive.
+    #[serde(default, rename = "guard")]
+    pub guards: Vec<Check>,
+    /// Where the statement was published. A claim without one is the experimenter's own target.
+    pub source: Option<String>,
+    /// The published claim that this one tests a part of, if that is not its `id`.
+    pub part_of: Option<String>,
+}
+
+impl Claim {
+    pub fn checks_and_guards(&self) -> impl Iterator<Item = &Check> {
+        self.checks.iter().chain(&self.guards)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -3,7 +3,9 @@ use std::num::NonZeroUsize;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::{Filter, Levels};
+use super::{Filter, LegendPlace, Levels, Look, Rule, Ticks};
+
+const FONT_SIZES: std::ops::RangeInclusive<f64> = 4.0..=24.0;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -14,7 +16,7 @@ pub struct Figure {
     #[serde(default)]
     pub kind: FigureKind,
     pub x: Option<String>,
-    /// Several fields make a panel each.
+    /// Several fields make a panel each, or the layers of stacked bars.
     pub y: Levels,
     /// What a heat map's cells show.
     pub value: Option<String>,
@@ -38,14 +40,28 @@ pub struct Figure {
     pub y_range: Option<[f64; 2]>,
     /// Labelled lines across the figure, at these values.
     #[serde(default)]
-    pub x_rule: IndexMap<String, f64>,
+    pub x_rule: IndexMap<String, Rule>,
     #[serde(default)]
-    pub y_rule: IndexMap<String, f64>,
+    pub y_rule: IndexMap<String, Rule>,
+    pub x_ticks: Option<Ticks>,
+    pub y_ticks: Option<Ticks>,
     pub x_label: Option<String>,
     pub y_label: Option<String>,
     /// Replaces the names of series, panels, categories and axes.
     #[serde(default)]
     pub labels: IndexMap<String, String>,
+    /// By a series' name, or a part of it.
+    #[serde(default)]
+    pub styles: IndexMap<String, Look>,
+    #[serde(default)]
+    pub legend: LegendPlace,
+    /// The series that come first, in the legend and among bars.
+    #[serde(default)]
+    pub legend_order: Levels,
+    /// The path of a font file.
+    pub font: Option<String>,
+    /// In points, of ticks, legend and notes.
+    pub font_size: Option<f64>,
     /// Inches across one column.
     pub width: Option<f64>,
     /// Inches down one panel's plotting area.
@@ -71,6 +87,7 @@ pub enum FigureKind {
     #[default]
     Lines,
     Bars,
+    Stacked,
     Distribution,
     Time,
     Heatmap,
@@ -79,8 +96,11 @@ pub enum FigureKind {
 impl Figure {
     /// Says what is wrong, of all that can be told without the sweep.
     pub fn check_shape(&self) -> Result<(), String> {
-        use FigureKind::{Bars, Heatmap, Lines};
-        match (matches!(self.kind, Lines | Bars | Heatmap), &self.x) {
+        use FigureKind::{Bars, Heatmap, Lines, Stacked};
+        match (
+            matches!(self.kind, Lines | Bars | Stacked | Heatmap),
+            &self.x,
+        ) {
             (true, None) => return Err("it needs an `x`".into()),
             (false, Some(_)) => return Err("a distribution or time figure takes no `x`".into()),
             _ => {}
@@ -112,15 +132,49 @@ impl Figure {
                 return Err(format!("`{axis}_range` must start above 0 on a log axis"));
             }
         }
-        if !(self.x_rule.values().chain(self.y_rule.values())).all(|value| value.is_finite()) {
+        if self.kind == Stacked
+            && (self.y_log == Some(true)
+                || self.over.is_some()
+                || self.bound
+                || self.series.is_some()
+                || self.centre != Centre::Mean)
+        {
+            return Err("stacked bars add up means, so they take no `y_log`, `over`, `bound`, `series` or median".into());
+        }
+        if self
+            .font_size
+            .is_some_and(|size| !FONT_SIZES.contains(&size))
+        {
+            return Err(format!(
+                "`font_size` must be from {} to {} points",
+                FONT_SIZES.start(),
+                FONT_SIZES.end()
+            ));
+        }
+        if self
+            .rules()
+            .any(|rule| matches!(rule, Rule::At(value) if !value.is_finite()))
+        {
             return Err("a rule must be at a finite number".into());
         }
-        for (name, inches, least) in [("width", self.width, 2.0), ("height", self.height, 0.5)] {
+        for (name, inches, least) in [("width", self.width, 1.25), ("height", self.height, 0.5)] {
             if inches.is_some_and(|inches| !(least..=12.0).contains(&inches)) {
                 return Err(format!("`{name}` must be from {least} to 12 inches"));
             }
         }
         Ok(())
+    }
+
+    fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.x_rule.values().chain(self.y_rule.values())
+    }
+
+    /// The settings and measurements at which rules stand.
+    pub fn rule_fields(&self) -> impl Iterator<Item = &str> {
+        self.rules().filter_map(|rule| match rule {
+            Rule::At(_) => None,
+            Rule::AtField(field) => Some(field.as_str()),
+        })
     }
 
     /// The measurements that the marks show.

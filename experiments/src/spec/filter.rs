@@ -1,11 +1,10 @@
-use std::cmp::Ordering;
 use std::fmt;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::error::unknown;
-use crate::value::varying;
+use crate::value::qualified;
 use crate::{Fields, Value};
 
 /// One value or a list, each as the text that `--set` would be given.
@@ -38,15 +37,60 @@ impl<'de> Deserialize<'de> for Levels {
     }
 }
 
+/// What follows a key in a table of settings. TOML reads `EXECUTOR.NAME = …` as a table in a table.
+#[derive(Clone, Debug)]
+pub enum Entry {
+    Levels(Levels),
+    OfExecutor(IndexMap<String, Levels>),
+}
+
+impl<'de> Deserialize<'de> for Entry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let entry = match toml::Value::deserialize(deserializer)? {
+            table @ toml::Value::Table(_) => table.try_into().map(Self::OfExecutor),
+            other => other.try_into().map(Self::Levels),
+        };
+        entry.map_err(|error| D::Error::custom(error.message()))
+    }
+}
+
+impl Entry {
+    /// The settings that it holds under `key`.
+    pub fn settings(&self, key: &str) -> Vec<(String, Levels)> {
+        match self {
+            Self::Levels(levels) => vec![(key.to_owned(), levels.clone())],
+            Self::OfExecutor(own) => (own.iter())
+                .map(|(name, levels)| (format!("{key}.{name}"), levels.clone()))
+                .collect(),
+        }
+    }
+}
+
 /// A `where` table: it chooses points by their settings.
 #[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "IndexMap<String, Entry>")]
 pub struct Filter(IndexMap<String, Levels>);
+
+impl From<IndexMap<String, Entry>> for Filter {
+    fn from(table: IndexMap<String, Entry>) -> Self {
+        table
+            .iter()
+            .flat_map(|(key, entry)| entry.settings(key))
+            .collect()
+    }
+}
+
+impl FromIterator<(String, Levels)> for Filter {
+    fn from_iter<I: IntoIterator<Item = (String, Levels)>>(settings: I) -> Self {
+        Self(settings.into_iter().collect())
+    }
+}
 
 impl Filter {
     /// A setting that a point lacks doesn't exclude it, so a baseline stays beside the executor that has it.
     pub fn accepts(&self, point: &Fields, cores: usize) -> bool {
         self.0.iter().all(|(name, levels)| {
-            point.get(name).is_none_or(|value| {
+            point.setting(name).is_none_or(|value| {
                 levels
                     .0
                     .iter()
@@ -55,10 +99,37 @@ impl Filter {
         })
     }
 
+    /// Like [`accepts`](Self::accepts), but a point must have every setting that is named.
+    pub fn selects(&self, point: &Fields, cores: usize) -> bool {
+        self.names().all(|name| point.setting(name).is_some()) && self.accepts(point, cores)
+    }
+
+    /// Refuses a setting, or a value of one, that no point has.
+    pub fn check_each_value(&self, points: &[&Fields], cores: usize) -> Result<(), String> {
+        for (name, levels) in self.iter() {
+            check_setting(name, points)?;
+            let values = || points.iter().filter_map(|point| point.setting(name));
+            if let Some(level) = (levels.iter())
+                .find(|level| !values().any(|value| is_written_as(value, level, cores)))
+            {
+                let known: Vec<_> = values().map(Value::to_string).collect();
+                return Err(unknown(name, level, known.iter().map(String::as_str)));
+            }
+        }
+        Ok(())
+    }
+
     /// Refuses a filter that chooses nothing, or names a text that no point has: a likely typing error.
     pub fn check_matches(&self, points: &[Fields], cores: usize) -> Result<(), String> {
         for (name, levels) in &self.0 {
-            let texts = || points.iter().filter_map(|point| point.text(name));
+            let texts = || {
+                points
+                    .iter()
+                    .filter_map(|point| match point.setting(name)? {
+                        Value::Text(text) => Some(text.as_str()),
+                        _ => None,
+                    })
+            };
             let stranger = levels
                 .0
                 .iter()
@@ -73,38 +144,16 @@ impl Filter {
             .ok_or_else(|| format!("no point has {self}"))
     }
 
-    /// The indices of the candidates that differ from `point` only as this says: one for each value that it lists.
-    pub fn partners<'a>(
-        &self,
-        point: &Fields,
-        candidates: impl Iterator<Item = &'a Fields>,
-        cores: usize,
-    ) -> Result<Vec<usize>, String> {
-        let is_partner = |other: &Fields| {
-            let agrees = |name: &str, own: &Value| {
-                other.get(name).is_none_or(|value| value == own) || self.0.contains_key(name)
-            };
-            self.accepts(other, cores)
-                && point.iter().all(|(name, own)| agrees(name, own))
-                && other != point
-        };
-        let (indices, partners): (Vec<_>, Vec<_>) = candidates
-            .enumerate()
-            .filter(|(_, other)| is_partner(other))
-            .unzip();
-        let wanted = (self.0.values()).fold(1_usize, |count, levels| {
-            count.saturating_mul(levels.0.len())
-        });
-        match indices.len().cmp(&wanted) {
-            Ordering::Equal => Ok(indices),
-            Ordering::Less => Err(format!(
-                "no point to compare with has {self} and the other settings equal"
-            )),
-            Ordering::Greater => Err(format!(
-                "several points to compare with have {self}; say which by {}",
-                varying(partners).join(", ")
-            )),
-        }
+    /// The part whose names pass `test`, and the rest.
+    pub fn partition(self, test: impl Fn(&str) -> bool) -> (Self, Self) {
+        let (passed, rest) = self.0.into_iter().partition(|(name, _)| test(name));
+        (Self(passed), Self(rest))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.0
+            .iter()
+            .map(|(name, levels)| (name.as_str(), &levels.0[..]))
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -121,6 +170,33 @@ impl fmt::Display for Filter {
             .collect();
         f.write_str(&pairs.join(" "))
     }
+}
+
+/// Refuses a setting that no point has.
+pub fn check_setting(name: &str, points: &[&Fields]) -> Result<(), String> {
+    if points.iter().any(|point| point.setting(name).is_some()) {
+        return Ok(());
+    }
+    let contenders = || points.iter().filter_map(|point| point.contender());
+    Err(match qualified(name) {
+        Some((owner, _)) if contenders().all(|known| known != owner) => {
+            unknown("executor", owner, contenders())
+        }
+        Some((owner, bare)) => {
+            let own = points
+                .iter()
+                .filter(|point| point.contender() == Some(owner));
+            format!(
+                "{owner}: {}",
+                unknown("setting", bare, own.flat_map(|point| point.names()))
+            )
+        }
+        None => unknown(
+            "setting",
+            name,
+            points.iter().flat_map(|point| point.names()),
+        ),
+    })
 }
 
 fn is_written_as(value: &Value, text: &str, cores: usize) -> bool {

@@ -4,7 +4,11 @@ pub mod builtin;
 mod claim;
 mod figure;
 mod filter;
+mod formula;
+mod look;
+mod partners;
 mod references;
+mod syntax;
 
 use std::io::Read;
 use std::ops::Range;
@@ -16,17 +20,23 @@ use toml::Spanned;
 
 pub use claim::{Basis, Check, Claim, Quantifier};
 pub use figure::{Centre, Figure, FigureKind};
-pub use filter::{Filter, Levels};
+use filter::Entry;
+pub use filter::{Filter, Levels, check_setting};
+pub use formula::{Formula, is_formula};
+pub use look::{LegendPlace, Look, Rule, Ticks};
+pub use partners::{Partners, Scope};
 pub use references::{check_figure_sizes, check_references};
+use syntax::{check_name, place};
 
 use crate::error::{At, Error, Result, unknown};
-use crate::figure::WIDE_SUFFIX;
-use crate::plan::{Setting, Sweep};
+use crate::figure::{Font, WIDE_SUFFIX};
+use crate::plan::{Setting, Source, Sweep, overlay};
+use crate::{Registry, Trial};
 
 const FORMAT: u32 = 1;
 const LARGEST_FILE: u64 = 1 << 20;
 
-type Table = IndexMap<String, Spanned<Levels>>;
+type Table = IndexMap<String, Spanned<Entry>>;
 
 #[derive(Clone, Debug)]
 pub struct Spec {
@@ -35,6 +45,8 @@ pub struct Spec {
     pub origin: String,
     pub text: String,
     pub file: File,
+    /// The font files that it names, by those names.
+    pub fonts: IndexMap<String, Font>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -52,6 +64,16 @@ pub struct File {
     repeats: Option<Spanned<Levels>>,
     seed: Option<Spanned<Levels>>,
     timeout: Option<Spanned<Levels>>,
+    precision: Option<Spanned<Levels>>,
+    max_repeats: Option<Spanned<Levels>>,
+    precision_of: Option<Spanned<Levels>>,
+    /// These three hold for every figure that has none of its own.
+    font: Option<String>,
+    font_size: Option<f64>,
+    #[serde(default)]
+    pub styles: IndexMap<String, Look>,
+    #[serde(default)]
+    derived: IndexMap<String, Spanned<Formula>>,
     #[serde(default)]
     fixed: Table,
     #[serde(default)]
@@ -97,7 +119,57 @@ impl Spec {
             ));
         }
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        Self::parse(&name, &path.display().to_string(), &text)
+        let spec = Self::parse(&name, &path.display().to_string(), &text)?;
+        spec.with_fonts_from(path.parent().unwrap_or(Path::new("")))
+    }
+
+    /// Reads the font files that it names, by paths that start from `folder`.
+    pub fn with_fonts_from(mut self, folder: &Path) -> Result<Self> {
+        for name in self.font_names() {
+            let path = folder.join(&name);
+            let font = Font::read(&path).map_err(|cause| {
+                Error::input(&self.origin, format!("font {}: {cause}", path.display()))
+            })?;
+            self.fonts.insert(name, font);
+        }
+        Ok(self)
+    }
+
+    pub fn font_names(&self) -> IndexSet<String> {
+        self.figures()
+            .filter_map(|figure| figure.font.clone())
+            .collect()
+    }
+
+    /// The fields of `[derived]`, and then each formula that stands in a field's place.
+    pub fn formulas(&self) -> IndexMap<String, Formula> {
+        let named = (self.file.derived.iter())
+            .map(|(name, formula)| (name.clone(), formula.get_ref().clone()));
+        let in_rules = self.figures().flat_map(Figure::rule_fields);
+        let in_place = (self
+            .fields_in_use()
+            .chain(in_rules)
+            .filter(|text| is_formula(text)))
+        .filter(|text| !self.file.derived.contains_key(*text))
+        .filter_map(|text| Some((text.to_owned(), Formula::parse(text).ok()?)));
+        named.chain(in_place).collect()
+    }
+
+    /// What its figures draw and its claims judge.
+    pub fn fields_in_use(&self) -> impl Iterator<Item = &str> {
+        let checks =
+            (self.file.claims.iter()).flat_map(|claim| claim.get_ref().checks_and_guards());
+        (self.figures().flat_map(Figure::fields)).chain(checks.map(|check| check.field.as_str()))
+    }
+
+    /// Whether a quick run has other settings than a full one.
+    pub fn has_quick_settings(&self) -> bool {
+        !self.file.quick.is_empty()
+            || self
+                .file
+                .parts
+                .iter()
+                .any(|part| !part.get_ref().quick.is_empty())
     }
 
     pub fn parse(name: &str, origin: &str, text: &str) -> Result<Self> {
@@ -105,18 +177,7 @@ impl Spec {
         struct Versioned {
             format: Option<u32>,
         }
-        let located = |error: toml::de::Error| {
-            // Quoting the line shows up characters that look like others.
-            let line = (error.span().and_then(|span| text.get(..span.start)))
-                .and_then(|before| text.lines().nth(before.matches('\n').count()));
-            let quoted = line.map_or(String::new(), |line| {
-                format!(", in {:?}", String::from_iter(line.chars().take(80)))
-            });
-            Error::input(
-                place(origin, text, error.span()),
-                format!("{}{quoted}", error.message().trim()),
-            )
-        };
+        let located = |error| syntax::explain(origin, text, &error);
         match toml::from_str::<Versioned>(text).map_err(located)?.format {
             Some(FORMAT) => {}
             Some(other) => {
@@ -133,15 +194,27 @@ impl Spec {
             }
         }
         check_name(name).map_err(|cause| Error::input(origin, cause))?;
-        let file = toml::from_str(text).map_err(located)?;
+        let mut file: File = toml::from_str(text).map_err(located)?;
+        for figure in file.figures.iter_mut().map(Spanned::get_mut) {
+            figure.font = figure.font.take().or(file.font.clone());
+            figure.font_size = figure.font_size.or(file.font_size);
+        }
         let spec = Self {
             name: name.to_owned(),
             origin: origin.to_owned(),
             text: text.to_owned(),
             file,
+            fonts: IndexMap::new(),
         };
         spec.check()?;
         Ok(spec)
+    }
+
+    /// What it measures.
+    pub fn trial<'r>(&self, registry: &'r Registry) -> Result<&'r dyn Trial> {
+        let name = self.file.trial.as_ref();
+        (registry.find_trial(name.map_or("executor", |name| name.get_ref())))
+            .map_err(|cause| self.error(name.map_or(0..0, Spanned::span), cause))
     }
 
     pub fn error(&self, span: Range<usize>, cause: impl std::fmt::Display) -> Error {
@@ -177,7 +250,10 @@ impl Spec {
             if claim.checks.is_empty() {
                 return Err(self.error(spanned.span(), "a claim needs at least one check"));
             }
-            if (claim.checks.iter()).any(|check| check.over.is_some() && check.minus.is_some()) {
+            if claim
+                .checks_and_guards()
+                .any(|check| check.over.is_some() && check.minus.is_some())
+            {
                 return Err(self.error(spanned.span(), "a check takes `over` or `minus`, not both"));
             }
             let figures = || self.figures().map(|figure| figure.name.as_str());
@@ -192,12 +268,22 @@ impl Spec {
         Ok(())
     }
 
-    fn setting(&self, levels: &Spanned<Levels>) -> Setting {
+    fn setting(&self, levels: Levels, span: Range<usize>) -> Setting {
         Setting {
-            levels: levels.get_ref().0.clone(),
-            place: place(&self.origin, &self.text, Some(levels.span())),
-            optional: false,
+            levels: levels.0,
+            place: place(&self.origin, &self.text, Some(span)),
+            source: Source::File,
         }
+    }
+
+    fn settings(&self, table: &Table) -> Vec<(String, Setting)> {
+        let of_entry = |(key, entry): (&String, &Spanned<Entry>)| {
+            let settings = entry.get_ref().settings(key).into_iter();
+            Vec::from_iter(
+                settings.map(|(name, levels)| (name, self.setting(levels, entry.span()))),
+            )
+        };
+        table.iter().flat_map(of_entry).collect()
     }
 
     /// The settings of one level of the file, each of which may be given once.
@@ -207,31 +293,29 @@ impl Spec {
         fixed: &Table,
         swept: &Table,
     ) -> Result<Sweep> {
-        if let Some((name, levels)) = fixed
-            .iter()
-            .find(|(_, levels)| levels.get_ref().0.len() > 1)
-        {
-            return Err(self.error(
-                levels.span(),
+        let fixed = self.settings(fixed);
+        if let Some((name, setting)) = fixed.iter().find(|(_, setting)| setting.levels.len() > 1) {
+            return Err(Error::input(
+                &setting.place,
                 format!("`{name}` has several values; move it to [sweep]"),
             ));
         }
-        let named = named
-            .iter()
-            .filter_map(|(name, levels)| Some((*name, levels.as_ref()?)));
+        let named = named.iter().filter_map(|(name, levels)| {
+            let levels = levels.as_ref()?;
+            Some((
+                name.to_string(),
+                self.setting(levels.get_ref().clone(), levels.span()),
+            ))
+        });
         let mut sweep = Sweep::new();
-        for (name, levels) in named.chain(
-            fixed
-                .iter()
-                .chain(swept)
-                .map(|(name, levels)| (name.as_str(), levels)),
-        ) {
-            if sweep
-                .insert(name.to_owned(), self.setting(levels))
-                .is_some()
-            {
-                return Err(self.error(levels.span(), format!("`{name}` is set twice")));
+        for (name, setting) in named.chain(fixed).chain(self.settings(swept)) {
+            if sweep.contains_key(&name) {
+                return Err(Error::input(
+                    setting.place,
+                    format!("`{name}` is set twice"),
+                ));
             }
+            sweep.insert(name, setting);
         }
         Ok(sweep)
     }
@@ -240,12 +324,9 @@ impl Spec {
     pub fn sweeps(&self, quick: bool) -> Result<Vec<Sweep>> {
         let file = &self.file;
         let quickened = |mut sweep: Sweep, table: &Table| {
-            sweep.extend(
-                table
-                    .iter()
-                    .filter(|_| quick)
-                    .map(|(name, levels)| (name.clone(), self.setting(levels))),
-            );
+            if quick {
+                overlay(&mut sweep, self.settings(table).into_iter().collect());
+            }
             sweep
         };
         let named = [
@@ -254,6 +335,9 @@ impl Spec {
             ("repeats", &file.repeats),
             ("seed", &file.seed),
             ("timeout", &file.timeout),
+            ("precision", &file.precision),
+            ("max_repeats", &file.max_repeats),
+            ("precision_of", &file.precision_of),
         ];
         let shared = quickened(self.layer(&named, &file.fixed, &file.sweep)?, &file.quick);
         if file.parts.is_empty() {
@@ -267,33 +351,13 @@ impl Spec {
                 &part.sweep,
             )?;
             let mut sweep = shared.clone();
-            sweep.extend(quickened(own, &part.quick));
+            overlay(&mut sweep, quickened(own, &part.quick));
             sweep.insert(
                 "part".to_owned(),
-                self.setting(&Spanned::new(
-                    spanned.span(),
-                    Levels(vec![part.name.clone()]),
-                )),
+                self.setting(Levels(vec![part.name.clone()]), spanned.span()),
             );
             Ok(sweep)
         };
         file.parts.iter().map(of_part).collect()
     }
-}
-
-fn place(origin: &str, text: &str, span: Option<Range<usize>>) -> String {
-    match span.and_then(|span| text.get(..span.start)) {
-        Some(before) => format!("{origin}:{}", before.matches('\n').count() + 1),
-        None => origin.to_owned(),
-    }
-}
-
-/// Names become files and folders, so they must not lead out of the results.
-fn check_name(name: &str) -> Result<(), String> {
-    let is_plain = |letter: char| letter.is_alphanumeric() || " -_.()+".contains(letter);
-    let good =
-        (1..=100).contains(&name.len()) && name.chars().all(is_plain) && !name.starts_with('.');
-    good.then_some(()).ok_or_else(|| {
-        format!("`{name}` cannot name a file: use up to 100 letters, digits, spaces and -_.()+, with no dot first")
-    })
 }

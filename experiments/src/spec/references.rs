@@ -2,7 +2,8 @@
 
 use indexmap::IndexSet;
 
-use super::{Filter, Spec};
+use super::filter::check_setting;
+use super::{Filter, Formula, Partners, Scope, Spec, is_formula};
 use crate::Fields;
 use crate::error::{Result, unknown};
 use crate::figure::Grouping;
@@ -12,63 +13,50 @@ pub fn check_references(
     spec: &Spec,
     points: &[Fields],
     measures: &[String],
-    cores: usize,
+    scope: Scope,
 ) -> Result<()> {
-    let settings: IndexSet<&str> = points.iter().flat_map(Fields::names).collect();
-    let mut fields = settings.clone();
-    fields.extend(measures.iter().map(String::as_str));
-    let all_in = |kind: &str, known: &IndexSet<&str>, names: &mut dyn Iterator<Item = &str>| {
-        let stranger = names
-            .filter(|name| !known.contains(name))
-            .map(|name| unknown(kind, name, known.iter().copied()))
-            .next();
-        stranger.map_or(Ok(()), Err)
+    let mut known = Known {
+        points,
+        borrowed: points.iter().collect(),
+        fields: (points.iter().flat_map(Fields::names))
+            .chain(measures.iter().map(String::as_str))
+            .collect(),
+        scope,
     };
-    let choose = |filter: &Filter| {
-        all_in("setting", &settings, &mut filter.names())?;
-        filter.check_matches(points, cores)?;
-        Ok::<_, String>(
-            points
-                .iter()
-                .filter(|point| filter.accepts(point, cores))
-                .collect::<Vec<_>>(),
-        )
-    };
-    let check_points = |filter: &Filter, other: Option<&Filter>| {
-        let chosen = choose(filter)?;
-        other.map_or(Ok(()), |other| {
-            all_in("setting", &settings, &mut other.names())?;
-            (chosen.iter())
-                .try_for_each(|point| other.partners(point, points.iter(), cores).map(drop))
-        })
-    };
-    let check_paced = |filter: &Filter, mut fields: Vec<&str>| {
-        let unpaced =
-            |point: &&Fields| point.get("workload").is_some() && point.get("rate").is_none();
-        fields.retain(|field| field.starts_with("latency_"));
-        match fields.first() {
-            Some(field) if choose(filter)?.iter().all(unpaced) => {
-                Err(format!("`{field}` is measured only with a `rate`"))
-            }
-            _ => Ok(()),
+    for (name, spanned) in &spec.file.derived {
+        let refuse = |cause| spec.error(spanned.span(), format!("derived field `{name}`: {cause}"));
+        (spanned.get_ref().fields().into_iter())
+            .try_for_each(|field| known.name(field))
+            .map_err(refuse)?;
+        if !known.fields.insert(name) {
+            return Err(refuse("runs already have a field of that name".to_owned()));
         }
-    };
+    }
     for spanned in &spec.file.figures {
         let figure = spanned.get_ref();
-        (all_in("setting", &settings, &mut figure.settings()))
-            .and_then(|()| all_in("field", &fields, &mut figure.fields()))
-            .and_then(|()| check_points(&figure.filter, figure.over.as_ref()))
-            .and_then(|()| check_paced(&figure.filter, figure.fields().collect()))
-            .map_err(|cause| {
-                spec.error(spanned.span(), format!("figure `{}`: {cause}", figure.name))
-            })?;
+        (figure
+            .settings()
+            .try_for_each(|name| check_setting(name, &known.borrowed)))
+        .and_then(|()| figure.fields().try_for_each(|field| known.field(field)))
+        .and_then(|()| {
+            figure
+                .rule_fields()
+                .try_for_each(|field| known.field(field))
+        })
+        .and_then(|()| known.choice(&figure.filter, figure.over.as_ref(), figure.fields()))
+        .map_err(|cause| {
+            spec.error(spanned.span(), format!("figure `{}`: {cause}", figure.name))
+        })?;
     }
     for spanned in &spec.file.claims {
         let claim = spanned.get_ref();
-        let checked = claim.checks.iter().try_for_each(|check| {
-            all_in("field", &fields, &mut [check.field.as_str()].into_iter())?;
-            check_points(&check.filter, check.other())?;
-            check_paced(&check.filter, vec![&check.field])
+        let checked = claim.checks_and_guards().try_for_each(|check| {
+            known.field(&check.field)?;
+            known.choice(
+                &check.filter,
+                check.other(),
+                [check.field.as_str()].into_iter(),
+            )
         });
         checked.map_err(|cause| {
             spec.error(spanned.span(), format!("claim `{}`: {cause}", claim.id))
@@ -77,12 +65,71 @@ pub fn check_references(
     Ok(())
 }
 
+/// What a file may speak of.
+struct Known<'a> {
+    points: &'a [Fields],
+    borrowed: Vec<&'a Fields>,
+    fields: IndexSet<&'a str>,
+    scope: Scope<'a>,
+}
+
+impl Known<'_> {
+    fn name(&self, name: &str) -> Result<(), String> {
+        match self.fields.contains(name)
+            || self
+                .points
+                .iter()
+                .any(|point| point.setting(name).is_some())
+        {
+            true => Ok(()),
+            false => Err(unknown("field", name, self.fields.iter().copied())),
+        }
+    }
+
+    /// A name, or a formula of names.
+    fn field(&self, text: &str) -> Result<(), String> {
+        match self.name(text) {
+            Err(_) if is_formula(text) => {
+                (Formula::parse(text)?.fields().into_iter()).try_for_each(|name| self.name(name))
+            }
+            checked => checked,
+        }
+    }
+
+    /// Checks that `filter` chooses points, which have partners and can have `fields`.
+    fn choice<'f>(
+        &self,
+        filter: &Filter,
+        other: Option<&Filter>,
+        mut fields: impl Iterator<Item = &'f str>,
+    ) -> Result<(), String> {
+        let mut named = filter
+            .names()
+            .chain(other.into_iter().flat_map(Filter::names));
+        named.try_for_each(|name| check_setting(name, &self.borrowed))?;
+        filter.check_matches(self.points, self.scope.cores)?;
+        let chosen =
+            || (self.points.iter()).filter(|point| filter.accepts(point, self.scope.cores));
+        if let Some(other) = other {
+            let mut partners = Partners::new(other, self.points.iter(), self.scope);
+            chosen().try_for_each(|point| partners.of(point).map(drop))?;
+        }
+        let is_unpaced =
+            |point: &Fields| point.get("workload").is_some() && point.get("rate").is_none();
+        match fields.find(|field| field.starts_with("latency_")) {
+            Some(field) if chosen().all(is_unpaced) => {
+                Err(format!("`{field}` is measured only with a `rate`"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 /// Checks that no figure has too many panels or series to draw.
 pub fn check_figure_sizes(spec: &Spec, points: &[Fields], cores: usize) -> Result<()> {
     spec.file.figures.iter().try_for_each(|spanned| {
         let figure = spanned.get_ref();
-        let chosen: Vec<_> = points
-            .iter()
+        let chosen: Vec<_> = (points.iter())
             .filter(|point| figure.filter.accepts(point, cores))
             .collect();
         let grouped = Grouping::new(figure, &chosen).map(drop);

@@ -1,12 +1,17 @@
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Fields;
-use crate::error::{At, Error, Result};
+use crate::analyse::precision::Precision;
+use crate::error::{At, Difference, Error, Result};
 use crate::machine::Machine;
+use crate::measure::program;
 use crate::measures::Measures;
+use crate::row::Row;
+use crate::spec::Scope;
 
 pub const FORMAT: u32 = 1;
 
@@ -20,8 +25,14 @@ pub struct Manifest {
     pub quick: bool,
     pub seed: u64,
     pub repeats: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub precision: Option<Precision>,
+    /// Its build is the latest that made rows.
     #[serde(flatten)]
     pub provenance: Provenance,
+    /// Any further builds that made rows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_builds: Vec<Build>,
     pub calibration: Fields,
     /// The calibrations of any further shards that were merged in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -34,6 +45,9 @@ pub struct Manifest {
     /// Units and directions of the fields that are not built in.
     #[serde(default, skip_serializing_if = "Measures::is_empty")]
     pub measures: Measures,
+    /// Each NAME that was given as `EXECUTOR.NAME`. Ratios between executors don't match on these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub per_executor: Vec<String>,
     /// Every planned point, of all shards.
     pub points: Vec<Fields>,
 }
@@ -57,7 +71,7 @@ pub struct Build {
 
 impl Provenance {
     pub fn here() -> Result<Self> {
-        let program = std::env::current_exe().and_then(fs::read);
+        let program = program::path().and_then(fs::read);
         let program = program
             .map_err(|error| Error::Failed(format!("this program cannot read itself: {error}")))?;
         let build = Build {
@@ -80,24 +94,82 @@ impl Manifest {
         read_versioned(path)
     }
 
+    pub fn scope(&self) -> Scope<'_> {
+        Scope {
+            cores: self.provenance.machine.cores,
+            per_executor: &self.per_executor,
+        }
+    }
+
+    pub fn builds(&self) -> impl Iterator<Item = &Build> {
+        [&self.provenance.build]
+            .into_iter()
+            .chain(&self.other_builds)
+    }
+
+    pub fn has_debug_build(&self) -> bool {
+        self.builds().any(|build| build.debug)
+    }
+
     /// Why rows made under `self` must not stand beside rows made under `other`.
-    pub fn difference_from(&self, other: &Self) -> Option<String> {
+    pub fn difference_from(&self, other: &Self, mix_builds: bool) -> Option<Difference> {
         let facts = |manifest: &Self| {
             [
-                ("build", manifest.provenance.build.id.clone()),
                 ("machine", manifest.provenance.machine.model()),
                 (
                     "length",
-                    if manifest.quick { "--quick" } else { "full" }.to_owned(),
+                    if manifest.quick { "quick" } else { "full" }.to_owned(),
                 ),
                 ("seed", manifest.seed.to_string()),
             ]
         };
-        let differing = facts(self)
+        let differing =
+            (facts(self).into_iter().zip(facts(other))).find(|(own, others)| own != others);
+        let [own, others] = [self, other].map(|manifest| manifest.provenance.build.id.clone());
+        (differing.map(|((fact, own), (_, others))| Difference::Fact(fact, own, others)))
+            .or_else(|| (own != others && !mix_builds).then_some(Difference::Build(own, others)))
+    }
+
+    /// Takes in what is needed to read the rows that `other` has at `points`.
+    pub fn absorb<'a>(&mut self, other: &Self, points: impl IntoIterator<Item = &'a Fields>) {
+        let mut known: HashSet<_> = self.points.iter().map(Fields::key).collect();
+        self.points.extend(
+            points
+                .into_iter()
+                .filter(|point| known.insert(point.key()))
+                .cloned(),
+        );
+        self.measures.fill_from(&other.measures);
+        for name in &other.per_executor {
+            if !self.per_executor.contains(name) {
+                self.per_executor.push(name.clone());
+            }
+        }
+        for build in other.builds() {
+            if self.builds().all(|known| known.id != build.id) {
+                self.other_builds.push(build.clone());
+            }
+        }
+        for calibration in [&other.calibration]
             .into_iter()
-            .zip(facts(other))
-            .find(|(own, others)| own != others);
-        differing.map(|((fact, own), (_, others))| format!("another {fact} ({own}, not {others})"))
+            .chain(&other.merged_calibrations)
+        {
+            let is_news =
+                (calibration.iter()).any(|(name, value)| self.calibration.get(name) != Some(value));
+            if is_news && !self.merged_calibrations.contains(calibration) {
+                self.merged_calibrations.push(calibration.clone());
+            }
+        }
+    }
+
+    /// Forgets the builds that made none of `rows`.
+    pub fn settle_builds(&mut self, rows: &[Row]) {
+        let used: HashSet<_> = rows.iter().map(Row::build).collect();
+        self.other_builds
+            .retain(|build| used.contains(build.id.as_str()));
+        if !used.contains(self.provenance.build.id.as_str()) && !self.other_builds.is_empty() {
+            self.provenance.build = self.other_builds.remove(0);
+        }
     }
 }
 

@@ -1,49 +1,72 @@
 //! Result folders: one for each experiment, under a root that holds the report.
 
+mod folder;
 mod log;
 mod manifest;
+mod resume;
 pub mod table;
 
-use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub use folder::Folder;
+use inorder_executors::recovery::durable;
 pub use log::Log;
 pub use manifest::{FORMAT, Manifest, Provenance, read_versioned};
+pub use resume::{Keep, resume};
 
-use crate::Fields;
 use crate::error::{At, Error, Result};
+use crate::figure::Font;
 use crate::results::Results;
 use crate::spec::Spec;
 
 pub const MANIFEST: &str = "manifest.json";
 pub const LOG: &str = "runs.jsonl";
 pub const RUNS: &str = "runs.csv";
-/// Where `--fresh` moves old results, under the root.
-const REPLACED: &str = ".replaced";
 
-/// A reader sees the old file or the new, never a part of one.
+/// A reader sees the old file or the new, never a part of one, also after a power cut.
 pub fn write_atomically(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-    let draft = path.with_added_extension(format!("{}.part", std::process::id()));
-    fs::write(&draft, contents)
-        .and_then(|()| fs::rename(&draft, path))
-        .at(path)
+    durable::replace(path, contents.as_ref()).at(path)
+}
+
+/// Makes a folder and any above it, so that they outlast a power cut.
+pub fn make_folder(path: &Path) -> Result<()> {
+    let whole = std::path::absolute(path).at(path)?;
+    let missing = whole
+        .ancestors()
+        .take_while(|folder| !folder.exists())
+        .count();
+    fs::create_dir_all(path).at(path)?;
+    (whole.ancestors().skip(1).take(missing))
+        .try_for_each(|parent| durable::sync_folder(parent).at(parent))
 }
 
 pub fn load(folder: &Path) -> Result<Results> {
     let path = folder.join(MANIFEST);
     let manifest = Manifest::read(&path)?;
     let text = manifest.redrawn_spec.as_ref().unwrap_or(&manifest.spec);
-    let spec = Spec::parse(
-        &manifest.experiment,
-        &format!("the spec in {}", path.display()),
-        text,
-    )?;
-    Ok(Results {
-        spec,
-        manifest,
-        rows: log::read(folder)?.0,
-    })
+    let origin = format!("the spec in {}", path.display());
+    let mut spec = Spec::parse(&manifest.experiment, &origin, text)?;
+    // The rows stay readable without a font, and the figure that lacks one warns.
+    let kept = |name: String| Some((name.clone(), Font::read(&font_path(folder, &name)).ok()?));
+    spec.fonts = spec.font_names().into_iter().filter_map(kept).collect();
+    let (rows, _) = log::read(folder, &manifest)?;
+    Ok(Results::new(spec, manifest, rows))
+}
+
+/// Copies the experiment's fonts beside its rows, so that the folder can be drawn again anywhere.
+pub fn keep_fonts(folder: &Path, spec: &Spec) -> Result<()> {
+    spec.fonts
+        .iter()
+        .try_for_each(|(name, font)| write_atomically(&font_path(folder, name), font.bytes()))
+}
+
+/// The name is a path that someone else may have written, so only its hash is used.
+fn font_path(folder: &Path, name: &str) -> PathBuf {
+    folder.join(format!(
+        "font-{:016x}",
+        xxhash_rust::xxh3::xxh3_64(name.as_bytes())
+    ))
 }
 
 /// The experiments' folders under `root`, by name.
@@ -73,81 +96,9 @@ pub fn load_all(path: &Path) -> Result<Vec<Results>> {
     folders.iter().map(|folder| load(folder)).collect()
 }
 
-/// Whether `folder` holds results. One with files that no run wrote is refused, and so is one in use.
-pub fn check_folder(folder: &Path) -> Result<bool> {
-    log::check_idle(folder)?;
-    let holds_results = folder.join(LOG).exists();
-    if !holds_results && folder.exists() && fs::read_dir(folder).at(folder)?.next().is_some() {
-        return Err(Error::input(
-            folder.display(),
-            "it holds files that are not results; choose another --out",
-        ));
-    }
-    Ok(holds_results)
-}
-
-/// The results in `folder`, if there are any.
+/// The results in `folder`, if it has any rows.
 pub fn existing(folder: &Path) -> Result<Option<Results>> {
-    let has_rows = fs::metadata(folder.join(LOG)).is_ok_and(|log| log.len() > 0);
-    has_rows.then(|| load(folder)).transpose()
-}
-
-/// Refuses to add rows made under `wanted` to `stored` ones that they would not belong with.
-pub fn check_resumable(folder: &Path, stored: &Results, wanted: &Manifest) -> Result<()> {
-    let planned: HashSet<_> = wanted.points.iter().map(Fields::key).collect();
-    let stray = || {
-        let row = stored
-            .rows
-            .iter()
-            .find(|row| !planned.contains(&row.point.key()))?;
-        let nearest = wanted
-            .points
-            .iter()
-            .map(|point| crate::value::varying([point, &row.point]))
-            .min_by_key(Vec::len)?;
-        Some(match row.point.describe(&nearest).as_str() {
-            "" => "other settings".to_owned(),
-            settings => format!("other settings ({settings})"),
-        })
-    };
-    let recalibrated = || {
-        let differs = |(name, value): &(&str, _)| {
-            stored
-                .manifest
-                .calibration
-                .get(name)
-                .is_some_and(|old| old != *value)
-        };
-        wanted
-            .calibration
-            .iter()
-            .find(differs)
-            .map(|(name, _)| format!("another calibration ({name})"))
-    };
-    match stored
-        .manifest
-        .difference_from(wanted)
-        .or_else(stray)
-        .or_else(recalibrated)
-    {
-        Some(difference) => Err(Error::input(
-            folder.display(),
-            format!(
-                "it holds runs of {difference}; add --fresh to set them aside, or choose another --out"
-            ),
-        )),
-        None => Ok(()),
-    }
-}
-
-/// Moves an experiment's folder out of the way, and says where to.
-pub fn set_aside(root: &Path, name: &str) -> Result<PathBuf> {
-    let shelf = root.join(REPLACED);
-    fs::create_dir_all(&shelf).at(&shelf)?;
-    let free = (1..)
-        .map(|number| shelf.join(format!("{name}-{number}")))
-        .find(|path| !path.exists());
-    let free = free.expect("the numbers never run out");
-    fs::rename(root.join(name), &free).at(&free)?;
-    Ok(free)
+    let has_bytes = fs::metadata(folder.join(LOG)).is_ok_and(|log| log.len() > 0);
+    let results = has_bytes.then(|| load(folder)).transpose()?;
+    Ok(results.filter(|results| !results.rows.is_empty()))
 }

@@ -5,15 +5,18 @@
 
 mod bad_input;
 mod bench;
+mod figures;
 mod golden;
 mod nats;
 mod outsider;
 mod recovery;
+mod redo;
 mod replay;
 mod report;
 mod sandbox;
 mod serve;
 mod sweeps;
+mod traps;
 
 use std::process::ExitCode;
 
@@ -46,6 +49,9 @@ fn main() -> ExitCode {
         report::TESTS,
         serve::TESTS,
         sweeps::TESTS,
+        redo::TESTS,
+        traps::TESTS,
+        figures::TESTS,
     ]
     .concat();
     let trial = |(name, test): (&str, fn())| {

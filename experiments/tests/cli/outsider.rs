@@ -6,6 +6,7 @@ use std::path::Path;
 
 use inorder::executors::{Executor, Setup};
 use inorder::stm::drive::Worker;
+use inorder::stm::measure::{Better, Measure, Unit};
 use inorder::stm::{Error, Job, Report, State, runtime};
 use inorder::{BadSetting, Fields, Outcome, Registry, Run, Trial};
 
@@ -39,8 +40,17 @@ impl Trial for Scripted {
             .with("size", size))
     }
 
+    fn declared_measures(&self) -> Vec<Measure> {
+        vec![Measure::new(
+            "backlog",
+            Unit::Plain,
+            Better::Lower,
+            "events that wait",
+        )]
+    }
+
     fn measures(&self) -> Vec<String> {
-        ["throughput", "speedup", "delay_us", "queue"]
+        ["throughput", "speedup", "delay_us", "queue", "backlog"]
             .map(String::from)
             .into()
     }
@@ -56,6 +66,12 @@ impl Trial for Scripted {
             "panic" => panic!("as scripted"),
             "exit" => std::process::exit(7),
             "hang" => hang(),
+            "noisy" => throughput *= [0.99, 1.01][run.seed as usize % 2],
+            "fragile" if Path::new("broken").exists() => panic!("as scripted"),
+            "uninstall" => {
+                drop(fs::remove_file(std::env::current_exe().unwrap()));
+                std::process::exit(7)
+            }
             "chatty" => print!("no line end"),
             _ => {}
         }
@@ -70,15 +86,15 @@ impl Trial for Scripted {
                 hang();
             }
         }
+        if Path::new("by-process").exists() {
+            throughput *= f64::from(std::process::id());
+        }
+        let pace = if Path::new("slow").exists() { 0.5 } else { 1.0 };
         let mut outcome = Outcome::ok();
-        outcome.fields.set(
-            "throughput",
-            if Path::new("slow").exists() {
-                throughput / 2.0
-            } else {
-                throughput
-            },
-        );
+        outcome.fields.set("throughput", throughput * pace);
+        outcome.fields.set("goodput_share", 0.99 * pace);
+        outcome.fields.set("backlog", 8.0 * pace);
+        outcome.fields.set("undeclared", 8.0 * pace);
         outcome.add_histogram("delay_us", [(10.0, 90), (throughput, 10)]);
         outcome.add_series("queue", [(0.0, 0.0), (0.5, throughput)]);
         outcome

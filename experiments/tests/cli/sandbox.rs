@@ -30,8 +30,12 @@ impl Sandbox {
 
     /// Runs a program with the additions of `outsider`.
     pub fn outsider() -> Self {
+        Self::running(std::env::current_exe().unwrap())
+    }
+
+    pub fn running(program: PathBuf) -> Self {
         Self {
-            program: std::env::current_exe().unwrap(),
+            program,
             ..Self::new()
         }
     }

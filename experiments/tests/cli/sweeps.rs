@@ -17,15 +17,15 @@ crate::tests![
     a_node_that_refuses_its_operator_is_no_failure,
 ];
 
-const RUNS: &str = "results/latest/e/runs.csv";
+pub const RUNS: &str = "results/latest/e/runs.csv";
 
-fn with(settings: &str) -> Sandbox {
+pub fn with(settings: &str) -> Sandbox {
     let sandbox = Sandbox::outsider();
     rewrite(&sandbox, settings);
     sandbox
 }
 
-fn rewrite(sandbox: &Sandbox, settings: &str) {
+pub fn rewrite(sandbox: &Sandbox, settings: &str) {
     sandbox.write(
         "e.toml",
         &format!("format = 1\ntrial = 'scripted'\n{settings}"),

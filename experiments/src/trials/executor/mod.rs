@@ -14,7 +14,6 @@ use inorder_stm::measure::Measure;
 use inorder_stm::runtime::Span;
 use inorder_workloads::Workload;
 
-pub use calibration::{check_calibration, full_calibration};
 use case::Case;
 
 use crate::measures::table::OF_AN_EXECUTOR;
@@ -63,7 +62,7 @@ impl ExecutorTrial {
         let run = Run {
             point: point.clone(),
             seed,
-            calibration: calibration.clone(),
+            calibration: calibration::of_point(point, calibration),
             recorded: false,
         };
         let settings = self.settings(point).map_err(|bad| bad.to_string())?;
@@ -80,10 +79,18 @@ impl ExecutorTrial {
                 settings.executor.name()
             )));
         }
+        let run = &Run {
+            calibration: calibration::of_point(&run.point, &run.calibration),
+            ..run.clone()
+        };
+        // A case keeps its reference run and its audit, and making those uses up a simulation's time
+        // and random numbers. So a simulated run that shared one would depend on which came first.
+        let is_reusable =
+            |known: &(Fields, u64), key: &(Fields, u64)| known == key && !is_simulated(&run.point);
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         let key = (settings.baseline(), run.seed);
         // The old events are dropped first, so that two sets are never in memory.
-        let case = match latest.take().filter(|(known, _)| *known == key) {
+        let case = match latest.take().filter(|(known, _)| is_reusable(known, &key)) {
             Some((_, case)) => case,
             None => Case::generate(&settings, run)?,
         };
@@ -140,7 +147,7 @@ impl Trial for ExecutorTrial {
     }
 
     fn optional_settings(&self) -> &[&str] {
-        &["events", "rate"]
+        &["events", "rate", calibration::COSTS]
     }
 
     fn baseline(&self, point: &Fields) -> Option<Fields> {
@@ -148,7 +155,7 @@ impl Trial for ExecutorTrial {
     }
 
     fn calibrate(&self, points: &[Fields], known: &mut Fields) {
-        calibration::fill(known, points.iter().any(is_simulated));
+        calibration::fill_for(points, known);
     }
 
     fn expected_time(&self, point: &Fields) -> Duration {

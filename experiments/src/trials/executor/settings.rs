@@ -9,6 +9,7 @@ use inorder_stm::runtime::MAX_THREADS;
 use inorder_workloads::{MAX_EVENTS, Plan, Workload};
 
 use super::ExecutorTrial;
+use super::calibration::{COSTS, COSTS_PARAM};
 use crate::error::unknown;
 use crate::row::is_simulated;
 use crate::{BadSetting, Fields, machine};
@@ -131,6 +132,10 @@ impl Settings<'_> {
             OF_A_RUN,
         ] {
             point.extend(&self.point.resolve(declared)?);
+        }
+        // A workload or executor from outside may have a parameter of that name.
+        if is_simulated(&point) && point.get(COSTS).is_none() {
+            point.extend(&self.point.resolve(&[COSTS_PARAM])?);
         }
         if let Some(survey) = self
             .workload

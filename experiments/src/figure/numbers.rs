@@ -1,0 +1,56 @@
+//! What a figure plots, as a table, for those who would rather draw it with other tools.
+
+use super::chart::{Chart, Marks, Panel, Sample};
+use crate::store::table;
+use crate::{Fields, Value};
+
+const COLUMNS: [&str; 8] = ["panel", "field", "series", "x", "y", "value", "low", "high"];
+
+/// A line for each mark. Only a heat map's cells have a `value`.
+pub fn csv(chart: &Chart) -> Vec<u8> {
+    let lines = chart.panels.iter().flat_map(lines);
+    let cells = lines.map(|line| table::cells(&line, COLUMNS.into_iter()));
+    table::encode([COLUMNS.map(str::to_owned).into()].into_iter().chain(cells))
+}
+
+fn lines(panel: &Panel) -> Vec<Fields> {
+    let line = |x: f64, y: Value, interval: Option<(f64, f64)>| {
+        let category = panel.x.categories.get(x as usize);
+        let (low, high) = interval.unwrap_or((f64::NAN, f64::NAN));
+        Fields::new()
+            .with("panel", panel.title.as_str())
+            .with("field", panel.field.as_str())
+            .with(
+                "x",
+                category.map_or(Value::Number(x), |name| name.as_str().into()),
+            )
+            .with("y", y)
+            .with("low", low)
+            .with("high", high)
+    };
+    let of_series = |name: &str, samples: &[Sample]| -> Vec<Fields> {
+        (samples.iter())
+            .map(|sample| line(sample.x, sample.y.into(), sample.interval).with("series", name))
+            .collect()
+    };
+    match &panel.marks {
+        Marks::Lines(all) | Marks::Curves(all) | Marks::Stacked(all) => all
+            .iter()
+            .flat_map(|series| of_series(&series.name, &series.samples))
+            .collect(),
+        Marks::Bars { series, bound } => (series.iter().chain([bound]))
+            .flat_map(|series| of_series(&series.name, &series.samples))
+            .collect(),
+        Marks::Heat { cells, .. } => (cells.iter())
+            .map(|cell| {
+                line(
+                    cell.column as f64,
+                    panel.y.categories[cell.row].as_str().into(),
+                    cell.interval,
+                )
+                .with("value", cell.value)
+            })
+            .collect(),
+        Marks::Spans(_) => Vec::new(),
+    }
+}

@@ -1,0 +1,250 @@
+//! Stored results outlive rebuilds, redos and interruptions.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
+
+use crate::sandbox::{Sandbox, column};
+use crate::sweeps::{RUNS, rewrite, with};
+
+crate::tests![
+    a_redo_replaces_its_points_and_sets_their_rows_aside,
+    a_killed_redo_loses_nothing_and_resumes,
+    a_redo_can_choose_by_status,
+    builds_and_points_mix_only_by_choice,
+    folders_of_other_points_merge,
+    an_older_builds_points_gain_the_new_settings,
+    a_rebuild_does_not_end_a_sweep,
+    a_folder_that_is_in_use_or_cannot_be_locked_stays_put,
+    the_log_is_replaced_and_never_rewritten_in_place,
+];
+
+const LOG: &str = "results/latest/e/runs.jsonl";
+const SWEEP: &str = "repeats = 2\nsweep = { style = ['plain', 'double'], size = [1, 2] }";
+
+fn edit_record(sandbox: &Sandbox, root: &str, edit: impl Fn(String) -> String) {
+    for file in ["manifest.json", "runs.jsonl"].map(|file| format!("{root}/e/{file}")) {
+        sandbox.write(&file, &edit(sandbox.read(&file)));
+    }
+}
+
+/// Makes the results under `root` those of a build called `old`.
+fn age(sandbox: &Sandbox, root: &str) {
+    let build = sandbox.csv(&format!("{root}/e/runs.csv"))[0]["build"].clone();
+    edit_record(sandbox, root, |text| text.replace(&build, "old"));
+}
+
+/// Starts a command, and returns once it has made three recorded runs and hangs in the fourth.
+fn stalled(sandbox: &Sandbox, line: &str) -> Child {
+    sandbox.write("stop-after-3", "");
+    let mut running = sandbox
+        .command(line)
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut messages = BufReader::new(running.stderr.as_mut().unwrap()).lines();
+    assert_eq!(messages.next().unwrap().unwrap(), "stopped");
+    fs::remove_file(sandbox.path("stop-after-3")).unwrap();
+    running
+}
+
+fn kill(mut running: Child) {
+    running.kill().unwrap();
+    running.wait().unwrap();
+}
+
+fn a_redo_replaces_its_points_and_sets_their_rows_aside() {
+    let sandbox = with(SWEEP);
+    sandbox.run("run e.toml", 0);
+    age(&sandbox, "results/latest");
+    sandbox.write("slow", "");
+    sandbox.refuses("run e.toml", "--redo");
+    sandbox.refuses("run e.toml --redo style=duble", "did you mean `double`");
+    sandbox.refuses("run e.toml --redo stile=double", "did you mean `style`");
+    let printed = sandbox.run("run e.toml --redo style=double", 0).err;
+    assert!(
+        printed.contains("4 runs in") && printed.contains("4 kept"),
+        "{printed}"
+    );
+    let rows = sandbox.csv(RUNS);
+    assert_eq!(
+        column(&rows, "throughput"),
+        ["101", "102", "201", "202", "101", "102", "201", "202"]
+    );
+    // The baseline ran again beside them, on the slower build.
+    assert_eq!(column(&rows, "speedup")[4..], ["2"; 4]);
+    assert!(
+        rows.iter()
+            .all(|row| (row["build"] == "old") == (row["style"] == "plain"))
+    );
+    assert!(
+        sandbox
+            .read("results/latest/index.html")
+            .contains("mix 2 builds")
+    );
+    let aside = sandbox.csv("results/latest/.replaced/e-1/runs.csv");
+    assert_eq!(column(&aside, "throughput"), ["202", "204", "402", "404"]);
+    let compared = sandbox.run("compare results/latest/.replaced/e-1 results/latest", 1);
+    assert!(compared.out.contains("-50.0%") && compared.err.contains("the build differs"));
+
+    assert!(
+        !sandbox
+            .run("run e.toml --redo build=old", 0)
+            .err
+            .contains("mix")
+    );
+    assert!(
+        !sandbox
+            .read("results/latest/e/manifest.json")
+            .contains("\"old\"")
+    );
+}
+
+fn a_killed_redo_loses_nothing_and_resumes() {
+    let sandbox = with("repeats = 1\nsweep.size = [1, 2, 3, 4, 5, 6]");
+    sandbox.run("run e.toml", 0);
+    age(&sandbox, "results/latest");
+    let before = sandbox.read(LOG);
+    sandbox.write("slow", "");
+    let redo = "run e.toml --redo size=1,2,3,4,5";
+    kill(stalled(&sandbox, redo));
+    assert_eq!(sandbox.read(LOG), before);
+    assert!(sandbox.run(redo, 0).err.contains("2 runs in"));
+    assert_eq!(
+        column(&sandbox.csv(RUNS), "throughput"),
+        ["50.5", "100.5", "150.5", "200.5", "250.5", "601"]
+    );
+    assert_eq!(
+        sandbox.csv("results/latest/.replaced/e-1/runs.csv").len(),
+        5
+    );
+}
+
+fn a_redo_can_choose_by_status() {
+    let sandbox = with("repeats = 1\nsweep.style = ['plain', 'fragile']");
+    sandbox.write("broken", "");
+    sandbox.run("run e.toml", 1);
+    fs::remove_file(sandbox.path("broken")).unwrap();
+    sandbox.run("run e.toml", 1);
+    sandbox.refuses("run e.toml --redo status=crashd", "did you mean `crashed`");
+    assert!(
+        sandbox
+            .run("run e.toml --redo status=crashed,timeout", 0)
+            .err
+            .contains("1 runs in")
+    );
+    assert_eq!(column(&sandbox.csv(RUNS), "status"), ["ok", "ok"]);
+}
+
+fn builds_and_points_mix_only_by_choice() {
+    let sandbox = with("repeats = 1\nsweep.size = [1]");
+    sandbox.run("run e.toml", 0);
+    age(&sandbox, "results/latest");
+    // With nothing to run, this build leaves no trace, and must be chosen again.
+    sandbox.run("run e.toml --mix-builds", 0);
+    rewrite(&sandbox, "repeats = 1\nsweep.size = [1, 2]");
+    sandbox.refuses("run e.toml", "--mix-builds");
+    assert!(
+        sandbox
+            .run("run e.toml --mix-builds", 0)
+            .err
+            .contains("mix 2 builds")
+    );
+    sandbox.refuses("run e.toml --set size=3", "--widen");
+    sandbox.run("run e.toml --set size=3 --widen", 0);
+    assert_eq!(column(&sandbox.csv(RUNS), "size"), ["3", "1", "2"]);
+}
+
+fn folders_of_other_points_merge() {
+    let sandbox = with("repeats = 1");
+    for (out, sizes) in [("a", "1,2"), ("b", "3"), ("c", "4")] {
+        sandbox.run(&format!("run e.toml --out {out} --set size={sizes}"), 0);
+    }
+    age(&sandbox, "c");
+    assert!(!sandbox.run("plot a b --out all", 0).err.contains("missing"));
+    sandbox.refuses("plot a b c --out all", "--mix-builds");
+    assert!(
+        sandbox
+            .run("plot a b c --out all --mix-builds", 0)
+            .err
+            .contains("mix 2 builds")
+    );
+    assert_eq!(
+        column(&sandbox.csv("all/e/runs.csv"), "size"),
+        ["1", "2", "3", "4"]
+    );
+    sandbox.write("slow", "");
+    sandbox.run("run e.toml --out d --set size=2", 0);
+    sandbox.refuses(
+        "plot a d --out both",
+        "different runs of one point (size=2)",
+    );
+}
+
+fn an_older_builds_points_gain_the_new_settings() {
+    let sandbox = with("repeats = 1\nsweep.size = [1]");
+    sandbox.run("run e.toml", 0);
+    age(&sandbox, "results/latest");
+    // As a version wrote it that had no `style`, and no `build` in its rows.
+    edit_record(&sandbox, "results/latest", |text| {
+        (text
+            .replace("\"style\":\"plain\",", "")
+            .replace("\"style\": \"plain\",", ""))
+        .replace(",\"build\":\"old\"", "")
+    });
+    assert!(!sandbox.read(LOG).contains("style") && !sandbox.read(LOG).contains("build"));
+    sandbox.run("run e.toml --set size=1,2 --mix-builds", 0);
+    let rows = sandbox.csv(RUNS);
+    assert_eq!(column(&rows, "style"), ["plain", "plain"]);
+    assert!(rows[0]["build"] == "old" && rows[1]["build"] != "old");
+}
+
+fn a_rebuild_does_not_end_a_sweep() {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let program = folder.path().join("program");
+    fs::hard_link(std::env::current_exe().unwrap(), &program).unwrap();
+    let sandbox = Sandbox::running(program.clone());
+    // This run removes the program's file and dies, so the next needs a new process.
+    rewrite(
+        &sandbox,
+        "repeats = 2\nsweep.style = ['uninstall', 'double']",
+    );
+    sandbox.run("run e.toml", 1);
+    assert!(!program.exists());
+    assert_eq!(column(&sandbox.csv(RUNS), "speedup"), ["", "", "2", "2"]);
+}
+
+fn a_folder_that_is_in_use_or_cannot_be_locked_stays_put() {
+    let sandbox = with("repeats = 5");
+    let running = stalled(&sandbox, "run e.toml");
+    for line in ["run e.toml --fresh", "plot results/latest"] {
+        sandbox.refuses(line, "another run is writing here");
+    }
+    // Version 0.1.0 locks the log. It is kept out, and keeps others out.
+    let log = File::options()
+        .append(true)
+        .open(sandbox.path(LOG))
+        .unwrap();
+    assert!(log.try_lock().is_err());
+    kill(running);
+    log.lock().unwrap();
+    sandbox.refuses("run e.toml --fresh", "another run is writing here");
+    drop(log);
+
+    // A lock file that cannot be opened for writing stands for a file system without locks.
+    let lock_file = sandbox.path("results/latest/.locks/e/.inorder-lock");
+    fs::remove_file(&lock_file).unwrap();
+    fs::create_dir(&lock_file).unwrap();
+    sandbox.refuses("run e.toml --fresh", "cannot be locked");
+}
+
+fn the_log_is_replaced_and_never_rewritten_in_place() {
+    let sandbox = with("repeats = 1");
+    sandbox.run("run e.toml", 0);
+    sandbox.run("run e.toml --set size=2 --out other", 0);
+    let before = sandbox.read(LOG);
+    fs::hard_link(sandbox.path(LOG), sandbox.path("old-file")).unwrap();
+    sandbox.run("plot results/latest other", 0);
+    assert_eq!(sandbox.read("old-file"), before);
+    assert_eq!(sandbox.read(LOG).lines().count(), 2);
+}
