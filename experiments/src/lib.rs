@@ -22,7 +22,6 @@ mod measure;
 mod measures;
 mod plan;
 mod registry;
-mod replication;
 mod report;
 mod results;
 mod row;
@@ -36,6 +35,8 @@ mod units;
 mod value;
 
 pub use inorder_executors as executors;
+#[cfg(feature = "nats")]
+pub use inorder_nats as nats;
 pub use inorder_stm as stm;
 pub use inorder_workloads as workloads;
 /// The version of `rand` whose generator workloads are given.

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use inorder_executors::recovery::durable;
 use tempfile::NamedTempFile;
 
 use crate::error::{At, Error, Result};
@@ -69,11 +70,13 @@ impl Destination {
         Ok(Self::Draft(draft, target))
     }
 
-    /// Puts a file in its place. Dropped without this, it vanishes.
+    /// Puts a file in its place, durably. Dropped without this, it vanishes.
     pub fn keep(self) -> Result<()> {
         match self {
             Self::Stream(_) => Ok(()),
-            Self::Draft(draft, path) => (draft.persist(&path).map(drop))
+            Self::Draft(draft, path) => (draft.as_file().sync_all())
+                .and_then(|()| Ok(draft.persist(&path)?))
+                .and_then(|_| path.parent().map_or(Ok(()), durable::sync_folder))
                 .map_err(|cause| Error::Failed(format!("{}: {cause}", path.display()))),
         }
     }

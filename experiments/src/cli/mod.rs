@@ -3,15 +3,21 @@
 mod bench;
 mod compare;
 mod destination;
+mod identity;
 mod list;
-pub(crate) mod options;
+#[cfg(feature = "nats")]
+mod nats;
+mod options;
 mod plot;
-pub(crate) mod reading;
+mod reading;
 mod remedy;
 mod replay;
+#[cfg(feature = "nats")]
+mod replica;
 mod run;
 #[cfg(feature = "server")]
 mod serve;
+mod state_dir;
 
 use std::collections::HashSet;
 use std::process::ExitCode;
@@ -60,7 +66,8 @@ enum Command {
     #[cfg(feature = "server")]
     Serve(serve::Serve),
     /// Runs one replica of an operator, on NATS JetStream
-    Replica(crate::replication::Replica),
+    #[cfg(feature = "nats")]
+    Replica(replica::Replica),
     /// Prints a built-in experiment's file, as a start for your own
     Show {
         /// The experiment's name
@@ -110,6 +117,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<()> {
         Command::Replay(replay) => replay.execute(registry),
         #[cfg(feature = "server")]
         Command::Serve(serve) => serve.execute(),
+        #[cfg(feature = "nats")]
         Command::Replica(replica) => replica.execute(registry),
         Command::Show { experiment } => {
             let names = registry.experiments.iter().map(|builtin| builtin.name);

@@ -12,10 +12,11 @@ use inorder_workloads::replay::{self, Options, ReplayError, Replayed};
 use inorder_workloads::trace::Trace;
 
 use super::destination::Destination;
+use super::identity;
 use super::reading::{Reading, duration, report};
+use super::state_dir::StateDir;
 use crate::error::{At, Error, Result};
 use crate::machine::{self, Usage};
-use crate::replication::{Identity, StateDir};
 use crate::trials::executor::fields;
 use crate::trials::executor::settings::THREADS;
 use crate::{Fields, Registry};
@@ -86,7 +87,7 @@ impl Replay {
             (self.reorder, self.reorder_buffer, self.pace);
         let setup = Setup::new(self.threads()?, options.params.clone());
         if let Some(paths) = self.state_dir.as_deref().zip(self.output.as_deref()) {
-            return self.resumable(paths, executor, &setup, (&operator, options));
+            return self.resumable(registry, paths, executor, &setup, (&operator, options));
         }
         let replay = replay::Replay::new(&operator, options)?;
 
@@ -137,6 +138,7 @@ impl Replay {
     /// A run with `--state-dir`, which writes its output in place.
     fn resumable(
         &self,
+        registry: &Registry,
         (folder, output): (&Path, &Path),
         executor: &dyn Executor,
         setup: &Setup,
@@ -144,18 +146,18 @@ impl Replay {
     ) -> Result<()> {
         let replay = replay::Replay::new(operator, options.clone())?;
         let trace = Trace::open(&self.file).map_err(ReplayError::from)?;
-        StateDir::check(executor, setup, &self.file, output)?;
+        let state_dir = StateDir {
+            folder,
+            inputs: &[&self.file],
+            output,
+            stats: self.stats.as_deref(),
+        };
+        let settings = state_dir.settings(registry, executor, setup)?;
         let opened = replay.open(trace)?;
-        let identity = Identity::new(operator, &options, &self.file)?;
-        std::fs::create_dir_all(folder).at(folder)?;
-        let mut taken = [&[self.file.clone()][..], &StateDir::files(folder)].concat();
-        // Only tried for now, since a draft would outlive a crash.
-        for path in [output].into_iter().chain(self.stats.as_deref()) {
-            Destination::new(path, &mut taken)?;
-        }
+        let recovery = state_dir.open(&identity::of_replay(operator, &options, &self.file)?)?;
         let mut state = replay.schema().state();
-        let state_dir = StateDir::open(folder, &identity, output, &mut state)?;
-        let (replayed, usage) = Usage::of(|| state_dir.run(opened, &mut state, setup));
+        let (replayed, usage) =
+            Usage::of(|| state_dir.run(&recovery, opened, &mut state, &settings));
         let replayed = replayed?;
         self.tell(&replayed);
         let Some(path) = &self.stats else {

@@ -9,6 +9,7 @@ mod figures;
 mod golden;
 mod nats;
 mod outsider;
+mod own_recovery;
 mod recovery;
 mod redo;
 mod replay;
@@ -32,16 +33,17 @@ use tests;
 
 fn main() -> ExitCode {
     if std::env::var_os(sandbox::AS_OUTSIDER).is_some() {
-        return outsider::registry().main();
+        return own_recovery::extend(outsider::registry()).main();
     }
     let served = if std::env::var_os(nats::PROGRAM).is_some() {
-        nats::TESTS
+        nats::all()
     } else {
-        &[]
+        Vec::new()
     };
     let tests = [
         recovery::TESTS,
-        served,
+        &served,
+        own_recovery::TESTS,
         bad_input::TESTS,
         bench::TESTS,
         golden::TESTS,

@@ -17,6 +17,10 @@ crate::tests![
     what_is_not_this_jobs_is_refused_and_left_alone,
     a_command_that_cannot_be_resumed_is_refused,
     a_full_disk_stops_the_run_and_loses_nothing,
+    an_output_that_is_a_link_to_a_file_of_the_job_is_refused,
+    following_the_advice_to_start_afresh_loses_no_file,
+    a_folder_that_another_host_holds_is_refused,
+    success_keeps_the_copy_of_a_file_that_was_named_by_mistake,
 ];
 
 pub const BARS: &str = "--operator ohlcv --set window=5s --reorder 3s --skip-bad-rows";
@@ -56,12 +60,16 @@ pub fn prepared(rows: u64) -> (Sandbox, String) {
     (sandbox, expected)
 }
 
+pub fn wanted_kills() -> u32 {
+    std::env::var("INORDER_KILLS").map_or(8, |kills| kills.parse().unwrap())
+}
+
 fn line() -> String {
     format!("replay in.csv {BARS} {DURABLY} --set checkpoint_interval=1ms")
 }
 
 fn a_replay_that_is_killed_again_and_again_ends_as_if_it_never_was() {
-    let wanted: u32 = std::env::var("INORDER_KILLS").map_or(8, |kills| kills.parse().unwrap());
+    let wanted = wanted_kills();
     let (sandbox, expected) = prepared(60_000);
     let start = Instant::now();
     sandbox.run(&line(), 0);
@@ -235,4 +243,89 @@ fn an_earlier_output_is_kept_until_the_job_succeeds() {
     fs::remove_dir_all(sandbox.path("state")).unwrap();
     sandbox.run(&line(), 0);
     assert!(sandbox.read("out.csv") == expected && !sandbox.path("state/replaced-output").exists());
+}
+
+fn an_output_that_is_a_link_to_a_file_of_the_job_is_refused() {
+    let (sandbox, _) = prepared(200);
+    sandbox.run(&line(), 0);
+    for (index, file) in ["in.csv", LOG].into_iter().enumerate() {
+        let link = format!("link{index}.csv");
+        fs::hard_link(sandbox.path(file), sandbox.path(&link)).unwrap();
+        sandbox.refuses(&line().replace("out.csv", &link), "already reads or writes");
+    }
+    fs::remove_file(sandbox.path(LOG)).unwrap();
+    sandbox.refuses(
+        &line().replace("out.csv", "link0.csv"),
+        "already reads or writes",
+    );
+    let input = sandbox.read("in.csv");
+    fs::hard_link(
+        sandbox.path("in.csv"),
+        sandbox.path("state/inorder-state.new"),
+    )
+    .unwrap();
+    sandbox.run(&line(), 0);
+    assert!(sandbox.read("in.csv") == input);
+}
+
+fn following_the_advice_to_start_afresh_loses_no_file() {
+    let (sandbox, expected) = prepared(2000);
+    let failing = format!("replay in.csv --operator ohlcv {DURABLY} --set checkpoint_interval=1h");
+    sandbox.write("out.csv", "precious");
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o600);
+    fs::set_permissions(sandbox.path("out.csv"), private).unwrap();
+    sandbox.run(&failing, 2);
+    let [original, copy] = ["out.csv", "state/replaced-output"]
+        .map(|name| fs::metadata(sandbox.path(name)).unwrap().permissions());
+    assert_eq!(original, copy);
+    // With no checkpoint yet, nothing shows that another output is this job's.
+    sandbox.write("other.csv", "dear");
+    sandbox.run(&failing.replace("out.csv", "other.csv"), 2);
+    let said = sandbox.run(&line(), 2).err;
+    assert!(
+        said.contains(&format!("{LOG}: it belongs to another job"))
+            && said.contains("keep state/replaced-output"),
+        "{said}"
+    );
+    fs::remove_file(sandbox.path(LOG)).unwrap();
+    assert!(
+        sandbox
+            .run(&line(), 0)
+            .err
+            .contains("an earlier run replaced")
+    );
+    assert!(sandbox.read("out.csv") == expected);
+    assert_eq!(sandbox.read("state/replaced-output"), "precious");
+    assert_eq!(sandbox.read("state/replaced-output.1"), "dear");
+}
+
+/// Over NFS, only a lock on a file that is open for writing reaches this host.
+fn a_folder_that_another_host_holds_is_refused() {
+    let (sandbox, _) = prepared(10);
+    sandbox.write("state/.inorder-lock", "");
+    let held = File::options()
+        .write(true)
+        .open(sandbox.path("state/.inorder-lock"))
+        .unwrap();
+    held.lock().unwrap();
+    sandbox.refuses(&line(), "another run is using it");
+    drop(held);
+    sandbox.run(&line(), 0);
+}
+
+fn success_keeps_the_copy_of_a_file_that_was_named_by_mistake() {
+    let (sandbox, _) = prepared(2000);
+    sandbox.write("wrong.csv", "precious");
+    let mistaken =
+        format!("replay in.csv {BARS} --executor passive --state-dir state --output wrong.csv");
+    // A limit on the size of files stops it before its first checkpoint.
+    let script =
+        format!("trap '' XFSZ; ulimit -f 2; exec \"$0\" {mistaken} --set checkpoint_interval=1h");
+    let mut shell = Command::new("sh");
+    shell
+        .args(["-c", &script, env!("CARGO_BIN_EXE_inorder")])
+        .current_dir(sandbox.path(""));
+    assert_eq!(shell.output().unwrap().status.code(), Some(1));
+    sandbox.run(&line(), 0);
+    assert_eq!(sandbox.read("state/replaced-output"), "precious");
 }

@@ -1,5 +1,7 @@
 //! `inorder replica`, on servers that each test starts on loopback. `scripts/test-nats.sh` runs these.
 
+mod faults;
+mod kills;
 mod site;
 mod wire;
 
@@ -24,6 +26,10 @@ crate::tests![
     a_removed_jobs_processes_do_not_join_the_next,
     passwords_and_tls_are_used,
 ];
+
+pub fn all() -> Vec<(&'static str, fn())> {
+    [TESTS, faults::TESTS, kills::TESTS].concat()
+}
 
 fn active_replicas_are_killed_and_rejoin() {
     let site = Site::new(1);

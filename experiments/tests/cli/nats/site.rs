@@ -33,6 +33,14 @@ impl Process {
         );
     }
 
+    pub fn pipe(&mut self, bytes: &[u8]) {
+        self.0.stdin.as_mut().unwrap().write_all(bytes).unwrap();
+    }
+
+    pub fn ended(&mut self) -> Option<std::process::ExitStatus> {
+        self.0.try_wait().unwrap()
+    }
+
     #[track_caller]
     pub fn status(mut self) -> Option<i32> {
         eventually("a process to end", || self.0.try_wait().unwrap().is_some());
@@ -69,7 +77,7 @@ pub struct Site {
     /// The flags that name the servers and the job.
     pub at: String,
     /// Each server's port and arguments.
-    launches: Vec<(u16, String)>,
+    pub launches: Vec<(u16, String)>,
     /// Apart from the sandbox, in which some tests allow no change.
     server_logs: tempfile::TempDir,
     _reserved: Vec<UdpSocket>,
@@ -171,24 +179,36 @@ impl Site {
     /// Kills any that run.
     pub fn restart_servers(&mut self) {
         self.servers.clear();
-        for (port, line) in &self.launches {
-            let log = self.server_logs.path().join(format!("{port}.err"));
-            self.servers.push(Process(
-                Command::new(std::env::var_os(PROGRAM).unwrap())
-                    .args(line.split_whitespace())
-                    .current_dir(self.sandbox.path(""))
-                    .stderr(File::options().append(true).create(true).open(log).unwrap())
-                    .spawn()
-                    .unwrap(),
-            ));
-            eventually("a server", || {
-                TcpStream::connect(("127.0.0.1", *port)).is_ok()
-            });
-        }
+        self.servers = (0..self.launches.len())
+            .map(|index| self.launch(index))
+            .collect();
+    }
+
+    pub fn restart_server(&mut self, index: usize) {
+        self.servers[index] = self.launch(index);
+    }
+
+    fn launch(&self, index: usize) -> Process {
+        let (port, line) = &self.launches[index];
+        let log = self.server_logs.path().join(format!("{port}.err"));
+        let server = Command::new(std::env::var_os(PROGRAM).unwrap())
+            .args(line.split_whitespace())
+            .current_dir(self.sandbox.path(""))
+            .stderr(File::options().append(true).create(true).open(log).unwrap())
+            .spawn();
+        let server = Process(server.unwrap());
+        eventually("a server", || {
+            TcpStream::connect(("127.0.0.1", *port)).is_ok()
+        });
+        server
+    }
+
+    pub fn port(&self, index: usize) -> u16 {
+        self.launches[index].0
     }
 
     pub fn wire(&self) -> Wire {
-        Wire::new(self.launches[0].0)
+        Wire::new(self.port(0))
     }
 
     pub fn line(&self, action: &str) -> String {
@@ -249,12 +269,7 @@ impl Site {
     pub fn feed_quarter(&self, feed: &mut Process, quarter: usize) {
         let trace = self.sandbox.read("in.csv");
         let part = trace.len() * quarter / 4..trace.len() * (quarter + 1) / 4;
-        feed.0
-            .stdin
-            .as_mut()
-            .unwrap()
-            .write_all(&trace.as_bytes()[part])
-            .unwrap();
+        feed.pipe(&trace.as_bytes()[part]);
         eventually("outputs", || {
             self.sandbox.read("read.out").len() > self.expected.len() * (2 * quarter + 1) / 8
         });

@@ -1,0 +1,245 @@
+//! `inorder replica`: replication across machines, on NATS JetStream.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Subcommand, ValueEnum};
+use inorder_executors::recovery::{Cause, Milestone, Recovery, RecoveryError, Settings};
+use inorder_stm::runtime::MAX_THREADS;
+use inorder_stm::{Job, Report, State};
+use inorder_workloads::replay::{Options, Replay, ReplayError};
+use inorder_workloads::trace::Trace;
+
+use super::identity;
+use super::nats::Connection;
+use super::reading::{Reading, duration, report};
+use crate::error::{Error, Result, print, unknown};
+use crate::{Registry, machine};
+
+#[derive(Args)]
+pub struct Replica {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Creates a job and publishes a trace as its input; run again, it carries on where it stopped
+    Feed(Box<Feed>),
+    /// Runs one replica of a job until the job's input ends
+    Run(Run),
+    /// Prints a job's output as CSV, and follows it to its end
+    Read(Connection),
+    /// Deletes a job's input, output and state from the servers
+    Remove(Connection),
+}
+
+#[derive(Args)]
+struct Feed {
+    /// A trace, as for `replay`; - is standard input
+    file: PathBuf,
+    #[command(flatten)]
+    reading: Reading,
+    /// Orders events by time, and leaves out those more than this behind the latest
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    reorder: Option<Duration>,
+    /// The most events that may wait for their turn
+    #[arg(long, value_name = "N", requires = "reorder", default_value_t = Options::REORDER_BUFFER)]
+    reorder_buffer: usize,
+    /// The most events in one message
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    batch: u32,
+    /// On how many servers of a cluster the job's streams are kept
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=5))]
+    copies: u8,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Mode {
+    /// Every replica works, and their outputs are compared
+    Active,
+    /// The holder of a lease works, and the others stand by
+    Passive,
+}
+
+#[derive(Args)]
+struct Run {
+    /// How the job's replicas share it
+    #[arg(long, value_enum)]
+    mode: Mode,
+    /// This replica's engine: any executor that keeps order
+    #[arg(long, value_name = "E", default_value = "speculative")]
+    engine: String,
+    /// Threads of this replica's engine [default: all cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS as i64))]
+    threads: Option<u16>,
+    /// Whether to start on an input before the servers have agreed on its place
+    #[arg(long, value_name = "true|false", default_value_t = true, action = clap::ArgAction::Set)]
+    speculate: bool,
+    /// The time from one checkpoint to the next
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = duration)]
+    checkpoint_interval: Duration,
+    /// How long a silent primary keeps its place
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = duration)]
+    lease: Duration,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Replica {
+    pub fn execute(&self, registry: &Registry) -> Result<()> {
+        match &self.action {
+            Action::Feed(feed) => feed.execute(registry),
+            Action::Run(run) => run.execute(registry),
+            Action::Read(connection) => {
+                let remote = connection.open()?;
+                print(format!("{}\n", connection.definition(&remote)?.header))?;
+                remote.output().try_for_each(|lines| print(lines?))
+            }
+            Action::Remove(connection) => Ok(connection.open()?.remove()?),
+        }
+    }
+}
+
+impl Feed {
+    fn execute(&self, registry: &Registry) -> Result<()> {
+        let (operator, mut options) = self.reading.options(registry, &[])?;
+        options.reorder = self.reorder;
+        options.reorder_buffer = self.reorder_buffer;
+        let identity = identity::of_replay(&operator, &options, &self.file)?;
+        let replay = Replay::new(&operator, options)?;
+        let opened = replay.open(Trace::open(&self.file).map_err(ReplayError::from)?)?;
+        let remote = self.connection.open()?;
+        let feed = remote.feed(&identity, replay.header(), self.batch, self.copies.into());
+        let mut feed = feed.map_err(|error| match error.cause {
+            Cause::AnotherJob { .. } => self.connection.refusal(format!(
+                "{}; choose another --job, or delete it with `inorder replica remove`",
+                error.cause
+            )),
+            _ => error.into(),
+        })?;
+        // A file goes event by event, so that the next run can carry on after any of them. What a
+        // live stream has given leaves at once.
+        let is_live = !identity::is_rereadable(&self.file);
+        let mut failure = None;
+        let packed = opened.pack(
+            if is_live { self.batch as usize } else { 1 },
+            &mut |packet| {
+                let pushed = (feed.push_packet(&packet))
+                    .and_then(|()| if is_live { feed.flush() } else { Ok(()) });
+                pushed.map_err(|error| io::Error::other(failure.insert(error).to_string()))
+            },
+        );
+        if let Some(error) = failure {
+            return Err(advise_on_size(error, is_live));
+        }
+        // The events before a bad row take effect, as in a replay.
+        feed.flush()?;
+        let packed = packed?;
+        feed.end()?;
+        report(&packed);
+        eprintln!(
+            "fed {} events of {} rows, and skipped {}",
+            packed.events, packed.rows, packed.skipped
+        );
+        Ok(())
+    }
+}
+
+/// Only a live feed's messages can be made smaller: a file's are cut to fit.
+fn advise_on_size(error: RecoveryError, is_live: bool) -> Error {
+    match error.cause {
+        Cause::TooLarge { .. } if is_live => Error::input(
+            error.place,
+            format!(
+                "{}; raise max_payload, or remove the job and feed it with a lower --batch",
+                error.cause
+            ),
+        ),
+        _ => error.into(),
+    }
+}
+
+impl Run {
+    fn settings(&self, registry: &Registry) -> Result<Settings> {
+        if self.lease < Duration::from_millis(10) {
+            return Err(Error::input("--lease", "write at least 10ms"));
+        }
+        let mut engines = registry.executors();
+        engines.retain(|engine| {
+            engine.preserves_order() && !["passive", "active"].contains(&engine.name())
+        });
+        let names = engines.iter().map(|engine| engine.name());
+        let engine = (engines.iter().find(|engine| engine.name() == self.engine))
+            .ok_or_else(|| Error::input("--engine", unknown("engine", &self.engine, names)))?;
+        let mut settings = Settings::on(
+            engine.clone(),
+            self.threads.map_or_else(machine::cores, usize::from),
+        );
+        settings.checkpoint_interval = self.checkpoint_interval;
+        settings.lease = (self.mode == Mode::Passive).then_some(self.lease);
+        settings.speculate = self.speculate;
+        Ok(settings)
+    }
+
+    fn execute(&self, registry: &Registry) -> Result<()> {
+        let (settings, connection) = (self.settings(registry)?, &self.connection);
+        let remote = connection.open()?;
+        let stored = connection.definition(&remote)?.identity;
+        let name = stored.operator();
+        let operator = (registry
+            .operators
+            .iter()
+            .find(|operator| operator.name() == name))
+        .ok_or_else(|| connection.refusal(format!("this program has no operator `{name}`")))?;
+        let mut options = Options::new(operator);
+        for (name, value) in stored.params() {
+            options
+                .params
+                .set(name, value)
+                .map_err(|cause| connection.refusal(cause))?;
+        }
+        let recovery =
+            Recovery::new(remote.join(&identity::of_operator(operator, &options.params))?);
+        let replay = Replay::new(operator, options)?;
+
+        let mut state = replay.schema().state();
+        let mut ran = Ok(None);
+        let mut execute = |job: &Job<'_>, state: &mut State| {
+            ran = recovery.run(job, state, &settings, &mut tell);
+            Ok(Report::default())
+        };
+        replay.run_packets(
+            &mut || recovery.take_packet(),
+            &mut recovery.output(),
+            &mut state,
+            &mut execute,
+        )?;
+        if let Some(report) = ran? {
+            eprintln!(
+                "finished: {} events started ahead of the final order, {} output messages were there already",
+                report.speculated, report.counters["repeated_messages"]
+            );
+            if let late @ 1.. = replay.late(&state) {
+                eprintln!(
+                    "{late} events came late and were left out; --reorder on the feed would wait for them"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+fn tell(milestone: Milestone) {
+    match milestone {
+        Milestone::StandingBy => eprintln!("standing by"),
+        Milestone::Primary => eprintln!("became the primary"),
+        Milestone::Deposed => eprintln!("lost the lease"),
+        Milestone::Starting(inputs) => eprintln!("starting after input message {inputs}"),
+        Milestone::Note(note) => eprintln!("{note}"),
+        _ => {}
+    }
+}

@@ -1,0 +1,139 @@
+//! An outside crate's operator and engine under recovery.
+
+use inorder::Registry;
+use inorder::stm::params::{ParamError, Params};
+use inorder::stm::stream::Emitted;
+use inorder::stm::{
+    Context, Error, Executor, Job, Map, Operator, Reject, Report, Schema, Setup, State,
+};
+use inorder::workloads::replay::{Field, Line, RowOperator};
+use inorder::workloads::trace::{BadRow, Key, Row};
+
+use crate::sandbox::Sandbox;
+
+crate::tests![
+    a_changed_operator_never_resumes_on_the_old_state,
+    an_outside_executor_is_the_engine_wherever_a_built_in_can_be,
+];
+
+const VERSION: &str = "INORDER_TEST_OPERATOR_VERSION";
+
+pub fn extend(registry: Registry) -> Registry {
+    match std::env::var(VERSION).as_deref() {
+        Ok("1") => registry.operator::<Seen<1>>().executor(Plain),
+        Ok(_) => registry.operator::<Seen<2>>(),
+        Err(_) => registry,
+    }
+}
+
+/// The exit status and the messages of a program that has this version of the operator.
+pub fn as_version(sandbox: &Sandbox, version: u32, line: &str) -> (i32, String) {
+    let ended = sandbox
+        .command(line)
+        .env(VERSION, version.to_string())
+        .output()
+        .unwrap();
+    (
+        ended.status.code().unwrap(),
+        String::from_utf8(ended.stderr).unwrap(),
+    )
+}
+
+struct Seen<const VERSION: u32>(Map<Key, u64>);
+
+impl<const VERSION: u32> Operator for Seen<VERSION> {
+    type Event = Key;
+    type Output = u64;
+
+    fn process(&self, key: &Key, cx: &mut impl Context<u64>) -> Result<(), Reject> {
+        let seen = self.0.get(cx, key).map_or(0, |seen| *seen) + u64::from(VERSION);
+        self.0.put(cx, key, seen);
+        cx.emit(seen);
+        Ok(())
+    }
+}
+
+impl<const VERSION: u32> RowOperator for Seen<VERSION> {
+    const NAME: &str = "seen";
+    const HELP: &str = "counts each key";
+    const FIELDS: &[Field] = &[Field::required("key")];
+    const HEADER: &str = "seen";
+    const VERSION: u32 = VERSION;
+
+    fn new(_: &Params, schema: &mut Schema) -> Result<Self, ParamError> {
+        Ok(Self(schema.map("seen")))
+    }
+
+    fn read(&self, row: &Row<'_>) -> Result<Key, BadRow> {
+        row.key(0)
+    }
+
+    fn write(&self, output: &Emitted<u64>, line: &mut Line<'_>) {
+        line.count(output.value);
+    }
+}
+
+struct Plain;
+
+impl Executor for Plain {
+    fn name(&self) -> &'static str {
+        "plain"
+    }
+    fn help(&self) -> &'static str {
+        "the plain loop, which says that it ran"
+    }
+    fn preserves_order(&self) -> bool {
+        true
+    }
+    fn run(&self, job: &Job<'_>, state: &mut State, _: &Setup) -> Result<Report, Error> {
+        eprintln!("plain ran");
+        job.run(state)
+    }
+}
+
+const REPLAY: &str = "replay in.csv --operator seen --output out.csv";
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::outsider();
+    sandbox.write("in.csv", "key\na\nb\na\n");
+    sandbox
+}
+
+fn a_changed_operator_never_resumes_on_the_old_state() {
+    let (sandbox, line) = (
+        sandbox(),
+        format!("{REPLAY} --executor passive --state-dir state"),
+    );
+    assert_eq!(as_version(&sandbox, 1, &line).0, 0);
+    let (status, said) = as_version(&sandbox, 2, &line);
+    assert!(
+        status == 2 && said.contains("version was `1`, and is now `2`"),
+        "{said}"
+    );
+    assert_eq!(sandbox.read("out.csv"), "seen\n1\n1\n2\n");
+}
+
+fn an_outside_executor_is_the_engine_wherever_a_built_in_can_be() {
+    for way in [
+        "passive",
+        "active --set speculate=false",
+        "passive --state-dir state",
+    ] {
+        let sandbox = sandbox();
+        let (status, said) = as_version(
+            &sandbox,
+            1,
+            &format!("{REPLAY} --set engine=plain --executor {way}"),
+        );
+        assert!(status == 0 && said.contains("plain ran"), "{way}: {said}");
+        assert_eq!(sandbox.read("out.csv"), "seen\n1\n1\n2\n");
+    }
+    let sandbox = sandbox();
+    let spec = "format = 1\ntrial = 'replicated'\nworkload = 'transfers'\nexecutors = ['passive']\nrepeats = 1\n[fixed]\nevents = 100\nengine = 'plain'";
+    sandbox.write("mine.toml", spec);
+    let (status, said) = as_version(&sandbox, 1, "run mine.toml --out out");
+    assert!(
+        status == 0 && sandbox.csv("out/mine/runs.csv")[0]["engine"] == "plain",
+        "{said}"
+    );
+}
