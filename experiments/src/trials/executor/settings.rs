@@ -15,8 +15,6 @@ use crate::row::is_simulated;
 use crate::{BadSetting, Fields, machine};
 
 pub const MOST_SIMULATED_WORKERS: usize = 256;
-/// About what an event costs besides its work, for sizing a run.
-const EVENT_OVERHEAD: Duration = Duration::from_nanos(50);
 const FEWEST_SIZED_EVENTS: f64 = 20.0;
 const MOST_SIZED_EVENTS: f64 = 1e7;
 
@@ -223,7 +221,11 @@ impl Settings<'_> {
     }
 
     fn seconds_an_event(&self) -> f64 {
-        let busy = || (self.duration("work") + EVENT_OVERHEAD).as_secs_f64();
+        let busy = || {
+            let params = self.point.params(&self.workload.params());
+            let own = params.map(|params| self.workload.event_cost(&params));
+            (self.duration("work") + own.unwrap_or_default()).as_secs_f64()
+        };
         self.point.number("rate").map_or_else(busy, f64::recip)
     }
 
