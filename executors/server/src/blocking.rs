@@ -16,6 +16,7 @@ use super::Running;
 use super::listener::{ACCEPT_RETRY, Accepted, Listener, WAKER, turn_away};
 use super::response::NO_ROOM;
 use super::service::{Service, Session, Step};
+use super::settings;
 use super::socket::{Buffers, LINGER};
 
 struct Shared {
@@ -49,8 +50,9 @@ pub(super) fn start_threads(
     params: &Params,
 ) -> io::Result<Box<dyn Running>> {
     let mut server = Blocking::new(listener, service)?;
-    let (shared, builder) = (server.shared.clone(), builder(params));
-    let most = params.integer("connections") as usize;
+    let shared = server.shared.clone();
+    let builder = builder(params);
+    let most = settings::CONNECTIONS.get(params) as usize;
     let accept = move || {
         while let Some(client) = shared.accept() {
             let stream = client.stream.clone();
@@ -74,7 +76,7 @@ pub(super) fn start_pool(
 ) -> io::Result<Box<dyn Running>> {
     let mut server = Blocking::new(listener, service)?;
     // A smaller pool than was asked for would give false results, so it is an error.
-    for _ in 0..params.integer("workers") {
+    for _ in 0..settings::WORKERS.get(params) {
         let shared = server.shared.clone();
         server.threads.push(builder(params)().spawn(move || {
             while let Some(client) = shared.accept() {
@@ -86,7 +88,7 @@ pub(super) fn start_pool(
 }
 
 fn builder(params: &Params) -> impl Fn() -> thread::Builder + use<> {
-    let stack_bytes = (params.integer("stack_kb") as usize) << 10;
+    let stack_bytes = (settings::STACK_KB.get(params) as usize) << 10;
     move || thread::Builder::new().stack_size(stack_bytes)
 }
 
@@ -133,12 +135,15 @@ impl Client {
     }
 
     fn converse(&self) -> io::Result<()> {
-        let (service, mut stream) = (&*self.shared.service, &*self.stream);
+        let service = &*self.shared.service;
+        let mut stream = &*self.stream;
         stream.set_nonblocking(false)?;
         stream.set_read_timeout(service.client_timeout)?;
         stream.set_write_timeout(service.client_timeout)?;
-        let (session, buffers) = (&mut Session::default(), &mut Buffers::default());
-        let (mut waiting_since, mut shortened) = (None::<Instant>, false);
+        let session = &mut Session::default();
+        let buffers = &mut Buffers::default();
+        let mut waiting_since = None::<Instant>;
+        let mut shortened = false;
         loop {
             match service.step(session, buffers) {
                 Step::Receive => {

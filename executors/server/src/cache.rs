@@ -7,12 +7,15 @@ use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 
+use super::conditions::Validators;
+
 /// About what an entry takes besides its name and body, so that empty files are bounded too.
-const ENTRY_BYTES: usize = 320;
+const ENTRY_BYTES: usize = 448;
 
 pub struct Page {
     /// The header lines that describe the body.
     pub headers: String,
+    pub validators: Validators,
     pub body: Arc<Vec<u8>>,
 }
 
@@ -79,7 +82,8 @@ impl Cache {
             outdated: AtomicBool::new(false),
             used: AtomicBool::new(false),
         };
-        let (pages, key) = (&mut *self.pages.write(), Arc::<str>::from(path));
+        let pages = &mut *self.pages.write();
+        let key = Arc::<str>::from(path);
         pages.bytes += added;
         match pages.entries.insert(key.clone(), entry) {
             Some(old) => {
@@ -109,6 +113,7 @@ mod tests {
         let cache = Cache::new(10_000, Duration::MAX);
         let page = |bytes| Page {
             headers: String::new(),
+            validators: Validators::default(),
             body: Arc::new(vec![0; bytes]),
         };
         cache.insert("hot", page(1000));

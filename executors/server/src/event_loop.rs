@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::Running;
 use super::service::{Service, Session, Step};
+use super::settings;
 use super::socket::{Cause, Connection, Poller, Ready, Table};
 
 type Client = Box<Connection<Session>>;
@@ -42,12 +43,12 @@ pub(super) fn start(
         threads: Vec::new(),
     };
     let (done, helped) = mpsc::channel();
-    let most = params.integer("helpers") as usize;
+    let most = settings::HELPERS.get(params) as usize;
     let mut helpers = |count| server.helpers(count, &service, &done);
     let state = Loop {
         reads: helpers(most)?,
-        work: params
-            .flag("offload")
+        work: settings::OFFLOAD
+            .get(params)
             .then(|| helpers(service.work_threads(most)))
             .transpose()?,
         service,
@@ -119,8 +120,10 @@ impl EventLoop {
         let (sender, jobs) = mpsc::channel::<(Step, Client)>();
         let jobs = Arc::new(Mutex::new(jobs));
         for _ in 0..count {
-            let (jobs, done) = (jobs.clone(), done.clone());
-            let (service, table) = (service.clone(), self.table.clone());
+            let jobs = jobs.clone();
+            let done = done.clone();
+            let service = service.clone();
+            let table = self.table.clone();
             self.threads.push(thread::Builder::new().spawn(move || {
                 let next = || jobs.lock().recv();
                 while let Ok((step, mut client)) = next() {

@@ -7,6 +7,7 @@
 
 mod blocking;
 mod cache;
+mod conditions;
 mod event_loop;
 pub mod file;
 mod listener;
@@ -14,6 +15,7 @@ mod model;
 mod request;
 mod response;
 mod service;
+mod settings;
 pub mod socket;
 mod staged;
 
@@ -30,6 +32,7 @@ pub use listener::raise_descriptor_limit;
 pub use model::Model;
 use service::Service;
 pub use service::{Counts, WORK_ROUTE};
+pub use settings::{BACKLOG, CPU};
 
 /// A running server. Dropping it stops it without waiting for clients.
 ///
@@ -88,8 +91,8 @@ impl Server {
         params: &Params,
     ) -> Result<Self, StartError> {
         let folder = Folder::open(folder).map_err(StartError::Folder)?;
-        let folder = folder.with_delay(params.duration("disk_delay"));
-        let backlog = params.integer("backlog") as i32;
+        let folder = folder.with_delay(settings::DISK_DELAY.get(params));
+        let backlog = settings::BACKLOG.get(params) as i32;
         let listener = listener::bind(address, backlog).map_err(StartError::Listen)?;
         let address = listener.local_addr()?;
         let service = Arc::new(Service::new(folder, params));

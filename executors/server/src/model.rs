@@ -1,5 +1,7 @@
 use inorder_stm::params::Param;
 
+use super::settings::*;
+
 /// How a [`Server`](super::Server) maps connections to threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -14,31 +16,15 @@ pub enum Model {
     Staged,
 }
 
-#[rustfmt::skip]
 const OF_THE_SERVICE: &[Param] = &[
-    Param::integer("cache_mb", "200", 0..=1 << 20, "the page cache's size in MiB"),
-    Param::duration("cache_age", "1s", "365d", "how long a cached file is served before it is read again"),
-    Param::duration("disk_delay", "0", "1s", "a sleep added to each read of a file, to model a disk"),
-    Param::duration("cpu", "1ms", "1m", "computation in each request for /_work"),
-    Param::duration("block", "0", "1m", "a sleep in each request for /_work"),
-    Param::duration("client_timeout", "30s", "1d", "how long a client may take to send a request, or to take more of an answer; 0 is for ever"),
-    Param::integer("backlog", "4096", 1..=1 << 20, "connections that may wait to be accepted; the system may cap it"),
+    CACHE_MB.param,
+    CACHE_AGE.param,
+    DISK_DELAY.param,
+    CPU.param,
+    BLOCK.param,
+    CLIENT_TIMEOUT.param,
+    BACKLOG.param,
 ];
-
-#[rustfmt::skip]
-mod own {
-    use super::Param;
-
-    pub const CONNECTIONS: Param = Param::integer("connections", "10000", 1..=1_000_000, "open connections at most; further ones get 503");
-    pub const STACK: Param = Param::integer("stack_kb", "256", 128..=1 << 20, "each thread's stack in KiB");
-    pub const WORKERS: Param = Param::integer("workers", "150", 1..=10_000, "threads in the pool");
-    pub const HELPERS: Param = Param::integer("helpers", "32", 1..=500, "threads at most for file reads, and as many for /_work");
-    pub const OFFLOAD: Param = Param::flag("offload", true, "runs /_work on helpers; without, it blocks the loop");
-    pub const SHED: Param = Param::flag("shed", true, "answers overload with 503; without, requests queue");
-    pub const ADMISSION: Param = Param::choice("admission", &["backlog", "response-time"], "the controller that admits requests for /_work: a bound on the backlog, or SEDA's token bucket");
-    pub const TARGET: Param = Param::duration("target", "1s", "1m", "the 90th percentile of /_work's response time that admission control aims at");
-    pub const QUEUE: Param = Param::integer("queue", "1024", 1..=1_000_000, "requests that may wait for the file stage, or the work stage, before it sheds");
-}
 
 impl Model {
     /// Every model.
@@ -71,12 +57,18 @@ impl Model {
 
     /// The service's parameters, then the model's own.
     pub fn params(self) -> Vec<Param> {
-        use own::*;
         let own: &[Param] = match self {
-            Self::Threads => &[CONNECTIONS, STACK],
-            Self::Pool => &[WORKERS, STACK],
-            Self::EventLoop => &[CONNECTIONS, HELPERS, OFFLOAD],
-            Self::Staged => &[CONNECTIONS, HELPERS, SHED, ADMISSION, TARGET, QUEUE],
+            Self::Threads => &[CONNECTIONS.param, STACK_KB.param],
+            Self::Pool => &[WORKERS.param, STACK_KB.param],
+            Self::EventLoop => &[CONNECTIONS.param, HELPERS.param, OFFLOAD.param],
+            Self::Staged => &[
+                CONNECTIONS.param,
+                HELPERS.param,
+                SHED.param,
+                ADMISSION.param,
+                TARGET.param,
+                QUEUE.param,
+            ],
         };
         [OF_THE_SERVICE, own].concat()
     }

@@ -2,13 +2,10 @@
 
 use std::cell::RefCell;
 use std::path::Path;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
-use super::file::Piece;
+use super::conditions::Validators;
 use super::socket::Buffers;
-
-/// The first second of the year 10000, which an HTTP date cannot hold.
-const END_OF_DATES: Duration = Duration::from_secs(253_402_300_800);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Status(&'static str);
@@ -16,11 +13,13 @@ pub struct Status(&'static str);
 impl Status {
     pub const OK: Self = Self("200 OK");
     pub const MOVED: Self = Self("301 Moved Permanently");
+    pub const NOT_MODIFIED: Self = Self("304 Not Modified");
     pub const BAD_REQUEST: Self = Self("400 Bad Request");
     pub const FORBIDDEN: Self = Self("403 Forbidden");
     pub const NOT_FOUND: Self = Self("404 Not Found");
     pub const METHOD_NOT_ALLOWED: Self = Self("405 Method Not Allowed");
     pub const TIMEOUT: Self = Self("408 Request Timeout");
+    pub const PRECONDITION_FAILED: Self = Self("412 Precondition Failed");
     pub const CONTENT_TOO_LARGE: Self = Self("413 Content Too Large");
     pub const TARGET_TOO_LONG: Self = Self("414 URI Too Long");
     pub const HEAD_TOO_LARGE: Self = Self("431 Request Header Fields Too Large");
@@ -35,7 +34,7 @@ pub struct Framing {
 }
 
 impl Framing {
-    /// `headers` are whole lines, `Content-Length` among them.
+    /// `headers` are whole lines, `Content-Length` among them if the status has a body.
     pub fn head(self, status: Status, headers: &str, buffers: &mut Buffers) {
         for part in ["HTTP/1.1 ", status.0, "\r\nDate: "] {
             buffers.send(part.as_bytes());
@@ -81,13 +80,9 @@ fn send_date(buffers: &mut Buffers) {
     });
 }
 
-pub fn file_headers(path: &str, first: &Piece) -> String {
-    let (kind, length) = (media_type(path), first.length);
-    let is_date = |time: &SystemTime| (UNIX_EPOCH..UNIX_EPOCH + END_OF_DATES).contains(time);
-    let modified = (first.modified.filter(is_date))
-        .map(|time| format!("Last-Modified: {}\r\n", httpdate::fmt_http_date(time)))
-        .unwrap_or_default();
-    format!("{modified}Content-Type: {kind}\r\nContent-Length: {length}\r\n")
+pub fn file_headers(path: &str, length: u64, validators: &Validators) -> String {
+    let kind = media_type(path);
+    validators.headers() + &format!("Content-Type: {kind}\r\nContent-Length: {length}\r\n")
 }
 
 fn media_type(path: &str) -> &'static str {

@@ -12,9 +12,11 @@ use parking_lot::{Condvar, Mutex};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::cache::{Cache, Page};
+use super::conditions::{Conditions, Validators};
 use super::file::{FileRead, Folder, Piece};
-use super::request;
+use super::request::{self, Request};
 use super::response::{Framing, NO_ROOM, Status, file_headers};
+use super::settings;
 use super::socket::{Buffers, Limits};
 
 /// The dynamic route, which computes for `cpu` and sleeps for `block`.
@@ -58,6 +60,7 @@ pub enum Step {
 pub struct Session {
     framing: Framing,
     unread_input: bool,
+    conditions: Option<Box<Conditions>>,
     /// The path whose first piece is being loaded.
     loading: Option<String>,
     rest: Option<FileRead>,
@@ -67,6 +70,30 @@ impl Session {
     /// Whether no byte of the answer has gone out, so that it can still be a refusal.
     pub fn can_refuse(&self) -> bool {
         self.loading.is_some()
+    }
+
+    /// Answers in place of 200 if a precondition says so, and returns whether it did.
+    fn answer_unmet(&self, current: &Validators, buffers: &mut Buffers) -> bool {
+        match (self.conditions.as_ref()).and_then(|conditions| conditions.unmet(current)) {
+            Some(status @ Status::NOT_MODIFIED) => {
+                self.framing.head(status, &current.headers(), buffers)
+            }
+            Some(status) => self.framing.plain(status, "", buffers),
+            None => return false,
+        }
+        true
+    }
+
+    /// Returns whether the answer has the page's body.
+    fn send_page(&self, page: &Page, buffers: &mut Buffers) -> bool {
+        if self.answer_unmet(&page.validators, buffers) {
+            return false;
+        }
+        self.framing.head(Status::OK, &page.headers, buffers);
+        if !self.framing.head_only {
+            buffers.send_shared(page.body.clone());
+        }
+        !self.framing.head_only
     }
 }
 
@@ -90,17 +117,19 @@ pub struct Service {
 
 impl Service {
     pub fn new(folder: Folder, params: &Params) -> Self {
-        let cpu = params.duration("cpu");
+        let cpu = settings::CPU.get(params);
         let slices = cpu.div_duration_f64(SLICE) as u32 + 1;
-        let cache_bytes = usize::try_from(params.integer("cache_mb") << 20).unwrap_or(usize::MAX);
+        let cache_bytes =
+            usize::try_from(settings::CACHE_MB.get(params) << 20).unwrap_or(usize::MAX);
         Self {
             folder,
-            client_timeout: Some(params.duration("client_timeout")).filter(|time| !time.is_zero()),
-            cache: Cache::new(cache_bytes, params.duration("cache_age")),
+            client_timeout: Some(settings::CLIENT_TIMEOUT.get(params))
+                .filter(|time| !time.is_zero()),
+            cache: Cache::new(cache_bytes, settings::CACHE_AGE.get(params)),
             cpu,
             slices,
             slice: Calibration::host().work(cpu / slices),
-            block: params.duration("block"),
+            block: settings::BLOCK.get(params),
             draining: AtomicBool::default(),
             abandoned: AtomicBool::default(),
             sleepers: Default::default(),
@@ -113,7 +142,7 @@ impl Service {
 
     pub fn limits(&self, params: &Params) -> Limits {
         Limits {
-            connections: params.integer("connections") as usize,
+            connections: settings::CONNECTIONS.get(params) as usize,
             timeout: self.client_timeout,
             farewell: NO_ROOM,
         }
@@ -152,10 +181,22 @@ impl Service {
             head_only: request.head_only,
             last: draining || !request.keep_alive,
         };
-        let (path, reload) = (request.path().map(String::from), request.reload);
-        buffers.consume(request.length);
+        let path = request.path().map(String::from);
+        let Request {
+            length,
+            reload,
+            conditions,
+            ..
+        } = request;
+        session.conditions = conditions;
+        buffers.consume(length);
         match path {
-            Ok(path) if path == WORK_ROUTE => Step::Work,
+            Ok(path) if path == WORK_ROUTE => {
+                match session.answer_unmet(&Validators::default(), buffers) {
+                    true => Step::Send,
+                    false => Step::Work,
+                }
+            }
             Ok(path) => self.find(path, reload, session, buffers),
             Err(status) => {
                 session.framing.plain(status, "", buffers);
@@ -171,7 +212,7 @@ impl Service {
         session: &mut Session,
         buffers: &mut Buffers,
     ) -> Step {
-        let answer = |page: &Page| send_page(page, session.framing, buffers);
+        let answer = |page: &Page| session.send_page(page, buffers);
         if !reload && self.cache.with(&path, answer).is_some() {
             self.hits.fetch_add(1, Relaxed);
             return Step::Send;
@@ -191,14 +232,16 @@ impl Service {
         }
         match (session.loading.take(), read) {
             (Some(path), Ok(piece)) => {
+                let validators = Validators::of(&piece);
                 let page = Page {
-                    headers: file_headers(&file_name(&path), &piece),
+                    headers: file_headers(&file_name(&path), piece.length, &validators),
+                    validators,
                     body: piece.bytes,
                 };
-                send_page(&page, framing, buffers);
+                let has_body = session.send_page(&page, buffers);
                 match piece.rest {
                     None => self.cache.insert(&path, page),
-                    rest => session.rest = rest.filter(|_| !framing.head_only),
+                    rest => session.rest = rest.filter(|_| has_body),
                 }
             }
             (Some(path), Err(error)) => match error.kind() {
@@ -229,7 +272,8 @@ impl Service {
         let slices = (0..self.slices).take_while(|_| !self.abandoned.load(Relaxed));
         black_box(slices.fold(0, |value, _| self.slice.run(value)));
         if !self.block.is_zero() {
-            let (until, (lock, alarm)) = (Instant::now() + self.block, &self.sleepers);
+            let until = Instant::now() + self.block;
+            let (lock, alarm) = &self.sleepers;
             alarm.wait_while_until(&mut lock.lock(), |_| !self.abandoned.load(Relaxed), until);
         }
         if self.abandoned.load(Relaxed) {
@@ -290,11 +334,4 @@ impl Service {
 fn file_name(path: &str) -> String {
     let index = if path.ends_with('/') { INDEX } else { "" };
     [path.trim_start_matches('/'), index].concat()
-}
-
-fn send_page(page: &Page, framing: Framing, buffers: &mut Buffers) {
-    framing.head(Status::OK, &page.headers, buffers);
-    if !framing.head_only {
-        buffers.send_shared(page.body.clone());
-    }
 }

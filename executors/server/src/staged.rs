@@ -17,6 +17,7 @@ use inorder_stm::params::Params;
 use super::Running;
 use super::file::eager_pool;
 use super::service::{Service, Session, Step};
+use super::settings;
 use super::socket::{Connection, Event, Sockets};
 use inorder_stages::stage::{Backlog, Queue, ResponseTime, Stages};
 
@@ -32,9 +33,10 @@ pub(super) fn start(
     service: Arc<Service>,
     params: &Params,
 ) -> io::Result<Box<dyn Running>> {
-    let (limits, shed) = (service.limits(params), params.flag("shed"));
+    let limits = service.limits(params);
+    let shed = settings::SHED.get(params);
     let most_waiting = if shed {
-        params.integer("queue")
+        settings::QUEUE.get(params)
     } else {
         u64::MAX
     };
@@ -47,7 +49,9 @@ pub(super) fn start(
         .build();
     let mut stages = Stages::new();
 
-    let (own, to_files, to_work) = (service.clone(), files.clone(), work.clone());
+    let own = service.clone();
+    let to_files = files.clone();
+    let to_work = work.clone();
     let handle = move |sockets: &Sockets<Session>, event, mut client: Client| {
         if event == Event::Silent {
             own.time_out(&mut client.state, &mut client.buffers);
@@ -74,8 +78,9 @@ pub(super) fn start(
     };
     let sockets = Sockets::add(&mut stages, listener, limits, handle)?;
 
-    let helpers = params.integer("helpers") as usize;
-    let (own, back) = (service.clone(), sockets.clone());
+    let helpers = settings::HELPERS.get(params) as usize;
+    let own = service.clone();
+    let back = sockets.clone();
     (service.folder.clone()).add_stage(
         &mut stages,
         &files,
@@ -86,7 +91,8 @@ pub(super) fn start(
         },
     );
 
-    let (threads, back) = (service.work_threads(helpers), sockets.clone());
+    let threads = service.work_threads(helpers);
+    let back = sockets.clone();
     let pool = stages.resizable_pool(1, threads);
     stages.add(&work, pool, move |batch: &mut Vec<Client>, _| {
         for mut client in batch.drain(..) {
@@ -96,7 +102,11 @@ pub(super) fn start(
         Ok(())
     });
     stages.control(&work, eager_pool());
-    match (shed, params.text("admission"), params.duration("target")) {
+    match (
+        shed,
+        settings::ADMISSION.get(params),
+        settings::TARGET.get(params),
+    ) {
         (false, ..) => {}
         (_, "backlog", target) => stages.control(&work, Backlog::new(target)),
         (_, _, target) => stages.control(&work, ResponseTime::new(target)),

@@ -112,7 +112,8 @@ impl Columns {
                     fields.len() - 1
                 })
         };
-        let (time, arrival) = (place_of("time"), place_of("arrival"));
+        let time = place_of("time");
+        let arrival = place_of("arrival");
         check_map(operator, &fields, options)?;
         let paced_by = options
             .pace

@@ -47,7 +47,8 @@ impl Prints {
 
     fn load(mut self) -> io::Result<Vec<Fingerprint>> {
         self.file.rewind()?;
-        let (mut file, mut bytes) = (BufReader::new(self.file.get_ref()), [0; 16]);
+        let mut file = BufReader::new(self.file.get_ref());
+        let mut bytes = [0; 16];
         (0..self.count)
             .map(|_| {
                 file.read_exact(&mut bytes)
@@ -76,7 +77,8 @@ impl Reference {
         if actual.digest.digest128() != self.prints.digest.digest128() {
             let [actual, expected] =
                 [actual, self.prints].map(|prints| prints.load().map_err(in_temporary_file));
-            let (actual, expected) = (actual?, expected?);
+            let actual = actual?;
+            let expected = expected?;
             // Reordered by time, events don't take effect by their numbers.
             let turns: foldhash::HashMap<u64, u64> =
                 expected.iter().map(|print| print.event).zip(0..).collect();

@@ -121,7 +121,8 @@ impl Workload for TraceWorkload {
 }
 
 fn digest(path: &str) -> std::io::Result<u64> {
-    let (mut file, mut digest) = (BufReader::new(File::open(path)?), Xxh3::new());
+    let mut file = BufReader::new(File::open(path)?);
+    let mut digest = Xxh3::new();
     while let bytes @ [_, ..] = file.fill_buf()? {
         digest.update(bytes);
         let length = bytes.len();

@@ -203,7 +203,8 @@ impl Row<'_> {
     }
 
     fn too_wide(&self, table: &Table) -> Option<Message> {
-        let (width, delimiter) = (table.width?, table.dialect.delimiter);
+        let width = table.width?;
+        let delimiter = table.dialect.delimiter;
         let cells = table.dialect.cells(self.record).enumerate().skip(width);
         let mut extra = cells.filter(|(_, cell)| !cell.is_empty());
         let (at, cell) = extra.next()?;

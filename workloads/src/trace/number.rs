@@ -174,7 +174,8 @@ impl Decimal {
 
     /// The float nearest to `self` ÷ `divisor`.
     pub(crate) fn divided_by(self, divisor: u64) -> f64 {
-        let (units, divisor) = (self.0.unsigned_abs(), u128::from(divisor));
+        let units = self.0.unsigned_abs();
+        let divisor = u128::from(divisor);
         let (whole, rest) = units.div_rem(divisor.into());
         let fraction = rest.as_u128() * POWERS_OF_TEN[19] / divisor;
         let sign = if self.0.is_negative() { "-" } else { "" };

@@ -84,10 +84,8 @@ impl Time {
 /// ISO 8601 in UTC, to the nanosecond; outside the calendar, seconds since the epoch.
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (seconds, nanos) = (
-            self.nanos().div_euclid(1_000_000_000),
-            self.nanos().rem_euclid(1_000_000_000),
-        );
+        let seconds = self.nanos().div_euclid(1_000_000_000);
+        let nanos = self.nanos().rem_euclid(1_000_000_000);
         match Timestamp::new(seconds as i64, nanos as i32) {
             Ok(instant) => instant.fmt(f),
             Err(_) => seconds.fmt(f),

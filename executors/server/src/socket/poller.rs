@@ -182,7 +182,8 @@ impl<S> Connection<S> {
             self.deadline = table.limits.timeout.map(|limit| Instant::now() + limit);
         }
         let mut guard = table.slots.lock();
-        let (phase, slot) = (guard.1, &mut guard.0[self.key]);
+        let phase = guard.1;
+        let slot = &mut guard.0[self.key];
         if want != Want::End && slot.take_edge(want, &mut self) {
             return Some(self);
         } else if phase == Phase::Serving || (phase == Phase::Draining && want != Want::Input) {
@@ -238,9 +239,12 @@ impl<S: Default> Poller<S> {
         };
         // Only a signal can make this fail, and it leaves no events.
         let _ = self.poll.poll(&mut self.events, Some(patience));
-        let (now, mut ending, mut expired) = (Instant::now(), Vec::new(), Vec::new());
+        let now = Instant::now();
+        let mut ending = Vec::new();
+        let mut expired = Vec::new();
         let mut guard = self.table.slots.lock();
-        let (phase, slots) = (guard.1, &mut guard.0);
+        let phase = guard.1;
+        let slots = &mut guard.0;
         for event in &self.events {
             if event.token() == LISTENER {
                 self.next_accept = Some(now);

@@ -1,5 +1,6 @@
+use std::io::Read;
 use std::net::Shutdown;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::support::{eventually, on_each};
 
@@ -104,6 +105,28 @@ fn bad_requests_get_their_status_and_the_connection_ends() {
         ("GET /a.txt HTTP/2.7\r\n\r\n".to_owned(), 400),
         ("GET /a.txt HTTP/1.1\r\n\r\n".to_owned(), 400),
         (get("Host: other\r\n"), 400),
+        (get("Content-Length: 0\r\nContent-Length: 5\r\n"), 400),
+        (get("Content-Length: 4, 5\r\n"), 400),
+        (
+            get("Content-Length: 4\r\nContent-Length: 5\r\n").replace("GET", "POST"),
+            400,
+        ),
+        (get("Content-Length: 5\r\nContent-Length: 05\r\n"), 413),
+        (
+            get("Content-Length: 0\r\nTransfer-Encoding: chunked\r\n"),
+            400,
+        ),
+        (get("Transfer-Encoding:\r\n"), 400),
+        (get("Transfer-Encoding: rot13\r\n"), 400),
+        (get("Transfer-Encoding: gzip\r\n"), 400),
+        (get("Transfer-Encoding: rot13, chunked\r\n"), 400),
+        (get("Transfer-Encoding: chunked, gzip\r\n"), 400),
+        (get(&"Transfer-Encoding: chunked\r\n".repeat(2)), 400),
+        (
+            get("Transfer-Encoding: chunked\r\n").replace("1.1", "1.0"),
+            400,
+        ),
+        (get("Transfer-Encoding: gzip, Chunked\r\n"), 413),
         (get("Content-Length: -1\r\n"), 400),
         (get("").replace("GET", "DELETE"), 405),
         (
@@ -127,6 +150,111 @@ fn bad_requests_get_their_status_and_the_connection_ends() {
         }
         let large = get(&format!("Cookie: {}\r\n", "c".repeat(30_000)));
         assert_eq!(site.connect().send(large).answer().body, b"alpha");
+    });
+}
+
+#[test]
+fn a_host_is_a_name_or_an_address_and_perhaps_a_port() {
+    let good = [
+        "a.example",
+        "a_b-c:8080",
+        "a:",
+        "",
+        "127.0.0.1:80",
+        "[::1]",
+        "[::1]:80",
+        "caf%C3%A9",
+    ];
+    let bad = [
+        "a b", "a/b", "a, b", "me@a", "a:b", "a:+80", "a:65536", "a:1:2", ":80", "::1", "[::1",
+        "[a]", "[::1]x", "a%2", "café", "<a>",
+    ];
+    on_each(&[], |site| {
+        for (hosts, status) in [(&good[..], 200), (&bad[..], 400)] {
+            for host in hosts {
+                let request = format!("GET /a.txt HTTP/1.1\r\nHost: {host}\r\n\r\n");
+                assert_eq!(
+                    site.connect().send(request).answer().status,
+                    status,
+                    "{host}"
+                );
+            }
+        }
+        for target in ["http://me@test/a.txt", "http:///a.txt"] {
+            assert_eq!(site.get(target).status, 400, "{target}");
+        }
+    });
+}
+
+#[test]
+fn no_file_was_modified_after_its_answer() {
+    on_each(&[("cache_age", "1h")], |site| {
+        let file = std::fs::File::options()
+            .write(true)
+            .open(site.root.join("a.txt"));
+        file.unwrap()
+            .set_modified(SystemTime::now() + Duration::from_secs(86_400))
+            .unwrap();
+        for _ in ["from the disk", "from the cache"] {
+            let answer = site.get("/a.txt");
+            let [modified, date] = ["Last-Modified", "Date"]
+                .map(|name| httpdate::parse_http_date(answer.header(name).unwrap()).unwrap());
+            assert!(modified <= date);
+        }
+    });
+}
+
+#[test]
+fn preconditions_decide_in_their_order_and_leave_the_connection_in_step() {
+    let long_ago = "Sun, 06 Nov 1994 08:49:37 GMT";
+    on_each(&[("cache_age", "1h")], |site| {
+        site.file("large", (1 << 20) + 1);
+        let mut client = site.connect();
+        let mut head = |target: &str, lines: &str| {
+            let head = (client.send(format!(
+                "GET {target} HTTP/1.1\r\nHost: test\r\n{lines}\r\n\r\n"
+            )))
+            .head();
+            let length = head
+                .header("Content-Length")
+                .map_or(0, |length| length.parse().unwrap());
+            client.0.read_exact(&mut vec![0; length]).unwrap();
+            head
+        };
+        for target in ["/a.txt", "/large"] {
+            let first = head(target, "If-None-Match: *");
+            assert_eq!((first.status, first.header("Content-Length")), (304, None));
+            let [tag, date] = ["ETag", "Last-Modified"].map(|name| first.header(name).unwrap());
+            for (lines, status) in [
+                (format!("If-None-Match: {tag}"), 304),
+                (
+                    format!("If-None-Match: \"a,b\"\r\nif-none-match: \"c\", W/{tag}"),
+                    304,
+                ),
+                (
+                    format!("If-None-Match: \"old\"\r\nIf-Modified-Since: {date}"),
+                    200,
+                ),
+                (format!("If-Modified-Since: {date}"), 304),
+                (format!("If-Modified-Since: {long_ago}"), 200),
+                ("If-Modified-Since: tomorrow".to_owned(), 200),
+                (
+                    format!("If-Match: {tag}\r\nIf-Unmodified-Since: {long_ago}"),
+                    200,
+                ),
+                (format!("If-Match: W/{tag}\r\nIf-None-Match: *"), 412),
+                (format!("If-Unmodified-Since: {long_ago}"), 412),
+                (format!("If-Unmodified-Since: {date}"), 200),
+                ("Accept: */*".to_owned(), 200),
+            ] {
+                assert_eq!(head(target, &lines).status, status, "{target} {lines}");
+            }
+            site.file(&target[1..], 3);
+            let changed = format!("Cache-Control: no-cache\r\nIf-None-Match: {tag}");
+            assert_eq!(head(target, &changed).status, 200);
+        }
+        assert_eq!(head("/missing", "If-None-Match: *").status, 404);
+        assert_eq!(head("/_work", "If-Match: \"any\"").status, 412);
     });
 }
 

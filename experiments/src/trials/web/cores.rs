@@ -51,7 +51,8 @@ pub fn used_by_others() -> Option<(f64, f64)> {
         let time = usage.user_time() + usage.system_time();
         Some((time.num_microseconds() as f64 / 1e6, switches as f64))
     };
-    let (own, all) = (used(UsageWho::RUSAGE_THREAD)?, used(UsageWho::RUSAGE_SELF)?);
+    let own = used(UsageWho::RUSAGE_THREAD)?;
+    let all = used(UsageWho::RUSAGE_SELF)?;
     Some((all.0 - own.0, all.1 - own.1))
 }
 

@@ -9,6 +9,8 @@ use rand_distr::{Distribution, LogNormal, Zipf};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use tempfile::TempDir;
 
+use super::settings::{FILE_BYTES, FILES, SIZE_SPREAD, SKEW};
+
 const MOST_FILE_BYTES: f64 = (64 << 20) as f64;
 pub const MOST_SET_BYTES: u64 = 8 << 30;
 
@@ -21,13 +23,14 @@ pub struct FileSet {
 impl FileSet {
     /// The sizes don't follow a run's seed: a few popular files would then set each repeat's load.
     pub fn new(params: &Params) -> Self {
-        let (files, median) = (params.integer("files"), params.integer("file_bytes") as f64);
-        let spread = LogNormal::new(0.0, params.real("size_spread")).expect("it is in range");
+        let files = FILES.get(params);
+        let median = FILE_BYTES.get(params) as f64;
+        let spread = LogNormal::new(0.0, SIZE_SPREAD.get(params)).expect("it is in range");
         let factors = spread.sample_iter(Xoshiro256PlusPlus::seed_from_u64(0));
         let size = |factor: f64| (median * factor).min(MOST_FILE_BYTES) as u64;
         Self {
             sizes: factors.take(files as usize).map(size).collect(),
-            popularity: Zipf::new(files as f64, params.real("skew")).expect("both are in range"),
+            popularity: Zipf::new(files as f64, SKEW.get(params)).expect("both are in range"),
         }
     }
 

@@ -122,7 +122,8 @@ impl<'a> Generator<'a> {
     }
 
     pub fn run_for(&mut self, length: Duration) -> io::Result<()> {
-        let (end, mut events) = (Instant::now() + length, Events::with_capacity(64));
+        let end = Instant::now() + length;
+        let mut events = Events::with_capacity(64);
         let mut had_work = true;
         loop {
             let now = Instant::now();
@@ -223,7 +224,8 @@ impl<'a> Generator<'a> {
     }
 
     fn finish(&mut self, key: usize, ending: Ending) {
-        let (client, now) = (&mut self.clients[key], Instant::now());
+        let client = &mut self.clients[key];
+        let now = Instant::now();
         let request = client.request.take().expect("only a request can end");
         self.tally
             .ended(key, request.class, ending, now, now - request.since);

@@ -3,6 +3,7 @@
 mod cores;
 mod files;
 mod load;
+mod settings;
 mod tally;
 mod tasks;
 mod trial;

@@ -227,12 +227,11 @@ impl Tally {
     }
 
     pub fn outcome(&self) -> Outcome {
-        let (mut outcome, seconds) = (Outcome::ok(), self.length.as_secs_f64());
+        let mut outcome = Outcome::ok();
+        let seconds = self.length.as_secs_f64();
         let [cheap, costly] = &self.classes;
-        let (served, rejected) = (
-            cheap.served + costly.served,
-            cheap.rejected + costly.rejected,
-        );
+        let served = cheap.served + costly.served;
+        let rejected = cheap.rejected + costly.rejected;
         let latency_ns = cheap.latency_ns.clone() + &costly.latency_ns;
         let busy = 1.0 - self.idle.as_secs_f64() / seconds;
         let lag = Duration::from_nanos(self.lag_ns.value_at_quantile(0.9));

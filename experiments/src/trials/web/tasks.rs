@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
-use inorder_stm::params::Param;
+use inorder_stm::params::{Param, Typed};
 
 use super::tally::{fairness, histogram, record};
 use crate::machine::Usage;
@@ -18,12 +18,14 @@ use crate::{Fields, Outcome, Run, Status, Trial};
 const TASK_BYTES: usize = 8 << 10;
 const STACK_BYTES: usize = 128 << 10;
 
-#[rustfmt::skip]
-const PARAMS: &[Param] = &[
-    Param::choice("model", &["threads", "yielding-threads", "event-loop"], "a thread for each client; the same, giving up the core after each task; or one thread and a queue"),
-    Param::integer("tasks", "1", 1..=16_384, "tasks under way at once"),
-    Param::duration("duration", "200ms", "1h", "how long to measure"),
-];
+const MODEL: Typed<&str> = Typed::choice(
+    "model",
+    &["threads", "yielding-threads", "event-loop"],
+    "a thread for each client; the same, giving up the core after each task; or one thread and a queue",
+);
+const TASKS: Typed<u64> = Typed::integer("tasks", "1", 1..=16_384, "tasks under way at once");
+const DURATION: Typed<Duration> = Typed::duration("duration", "200ms", "1h", "how long to measure");
+const PARAMS: &[Param] = &[MODEL.param, TASKS.param, DURATION.param];
 
 pub struct Tasks;
 
@@ -73,18 +75,17 @@ impl Trial for Tasks {
 
 fn measure(point: &Fields) -> io::Result<Outcome> {
     let params = point.params(PARAMS).map_err(io::Error::other)?;
-    let (tasks, length) = (
-        params.integer("tasks") as usize,
-        params.duration("duration"),
-    );
-    let (threads, yields) = match params.text("model") {
+    let tasks = TASKS.get(&params) as usize;
+    let length = DURATION.get(&params);
+    let (threads, yields) = match MODEL.get(&params) {
         "event-loop" => (1, false),
         model => (tasks, model == "yielding-threads"),
     };
     let mut file = tempfile::tempfile()?;
     file.write_all(&[1; TASK_BYTES])?;
     let window = OnceLock::new();
-    let (mut usage_at_start, usage_at_end) = (None, OnceLock::new());
+    let mut usage_at_start = None;
+    let usage_at_end = OnceLock::new();
     let serve = || {
         let done = take_turns(&file, tasks / threads, *window.wait(), yields);
         // By the first to stop, so that ending thousands of threads is not counted.
@@ -108,7 +109,8 @@ fn measure(point: &Fields) -> io::Result<Outcome> {
         done.collect::<io::Result<Vec<_>>>()
     });
     let usage = Usage::between(usage_at_start, usage_at_end.into_inner().flatten());
-    let (mut latency_ns, mut counts) = (histogram(2), Vec::new());
+    let mut latency_ns = histogram(2);
+    let mut counts = Vec::new();
     for thread in done? {
         latency_ns += thread.latency_ns;
         counts.extend(thread.counts);
@@ -136,8 +138,10 @@ fn take_turns(
     (start, end): (Instant, Instant),
     yields: bool,
 ) -> io::Result<Done> {
-    let (mut latency_ns, mut counts) = (histogram(2), vec![0; clients]);
-    let (mut since, mut buffer) = (vec![start; clients], [0; TASK_BYTES]);
+    let mut latency_ns = histogram(2);
+    let mut counts = vec![0; clients];
+    let mut since = vec![start; clients];
+    let mut buffer = [0; TASK_BYTES];
     for client in (0..clients).cycle() {
         #[cfg(unix)]
         std::os::unix::fs::FileExt::read_exact_at(file, &mut buffer, 0)?;

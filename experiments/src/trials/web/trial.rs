@@ -3,54 +3,33 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use inorder_executors::server::{Model, Server, raise_descriptor_limit};
+use inorder_executors::server::{BACKLOG, CPU, Model, Server, raise_descriptor_limit};
 use inorder_stm::params::{Param, Params};
 use inorder_stm::{BoxError, Calibration};
 
 use super::cores::{self, Side};
 use super::files::{FileSet, MOST_SET_BYTES};
 use super::load::{Clients, Generator, MOST_ARRIVALS};
+use super::settings::*;
 use super::tally::{self, Class, Tally};
 use crate::{BadSetting, Fields, Outcome, Run, Status, Trial, machine};
 
 /// Costly arrivals stay at this share of capacity until the warm-up ends, so overload is a spike.
 const CALM_LOAD: f64 = 0.25;
 const MOST_SAMPLES: u32 = 10_000;
-const MOST_RATE: f64 = 1e6;
 /// For files being read, listeners, pollers and pipes.
 const SPARE_DESCRIPTORS: usize = 128;
-
-#[rustfmt::skip]
-const PARAMS: &[Param] = &[
-    Param::choice("model", &["staged", "threads", "pool", "event-loop"], "the server model, whose own parameters are settings too"),
-    Param::integer("clients", "64", 0..=20_000, "closed-loop clients"),
-    Param::duration("think", "0", "1m", "a client's pause between an answer and its next request"),
-    Param::integer("reconnect", "0", 0..=1_000_000, "a client connects anew after this many requests; 0 never does"),
-    Param::real("costly_share", "0", 0.0..=1.0, "the share of clients' requests that go to /_work"),
-    Param::real("miss_share", "0", 0.0..=1.0, "the share of requests for files that bypass the page cache"),
-    Param::real("static_rate", "0", 0.0..=MOST_RATE, "open-loop requests for files a second, each on a new connection"),
-    Param::real("costly_load", "0", 0.0..=1000.0, "open-loop requests for /_work, as a multiple of what the server's cores can compute"),
-    Param::integer("files", "300", 1..=1_000_000, "files to serve"),
-    Param::integer("file_bytes", "8192", 0..=64 << 20, "their median size"),
-    Param::real("size_spread", "1", 0.0..=4.0, "the standard deviation of a size's natural logarithm"),
-    Param::real("skew", "0.8", 0.0..=4.0, "the Zipf exponent of their popularity"),
-    Param::duration("warm_up", "100ms", "1h", "load before measuring starts"),
-    Param::duration("duration", "1s", "1h", "how long to measure"),
-    Param::duration("sample", "0", "1h", "records time series at this interval; 0 doesn't"),
-    Param::flag("isolate", true, "keeps one core for the generator and the others for the server, on Linux"),
-];
 
 pub struct Web;
 
 /// The model that `fields` name, and the values of its parameters and the trial's.
 fn settings(fields: &Fields) -> Result<(Model, Params), BadSetting> {
-    let model =
-        Model::named(fields.params(PARAMS)?.text("model")).expect("it is among the choices");
+    let model = Model::named(MODEL.get(&fields.params(PARAMS)?)).expect("it is among the choices");
     Ok((model, fields.params(&[PARAMS, &model.params()].concat())?))
 }
 
 fn length(params: &Params) -> Duration {
-    params.duration("warm_up") + params.duration("duration")
+    WARM_UP.get(params) + DURATION.get(params)
 }
 
 impl Trial for Web {
@@ -68,21 +47,22 @@ impl Trial for Web {
 
     fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
         let (_, params) = settings(given)?;
-        let (sample, load) = (params.duration("sample"), params.real("costly_load"));
+        let sample = SAMPLE.get(&params);
+        let load = COSTLY_LOAD.get(&params);
         let refusals = [
             (
                 "duration",
-                params.duration("duration").is_zero(),
+                DURATION.get(&params).is_zero(),
                 "`duration` must be above 0",
             ),
             (
                 "clients",
-                params.integer("clients") == 0 && params.real("static_rate") + load == 0.0,
+                CLIENTS.get(&params) == 0 && STATIC_RATE.get(&params) + load == 0.0,
                 "there is no load: set `clients`, `static_rate` or `costly_load`",
             ),
             (
                 "costly_load",
-                load > MOST_RATE * params.duration("cpu").as_secs_f64(),
+                load > MOST_RATE * CPU.get(&params).as_secs_f64(),
                 "that is over a million arrivals a second for each core: raise `cpu`",
             ),
             (
@@ -100,7 +80,7 @@ impl Trial for Web {
             return Err(BadSetting::new(name, cause));
         }
         let point: Fields = params.iter().collect();
-        Ok(point.with("isolate", params.flag("isolate") && cores::can_isolate()))
+        Ok(point.with("isolate", ISOLATE.get(&params) && cores::can_isolate()))
     }
 
     fn measures(&self) -> Vec<String> {
@@ -130,15 +110,15 @@ impl Trial for Web {
 
 fn measure(run: &Run) -> Result<Outcome, BoxError> {
     let (model, params) = settings(&run.point)?;
-    let isolate = params.flag("isolate") && cores::can_isolate();
+    let isolate = ISOLATE.get(&params) && cores::can_isolate();
     let server_cores = machine::cores() - usize::from(isolate);
-    let capacity = server_cores as f64 / params.duration("cpu").as_secs_f64();
+    let capacity = server_cores as f64 / CPU.get(&params).as_secs_f64();
     let costly_rate = |load: f64| if load > 0.0 { load * capacity } else { 0.0 };
 
     // Both ends of each connection are in this process, and no arrival need be answered in time.
-    let rate = params.real("static_rate") + costly_rate(params.real("costly_load"));
+    let rate = STATIC_RATE.get(&params) + costly_rate(COSTLY_LOAD.get(&params));
     let arrivals = MOST_ARRIVALS.min((rate * length(&params).as_secs_f64()) as usize);
-    let clients = params.integer("clients") as usize;
+    let clients = CLIENTS.get(&params) as usize;
     let needed = 2 * (clients + arrivals) + SPARE_DESCRIPTORS;
     if let Some(limit) = raise_descriptor_limit().filter(|&limit| limit < needed as u64) {
         return Ok(Outcome::unsupported(format!(
@@ -154,36 +134,39 @@ fn measure(run: &Run) -> Result<Outcome, BoxError> {
     })?;
     // Half, since a server may count a connection for a moment after it has closed.
     let room = (run.point.number("connections")).map_or(usize::MAX, |most| most as usize / 2);
-    let at_once = clients.min(params.integer("backlog") as usize).min(room);
+    let at_once = clients.min(BACKLOG.get(&params) as usize).min(room);
     files.prime(server.address(), at_once.clamp(1, 32))?;
 
     on(Side::Generator, isolate, || {
         let plan = Clients {
             count: clients,
-            think: params.duration("think"),
-            reconnect: params.integer("reconnect"),
-            costly_share: params.real("costly_share"),
-            miss_share: params.real("miss_share"),
-            ramp: params.duration("warm_up") / 2,
+            think: THINK.get(&params),
+            reconnect: RECONNECT.get(&params),
+            costly_share: COSTLY_SHARE.get(&params),
+            miss_share: MISS_SHARE.get(&params),
+            ramp: WARM_UP.get(&params) / 2,
         };
-        let tally = Tally::new(clients, params.duration("sample"));
+        let tally = Tally::new(clients, SAMPLE.get(&params));
         let mut generator = Generator::new(server.address(), &files, plan, run.seed, tally)?;
-        generator.set_rate(Class::Static, params.real("static_rate"));
+        generator.set_rate(Class::Static, STATIC_RATE.get(&params));
         generator.set_rate(
             Class::Costly,
-            costly_rate(params.real("costly_load").min(CALM_LOAD)),
+            costly_rate(COSTLY_LOAD.get(&params).min(CALM_LOAD)),
         );
-        generator.run_for(params.duration("warm_up"))?;
+        generator.run_for(WARM_UP.get(&params))?;
 
-        let (counted, used) = (server.counts(), cores::used_by_others());
+        let counted = server.counts();
+        let used = cores::used_by_others();
         generator.tally.restart();
-        generator.set_rate(Class::Costly, costly_rate(params.real("costly_load")));
-        generator.run_for(params.duration("duration"))?;
-        let (counts, used) = (server.counts(), used.zip(cores::used_by_others()));
+        generator.set_rate(Class::Costly, costly_rate(COSTLY_LOAD.get(&params)));
+        generator.run_for(DURATION.get(&params))?;
+        let counts = server.counts();
+        let used = used.zip(cores::used_by_others());
 
         let mut outcome = generator.into_tally().outcome();
         let fields = &mut outcome.fields;
-        let (hits, misses) = (counts.hits - counted.hits, counts.misses - counted.misses);
+        let hits = counts.hits - counted.hits;
+        let misses = counts.misses - counted.misses;
         fields.set(
             "observed_miss_share",
             misses as f64 / (hits + misses) as f64,
