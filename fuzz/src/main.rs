@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../workloads/tests/workloads/any_trace.rs"]
+#[path = "../../workloads/tests/workloads/reader/any_trace.rs"]
 mod any_trace;
 #[path = "../../executors/tests/replication/frames/oracle.rs"]
 mod frames;

@@ -13,6 +13,8 @@ crate::tests![
     checks_standard_input,
     a_comma_inside_a_number_gets_a_warning,
     bad_input_changes_no_file,
+    advice_works_as_a_shell_takes_it,
+    bench_and_experiments_count_and_warn_as_replay_does,
     a_wrong_result_fails_the_check_and_replaces_nothing,
     every_operator_gives_one_result_on_every_executor,
     every_workload_gives_one_result_on_every_executor,
@@ -237,4 +239,97 @@ fn a_comma_inside_a_number_gets_a_warning() {
         let said = sandbox.run(&format!("replay t.csv {LEDGER}"), 0).err;
         assert_eq!(said.contains("t.csv:3 has more cells"), warns, "{said}");
     }
+}
+
+fn advice_works_as_a_shell_takes_it() {
+    let sandbox = Sandbox::new();
+    for (trace, after, advice) in [
+        ("key  time\n a\t5\n", "give ", "--delimiter space"),
+        ("key^time\na^5\n", "give ", "--delimiter '^'"),
+        (
+            "key;time\n\"1\";a;5\n",
+            "doesn't name, give ",
+            "--map key=2 --map time=3",
+        ),
+        ("key,time,note\na,5,\"b\n", "give ", "--no-quotes"),
+        (
+            "key,time's $(x)\na,5\n",
+            "mean ",
+            r"--map 'time=time'\''s $(x)'",
+        ),
+        (
+            "key,time\na,31.12.2023 23:59\n",
+            "give ",
+            "--time-format '%d.%m.%Y %H:%M'",
+        ),
+        ("key,time\na,1700000000000\n", "with ", "--time-unit ms"),
+        (
+            "{\"key\":\"a\",\"at\":{\"time\":5}}",
+            "mean ",
+            "--map time=at.time",
+        ),
+    ] {
+        sandbox.write("t.txt", trace);
+        let line = "replay t.txt --operator visits";
+        sandbox.refuses(line, &format!("{after}{advice}"));
+        let mut command = sandbox.command(line);
+        let output = command
+            .args(shell_words::split(advice).unwrap())
+            .output()
+            .unwrap();
+        let printed = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(printed, ["event,key,visit,hits\n1,a,1,1\n", ""], "{advice}");
+    }
+}
+
+fn bench_and_experiments_count_and_warn_as_replay_does() {
+    const COUNTS: [&str; 4] = ["rows", "skipped_rows", "late", "out_of_order"];
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "t.txt",
+        "time price size\n300 1 1\n10 1 1 <b>\n299 1 1\n360 1 1\n250 1 1\n400 ? 1\n",
+    );
+    let told = [
+        "t.txt:3 has more cells than the header",
+        "skipped 1 of 6 rows",
+        "rows came late and were left out; the first is event 2; event 1 moved time forward",
+    ];
+    for (flag, setting, late) in [("", "off", 3), ("--reorder 1m", "1m", 2)] {
+        let line = format!(
+            "replay t.txt --operator ohlcv --delimiter space --skip-bad-rows --stats stats.json {flag}"
+        );
+        let replayed = sandbox.run(&line, 0);
+        let counts = [6, 1, late, 3];
+        assert_eq!(COUNTS.map(|name| stats(&sandbox)[name].clone()), counts);
+
+        let settings = format!(
+            "--set trace=t.txt --set delimiter=space --set skip_bad_rows=true --set reorder={setting}"
+        );
+        let line = format!(
+            "bench --workload ohlcv --executor speculative --repeats 1 --format csv {settings}"
+        );
+        let benched = sandbox.run(&line, 0);
+        let run = &records(&benched.out)[0];
+        assert_eq!(
+            COUNTS.map(|name| &*run[name]),
+            counts.map(|count| count.to_string())
+        );
+        for said in [&replayed.err, &benched.err] {
+            assert!(told.iter().all(|text| said.contains(text)), "{said}");
+        }
+        assert!(replayed.err.contains("--reorder 5m") && benched.err.contains(" reorder=5m"));
+    }
+    let experiment = r#"
+        format = 1
+        workload = "ohlcv"
+        executors = ["speculative"]
+        repeats = 1
+        fixed = { trace = "t.txt", delimiter = "space", skip_bad_rows = true, threads = 2 }
+    "#;
+    sandbox.write("mine.toml", experiment);
+    sandbox.run("run mine.toml --out out", 0);
+    let runs = sandbox.csv("out/mine/runs.csv");
+    assert_eq!(COUNTS.map(|name| &*runs[0][name]), ["6", "1", "3", "3"]);
+    let page = sandbox.read("out/index.html");
+    assert!(told.iter().all(|text| page.contains(text)) && !page.contains("\"<b>\""));
 }

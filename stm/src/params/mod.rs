@@ -226,7 +226,10 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
         return Some(Duration::ZERO);
     }
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-    let unit = unit.trim_start().replace("min", "m");
+    let unit = match unit.trim_start() {
+        "min" | "mins" => "m",
+        unit => unit,
+    };
     let (_, unit_ns) = UNITS.iter().find(|(name, _)| *name == unit)?;
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let scaled = (format!("{whole}{fraction}").parse::<u128>().ok()?).checked_mul(*unit_ns)?;

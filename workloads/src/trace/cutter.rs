@@ -57,6 +57,8 @@ pub(super) struct Cutter {
     lines_cut: u64,
     after_carriage_return: bool,
     ended: bool,
+    /// How far the scan of an unfinished record got, so that a long one is not scanned at every read.
+    resume: Progress,
     /// Whether text that was cut stays, so that any record can be put back.
     pub(super) keeps_all: bool,
 }
@@ -95,9 +97,16 @@ impl From<Fault> for Message {
     }
 }
 
+/// A place in a record that no later text can put between quotes, and the line ends before it.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    from: usize,
+    inner_lines: u64,
+}
+
 enum Scan {
     Ends { length: usize, inner_lines: u64 },
-    Open { in_quotes: bool },
+    Open { in_quotes: bool, sure: Progress },
     StrayQuote,
 }
 
@@ -132,9 +141,10 @@ impl Cutter {
         self.at = record.bytes.start;
         self.lines_cut = record.line - 1;
         self.after_carriage_return = false;
+        self.resume = Progress::default();
     }
 
-    /// Cuts the next record that isn't blank.
+    /// Cuts the next record that isn't blank. After [`Cut::NeedsMore`] the rules must stay the same.
     #[inline]
     pub(super) fn cut(&mut self, rules: Rules<'_>) -> Cut {
         loop {
@@ -148,19 +158,24 @@ impl Cutter {
                 return if self.ended { Cut::End } else { Cut::NeedsMore };
             }
             let broken = |fault| Cut::Broken { line, fault };
-            let (length, inner_lines) = match scan(rest, rules, self.ended) {
-                Scan::Ends {
-                    length,
-                    inner_lines,
-                } if length <= MAX_RECORD_BYTES => (length, inner_lines),
-                Scan::Open { .. } if !self.ended && rest.len() <= MAX_RECORD_BYTES => {
-                    return Cut::NeedsMore;
-                }
-                Scan::Open { in_quotes: true } | Scan::StrayQuote => {
-                    return broken(Fault::OpenQuote);
-                }
-                _ => return broken(Fault::TooLong),
-            };
+            let (length, inner_lines) =
+                match scan(rest, rules, self.ended, std::mem::take(&mut self.resume)) {
+                    Scan::Ends {
+                        length,
+                        inner_lines,
+                    } if length <= MAX_RECORD_BYTES => (length, inner_lines),
+                    Scan::Open { sure, .. } if !self.ended && rest.len() <= MAX_RECORD_BYTES => {
+                        self.resume = sure;
+                        return Cut::NeedsMore;
+                    }
+                    Scan::Open {
+                        in_quotes: true, ..
+                    }
+                    | Scan::StrayQuote => {
+                        return broken(Fault::OpenQuote);
+                    }
+                    _ => return broken(Fault::TooLong),
+                };
             let blank = is_blank(&rest[..length], rules);
             let bytes = self.at..self.at + length;
             self.after_carriage_return = rest.get(length) == Some(&b'\r');
@@ -178,9 +193,13 @@ impl Cutter {
 }
 
 #[inline]
-fn scan(text: &[u8], rules: Rules<'_>, ended: bool) -> Scan {
-    let mut from = 0;
-    let mut inner_lines = 0;
+fn scan(text: &[u8], rules: Rules<'_>, ended: bool, start: Progress) -> Scan {
+    let Progress {
+        mut from,
+        mut inner_lines,
+    } = start;
+    // The text to come may yet double the last cell's closing quote, or show it to be a stray.
+    let mut last_opening = None;
     loop {
         let found = match rules.quotes {
             false => memchr2(b'\n', b'\r', &text[from..]),
@@ -194,7 +213,16 @@ fn scan(text: &[u8], rules: Rules<'_>, ended: bool) -> Scan {
                     inner_lines,
                 };
             }
-            None => return Scan::Open { in_quotes: false },
+            None => {
+                let end = Progress {
+                    from: text.len(),
+                    inner_lines,
+                };
+                return Scan::Open {
+                    in_quotes: false,
+                    sure: last_opening.unwrap_or(end),
+                };
+            }
         };
         if text[at] != b'"' {
             return Scan::Ends {
@@ -207,8 +235,15 @@ fn scan(text: &[u8], rules: Rules<'_>, ended: bool) -> Scan {
         if before.is_some_and(|byte| !rules.delimiters.contains(byte)) {
             continue;
         }
+        let sure = *last_opening.insert(Progress {
+            from: at,
+            inner_lines,
+        });
         let Some(length) = closing_quote(&text[from..]) else {
-            return Scan::Open { in_quotes: true };
+            return Scan::Open {
+                in_quotes: true,
+                sure,
+            };
         };
         let lines = count_line_ends(&text[from..from + length]);
         from += length + 1;

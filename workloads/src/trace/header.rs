@@ -14,7 +14,7 @@ use super::{Message, Remedy};
 /// Those that are found without being told.
 const DELIMITERS: &[u8] = b",;\t";
 /// Titles hold pipes too, so this is found only in a header that names every field.
-const PIPE: u8 = b'|';
+pub(super) const PIPE: u8 = b'|';
 /// Those that a message may suggest.
 const SUGGESTED: &[u8] = b",;\t|^~: ";
 

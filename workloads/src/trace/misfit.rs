@@ -4,6 +4,7 @@ use memchr::memchr_iter;
 
 use super::cells::{BLANKS, Cells, NO_DELIMITER};
 use super::error::excerpt;
+use super::header::PIPE;
 use super::layout::{Pick, Table, same_name};
 use super::number::Literal;
 use super::row::Row;
@@ -268,7 +269,11 @@ impl Row<'_> {
                 });
             }
         }
-        (!remedies.is_empty()).then(|| Message::joined(remedies, " "))
+        if remedies.is_empty() {
+            return None;
+        }
+        remedies.extend((table.dialect.delimiter == PIPE).then_some(Remedy::Delimiter(Some(PIPE))));
+        Some(Message::joined(remedies, " "))
     }
 
     /// What about the whole row may explain a bad cell.

@@ -147,8 +147,12 @@ impl Opening<'_> {
                 Cut::End => return Ok(None),
                 Cut::NeedsMore => self.feed()?,
                 Cut::Broken { line, fault } => {
-                    let json = (fault == Fault::TooLong)
-                        .then(|| foreign::other_json(self.cutter.uncut(), self.input));
+                    let json = (fault == Fault::TooLong).then(|| {
+                        foreign::other_json(
+                            &self.cutter.uncut()[..foreign::START_BYTES],
+                            self.input,
+                        )
+                    });
                     return Err(self.error(Some(line), json.flatten().unwrap_or(fault.into())));
                 }
             }

@@ -2,7 +2,9 @@ use std::io::Write;
 
 use inorder_stm::runtime::{Costs, simulate};
 use inorder_stm::{Calibration, Engine, Error, Job, Report, State};
-use inorder_workloads::replay::{Options, Replay, ReplayError, Replayed, operators};
+use inorder_workloads::replay::{
+    Options, Replay, ReplayError, ReplayOperator, Replayed, operators, parse_delimiter,
+};
 use inorder_workloads::trace::Trace;
 use inorder_workloads::{Execute, Instance, Plan, Workload, workloads};
 
@@ -57,6 +59,12 @@ pub fn instance(name: &str, events: usize, settings: &str) -> Instance {
 
 /// `line` is an operator and its settings. `:field=column` maps a field.
 pub fn configured(line: &str) -> Result<Replay, ReplayError> {
+    let (operator, options) = options_of(line)?;
+    Replay::new(&operator, options)
+}
+
+/// In a time `format`, `_` stands for a space.
+pub fn options_of(line: &str) -> Result<(ReplayOperator, Options), ReplayError> {
     let (name, settings) = line.split_once(' ').unwrap_or((line, ""));
     let operator = operators()
         .into_iter()
@@ -67,6 +75,9 @@ pub fn configured(line: &str) -> Result<Replay, ReplayError> {
         match name {
             "header" => options.has_header = value == "true",
             "comma" => options.decimal_comma = value == "true",
+            "delimiter" => options.delimiter = parse_delimiter(value).ok(),
+            "quotes" => options.quotes = value == "true",
+            "format" => options.time_format = Some(value.replace('_', " ")),
             "skip" => options.skip_bad_rows = value == "true",
             "unit" => options.time_unit = value.parse().unwrap(),
             "reorder" => options.reorder = inorder_stm::params::parse_duration(value),
@@ -78,7 +89,7 @@ pub fn configured(line: &str) -> Result<Replay, ReplayError> {
             _ => options.params.set(name, value)?,
         }
     }
-    Replay::new(&operator, options)
+    Ok((operator, options))
 }
 
 pub fn file(bytes: impl AsRef<[u8]>) -> tempfile::NamedTempFile {

@@ -20,7 +20,7 @@ fn expected_nanos(text: &str) -> Option<u128> {
         "us" | "µs" | "μs" => 1_000,
         "ms" => 1_000_000,
         "s" => 1_000_000_000,
-        "m" | "min" if unit != "M" => 60_000_000_000,
+        "m" | "min" | "mins" if unit != "M" => 60_000_000_000,
         "h" => 3_600_000_000_000,
         "d" => 86_400_000_000_000,
         _ => return None,
@@ -63,6 +63,7 @@ fn durations_are_read_as_long_arithmetic_reads_them() {
         " ",
     ];
     let units = ["ns", "us", "µs", "ms", "s", "m", "M", "min", "H", "d", "e3"];
+    assert!(check(b"5mins"));
     let text = |mut rng| text_of(&mut rng, &numbers, 4) + &text_of(&mut rng, &units, 2);
     let read = Vec::from_iter(seeds(5000).map(|rng| check(text(rng).as_bytes())));
     assert!(read.iter().filter(|read| **read).count() > read.len() / 20);

@@ -1,13 +1,28 @@
-use std::io::Write;
+mod any_trace;
+mod misreads;
+
+use std::io::{self, Read, Write};
+
+use inorder_workloads::trace::Trace;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::support::{assert_refused, lines, replay_with, sequential, simulated, speculating};
 
 const LEDGER: &str = "ledger initial=10";
 const CLEAN: &str = "from,to,amount\nzoé,bob,7\nbob,zoé,20\n";
 const EXPECTED: [&str; 2] = ["1,true,3,17", "2,false,17,3"];
+/// `CLEAN`, compressed with xz.
+const XZ: &[u8] = b"\xfd7zXZ\x00\x00\x04\xe6\xd6\xb4F\x02\x00!\x01\x16\x00\x00\x00t/\xe5\xa3\x01\x00%from,to,amount\x0azo\xc3\xa9,bob,7\x0abob,zo\xc3\xa9,20\x0a\x00\x00\x00\xf7\xf4\x11?\x94\x80\xb3\x96\x00\x01>&\xab+N\xb3\x1f\xb6\xf3}\x01\x00\x00\x00\x00\x04YZ";
 
 fn gzipped(text: &str) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn bzipped(text: &str) -> Vec<u8> {
+    let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), Default::default());
     encoder.write_all(text.as_bytes()).unwrap();
     encoder.finish().unwrap()
 }
@@ -18,6 +33,7 @@ fn a_trace_reads_alike_however_it_was_saved() {
         CLEAN.to_owned(),
         CLEAN.replace(',', ";"),
         CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', "|"),
         CLEAN.replace(',', " , "),
         CLEAN.replace('\n', "\r\n"),
         CLEAN.replace('\n', "\r"),
@@ -36,12 +52,14 @@ fn a_trace_reads_alike_however_it_was_saved() {
         .flat_map(u16::to_le_bytes)
         .collect();
     let two_members = [gzipped(&CLEAN[..15]), gzipped(&CLEAN[15..])].concat();
-    for bytes in
-        texts
-            .map(String::into_bytes)
-            .into_iter()
-            .chain([utf_16, gzipped(CLEAN), two_members])
-    {
+    let bzip2_streams = [bzipped(&CLEAN[..15]), bzipped(&CLEAN[15..])].concat();
+    for bytes in texts.map(String::into_bytes).into_iter().chain([
+        utf_16,
+        gzipped(CLEAN),
+        two_members,
+        bzip2_streams,
+        XZ.to_vec(),
+    ]) {
         assert_eq!(
             lines(LEDGER, &bytes),
             EXPECTED,
@@ -96,7 +114,11 @@ fn a_fault_is_named_with_its_place() {
         "value\n1\n",
         "no column is named \"sensor\"",
     );
-    assert_refused(LEDGER, &gzipped(CLEAN)[..30], "cannot be read");
+    for compressed in [gzipped(CLEAN), bzipped(CLEAN), XZ.to_vec()] {
+        for length in [30, compressed.len() - 1] {
+            assert_refused(LEDGER, &compressed[..length], "cannot be read");
+        }
+    }
     assert_refused(
         LEDGER,
         format!("{CLEAN}{}", "x".repeat(17 << 20)),
@@ -154,4 +176,49 @@ fn a_european_spreadsheet_is_read_when_the_user_says_so() {
         [",2024-03-01T10:00:00Z,1234.5,1234.5,1234.5,1234.5,2"]
     );
     assert_refused(&line, trace.replace(";2", ";2.000"), "has a point");
+}
+
+#[test]
+fn nothing_depends_on_where_reads_end_or_on_how_rows_fall_into_runs() {
+    struct Drip(io::Cursor<Vec<u8>>);
+    impl Read for Drip {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            (&mut self.0).take(1).read(buffer)
+        }
+    }
+    let starts = [
+        "key,time\n",
+        "\u{feff}Title\r\nkey,time,note\r\n",
+        "",
+        "{\"key\":1,\"time\":2}\n",
+    ];
+    let rows = [
+        "a,1\n",
+        "b,9\r\n",
+        "c,20,x,y\n",
+        "\n",
+        "d,\n",
+        "time,key\n",
+        "Total,30\n",
+        "e,5,\"x\nf,6,y\"\n",
+        "\"",
+        "{\"Time\":7,\"key\":2}\n",
+    ];
+    let count = std::env::var("INORDER_SEEDS").map_or(150, |count| count.parse().unwrap());
+    let mut read_to_the_end = 0;
+    for mut rng in (0..count).map(Xoshiro256PlusPlus::seed_from_u64) {
+        let mut text = starts[rng.random_range(0..starts.len())].to_owned();
+        text.extend((0..5).map(|_| rows[rng.random_range(0..rows.len())]));
+        let choices = [4 * rng.random_range(0..2), rng.random::<u8>() & 0b10111];
+        read_to_the_end += u64::from(any_trace::check(&[&choices, text.as_bytes()].concat()));
+        let replay = any_trace::configured(choices);
+        let whole = Trace::from_bytes("t", text.as_bytes());
+        let dripping = Trace::from_stream("t", Drip(io::Cursor::new(text.clone().into())));
+        assert_eq!(
+            any_trace::outcome(&replay, dripping, 3),
+            any_trace::outcome(&replay, whole, 3),
+            "{text:?}"
+        );
+    }
+    assert!(read_to_the_end > count / 10);
 }
