@@ -162,7 +162,7 @@ impl<O: RowOperator> AnyFeed for CachePadded<TraceSource<O>> {
             title_rows: self.reader.title_rows(),
             rows: self.reader.rows(),
             skipped: findings.skipped,
-            first_skipped: findings.first_skipped.clone(),
+            first_skipped: findings.first_skipped.as_deref().cloned(),
             first_wide_line: findings.first_wide_line(),
             out_of_order: order.out_of_order,
             times: order.span.map(|span| (span.first, span.latest.time)),

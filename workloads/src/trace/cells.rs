@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use memchr::{memchr, memchr_iter, memchr2};
+use memchr::{memchr, memchr2};
 
 /// As a delimiter, it stands for any run of spaces and tabs.
 pub(super) const BLANKS: u8 = b' ';
@@ -69,6 +69,39 @@ fn is_blank(byte: &u8) -> bool {
     matches!(byte, b' ' | b'\t')
 }
 
+/// The top bit of each byte of `word` that equals `byte`. Cells are too short to repay setting up
+/// a vector search, and so are searched eight bytes at a time.
+#[inline(always)]
+fn matches_in(word: [u8; 8], byte: u8) -> u64 {
+    const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
+    let differences = u64::from_le_bytes(word) ^ u64::from_le_bytes([byte; 8]);
+    // The sum carries into a byte's top bit, and no further, unless its low bits are all 0.
+    !(((differences & LOW_BITS) + LOW_BITS) | differences | LOW_BITS)
+}
+
+#[inline(always)]
+fn find(text: &[u8], byte: u8) -> Option<usize> {
+    let mut rest = text;
+    while let Some((word, after)) = rest.split_first_chunk() {
+        match matches_in(*word, byte) {
+            0 => rest = after,
+            found => return Some(text.len() - rest.len() + found.trailing_zeros() as usize / 8),
+        }
+    }
+    Some(text.len() - rest.len() + rest.iter().position(|&other| other == byte)?)
+}
+
+#[inline(always)]
+fn occurrences(text: &[u8], byte: u8) -> usize {
+    let (words, rest) = text.as_chunks();
+    // Multiplying adds up the eight bytes in the highest.
+    let in_word = |word: &[u8; 8]| {
+        (matches_in(*word, byte) >> 7).wrapping_mul(u64::from_le_bytes([1; 8])) >> 56
+    };
+    words.iter().map(in_word).sum::<u64>() as usize
+        + rest.iter().filter(|&&other| other == byte).count()
+}
+
 /// The cells of one record, unquoted and trimmed.
 pub(super) struct Cells<'a> {
     rest: Option<&'a [u8]>,
@@ -79,7 +112,7 @@ pub(super) struct Cells<'a> {
 
 impl<'a> Cells<'a> {
     /// Whether any cell after the next `count` has text.
-    #[inline]
+    #[inline(always)]
     pub(super) fn has_text_after(&mut self, count: usize) -> bool {
         let Some(mut rest) = self.rest else {
             return false;
@@ -91,17 +124,21 @@ impl<'a> Cells<'a> {
             rest = before;
         }
         // Quotes can only make the cells fewer, so most rows need no splitting.
-        (delimiter == BLANKS || memchr_iter(delimiter, rest).count() >= count)
-            && self.skip(count).any(|cell| !cell.is_empty())
+        (delimiter == BLANKS || occurrences(rest, delimiter) >= count)
+            && self.splits_into_text_after(count)
+    }
+
+    #[inline(never)]
+    fn splits_into_text_after(&mut self, count: usize) -> bool {
+        self.skip(count).any(|cell| !cell.is_empty())
     }
 
     /// Takes the text up to the first delimiter at or after `from`.
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, text: &'a [u8], from: usize) -> &'a [u8] {
-        // Cells are short, and a plain loop beats setting up a vector search.
         let length = match self.dialect.delimiter {
             BLANKS => text[from..].iter().position(is_blank),
-            delimiter => text[from..].iter().position(|&byte| byte == delimiter),
+            delimiter => find(&text[from..], delimiter),
         };
         self.rest = length.map(|length| &text[from + length + 1..]);
         &text[..length.map_or(text.len(), |length| from + length)]
@@ -132,7 +169,7 @@ impl<'a> Cells<'a> {
     }
 
     /// The text from the next cell's first character on.
-    #[inline]
+    #[inline(always)]
     fn start(&self) -> Option<&'a [u8]> {
         let rest = self.rest?;
         match self.dialect.delimiter {
@@ -145,7 +182,7 @@ impl<'a> Cells<'a> {
 impl<'a> Iterator for Cells<'a> {
     type Item = Cow<'a, [u8]>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let text = self.start()?;
         Some(match text.first() {
@@ -154,7 +191,7 @@ impl<'a> Iterator for Cells<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn nth(&mut self, skipped: usize) -> Option<Self::Item> {
         for _ in 0..skipped {
             let text = self.start()?;

@@ -9,13 +9,13 @@ use super::{Message, TraceError};
 #[derive(Default)]
 pub(crate) struct Findings {
     pub(crate) skipped: u64,
-    pub(crate) first_skipped: Option<TraceError>,
+    pub(crate) first_skipped: Option<Box<TraceError>>,
     /// The first row of each kind.
     misfits: Vec<(Misfit, Sighting)>,
     /// If the first row looks like a total too, then that is how this trace's rows look.
     pub(super) starts_like_a_total: bool,
     /// Set once a row was used, and filled if the last of those looks like a total.
-    pub(super) last_used: Option<Option<Sighting>>,
+    pub(super) last_used: Option<Option<Box<Sighting>>>,
 }
 
 /// A row, kept for a message.
@@ -55,6 +55,7 @@ impl Findings {
     }
 
     /// Adds those of the rows that follow.
+    #[inline]
     pub(crate) fn append(&mut self, next: Self) {
         self.skipped += next.skipped;
         self.first_skipped = self.first_skipped.take().or(next.first_skipped);
@@ -73,7 +74,7 @@ impl Findings {
 
     /// Reasons to think that rows were misread, in the order of the file.
     pub(crate) fn doubts(&self, layout: &Layout) -> Vec<Message> {
-        let total = self.last_used.as_ref().and_then(Option::as_ref);
+        let total = self.last_used.as_ref().and_then(Option::as_deref);
         let total = total.filter(|_| !self.starts_like_a_total);
         let misfits = self.misfits.iter().map(|(misfit, first)| (*misfit, first));
         let mut misfits = Vec::from_iter(misfits.chain(total.map(|last| (Misfit::Total, last))));

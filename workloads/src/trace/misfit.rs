@@ -68,7 +68,7 @@ pub(super) fn if_separated_by(delimiter: u8) -> Message {
 
 impl Table {
     /// Judges a record, of which `rest` holds all but the first `taken` cells.
-    #[inline]
+    #[inline(always)]
     pub(super) fn misfit(
         &self,
         record: &[u8],
@@ -83,6 +83,20 @@ impl Table {
             return self.shortfall(record, width);
         }
         None
+    }
+
+    /// Whether the first cell is empty, or is a label such as `Grand total:`.
+    pub(super) fn is_like_a_total(&self, record: &[u8]) -> bool {
+        let first = self.dialect.cells(record).next().unwrap_or_default();
+        let is_total = |word: &[u8]| {
+            TOTALS
+                .iter()
+                .any(|total| word.eq_ignore_ascii_case(total.as_bytes()))
+        };
+        // A digit rules out nearly every row at once.
+        first.is_empty()
+            || (!first.iter().any(u8::is_ascii_digit)
+                && first.split(|byte| b" :(".contains(byte)).any(is_total))
     }
 
     fn shortfall(&self, record: &[u8], width: usize) -> Option<Misfit> {
@@ -127,20 +141,6 @@ impl Row<'_> {
                 .is_some()
         };
         lines.filter(wide_enough).filter(is_row).nth(1).is_some()
-    }
-
-    /// Whether its first cell is empty, or is a label such as `Grand total:`.
-    pub(super) fn is_like_a_total(&self) -> bool {
-        let Some(first) =
-            (self.layout.table()).and_then(|table| table.dialect.cells(self.record).next())
-        else {
-            return false;
-        };
-        let is_total = |word: &str| TOTALS.iter().any(|total| word.eq_ignore_ascii_case(total));
-        first.is_empty()
-            || String::from_utf8_lossy(&first)
-                .split([' ', ':', '('])
-                .any(is_total)
     }
 
     /// What kind of header an unreadable row is, if any.

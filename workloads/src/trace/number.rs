@@ -40,7 +40,26 @@ pub(crate) struct Literal {
 }
 
 impl Literal {
+    #[inline]
     pub(crate) fn parse(text: &[u8]) -> Result<Self, NumberError> {
+        // Most numbers are a few digits and nothing else.
+        let append = |value: u64, byte: &u8| {
+            byte.is_ascii_digit()
+                .then(|| value * 10 + u64::from(byte - b'0'))
+        };
+        if (1..=DIGITS_IN_64_BITS).contains(&text.len())
+            && let Some(digits) = text.iter().try_fold(0, append)
+        {
+            return Ok(Self {
+                negative: false,
+                digits: digits.into(),
+                exponent: 0,
+            });
+        }
+        Self::parse_any(text)
+    }
+
+    fn parse_any(text: &[u8]) -> Result<Self, NumberError> {
         let (negative, rest) = match text {
             [b'-', rest @ ..] => (true, rest),
             [b'+', rest @ ..] => (false, rest),
@@ -110,6 +129,9 @@ impl Literal {
     }
 }
 
+/// So many always fit, and arithmetic is much cheaper there.
+const DIGITS_IN_64_BITS: usize = 19;
+
 const POWERS_OF_TEN: [u128; 39] = {
     let mut powers = [1; 39];
     let mut next = 1;
@@ -125,8 +147,7 @@ fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
 }
 
 fn append_digits(mut value: u128, digits: &[u8]) -> Option<u128> {
-    // Nineteen digits always fit in 64 bits, where arithmetic is much cheaper.
-    for run in digits.chunks(19) {
+    for run in digits.chunks(DIGITS_IN_64_BITS) {
         let low = run
             .iter()
             .fold(0u64, |low, digit| low * 10 + u64::from(digit - b'0'));

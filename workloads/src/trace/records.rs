@@ -66,14 +66,17 @@ impl Records {
         self.rows_before
     }
 
-    fn row<'a>(&'a self, at: usize, layout: &'a Layout) -> Row<'a> {
+    fn text(&self, at: usize) -> &[u8] {
         let start = at.checked_sub(1).map_or(0, |before| self.spans[before].end);
-        let Span { end, line } = self.spans[at];
+        &self.text[start..self.spans[at].end]
+    }
+
+    fn row<'a>(&'a self, at: usize, layout: &'a Layout) -> Row<'a> {
         Row::new(
             layout,
-            &self.text[start..end],
+            self.text(at),
             self.rows_before + at as u64 + 1,
-            line,
+            self.spans[at].line,
         )
     }
 
@@ -88,20 +91,17 @@ impl Records {
         let mut findings = Findings::default();
         let mut last_used = None;
         let mut start = 0;
+        let mut row = Row::new(reading.layout, &[], self.rows_before, 0);
         for (at, span) in self.spans.iter().enumerate() {
-            let number = self.rows_before + at as u64 + 1;
-            let mut row = Row::new(
-                reading.layout,
-                &self.text[start..span.end],
-                number,
-                span.line,
-            );
+            row.advance(&self.text[start..span.end], span.line);
             start = span.end;
-            // Only a run's first bad row can come to be reported.
-            row.explains = findings.skipped == 0;
             match row.split().and_then(|()| visit(&row)) {
                 Ok(()) => last_used = Some(at),
-                Err(BadRow(error)) => reading.leave_out(&row, *error, &mut findings)?,
+                Err(BadRow(error)) => {
+                    reading.leave_out(&row, *error, &mut findings)?;
+                    // Only a run's first bad row can come to be reported.
+                    row.explains = false;
+                }
             }
             if let Some(misfit) = row.misfit {
                 findings.note(misfit, &row);
@@ -118,11 +118,10 @@ impl Records {
         if let Some(row) = quoted.find(|row| row.swallows_rows(reading.is_data)) {
             findings.note(Misfit::QuotedRows, &row);
         }
-        findings.starts_like_a_total =
-            self.rows_before == 0 && self.len() > 0 && row(0).is_like_a_total();
-        findings.last_used = last_used
-            .map(row)
-            .map(|row| row.is_like_a_total().then(|| row.sighting()));
+        let is_total =
+            |at| (reading.layout.table()).is_some_and(|table| table.is_like_a_total(self.text(at)));
+        findings.starts_like_a_total = self.rows_before == 0 && self.len() > 0 && is_total(0);
+        findings.last_used = last_used.map(|at| is_total(at).then(|| Box::new(row(at).sighting())));
     }
 }
 
@@ -157,7 +156,9 @@ impl Reading<'_> {
             ));
         }
         findings.skipped += 1;
-        findings.first_skipped.get_or_insert(error);
+        findings
+            .first_skipped
+            .get_or_insert_with(|| Box::new(error));
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ use super::error::{TraceError, excerpt};
 use super::layout::{Format, Layout, Table};
 use super::misfit::Misfit;
 use super::number::{Decimal, Literal, NumberError};
+use super::time::TimeError;
 use super::{Key, Message, Remedy, Time, json};
 
 /// The most fields that are read from a row.
@@ -65,6 +66,16 @@ impl<'a> Row<'a> {
             explains: true,
             last_time: None.into(),
         }
+    }
+
+    /// Makes it the next row, still to be split. Splitting fills the same cells every time.
+    #[inline]
+    pub(super) fn advance(&mut self, record: &'a [u8], line: u64) {
+        self.record = record;
+        self.number += 1;
+        self.line = line;
+        self.misfit = None;
+        self.last_time.set(None);
     }
 
     /// Whether `is_data` holds of the record under this layout.
@@ -173,15 +184,17 @@ impl<'a> Row<'a> {
         let time = match self.last_time.get() {
             Some((known, time)) if known == field => time,
             _ => self.numeric(field, |text| {
-                let times = &self.layout.times;
-                times.parse(text).map_err(|error| {
-                    let with_date = self.explains.then(|| self.layout.with_date(field));
-                    times.explain(error, text, with_date.flatten(), self.explains)
-                })
+                (self.layout.times.parse(text)).map_err(|error| self.not_a_time(field, text, error))
             })?,
         };
         self.last_time.set(Some((field, time)));
         Ok(time)
+    }
+
+    #[cold]
+    fn not_a_time(&self, field: usize, text: &[u8], error: TimeError) -> Message {
+        let with_date = self.explains.then(|| self.layout.with_date(field));
+        (self.layout.times).explain(error, text, with_date.flatten(), self.explains)
     }
 
     /// A field as an exact decimal.
