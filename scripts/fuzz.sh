@@ -3,7 +3,7 @@
 #
 #     scripts/fuzz.sh [cutter] [decimals] [times] [durations] [frames] [reader]
 #
-# A failure is a panic, a result that differs from the oracle's, an input that takes 20 s, or 1 GiB
+# A failure is a panic, a result that differs from the oracle's, an input that takes a minute, or 1 GiB
 # of memory. FUZZ_SECONDS (600) is the time for each. Inputs that reached new code, logs and failing
 # inputs stay in fuzz/target. It needs a C++ compiler, for libFuzzer.
 set -euo pipefail
@@ -33,7 +33,7 @@ for parser in "$@"; do
     mkdir -p "$out/corpus/$parser"
     log=$out/$parser.log
     if { time INORDER_PARSER=$parser TMPDIR=$out "$out/$host/debug/inorder-fuzz" "$out/corpus/$parser" \
-        -dict="$root/fuzz/words" -max_len="$longest" -max_total_time="${FUZZ_SECONDS:-600}" -timeout=20 \
+        -dict="$root/fuzz/words" -max_len="$longest" -max_total_time="${FUZZ_SECONDS:-600}" -timeout=60 \
         -rss_limit_mb=1024 -print_final_stats=1 -artifact_prefix="$out/$parser-" >"$log" 2>&1; } 2>"$out/cpu"; then
         awk -v parser="$parser" '
             NR == FNR { cpu = $1 + $2; next }

@@ -176,23 +176,23 @@ impl Expected<'_> {
     /// The layout under this header, or why it is none. An error ends the search.
     pub(super) fn header(&self, record: &[u8]) -> Result<Result<Layout, Miss>, Message> {
         let piped = (self.delimiter.is_none() && record.contains(&PIPE)).then_some(PIPE);
-        let names_all = |header: &[String]| {
-            let by_name = |picks: Vec<Pick>| picks.iter().all(|pick| pick.by_name);
-            header.len() > 1
-                && self
-                    .required()
-                    .all(|wanted| wanted.picks(header).is_ok_and(by_name))
-        };
         let split = |delimiter| (delimiter, self.dialect(delimiter).names(record));
         let usual = (self.splitting(record).into_iter().map(split))
             .max_by_key(|(_, header)| self.closeness(header))
             .expect("there is always a way to split");
         let (delimiter, header) = match piped.map(split) {
-            Some(piped) if !self.has_all(&usual.1) && names_all(&piped.1) => piped,
+            Some(piped) if !self.has_all(&usual.1) && self.names_all(&piped.1) => piped,
             _ => usual,
         };
         let miss = |cause, if_rows_are_wider| Miss {
-            closeness: self.closeness(&header),
+            // A header that only wants its delimiter is as close as one can be.
+            closeness: match SUGGESTED
+                .iter()
+                .any(|&other| self.names_all(&split(other).1))
+            {
+                true => (usize::MAX, 0),
+                false => self.closeness(&header),
+            },
             cause,
             if_rows_are_wider,
         };
@@ -268,6 +268,11 @@ impl Expected<'_> {
             Err(unplaced) => matches!(unplaced, Unplaced::Twice(..)),
         };
         (self.required().filter(is_there).count(), header.len())
+    }
+
+    fn names_all(&self, header: &[String]) -> bool {
+        let by_name = |picks: Vec<Pick>| picks.iter().all(|pick| pick.by_name);
+        header.len() > 1 && (self.required()).all(|wanted| wanted.picks(header).is_ok_and(by_name))
     }
 
     fn has_all(&self, header: &[String]) -> bool {

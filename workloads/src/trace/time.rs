@@ -334,6 +334,7 @@ mod tests {
             ("2024-01-02T00:00:00[Europe/Paris]", "--time-format"),
             ("1415624019862", "--time-unit"),
             ("1,5", "decimal point"),
+            ("804.571.201", "thousands separators"),
         ] {
             let cause = nanos(TimeUnit::Seconds, None, text).unwrap_err();
             assert!(cause.contains(remedy), "{text}: {cause}");

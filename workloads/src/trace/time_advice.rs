@@ -8,7 +8,7 @@ use jiff::fmt::strtime::{self, BrokenDownTime};
 
 use super::error::excerpt;
 use super::layout::Layout;
-use super::number::Literal;
+use super::number::{Literal, NumberError};
 use super::time::{DEFAULT_YEAR, TimeError, TimeSyntax, formatted};
 use super::{Message, Remedy, Time, TimeUnit};
 
@@ -165,8 +165,17 @@ impl TimeSyntax {
                     "; ",
                 )
             }
+            TimeError::Unknown if !text.iter().any(u8::is_ascii_digit) => "is not a time".into(),
             TimeError::Unknown => {
                 let layouts = layouts();
+                if let Err(error @ NumberError::Separators) = Literal::parse(text)
+                    && layouts.is_empty()
+                    && text
+                        .iter()
+                        .all(|byte| b"0123456789.'\xc2\xa0".contains(byte))
+                {
+                    return error.to_string().into();
+                }
                 let dateless = layouts.iter().all(|layout| !layout.contains("%d"));
                 let remedy = match (with_date, one_of(layouts)) {
                     (Some(with_date), Some(_)) if dateless => {
