@@ -34,14 +34,14 @@ for parser in "$@"; do
     log=$out/$parser.log
     if { time INORDER_PARSER=$parser TMPDIR=$out "$out/$host/debug/inorder-fuzz" "$out/corpus/$parser" \
         -dict="$root/fuzz/words" -max_len="$longest" -max_total_time="${FUZZ_SECONDS:-600}" -timeout=60 \
-        -rss_limit_mb=1024 -print_final_stats=1 -artifact_prefix="$out/$parser-" >"$log" 2>&1; } 2>"$out/cpu"; then
+        -rss_limit_mb=1024 -print_final_stats=1 -artifact_prefix="$out/$parser-" >"$log" 2>&1; } 2>"$out/$parser.cpu"; then
         awk -v parser="$parser" '
             NR == FNR { cpu = $1 + $2; next }
             / cov: / { for (at = 1; at < NF; at++) if ($at == "cov:") edges = $(at + 1) }
             /number_of_executed_units/ { inputs = $2 }
             /peak_rss_mb/ { peak = $2 }
             END { printf "%-10s ok: %d inputs in %d CPU seconds, %d edges, %d MB at most\n", parser, inputs, cpu, edges, peak }
-        ' "$out/cpu" "$log"
+        ' "$out/$parser.cpu" "$log"
     else
         echo "$parser FAILED: see $log"
         failed=1
