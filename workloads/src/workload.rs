@@ -16,7 +16,7 @@ pub const MAX_EVENTS: usize = 100_000_000;
 /// A seeded generator of events, with the operator that takes them.
 ///
 /// ```
-/// use inorder_stm::params::{Param, ParamError};
+/// use inorder_stm::params::{Param, ParamError, Typed};
 /// use inorder_stm::{Array, Context, Operator, Reject, Schema};
 /// use inorder_workloads::{Instance, KeyLaw, Plan, Workload};
 ///
@@ -35,14 +35,16 @@ pub const MAX_EVENTS: usize = 100_000_000;
 ///
 /// struct Votes;
 ///
+/// const KEYS: Typed<u64> = Typed::integer("keys", "5", 1..=1000, "candidates");
+///
 /// impl Workload for Votes {
 ///     fn name(&self) -> &'static str { "votes" }
 ///     fn help(&self) -> &'static str { "counts votes" }
 ///     fn own_params(&self) -> &'static [Param] {
-///         const { &[Param::integer("keys", "5", 1..=1000, "candidates")] }
+///         &[KEYS.param]
 ///     }
 ///     fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-///         let law = KeyLaw::new(plan.params.integer("keys") as u32, 0.0);
+///         let law = KeyLaw::new(KEYS.get(&plan.params) as u32, 0.0);
 ///         let mut schema = Schema::new();
 ///         let tally = Tally(schema.array("votes", law.keys(), 0));
 ///         Instance::generate(plan, schema, tally, |_, rng| law.draw(rng))

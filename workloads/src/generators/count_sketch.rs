@@ -1,5 +1,5 @@
 use arrayvec::ArrayVec;
-use inorder_stm::params::{Param, ParamError};
+use inorder_stm::params::{Param, ParamError, Typed};
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -8,18 +8,16 @@ use crate::{Instance, Plan, Workload};
 
 const MAX_DEPTH: usize = 16;
 
-const PARAMS: &[Param] = &[
-    Param::integer(
-        "keys",
-        "100000",
-        1..=1_000_000_000,
-        "how many different items there are",
-    ),
-    skew("0.6"),
-    Param::integer("depth", "5", 1..=MAX_DEPTH as u64, "rows of the sketch"),
-    Param::integer("width", "16384", 1..=1 << 23, "counters in each row"),
-    WORK,
-];
+const KEYS: Typed<u64> = Typed::integer(
+    "keys",
+    "100000",
+    1..=1_000_000_000,
+    "how many different items there are",
+);
+const DEPTH: Typed<u64> = Typed::integer("depth", "5", 1..=MAX_DEPTH as u64, "rows of the sketch");
+const WIDTH: Typed<u64> = Typed::integer("width", "16384", 1..=1 << 23, "counters in each row");
+
+const PARAMS: &[Param] = &[KEYS.param, skew("0.6"), DEPTH.param, WIDTH.param, WORK];
 
 pub(super) struct CountSketch;
 
@@ -38,9 +36,9 @@ impl Workload for CountSketch {
 
     fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
         let law = KeyLaw::of(plan);
-        let [depth, width] = ["depth", "width"].map(|name| plan.params.integer(name) as usize);
+        let [depth, width] = [DEPTH, WIDTH].map(|size| size.get(&plan.params) as usize);
         let mut schema = Schema::new();
-        let sketch = Sketch::new(&mut schema, depth, width, plan.work("work"));
+        let sketch = Sketch::new(&mut schema, depth, width, plan.work(WORK.name));
         Instance::generate(plan, schema, sketch, |_, rng| law.draw(rng))
     }
 }

@@ -1,18 +1,17 @@
-use inorder_stm::params::{Param, ParamError};
+use inorder_stm::params::{Param, ParamError, Typed};
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
 
 use super::{KeyLaw, MAX_KEYS, WORK, blend};
 use crate::{Instance, Plan, Workload};
 
-const PARAMS: &[Param] = &[
-    Param::integer("keys", "10000", 1..=MAX_KEYS, "how many cells there are"),
-    WORK,
-    Param::flag(
-        "commutative",
-        true,
-        "increment by a commutative add, not by a read and a write",
-    ),
-];
+const KEYS: Typed<u64> = Typed::integer("keys", "10000", 1..=MAX_KEYS, "how many cells there are");
+const COMMUTATIVE: Typed<bool> = Typed::flag(
+    "commutative",
+    true,
+    "increment by a commutative add, not by a read and a write",
+);
+
+const PARAMS: &[Param] = &[KEYS.param, WORK, COMMUTATIVE.param];
 
 pub(super) struct Counter;
 
@@ -30,13 +29,13 @@ impl Workload for Counter {
     }
 
     fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let law = KeyLaw::new(plan.params.integer("keys") as u32, 0.0);
+        let law = KeyLaw::new(KEYS.get(&plan.params) as u32, 0.0);
         let mut schema = Schema::new();
         let operator = Counting {
             cells: schema.array("cells", law.keys(), 0),
             counter: schema.array("counter", 1, 0),
-            work: plan.work("work"),
-            commutative: plan.params.flag("commutative"),
+            work: plan.work(WORK.name),
+            commutative: COMMUTATIVE.get(&plan.params),
         };
         Instance::generate(plan, schema, operator, |_, rng| law.draw(rng))
     }

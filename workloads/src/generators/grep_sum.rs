@@ -1,21 +1,20 @@
-use inorder_stm::params::{Param, ParamError};
+use inorder_stm::params::{Param, ParamError, Typed};
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
 use rand::RngExt;
 
 use super::{KeyLaw, MAX_KEYS, WORK, skew};
 use crate::{Instance, Plan, Workload};
 
-const PARAMS: &[Param] = &[
-    Param::integer("keys", "10000", 1..=MAX_KEYS, "how many records there are"),
-    skew("0.6"),
-    Param::real(
-        "read_share",
-        "0.5",
-        0.0..=1.0,
-        "the share of events that sum and don't write",
-    ),
-    WORK,
-];
+const KEYS: Typed<u64> =
+    Typed::integer("keys", "10000", 1..=MAX_KEYS, "how many records there are");
+const READ_SHARE: Typed<f64> = Typed::real(
+    "read_share",
+    "0.5",
+    0.0..=1.0,
+    "the share of events that sum and don't write",
+);
+
+const PARAMS: &[Param] = &[KEYS.param, skew("0.6"), READ_SHARE.param, WORK];
 
 pub(super) struct GrepSum;
 
@@ -33,11 +32,11 @@ impl Workload for GrepSum {
     }
 
     fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let (law, read_share) = (KeyLaw::of(plan), plan.params.real("read_share"));
+        let (law, read_share) = (KeyLaw::of(plan), READ_SHARE.get(&plan.params));
         let mut schema = Schema::new();
         let operator = Records {
             records: schema.array("records", law.keys(), 1),
-            work: plan.work("work"),
+            work: plan.work(WORK.name),
         };
         Instance::generate(plan, schema, operator, |_, rng| Event {
             keys: std::array::from_fn(|_| law.draw(rng)),

@@ -1,4 +1,4 @@
-use inorder_stm::params::{Param, ParamError};
+use inorder_stm::params::{Param, ParamError, Typed};
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
@@ -6,16 +6,14 @@ use serde::{Deserialize, Serialize};
 use super::{KeyLaw, MAX_RECORDS, WORK, blend, skew};
 use crate::{Instance, Plan, Workload};
 
-const PARAMS: &[Param] = &[
-    Param::integer(
-        "keys",
-        "10000",
-        1..=MAX_RECORDS,
-        "how many items are on sale",
-    ),
-    skew("0.6"),
-    WORK,
-];
+const KEYS: Typed<u64> = Typed::integer(
+    "keys",
+    "10000",
+    1..=MAX_RECORDS,
+    "how many items are on sale",
+);
+
+const PARAMS: &[Param] = &[KEYS.param, skew("0.6"), WORK];
 
 const ITEMS_IN_A_LIST: usize = 20;
 
@@ -37,7 +35,7 @@ impl Workload for OnlineBidding {
     fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
         let law = KeyLaw::of(plan);
         let mut schema = Schema::new();
-        let shop = Shop::new(&mut schema, law.keys(), plan.work("work"));
+        let shop = Shop::new(&mut schema, law.keys(), plan.work(WORK.name));
         Instance::generate(plan, schema, shop, |_, rng| {
             let kind = rng.random_range(0..8);
             let mut list = |most: u32| {

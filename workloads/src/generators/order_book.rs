@@ -1,6 +1,6 @@
 use std::collections::VecDeque;
 
-use inorder_stm::params::{Param, ParamError};
+use inorder_stm::params::{Param, ParamError, Typed};
 use inorder_stm::{Context, Hints, Map, Operator, Reject, Schema, Work};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
@@ -8,22 +8,20 @@ use serde::{Deserialize, Serialize};
 use super::{KeyLaw, MAX_RECORDS, WORK, blend, skew};
 use crate::{Instance, Plan, Workload};
 
-const PARAMS: &[Param] = &[
-    Param::integer(
-        "keys",
-        "1000",
-        1..=MAX_RECORDS,
-        "how many symbols are traded",
-    ),
-    skew("0.6"),
-    Param::integer(
-        "depth",
-        "32",
-        1..=10_000,
-        "a symbol's oldest order is cancelled once it has had this many more",
-    ),
-    WORK,
-];
+const KEYS: Typed<u64> = Typed::integer(
+    "keys",
+    "1000",
+    1..=MAX_RECORDS,
+    "how many symbols are traded",
+);
+const DEPTH: Typed<u64> = Typed::integer(
+    "depth",
+    "32",
+    1..=10_000,
+    "a symbol's oldest order is cancelled once it has had this many more",
+);
+
+const PARAMS: &[Param] = &[KEYS.param, skew("0.6"), DEPTH.param, WORK];
 
 pub(super) struct OrderBook;
 
@@ -41,9 +39,9 @@ impl Workload for OrderBook {
     }
 
     fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let (law, depth) = (KeyLaw::of(plan), plan.params.integer("depth") as usize);
+        let (law, depth) = (KeyLaw::of(plan), DEPTH.get(&plan.params) as usize);
         let mut schema = Schema::new();
-        let exchange = Exchange::new(&mut schema, plan.work("work"));
+        let exchange = Exchange::new(&mut schema, plan.work(WORK.name));
         let mut placed = foldhash::HashMap::<u32, VecDeque<Request>>::default();
         Instance::generate(plan, schema, exchange, |id, rng| {
             let symbol = law.draw(rng);

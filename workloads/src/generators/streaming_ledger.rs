@@ -1,20 +1,18 @@
-use inorder_stm::params::{Param, ParamError};
+use inorder_stm::params::{Param, ParamError, Typed};
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
 use rand::RngExt;
 
 use super::{KeyLaw, MAX_KEYS, WORK, blend, skew};
 use crate::{Instance, Plan, Workload};
 
-const PARAMS: &[Param] = &[
-    Param::integer(
-        "keys",
-        "10000",
-        2..=MAX_KEYS,
-        "how many accounts there are, and how many assets",
-    ),
-    skew("0.6"),
-    WORK,
-];
+const KEYS: Typed<u64> = Typed::integer(
+    "keys",
+    "10000",
+    2..=MAX_KEYS,
+    "how many accounts there are, and how many assets",
+);
+
+const PARAMS: &[Param] = &[KEYS.param, skew("0.6"), WORK];
 
 pub(super) struct StreamingLedger;
 
@@ -34,7 +32,7 @@ impl Workload for StreamingLedger {
     fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
         let law = KeyLaw::of(plan);
         let mut schema = Schema::new();
-        let operator = Books::new(&mut schema, law.keys(), plan.work("work"));
+        let operator = Ledger::new(&mut schema, law.keys(), plan.work(WORK.name));
         Instance::generate(plan, schema, operator, |_, rng| {
             let transfer = rng.random_bool(0.5);
             std::array::from_fn(|_| {
@@ -49,7 +47,7 @@ impl Workload for StreamingLedger {
     }
 }
 
-/// What happens in one of the two books. A deposit has no sender.
+/// What happens in one of the two ledger. A deposit has no sender.
 #[derive(Clone, Copy)]
 struct Leg {
     from: Option<u32>,
@@ -57,32 +55,32 @@ struct Leg {
     amount: u32,
 }
 
-struct Books {
-    books: [Array<u64>; 2],
+struct Ledger {
+    ledger: [Array<u64>; 2],
     work: Work,
 }
 
-impl Books {
+impl Ledger {
     fn new(schema: &mut Schema, keys: usize, work: Work) -> Self {
         Self {
-            books: ["accounts", "assets"].map(|name| schema.array(name, keys, 1_000)),
+            ledger: ["accounts", "assets"].map(|name| schema.array(name, keys, 1_000)),
             work,
         }
     }
 }
 
-impl Operator for Books {
+impl Operator for Ledger {
     type Event = [Leg; 2];
     /// Whether both legs were covered, the receivers' balances, and the work's result.
     type Output = (bool, [u64; 2], u64);
 
     #[inline]
     fn process(&self, legs: &[Leg; 2], cx: &mut impl Context<Self::Output>) -> Result<(), Reject> {
-        let mut receivers = [0, 1].map(|book| *self.books[book].get(cx, legs[book].to as usize));
+        let mut receivers = [0, 1].map(|book| *self.ledger[book].get(cx, legs[book].to as usize));
         let senders = [0, 1].map(|book| {
             legs[book]
                 .from
-                .map(|from| *self.books[book].get(cx, from as usize))
+                .map(|from| *self.ledger[book].get(cx, from as usize))
         });
         let result = cx.work(
             self.work,
@@ -97,10 +95,10 @@ impl Operator for Books {
         if covered {
             for (book, leg) in legs.iter().enumerate() {
                 if let Some((from, held)) = leg.from.zip(senders[book]) {
-                    self.books[book].put(cx, from as usize, held - u64::from(leg.amount));
+                    self.ledger[book].put(cx, from as usize, held - u64::from(leg.amount));
                 }
                 receivers[book] += u64::from(leg.amount);
-                self.books[book].put(cx, leg.to as usize, receivers[book]);
+                self.ledger[book].put(cx, leg.to as usize, receivers[book]);
             }
         }
         cx.emit((covered, receivers, result));
@@ -109,7 +107,7 @@ impl Operator for Books {
 
     #[inline]
     fn hints(&self, legs: &[Leg; 2], hints: &mut Hints) -> bool {
-        for (book, leg) in self.books.iter().zip(legs) {
+        for (book, leg) in self.ledger.iter().zip(legs) {
             leg.from
                 .into_iter()
                 .chain([leg.to])
@@ -122,7 +120,7 @@ impl Operator for Books {
 #[test]
 fn a_transfer_moves_both_legs_or_neither() {
     let mut schema = Schema::new();
-    let books = Books::new(&mut schema, 2, Work::default());
+    let ledger = Ledger::new(&mut schema, 2, Work::default());
     let legs = |from, to, amounts: [u32; 2]| amounts.map(|amount| Leg { from, to, amount });
     let events = [
         legs(Some(0), 1, [5, 1_001]),
@@ -130,7 +128,7 @@ fn a_transfer_moves_both_legs_or_neither() {
         legs(Some(0), 1, [5, 1_001]),
         legs(None, 0, [1, 1]),
     ];
-    let outputs = super::outputs_of(&books, &schema, &events);
+    let outputs = super::outputs_of(&ledger, &schema, &events);
     assert_eq!(
         Vec::from_iter(outputs.iter().map(|output| (output.0, output.1))),
         [

@@ -1,4 +1,6 @@
-use inorder_stm::params::{Param, ParamError};
+use std::time::Duration;
+
+use inorder_stm::params::{Param, ParamError, Typed};
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
 use rand::RngExt;
 use smallvec::SmallVec;
@@ -6,46 +8,54 @@ use smallvec::SmallVec;
 use super::{KeyLaw, MAX_KEYS, WORK, blend, skew};
 use crate::{Instance, Plan, Workload};
 
+const KEYS: Typed<u64> = Typed::integer("keys", "10000", 1..=MAX_KEYS, "how many cells there are");
+const READS: Typed<u64> = Typed::integer(
+    "reads",
+    "2",
+    0..=1_000,
+    "how many of its keys an event reads",
+);
+const WRITES: Typed<u64> = Typed::integer(
+    "writes",
+    "2",
+    0..=1_000,
+    "how many of its keys an event writes, starting with those it reads",
+);
+const CONFLICT_RATE: Typed<f64> = Typed::real(
+    "conflict_rate",
+    "0",
+    0.0..=1.0,
+    "the share of events that also read and write a hot cell",
+);
+const HOT_KEYS: Typed<u64> = Typed::integer(
+    "hot_keys",
+    "1",
+    1..=MAX_KEYS,
+    "how many hot cells there are",
+);
+const WORK_SPREAD: Typed<f64> = Typed::real(
+    "work_spread",
+    "0",
+    0.0..=1.0,
+    "work varies uniformly by this share of itself, either way",
+);
+const PHASE: Typed<Duration> = Typed::duration(
+    "phase",
+    "0",
+    "1h",
+    "flips between conflict_rate and total conflict this often; 0 never does",
+);
+
 const PARAMS: &[Param] = &[
-    Param::integer("keys", "10000", 1..=MAX_KEYS, "how many cells there are"),
+    KEYS.param,
     skew("0"),
-    Param::integer(
-        "reads",
-        "2",
-        0..=1_000,
-        "how many of its keys an event reads",
-    ),
-    Param::integer(
-        "writes",
-        "2",
-        0..=1_000,
-        "how many of its keys an event writes, starting with those it reads",
-    ),
-    Param::real(
-        "conflict_rate",
-        "0",
-        0.0..=1.0,
-        "the share of events that also read and write a hot cell",
-    ),
-    Param::integer(
-        "hot_keys",
-        "1",
-        1..=MAX_KEYS,
-        "how many hot cells there are",
-    ),
+    READS.param,
+    WRITES.param,
+    CONFLICT_RATE.param,
+    HOT_KEYS.param,
     WORK,
-    Param::real(
-        "work_spread",
-        "0",
-        0.0..=1.0,
-        "work varies uniformly by this share of itself, either way",
-    ),
-    Param::duration(
-        "phase",
-        "0",
-        "1h",
-        "flips between conflict_rate and total conflict this often; 0 never does",
-    ),
+    WORK_SPREAD.param,
+    PHASE.param,
 ];
 
 /// Keys in all events together, which take 4 bytes each.
@@ -70,14 +80,11 @@ impl Workload for Synthetic {
         let params = &plan.params;
         let (law, hot_law) = (
             KeyLaw::of(plan),
-            KeyLaw::new(params.integer("hot_keys") as u32, 0.0),
+            KeyLaw::new(HOT_KEYS.get(params) as u32, 0.0),
         );
-        let (reads, writes) = (
-            params.integer("reads") as usize,
-            params.integer("writes") as usize,
-        );
-        let (conflict_rate, spread) = (params.real("conflict_rate"), params.real("work_spread"));
-        let mean_steps = plan.work("work").steps() as f64;
+        let (reads, writes) = (READS.get(params) as usize, WRITES.get(params) as usize);
+        let (conflict_rate, spread) = (CONFLICT_RATE.get(params), WORK_SPREAD.get(params));
+        let mean_steps = plan.work(WORK.name).steps() as f64;
         let phase_events = phase_events(plan)?;
         let touched = reads.max(writes);
         if touched > 10 && plan.events.saturating_mul(touched) > MAX_DRAWS {
@@ -118,7 +125,7 @@ impl Workload for Synthetic {
 
 /// The events that arrive in one phase or, with no rate, that one thread works through in it.
 fn phase_events(plan: &Plan) -> Result<usize, ParamError> {
-    let (phase, work) = (plan.params.duration("phase"), plan.params.duration("work"));
+    let (phase, work) = (PHASE.get(&plan.params), plan.params.duration("work"));
     let events = match plan.rate {
         _ if phase.is_zero() => return Ok(0),
         Some(rate) => phase.as_secs_f64() * rate,

@@ -1,20 +1,18 @@
-use inorder_stm::params::{Param, ParamError};
+use inorder_stm::params::{Param, ParamError, Typed};
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
 use rand::RngExt;
 
 use super::{KeyLaw, MAX_KEYS, WORK, blend, skew};
 use crate::{Instance, Plan, Workload};
 
-const PARAMS: &[Param] = &[
-    Param::integer(
-        "keys",
-        "100",
-        1..=MAX_KEYS,
-        "how many road segments there are",
-    ),
-    skew("0.2"),
-    WORK,
-];
+const KEYS: Typed<u64> = Typed::integer(
+    "keys",
+    "100",
+    1..=MAX_KEYS,
+    "how many road segments there are",
+);
+
+const PARAMS: &[Param] = &[KEYS.param, skew("0.2"), WORK];
 
 /// A segment is free unless it is slower and fuller than this.
 const FREE_FLOW_SPEED: f64 = 40.0;
@@ -38,7 +36,7 @@ impl Workload for TollProcessing {
     fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
         let law = KeyLaw::of(plan);
         let mut schema = Schema::new();
-        let road = Road::new(&mut schema, law.keys(), plan.work("work"));
+        let road = Road::new(&mut schema, law.keys(), plan.work(WORK.name));
         Instance::generate(plan, schema, road, |_, rng| {
             let report = match rng.random_range(0..3) {
                 0 => Report::Speed(rng.random_range(0..=80)),

@@ -1,31 +1,35 @@
 //! When events are meant to arrive, and when they do.
 
-use inorder_stm::params::{Param, ParamError};
+use std::time::Duration;
+
+use inorder_stm::params::{Param, ParamError, Typed};
 use rand::RngExt;
 use rand_distr::Exp1;
 
 use crate::workload::{Plan, Stream, invalid};
 
-pub(crate) const ARRIVAL_PARAMS: &[Param] = &[
-    Param::choice(
-        "arrivals",
-        &["constant", "poisson", "bursty"],
-        "how events are spaced at a given rate",
-    ),
-    Param::integer(
-        "burst",
-        "100",
-        1..=1_000_000,
-        "events that arrive together when arrivals are bursty",
-    ),
-    Param::real(
-        "disorder",
-        "0",
-        0.0..=1.0,
-        "the share of events that are delayed; needs a rate",
-    ),
-    Param::duration("delay", "1ms", "1m", "how long a delayed event is held up"),
-];
+const ARRIVALS: Typed<&str> = Typed::choice(
+    "arrivals",
+    &["constant", "poisson", "bursty"],
+    "how events are spaced at a given rate",
+);
+const BURST: Typed<u64> = Typed::integer(
+    "burst",
+    "100",
+    1..=1_000_000,
+    "events that arrive together when arrivals are bursty",
+);
+const DISORDER: Typed<f64> = Typed::real(
+    "disorder",
+    "0",
+    0.0..=1.0,
+    "the share of events that are delayed; needs a rate",
+);
+const DELAY: Typed<Duration> =
+    Typed::duration("delay", "1ms", "1m", "how long a delayed event is held up");
+
+pub(crate) const ARRIVAL_PARAMS: &[Param] =
+    &[ARRIVALS.param, BURST.param, DISORDER.param, DELAY.param];
 
 /// Nanoseconds from the start of a run, by event.
 pub(super) struct Schedule {
@@ -41,7 +45,7 @@ pub(super) struct Schedule {
 
 impl Schedule {
     pub(super) fn new(plan: &Plan) -> Result<Option<Self>, ParamError> {
-        let disorder = plan.params.real("disorder");
+        let disorder = DISORDER.get(&plan.params);
         let Some(rate) = plan.rate else {
             if disorder > 0.0 {
                 return Err(plan.invalid("disorder", "0 unless a rate is given"));
@@ -52,7 +56,7 @@ impl Schedule {
             return Err(invalid("rate", "from 0.01 to 1e10 events a second", rate));
         }
         let due = intended_arrivals(plan, 1e9 / rate);
-        let delay = plan.params.duration("delay").as_nanos() as u64;
+        let delay = DELAY.get(&plan.params).as_nanos() as u64;
         let mut rng = plan.rng(Stream::Delays);
         let mut arrivals: Vec<u64> = (due.iter())
             .map(|&due| due.saturating_add(if rng.random_bool(disorder) { delay } else { 0 }))
@@ -80,14 +84,14 @@ impl Schedule {
 }
 
 fn intended_arrivals(plan: &Plan, mean_gap_ns: f64) -> Vec<u64> {
-    let together = match plan.params.text("arrivals") {
+    let together = match ARRIVALS.get(&plan.params) {
         "constant" => {
             return (0..plan.events)
                 .map(|event| (event as f64 * mean_gap_ns) as u64)
                 .collect();
         }
         "poisson" => 1,
-        _ => plan.params.integer("burst") as usize,
+        _ => BURST.get(&plan.params) as usize,
     };
     let mut rng = plan.rng(Stream::Gaps);
     let mut now = 0.0;
