@@ -1,46 +1,46 @@
 //! The engine of `inorder-stm` as two executors.
 
-use inorder_stm::params::Param;
+use inorder_stm::params::{Param, Typed};
 use inorder_stm::{Engine, Error, FromHints, Job, NoPrediction, Report, State};
 
 use crate::{Executor, Setup};
 
-const HORIZON: Param = Param::integer(
+const HORIZON: Typed<u64> = Typed::integer(
     "horizon",
     "0",
     0..=1 << 16,
-    "the most chunks in flight; 0 adapts to aborts",
+    "the most chunks in flight; 0 adapts",
 );
-const PREVIEWS: Param = Param::flag(
+const PREVIEWS: Typed<bool> = Typed::flag(
     "previews",
     true,
     "run events that arrive out of order while waiting for the missing ones",
 );
-const CHUNK: Param = Param::integer(
+const CHUNK: Typed<u64> = Typed::integer(
     "chunk",
     "0",
     0..=1 << 16,
     "the most events that a worker takes at a time; 0 adapts",
 );
-const SPECULATION: Param = Param::choice(
+const SPECULATION: Typed<&str> = Typed::choice(
     "speculation",
     &["adaptive", "always"],
     "whether to fall back to the plain loop where that is faster",
 );
-const FORWARDING: Param = Param::choice(
+const FORWARDING: Typed<&str> = Typed::choice(
     "forwarding",
     &["adaptive", "on", "off"],
     "take events singly, read from uncommitted ones, and redo in parallel",
 );
-const PREDICTOR: Param = Param::choice(
+const PREDICTOR: Typed<&str> = Typed::choice(
     "predictor",
     &["learned", "none", "hints"],
     "how to foresee conflicts while forwarding",
 );
 
 fn with_common_params(engine: Engine, setup: &Setup) -> Engine {
-    let engine = engine.previews(setup.params.flag(PREVIEWS.name));
-    match setup.params.integer(HORIZON.name) {
+    let engine = engine.previews(PREVIEWS.get(&setup.params));
+    match HORIZON.get(&setup.params) {
         0 => engine,
         chunks => engine.horizon(chunks as usize),
     }
@@ -62,7 +62,14 @@ impl Executor for Speculative {
     }
 
     fn params(&self) -> &'static [Param] {
-        &[SPECULATION, CHUNK, HORIZON, FORWARDING, PREDICTOR, PREVIEWS]
+        &[
+            SPECULATION.param,
+            CHUNK.param,
+            HORIZON.param,
+            FORWARDING.param,
+            PREDICTOR.param,
+            PREVIEWS.param,
+        ]
     }
 
     fn can_simulate(&self) -> bool {
@@ -72,16 +79,16 @@ impl Executor for Speculative {
     fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
         let params = &setup.params;
         let engine = with_common_params(Engine::new(setup.threads), setup)
-            .always_speculate(params.text(SPECULATION.name) == "always");
-        let engine = match params.integer(CHUNK.name) {
+            .always_speculate(SPECULATION.get(params) == "always");
+        let engine = match CHUNK.get(params) {
             0 => engine,
             events => engine.chunk(events as usize),
         };
-        let engine = match params.text(FORWARDING.name) {
+        let engine = match FORWARDING.get(params) {
             "adaptive" => engine,
             fixed => engine.forwarding(fixed == "on"),
         };
-        let mut engine = match params.text(PREDICTOR.name) {
+        let mut engine = match PREDICTOR.get(params) {
             "none" => engine.predictor(NoPrediction),
             "hints" => engine.predictor(FromHints),
             _ => engine,
@@ -106,7 +113,7 @@ impl Executor for SpeculativeBasic {
     }
 
     fn params(&self) -> &'static [Param] {
-        &[HORIZON, PREVIEWS]
+        &[HORIZON.param, PREVIEWS.param]
     }
 
     fn can_simulate(&self) -> bool {

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use inorder_stm::drive::{Transaction, Worker};
+use inorder_stm::drive::{Nest, Transaction, Worker};
+use inorder_stm::runtime::{Costs, simulate};
 use inorder_stm::{
     Context, Engine, Error, Job, Map, Operator, OrderedMap, Queues, Reject, Schema, State, Timers,
-    stream,
+    Work, stream,
 };
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +34,8 @@ enum Op {
 type Event = (&'static str, Vec<Op>, bool);
 
 struct Tables {
-    ordered: OrderedMap<String, u16, u64, str>,
+    /// Keys on the heap get small nodes, so a few thousand make a tall tree.
+    ordered: OrderedMap<String, Box<u16>, u64, str>,
     queues: Queues<String, u64, str>,
     timers: Timers<u16, ()>,
 }
@@ -71,20 +73,20 @@ impl Operator for Tables {
         for &op in ops {
             let mut answer = None;
             match op {
-                Op::Put(key) => ordered.put(cx, group, &key, event),
-                Op::Remove(key) => answer = ordered.remove(cx, group, &key).map(|old| *old),
-                Op::Bump(key) => ordered.update_or_remove(cx, group, &key, bump),
+                Op::Put(key) => ordered.put(cx, group, &key.into(), event),
+                Op::Remove(key) => answer = ordered.remove(cx, group, &key.into()).map(|old| *old),
+                Op::Bump(key) => ordered.update_or_remove(cx, group, &key.into(), bump),
                 Op::Sum(low, high) => {
-                    let mut range = ordered.range(group, (low, high));
+                    let mut range = ordered.range(group, (low.map(Box::new), high.map(Box::new)));
                     while let Some((key, value)) = range.next(cx) {
-                        answer = Some(answer.unwrap_or(0) + u64::from(key) * *value);
+                        answer = Some(answer.unwrap_or(0) + u64::from(*key) * *value);
                     }
                 }
                 Op::Before(key) => {
                     answer = ordered
-                        .range(group, ..key)
+                        .range(group, ..Box::new(key))
                         .next_back(cx)
-                        .map(|last| last.0.into())
+                        .map(|last| u64::from(*last.0))
                 }
                 Op::Ends => {
                     let ends = ordered.first(cx, group).zip(ordered.last(cx, group));
@@ -204,7 +206,7 @@ fn containers_behave_like_the_standard_collections_in_place_and_speculating() {
             expected.extend(ops.iter().map(|&op| model.apply(number, group, op)));
         }
         if number == 2499 {
-            assert!(model.groups["a"].0.len() > 33 * 33 && model.groups["a"].1.len() > 100);
+            assert!(model.groups["a"].0.len() > 13 * 13 * 6 && model.groups["a"].1.len() > 100);
         }
     }
     let (schema, operator) = tables();
@@ -366,10 +368,97 @@ fn a_broken_promise_is_a_panic_in_place_and_speculating() {
 fn a_load_phase_fills_fresh_states_and_not_restored_ones() {
     let (mut schema, operator) = tables();
     let ordered = operator.ordered.clone();
-    schema.load(move |cx| ordered.put(cx, "a", &1, 7));
+    schema.load(move |cx| ordered.put(cx, "a", &1.into(), 7));
     let mut state = schema.state();
     let remove = [("a", vec![Op::Remove(1)], false)];
     assert_eq!(run(&operator, &remove, &mut state), [Some(7)]);
     let mut restored = schema.restore(&state.checkpoint().unwrap()).unwrap();
     assert_eq!(run(&operator, &remove, &mut restored), [None]);
+}
+
+/// All are equal, whatever they hold.
+#[derive(Clone, Eq, Serialize, Deserialize)]
+struct Tied(Box<u8>);
+
+impl Ord for Tied {
+    fn cmp(&self, _: &Self) -> std::cmp::Ordering {
+        std::cmp::Ordering::Equal
+    }
+}
+
+impl PartialOrd for Tied {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Tied {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+#[test]
+fn equal_timers_fire_in_the_order_in_which_they_were_set_after_a_restore_too() {
+    struct FireAll(Timers<u8, Tied>);
+    impl Operator for FireAll {
+        type Event = ();
+        type Output = u8;
+        fn process(&self, (): &(), cx: &mut impl Context<u8>) -> Result<(), Reject> {
+            while let Some(timer) = self.0.pop(cx) {
+                cx.emit(*timer.1.0);
+            }
+            Ok(())
+        }
+    }
+    let mut schema = Schema::new();
+    let timers = Timers::new(&mut schema, "timers");
+    let operator = FireAll(timers.clone());
+    schema.load(move |cx| (0..200).for_each(|number| timers.set(cx, 0, Tied(number.into()))));
+    let mut state = schema
+        .restore(&schema.state().checkpoint().unwrap())
+        .unwrap();
+    let mut fired = Vec::new();
+    (Job::new(&operator, stream::slice(&[()]), &mut fired).run(&mut state)).unwrap();
+    assert!(fired.iter().map(|timer| timer.value).eq(0..200));
+}
+
+/// Adds 1 in a step that stands and 10 in one that is rejected, and works inside its updates.
+struct Steps(Map<(), u64>);
+
+impl Operator for Steps {
+    type Event = ();
+    type Output = ();
+
+    fn process(&self, (): &(), cx: &mut impl Context<()>) -> Result<(), Reject> {
+        Nest::run(cx, |nest| {
+            for (amount, ending) in [(1, Ok(())), (10, Err(Reject))] {
+                let _ = nest.step::<()>(stream::Stamp::default(), 0, |cx| {
+                    let work = |total: &mut u64| {
+                        *total += amount;
+                        Work::from_steps(1000).run(0);
+                    };
+                    self.0.upsert(cx, &(), || 0, work);
+                    ending
+                });
+            }
+        });
+        Ok(())
+    }
+
+    fn rejects_before_writing(&self) -> bool {
+        true
+    }
+}
+
+#[test]
+fn a_rejected_step_is_undone_under_a_promise_and_work_in_an_update_can_be_simulated() {
+    for mut engine in [Engine::new(1), Engine::basic(4)] {
+        let mut schema = Schema::new();
+        let steps = Steps(schema.map("total"));
+        let mut state = schema.state();
+        let job = Job::new(&steps, stream::slice(&[(); 200]), Vec::new());
+        simulate(Costs::default(), 1, || engine.run(&job, &mut state)).unwrap();
+        assert_eq!(*steps.0.peek(&state, &()).unwrap(), 200);
+    }
 }

@@ -85,6 +85,45 @@ fn it_keeps_up_with_block_stm_on_many_workers() {
 }
 
 #[test]
+fn basic_speculation_is_about_as_fast_as_with_its_best_fixed_horizon() {
+    for (keys, horizons) in [
+        (100, [6, 8, 12]),
+        (1_000, [16, 24, 32]),
+        (10_000, [48, 64, 96]),
+    ] {
+        let events = events(1_500, keys);
+        let with = |horizon| {
+            speedup(
+                &format!("speculative-basic horizon={horizon}"),
+                32,
+                100_000,
+                &events,
+            )
+        };
+        let best = horizons.map(with).into_iter().fold(0.0, f64::max);
+        let adaptive = with(0);
+        assert!(
+            adaptive > 0.85 * best,
+            "{keys} keys: {adaptive} against {best}"
+        );
+    }
+}
+
+/// With one lock for all reads, these stall near 10 and 23.
+#[test]
+fn forwarding_scales_to_many_workers_on_short_events() {
+    for (keys, least) in [(100, 11.5), (10_000, 25.0)] {
+        let found = speedup(
+            "speculative forwarding=on",
+            32,
+            10_000,
+            &events(5_000, keys),
+        );
+        assert!(found > least, "{keys} keys: {found}");
+    }
+}
+
+#[test]
 fn predictors_save_work() {
     let wasted = |predictor| {
         let line = format!(

@@ -12,6 +12,22 @@ pub enum Edit<V> {
     Remove,
 }
 
+impl<V> Edit<V> {
+    /// The put or removal that it amounts to, if any, where the closure worked on `copy`.
+    #[inline(always)]
+    pub(super) fn into_write<T>(
+        self,
+        copy: Option<T>,
+        hold: impl FnOnce(V) -> T,
+    ) -> Option<Option<T>> {
+        match self {
+            Self::Keep => copy.map(Some),
+            Self::Insert(value) => Some(Some(hold(value))),
+            Self::Remove => Some(None),
+        }
+    }
+}
+
 /// It cannot be named outside the crate, which seals [`Access`](crate::Access).
 ///
 /// The provided methods say what each call means in terms of `get` and `put`. A backend replaces
@@ -55,7 +71,12 @@ pub trait Backend {
         slot: Slot<'_, P, Q>,
         edit: impl FnOnce(Option<&mut P::Value>) -> (Edit<P::Value>, R),
     ) -> R {
-        edit_a_copy(self, slot, edit)
+        let mut copy = self.read(slot, Clone::clone);
+        let (outcome, result) = edit(copy.as_mut());
+        if let Some(new) = outcome.into_write(copy, |value| value) {
+            self.put(slot, new);
+        }
+        result
     }
 
     #[doc(hidden)]
@@ -84,24 +105,6 @@ pub trait Backend {
     ) {
         add_now(self, slot, delta);
     }
-}
-
-#[inline(always)]
-pub(super) fn edit_a_copy<P: Part, Q: BorrowedKey<P::Key> + ?Sized, R>(
-    backend: &mut (impl Backend + ?Sized),
-    slot: Slot<'_, P, Q>,
-    edit: impl FnOnce(Option<&mut P::Value>) -> (Edit<P::Value>, R),
-) -> R {
-    let mut value = backend.read(slot, Clone::clone);
-    let (outcome, result) = edit(value.as_mut());
-    let new = match outcome {
-        Edit::Keep if value.is_none() => return result,
-        Edit::Keep => value,
-        Edit::Insert(value) => Some(value),
-        Edit::Remove => None,
-    };
-    backend.put(slot, new);
-    result
 }
 
 #[inline]

@@ -13,6 +13,10 @@ pub(crate) trait Isolation: Backend + Reveal {
     fn has_written(&mut self) -> bool;
     /// Drops the event's writes so far, and forgets an overflow.
     fn roll_back(&mut self);
+    /// Whether a roll-back would take writes back. It would not after [`Isolation::forgo_undo`].
+    fn can_undo(&mut self) -> bool {
+        true
+    }
     /// Learns that no event will be rolled back once it has written.
     fn forgo_undo(&mut self) {}
     /// Notes a step that a runaway execution might repeat without end.

@@ -64,6 +64,7 @@ impl Hold for Shared<'_> {
     #[inline(always)]
     fn with_part<P: Part, R>(&mut self, at: Address, act: impl FnOnce(&mut P) -> R) -> R {
         P::charge_lookup();
+        let _held = runtime::hold_real_lock();
         act(&mut self.tables[at.table as usize].part(at.hash).lock())
     }
 
@@ -351,6 +352,10 @@ impl<H: Hold> Isolation for InPlace<'_, H> {
     #[inline(always)]
     fn has_written(&mut self) -> bool {
         self.written
+    }
+
+    fn can_undo(&mut self) -> bool {
+        self.undoable
     }
 
     #[inline(always)]

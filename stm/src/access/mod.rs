@@ -29,6 +29,8 @@ pub struct Worker {
     pub report: Report,
     pub(crate) undo: UndoLog,
     pub(crate) tokens: Tokens,
+    /// Whether nearly all of its events run in place, as in a solo phase.
+    pub(crate) runs_in_place: bool,
 }
 
 impl Worker {

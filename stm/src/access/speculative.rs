@@ -1,6 +1,6 @@
 //! Runs events into a [`Transaction`], leaving the state as it is.
 
-use super::backend::{add_now, add_word_now, edit_a_copy};
+use super::backend::{add_now, add_word_now};
 use super::transaction::{Outcome, Read, Transaction};
 use super::{Backend, Edit, Isolation};
 use crate::runtime::{self, Cost};
@@ -260,7 +260,35 @@ impl<'a, 'o> Speculative<'a, 'o> {
             }
             Origin::Elsewhere(value) => value.as_mut()?,
         };
+        let _held = runtime::hold_real_lock();
         Some(act(value))
+    }
+
+    #[inline(always)]
+    fn buffer_put<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        value: Option<Ref<P::Value>>,
+    ) {
+        self.tick();
+        let token = self.tokens.fresh();
+        let written = value.map(|value| Stamped { token, value });
+        self.transaction.writes.put(slot, written);
+    }
+
+    #[inline(always)]
+    fn edit_a_copy<P: Part, Q: BorrowedKey<P::Key> + ?Sized, R>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        edit: impl FnOnce(Option<&mut P::Value>) -> (Edit<P::Value>, R),
+    ) -> R {
+        let spare = self.transaction.writes.spare::<P>(slot.address.table);
+        let mut copy = self.with_value(slot, |value| Ref::copy_of(&**value, spare));
+        let (outcome, result) = edit(copy.as_mut().map(Ref::make_mut));
+        if let Some(new) = outcome.into_write(copy, Ref::new) {
+            self.buffer_put(slot, new);
+        }
+        result
     }
 
     /// Whether an add may wait for the commit, given the place of the key's newest write.
@@ -333,12 +361,7 @@ impl Backend for Speculative<'_, '_> {
         slot: Slot<'_, P, Q>,
         value: Option<P::Value>,
     ) {
-        self.tick();
-        let written = value.map(|value| Stamped {
-            token: self.tokens.fresh(),
-            value: Ref::new(value),
-        });
-        self.transaction.writes.put(slot, written);
+        self.buffer_put(slot, value.map(Ref::new));
     }
 
     /// Only the event's first change of a value copies it. Nobody else has seen that copy, so later
@@ -354,7 +377,7 @@ impl Backend for Speculative<'_, '_> {
             .flatten()
             .filter(|&place| self.is_own_put(place));
         let Some(place) = own_put else {
-            return edit_a_copy(self, slot, edit);
+            return self.edit_a_copy(slot, edit);
         };
         self.tick();
         P::charge_lookup();

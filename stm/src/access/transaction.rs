@@ -106,6 +106,14 @@ impl Transaction {
         (self.spans(attempt).1).map(|place| self.writes.address(place).location())
     }
 
+    /// Each look-up that committing the attempt makes. An add makes two.
+    pub(crate) fn accesses(&self, attempt: usize) -> impl Iterator<Item = Address> {
+        let (reads, writes) = self.spans(attempt);
+        let adds = (writes.clone()).filter(|&place| self.writes.delta(place).is_some());
+        (self.reads[reads].iter().map(|read| read.address))
+            .chain(writes.chain(adds).map(|place| self.writes.address(place)))
+    }
+
     /// Makes an attempt take effect, if running its event now would do exactly the same.
     /// Otherwise it changes nothing, and names the key at fault if there is one.
     ///
@@ -118,17 +126,34 @@ impl Transaction {
         worker: &mut Worker,
     ) -> Result<(), Option<Location>> {
         let _span = runtime::span(Activity::Commit, || None);
-        self.commit_in_span(attempt, state, worker)
+        let writes = self.prepare(attempt, state, worker)?;
+        self.writes.install_puts(writes, state);
+        Ok(())
     }
 
-    /// [`Transaction::commit`], for a caller that opens one span for many attempts.
+    /// [`Transaction::commit`] for a caller that opens one span for many attempts, and has no
+    /// further use for an attempt's writes once it has committed.
     #[inline(always)]
-    pub(crate) fn commit_in_span(
-        &self,
+    pub(crate) fn commit_once(
+        &mut self,
         attempt: usize,
         state: &State,
         worker: &mut Worker,
     ) -> Result<(), Option<Location>> {
+        let writes = self.prepare(attempt, state, worker)?;
+        self.writes
+            .move_in_puts(writes, state, worker.runs_in_place);
+        Ok(())
+    }
+
+    /// Validates an attempt and applies its adds. Returns the places of its writes.
+    #[inline(always)]
+    fn prepare(
+        &self,
+        attempt: usize,
+        state: &State,
+        worker: &mut Worker,
+    ) -> Result<Range<usize>, Option<Location>> {
         let record = &self.attempts[attempt];
         if record.outcome != Outcome::Finished {
             return Err(None);
@@ -144,8 +169,7 @@ impl Transaction {
         if record.has_adds {
             apply_adds(&self.writes, writes.clone(), state, worker).map_err(Some)?;
         }
-        self.writes.install_puts(writes, state);
-        Ok(())
+        Ok(writes)
     }
 
     #[inline(always)]

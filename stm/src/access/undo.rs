@@ -2,14 +2,14 @@
 
 use std::any::Any;
 
-use crate::state::{Part, Stamped, Table};
+use crate::state::{Part, Stamped, Table, Tagged};
 use crate::sync::{AtomicU64, Ordering};
 
 #[derive(Default)]
 pub(crate) struct UndoLog {
     pub(super) words: Vec<(u32, u64)>,
     /// By table. Each is made at the table's first write, when its types are known.
-    tables: Vec<Option<Box<dyn AnyUndos>>>,
+    tables: Vec<Option<Tagged<dyn AnyUndos>>>,
     /// Records of an earlier round are void. They go at their table's next write, which knows
     /// their type and so needs no call to drop them.
     round: u64,
@@ -86,9 +86,9 @@ impl UndoLog {
         }
         let undos = self.tables[table].get_or_insert_with(|| {
             let records = Vec::new();
-            Box::new(Undos::<P> { round, records })
+            Tagged::new(Box::new(Undos::<P> { round, records }))
         });
-        let undos: Option<&mut Undos<P>> = (&mut **undos as &mut dyn Any).downcast_mut();
+        let undos: Option<&mut Undos<P>> = undos.downcast_mut();
         let undos = undos.expect("a worker serves one state");
         if std::mem::replace(&mut undos.round, round) != round {
             undos.records.clear();

@@ -4,7 +4,8 @@ use std::any::Any;
 use std::ops::Range;
 
 use crate::state::{
-    Address, AnyKey, BorrowedKey, Delta, KeyRef, Part, Slot, Stamped, State, Table, Version,
+    Address, AnyKey, BorrowedKey, Delta, KeyRef, Part, Ref, Slot, Stamped, State, Table, Tagged,
+    Version,
 };
 use crate::sync::Ordering;
 
@@ -15,7 +16,7 @@ pub(super) struct WriteBuffer {
     buckets: Vec<u32>,
     /// By table, the keys and values that are not words. Each is made at the table's first write,
     /// when its types are known.
-    tables: Vec<Option<Box<dyn AnyEntries>>>,
+    tables: Vec<Option<Tagged<dyn AnyEntries>>>,
 }
 
 /// Flat and free of pointers, so that writing a word is a few stores and clearing is free.
@@ -54,12 +55,18 @@ struct Entries<P: Part> {
     /// Those past the last value are kept for their allocations.
     keys: Vec<P::Key>,
     values: Vec<Written<P>>,
+    /// Values that commits replaced. Copying into them saves freeing, on this thread, what another
+    /// allocated, for which the two would take turns at the allocator's lock.
+    spares: Vec<Ref<P::Value>>,
+    /// How many copies were made that no spare has made up for.
+    spares_wanted: usize,
 }
 
 trait AnyEntries: Any + Send + Sync {
     fn key(&self, entry: usize) -> Option<&dyn AnyKey>;
     fn version(&self, entry: usize) -> Version;
     fn install(&self, entry: usize, hash: u64, table: &Table);
+    fn move_in(&mut self, entry: usize, hash: u64, table: &Table, unshared: bool);
     fn truncate(&mut self, len: usize);
 }
 
@@ -77,6 +84,25 @@ impl<P: Part> AnyEntries for Entries<P> {
         let new = self.values[entry].clone();
         // Named, so that it is dropped after the lock is released.
         let _old = (table.part::<P>(hash).lock()).replace(hash, &self.keys[entry], new);
+    }
+
+    fn move_in(&mut self, entry: usize, hash: u64, table: &Table, unshared: bool) {
+        P::charge_lookup();
+        let new = self.values[entry]
+            .take()
+            .map(|Stamped { token, value }| Stamped {
+                token,
+                value: match unshared && Ref::is_reusable(&value) {
+                    true => Ref::owned(Ref::into_owned(value)),
+                    false => value,
+                },
+            });
+        let old = (table.part::<P>(hash).lock()).replace(hash, &self.keys[entry], new);
+        if let Some(old) = old.filter(|old| self.spares_wanted > 0 && Ref::is_reusable(&old.value))
+        {
+            self.spares_wanted -= 1;
+            self.spares.push(old.value);
+        }
     }
 
     fn truncate(&mut self, len: usize) {
@@ -106,8 +132,8 @@ impl WriteBuffer {
     }
 
     #[inline]
-    fn entries(&self, address: Address) -> &dyn AnyEntries {
-        (self.tables[address.table as usize].as_deref()).expect(ONE_STATE)
+    fn entries(&self, address: Address) -> &Tagged<dyn AnyEntries> {
+        (self.tables[address.table as usize].as_ref()).expect(ONE_STATE)
     }
 
     #[inline]
@@ -157,6 +183,17 @@ impl WriteBuffer {
         &mut self.entries_mut::<P>(address.table).values[entry as usize]
     }
 
+    /// A value to copy one of this table into, if there is one to spare.
+    #[inline]
+    pub(super) fn spare<P: Part>(&mut self, table: u32) -> Option<Ref<P::Value>> {
+        if !std::mem::needs_drop::<P::Value>() {
+            return None;
+        }
+        let entries = self.entries_mut::<P>(table);
+        entries.spares_wanted = (entries.spares_wanted + 1).min(entries.keys.len());
+        entries.spares.pop()
+    }
+
     /// The places of the writes to `address`, the newest first. Keys of a map may share one.
     #[inline]
     pub(super) fn places_at(&self, address: Address) -> impl Iterator<Item = usize> {
@@ -175,7 +212,7 @@ impl WriteBuffer {
         slot: Slot<'_, P, Q>,
     ) -> impl Iterator<Item = usize> {
         self.places_at(slot.address).filter(move |&at| {
-            let entries: &dyn Any = self.entries(slot.address);
+            let entries = self.entries(slot.address);
             let entries: &Entries<P> = entries.downcast_ref().expect(ONE_STATE);
             slot.key.is(&entries.keys[self.writes[at].entry as usize])
         })
@@ -235,7 +272,7 @@ impl WriteBuffer {
         slot: Slot<'_, P, Q>,
         written: Written<P>,
     ) -> u32 {
-        let Entries { keys, values } = self.entries_mut::<P>(slot.address.table);
+        let Entries { keys, values, .. } = self.entries_mut::<P>(slot.address.table);
         let entry = values.len();
         match keys.get_mut(entry) {
             Some(key) => slot.key.assign_to(key),
@@ -248,12 +285,12 @@ impl WriteBuffer {
     #[inline]
     fn entries_mut<P: Part>(&mut self, table: u32) -> &mut Entries<P> {
         let table = table as usize;
-        let known = self.tables.get(table).and_then(Option::as_deref);
-        if !known.is_some_and(|entries| (entries as &dyn Any).is::<Entries<P>>()) {
+        let known = self.tables.get(table).and_then(Option::as_ref);
+        if known.and_then(Tagged::downcast_ref::<Entries<P>>).is_none() {
             self.make_entries::<P>(table);
         }
-        (self.tables[table].as_deref_mut())
-            .and_then(|entries| (entries as &mut dyn Any).downcast_mut())
+        (self.tables[table].as_mut())
+            .and_then(Tagged::downcast_mut)
             .expect(ONE_STATE)
     }
 
@@ -262,10 +299,12 @@ impl WriteBuffer {
         if table >= self.tables.len() {
             self.tables.resize_with(table + 1, || None);
         }
-        self.tables[table] = Some(Box::new(Entries::<P> {
+        self.tables[table] = Some(Tagged::new(Box::new(Entries::<P> {
             keys: Vec::new(),
             values: Vec::new(),
-        }));
+            spares: Vec::new(),
+            spares_wanted: 0,
+        })));
     }
 
     #[cold]
@@ -289,6 +328,30 @@ impl WriteBuffer {
             } else {
                 let table = &state.tables[address.table as usize];
                 (self.entries(address)).install(write.entry as usize, address.hash, table);
+            }
+        }
+    }
+
+    /// Like [`WriteBuffer::install_puts`], but the values leave the buffer, so that the state alone
+    /// holds them and can change them without a copy. If `unshared`, they also leave their reference
+    /// counts behind, which each later change in place would have to check.
+    #[inline(always)]
+    pub(super) fn move_in_puts(&mut self, places: Range<usize>, state: &State, unshared: bool) {
+        for write in self.writes[places]
+            .iter()
+            .filter(|write| write.kind == Kind::Put)
+        {
+            let Address { hash, table, word } = write.address;
+            if write.address.is_word() {
+                state.words[word as usize].store(write.number, Ordering::Relaxed);
+            } else {
+                let entries = self.tables[table as usize].as_mut().expect(ONE_STATE);
+                entries.move_in(
+                    write.entry as usize,
+                    hash,
+                    &state.tables[table as usize],
+                    unshared,
+                );
             }
         }
     }

@@ -45,8 +45,7 @@ impl<Time: StateValue + Ord, T: StateValue + Ord> Timers<Time, T> {
             &[name, &format!("{name}.len")],
             |schema| Self(Tree::new(schema, name)),
             |timers, state, saver| {
-                let mut all = timers.0.keys(state);
-                all.sort();
+                let all = timers.0.keys(state, &());
                 saver.entry(1, &0_usize, &all.len());
                 (1_u64..)
                     .zip(all)

@@ -48,10 +48,13 @@ pub(super) enum End {
 }
 
 impl<K: Clone> Node<K> {
-    /// A speculating writer copies a whole leaf, so keys that are costly to copy get small ones.
-    const MAX_KEYS: usize = match std::mem::needs_drop::<K>() || size_of::<K>() > 32 {
-        true => 12,
-        false => 32,
+    /// Each level costs a look-up, which takes as long as searching or copying a kilobyte. But a
+    /// speculating writer copies its node, so keys that are costly to copy get small ones.
+    const MAX_KEYS: usize = match size_of::<K>() {
+        _ if std::mem::needs_drop::<K>() => 12,
+        0..4 => 256,
+        size @ 4..64 => 1024 / size,
+        _ => 16,
     };
 
     /// Splits off the upper half of an overfull node, with the key that lies between the two.
@@ -90,14 +93,16 @@ impl<G: StateKey, K: StateValue + Ord> Tree<G, K> {
         self.numbers.by().hint_write(hints, group);
     }
 
-    /// The keys of all groups, outside a run and in no set order.
-    pub(super) fn keys(&self, state: &State) -> Vec<K> {
+    /// A group's keys in order, outside a run. Equal keys are in the order of their insertion.
+    pub(super) fn keys(&self, state: &State, group: &G) -> Vec<K> {
         let mut keys = Vec::new();
-        self.nodes.for_each(state, |_, node| {
-            if node.height == 0 {
-                keys.extend_from_slice(&node.keys);
-            }
-        });
+        let mut unvisited = vec![ROOT];
+        while let Some(number) = unvisited.pop() {
+            (self.nodes.by()).peek_with(state, &Pair(group, &number), |node| match node.height {
+                0 => keys.extend_from_slice(&node.keys),
+                _ => unvisited.extend(node.children.iter().rev()),
+            });
+        }
         keys
     }
 

@@ -1,23 +1,24 @@
 //! The order-preserving speculative engine.
 //!
-//! A run is a series of phases, each under one [`Plan`](model::Plan). In a solo phase the calling
-//! thread runs the plain loop and samples how events conflict. In the others a crew of workers
-//! takes chunks from the source and commits them in order. The [`tuner`] picks the phases, and the
-//! [`scheduler`] hands out a crew's tasks. Neither sees a value, a thread or a clock.
+//! A run is a series of phases, each under one [`Strategy`]. In a solo phase the calling thread
+//! runs the plain loop and samples how events conflict. In a parallel one, workers take chunks from
+//! the source and commit them in order. The [`tuner`] picks the phases, and the [`scheduler`] hands
+//! out a parallel phase's tasks. Neither sees a value, a thread or a clock.
 
-mod blame;
-mod board;
-mod crew;
-mod desk;
+mod abort_keys;
+mod dispatcher;
+mod horizon;
+mod in_flight;
 mod limit;
 mod model;
-mod parcel;
+mod parallel;
 mod predictor;
 mod previews;
 mod probe;
 mod scheduler;
 mod solo;
 mod tuner;
+mod version_table;
 
 pub use limit::WorkerLimit;
 pub use predictor::{FromHints, HotKeys, NoPrediction, Predictor};
@@ -27,10 +28,11 @@ use crate::job::Job;
 use crate::report::Report;
 use crate::runtime;
 use crate::state::State;
-use blame::Blame;
-use model::Plan;
+use abort_keys::AbortKeys;
+use model::Strategy;
 use previews::Previews;
 use tuner::Tuner;
+use version_table::VersionTable;
 
 /// Runs events in parallel, with exactly the outputs and final state of a sequential run.
 ///
@@ -120,7 +122,7 @@ impl Engine {
         self
     }
 
-    /// Fixes the most chunks in flight, the oldest included. Otherwise it adapts to aborts.
+    /// Fixes the most chunks in flight, the oldest included. Otherwise it adapts to conflicts.
     #[must_use]
     pub fn horizon(mut self, chunks: usize) -> Self {
         self.settings.horizon = Some(chunks.max(1));
@@ -168,22 +170,22 @@ impl Engine {
             job,
             settings,
             tuner: Tuner::new(settings, self.limit.clone()),
-            predictor: &mut *self.predictor,
+            versions: VersionTable::new(&mut *self.predictor),
             previews: Previews::new(settings.previews),
-            blame: Blame::default(),
+            abort_keys: AbortKeys::default(),
             report: Report::default(),
             next_ticket: 0,
             ended: false,
         };
         while !run.ended {
             match run.tuner.begin_phase(runtime::now()) {
-                Plan::Solo => solo::run(&mut run, state)?,
-                plan => crew::run(&mut run, plan, state)?,
+                Strategy::Solo => solo::run(&mut run, state)?,
+                strategy => parallel::run(&mut run, strategy, state)?,
             }
         }
         job.finish(state)?;
         run.previews.abandon(&mut run.report);
-        run.report.aborts_by_key = run.blame.named(state);
+        run.report.aborts_by_key = run.abort_keys.named(state);
         Ok(run.report)
     }
 }
@@ -193,9 +195,9 @@ struct Run<'r, 'a> {
     job: &'r Job<'a>,
     settings: Settings,
     tuner: Tuner,
-    predictor: &'r mut dyn Predictor,
+    versions: VersionTable<'r>,
     previews: Previews,
-    blame: Blame,
+    abort_keys: AbortKeys,
     report: Report,
     next_ticket: u64,
     ended: bool,

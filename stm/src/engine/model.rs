@@ -4,7 +4,7 @@ use crate::job::ChunkSizer;
 
 /// A way of running, for one phase.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Plan {
+pub(super) enum Strategy {
     /// The plain loop, on one thread.
     Solo,
     /// Workers decode and encode in parallel, and run the operator in turn.
@@ -15,9 +15,12 @@ pub(super) enum Plan {
     Forwarding,
 }
 
-/// Logging, validating and cache misses, for each event of a chunk.
-const EVENT_OVERHEAD_NS: f64 = 35.0;
-/// A forwarded event visits the board as well, which costs this many hand-overs in all.
+/// Logging, validating and cache misses, for each event of a chunk: in itself, and for each access
+/// to a word, or to any other key, which takes a lock and a look-up each time.
+const EVENT_OVERHEAD_NS: f64 = 15.0;
+const WORD_OVERHEAD_NS: f64 = 5.0;
+const KEY_OVERHEAD_NS: f64 = 45.0;
+/// A forwarded event visits the version table as well, which costs this many hand-overs in all.
 const FORWARDING_IN_HAND_OVERS: f64 = 3.5;
 /// An output waits for the rest of its chunk, so chunks take no longer than this.
 const LONGEST_CHUNK_NS: f64 = 100_000.0;
@@ -47,6 +50,22 @@ impl Default for Conflicts {
     }
 }
 
+/// What an event's transaction logs, on average. An add counts as a read and a write.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Accesses {
+    pub(super) words: f64,
+    pub(super) other_keys: f64,
+}
+
+impl Default for Accesses {
+    fn default() -> Self {
+        Self {
+            words: 4.0,
+            other_keys: 0.0,
+        }
+    }
+}
+
 /// What is known of the stream. Times are for one event.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Model {
@@ -57,45 +76,56 @@ pub(super) struct Model {
     /// Passing the source, the turn and the sink between cores, once a chunk.
     pub(super) hand_over_ns: f64,
     pub(super) conflicts: Conflicts,
+    pub(super) accesses: Accesses,
 }
 
 impl Model {
     /// The time between commits.
-    pub(super) fn cost_ns(&self, plan: Plan) -> f64 {
+    pub(super) fn cost_ns(&self, strategy: Strategy) -> f64 {
         let work = self.operator_ns + self.stateless_ns;
-        let size = self.chunk_size(plan) as f64;
+        let size = self.chunk_size(strategy) as f64;
         let hand_over = self.hand_over_ns / size;
-        match plan {
-            Plan::Solo => work,
-            Plan::Pipeline => ((work + hand_over) / self.workers).max(self.operator_ns + hand_over),
-            Plan::Chunks => {
-                let overhead = EVENT_OVERHEAD_NS + hand_over;
+        match strategy {
+            Strategy::Solo => work,
+            Strategy::Pipeline => {
+                ((work + hand_over) / self.workers).max(self.operator_ns + hand_over)
+            }
+            Strategy::Chunks => {
+                let overhead = self.logging_ns() + hand_over;
                 let stale_share = 1.0 - (-self.conflicts.per_pair * self.exposure(size)).exp();
                 // A repair holds up the other workers too, the more surely the more there are.
                 let repair = stale_share * self.operator_ns * (1.0 - 1.0 / self.workers);
                 let chain = self.conflicts.serial_share * self.operator_ns;
                 ((work + overhead) / self.workers + repair).max(chain + overhead / 2.0)
             }
-            Plan::Forwarding => {
-                let overhead = FORWARDING_IN_HAND_OVERS * self.hand_over_ns;
+            Strategy::Forwarding => {
+                let overhead = self.logging_ns() + FORWARDING_IN_HAND_OVERS * self.hand_over_ns;
                 let each = work + overhead;
                 let chain = self.conflicts.serial_share * each;
-                (each / self.workers).max(chain).max(overhead / 2.0)
+                (each / self.workers)
+                    .max(chain)
+                    .max(self.hand_over_ns / 2.0)
             }
         }
     }
 
+    fn logging_ns(&self) -> f64 {
+        EVENT_OVERHEAD_NS
+            + self.accesses.words * WORD_OVERHEAD_NS
+            + self.accesses.other_keys * KEY_OVERHEAD_NS
+    }
+
     /// How many uncommitted events an event of a chunk may miss the writes of.
-    pub(super) fn exposure(&self, chunk_size: f64) -> f64 {
+    fn exposure(&self, chunk_size: f64) -> f64 {
         chunk_size * (self.workers - 1.0).max(1.0)
     }
 
-    pub(super) fn chunk_size(&self, plan: Plan) -> usize {
+    pub(super) fn chunk_size(&self, strategy: Strategy) -> usize {
         let longest = LONGEST_CHUNK_NS / (self.operator_ns + self.stateless_ns).max(1.0);
-        let size = match plan {
-            Plan::Solo | Plan::Pipeline => longest,
-            Plan::Forwarding => 1.0,
-            Plan::Chunks => {
+        let size = match strategy {
+            Strategy::Solo | Strategy::Pipeline => longest,
+            Strategy::Forwarding => 1.0,
+            Strategy::Chunks => {
                 // Where repairs, which grow with the size, balance hand-overs, which shrink.
                 let repair =
                     self.operator_ns * self.conflicts.per_pair * self.exposure(1.0).powi(2);

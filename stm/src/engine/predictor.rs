@@ -2,8 +2,8 @@ use crate::hints::{Hint, Location};
 
 /// Guesses which keys an event will write, so that later events wait for it and don't run in vain.
 ///
-/// A wrong guess costs time and never changes a result. Calls come one at a time and hold up
-/// scheduling, so keep them short.
+/// A wrong guess costs time and never changes a result. Calls to one predictor come one at a time
+/// and hold up other workers, so keep them short.
 ///
 /// ```
 /// use inorder_stm::{Engine, Location, Predictor};
@@ -39,13 +39,23 @@ pub trait Predictor: Send {
 
     /// Learns whether an event that read here did write here.
     fn saw_read(&mut self, _location: Location, _wrote: bool) {}
+
+    /// A predictor for a share of the locations, if what it learns of one says nothing of another.
+    /// The engine then asks those in its place, and workers don't wait for each other to ask.
+    fn for_shard(&self) -> Option<Box<dyn Predictor>> {
+        None
+    }
 }
 
 /// Expects nothing: every event runs at once, and waits only behind one that is being redone.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NoPrediction;
 
-impl Predictor for NoPrediction {}
+impl Predictor for NoPrediction {
+    fn for_shard(&self) -> Option<Box<dyn Predictor>> {
+        Some(Box::new(Self))
+    }
+}
 
 /// Believes the operator's access hints.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,6 +64,10 @@ pub struct FromHints;
 impl Predictor for FromHints {
     fn uses_hints(&self) -> bool {
         true
+    }
+
+    fn for_shard(&self) -> Option<Box<dyn Predictor>> {
+        Some(Box::new(Self))
     }
 }
 
@@ -65,7 +79,8 @@ pub struct HotKeys {
 }
 
 impl HotKeys {
-    const SLOTS: usize = 1 << 14;
+    /// Each shard of the engine has its own.
+    const SLOTS: usize = 1 << 10;
     const MAX_HEAT: u8 = 32;
     /// A needless wait costs less than a re-run, so a key stays hot if a quarter of its readers
     /// write it.
@@ -77,6 +92,10 @@ impl HotKeys {
 }
 
 impl Predictor for HotKeys {
+    fn for_shard(&self) -> Option<Box<dyn Predictor>> {
+        Some(Box::new(self.clone()))
+    }
+
     fn will_write(&mut self, read: Location) -> bool {
         self.heat(read).is_some_and(|heat| *heat > 0)
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use crate::access::{Transaction, Worker};
 use crate::job::{Chunk, Job, Outputs};
-use crate::report::Report;
+use crate::report::{AbortCause, Report};
 use crate::runtime::Lock;
 use crate::state::State;
 use crate::stream::Request;
@@ -67,7 +67,7 @@ impl Previews {
             if kept.len() > MAX_KEPT
                 && let Some((_, lowest)) = kept.pop_first()
             {
-                worker.count_abort(lowest.transaction.effort(0));
+                (worker.report).count_abort(AbortCause::Interrupted, lowest.transaction.effort(0));
             }
             self.count.store(kept.len() as u64, Ordering::Relaxed);
         }
@@ -87,8 +87,7 @@ impl Previews {
     /// Counts the previews that were never claimed as aborts.
     pub(super) fn abandon(self, report: &mut Report) {
         for preview in self.kept.into_inner().into_values() {
-            report.aborts += 1;
-            report.wasted_effort += preview.transaction.effort(0);
+            report.count_abort(AbortCause::Interrupted, preview.transaction.effort(0));
         }
     }
 }

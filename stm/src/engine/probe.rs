@@ -1,6 +1,6 @@
 //! Measures how events conflict, without speculating on them.
 
-use super::model::Conflicts;
+use super::model::{Accesses, Conflicts};
 use crate::access::Transaction;
 use crate::hints::Location;
 
@@ -14,6 +14,8 @@ pub(super) struct Probe {
     /// For each event, the longest read-after-write chain that ends in it.
     depths: Vec<u32>,
     dependent_pairs: u32,
+    word_accesses: u32,
+    other_accesses: u32,
 }
 
 impl Probe {
@@ -22,7 +24,7 @@ impl Probe {
     }
 
     /// Takes in a transaction's attempts, and gives the result once the sample is full.
-    pub(super) fn observe(&mut self, transaction: &Transaction) -> Option<Conflicts> {
+    pub(super) fn observe(&mut self, transaction: &Transaction) -> Option<(Conflicts, Accesses)> {
         for attempt in 0..transaction.attempts().min(self.missing()) {
             let earlier = (transaction.read_locations(attempt))
                 .filter_map(|location| self.writers.get(&location))
@@ -35,8 +37,22 @@ impl Probe {
                 *self.writers.entry(location).or_default() |= 1 << self.depths.len();
             }
             self.depths.push(depth);
+            for address in transaction.accesses(attempt) {
+                match address.is_word() {
+                    true => self.word_accesses += 1,
+                    false => self.other_accesses += 1,
+                }
+            }
         }
-        (self.missing() == 0).then(|| self.conclude())
+        (self.missing() == 0).then(|| (self.conclude(), self.accesses()))
+    }
+
+    fn accesses(&mut self) -> Accesses {
+        let mean = |count: &mut u32| f64::from(std::mem::take(count)) / SAMPLE as f64;
+        Accesses {
+            words: mean(&mut self.word_accesses),
+            other_keys: mean(&mut self.other_accesses),
+        }
     }
 
     fn conclude(&mut self) -> Conflicts {

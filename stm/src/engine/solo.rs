@@ -1,9 +1,9 @@
-//! The plain loop, with an eye on whether a crew would do better.
+//! The plain loop, with an eye on whether several workers would do better.
 
 use super::Run;
-use super::parcel::{Hand, Parcel};
+use super::in_flight::{InFlight, Local};
 use super::probe::Probe;
-use super::tuner::Tally;
+use super::tuner::Sample;
 use crate::error::Error;
 use crate::job::ChunkSizer;
 use crate::runtime::now;
@@ -14,8 +14,12 @@ use crate::stream::Pull;
 const TIMED_ONE_IN: u64 = 8;
 
 pub(super) fn run(run: &mut Run<'_, '_>, state: &mut State) -> Result<(), Error> {
-    let (mut parcel, mut hand) = (Parcel::new(run.job), Hand::default());
-    let (mut sizer, mut probe, mut probing) = (ChunkSizer::default(), Probe::default(), false);
+    let mut flight = InFlight::new(run.job);
+    let mut local = Local::default();
+    local.worker.runs_in_place = true;
+    let mut sizer = ChunkSizer::default();
+    let mut probe = Probe::default();
+    let mut probing = false;
     while !run.tuner.phase_is_over() {
         let size = run.settings.chunk.unwrap_or(sizer.size());
         let size = if probing {
@@ -23,10 +27,10 @@ pub(super) fn run(run: &mut Run<'_, '_>, state: &mut State) -> Result<(), Error>
         } else {
             size
         };
-        match parcel.chunk.pull(run.previews.request(size)) {
+        match flight.chunk.pull(run.previews.request(size)) {
             Pull::Ready => run.next_ticket += 1,
             Pull::Early => {
-                (run.previews).run(run.job, &mut parcel.chunk, state, &mut hand.worker);
+                (run.previews).run(run.job, &mut flight.chunk, state, &mut local.worker);
                 continue;
             }
             Pull::Idle => continue,
@@ -35,47 +39,55 @@ pub(super) fn run(run: &mut Run<'_, '_>, state: &mut State) -> Result<(), Error>
                 break;
             }
         }
-        let timed = size < ChunkSizer::MAX || run.next_ticket.is_multiple_of(TIMED_ONE_IN);
+        let timed =
+            probing || size < ChunkSizer::MAX || run.next_ticket.is_multiple_of(TIMED_ONE_IN);
         let clock = || if timed { now() } else { 0 };
         let pulled_at = clock();
-        parcel.chunk.decode();
-        run.previews.claim(&parcel.chunk, &mut parcel.previews);
-        let (events, decoded_at) = (parcel.chunk.len(), clock());
+        flight.chunk.decode();
+        run.previews.claim(&flight.chunk, &mut flight.previews);
+        let events = flight.chunk.len();
+        let decoded_at = clock();
 
-        let plain = parcel.previews.is_empty() && !probing;
+        let plain = flight.previews.is_empty() && !probing;
         if plain {
-            let ran = (parcel.chunk).run(0..events, state, &mut hand.worker, &mut parcel.committed);
-            parcel.failure = ran.err();
+            let ran =
+                (flight.chunk).run(0..events, state, &mut local.worker, &mut flight.committed);
+            flight.failure = ran.err();
         } else {
-            parcel.forget_attempts();
-            if parcel.previews.is_empty() {
-                let into = (&mut parcel.transaction, &mut parcel.tentative);
-                (parcel.chunk).speculate(0..events, state, None, &mut hand.worker, into);
-                if let Some(conflicts) = probe.observe(&parcel.transaction) {
-                    run.tuner.probed(conflicts);
-                    probing = false;
-                }
+            flight.forget_attempts();
+            let mut found = None;
+            if flight.previews.is_empty() {
+                let into = (&mut flight.transaction, &mut flight.tentative);
+                (flight.chunk).speculate(0..events, state, None, &mut local.worker, into);
+                found = probe.observe(&flight.transaction);
             }
-            parcel.commit(state, &mut hand);
+            flight.commit(state, &mut local);
+            if probing {
+                run.tuner.observe_probing(events, now() - decoded_at);
+            }
+            if let Some((conflicts, accesses)) = found {
+                run.tuner.probed(conflicts, accesses);
+                probing = false;
+            }
         }
 
         if timed && plain {
             let ran_at = now();
-            run.job.encode(&mut parcel.committed);
+            run.job.encode(&mut flight.committed);
             let encoded_at = if run.job.encodes() { now() } else { ran_at };
             sizer.observe(events, ran_at - decoded_at);
-            let tally = Tally {
+            let sample = Sample {
                 timed_events: events as u32,
                 operator_ns: ran_at - decoded_at,
                 stateless_ns: (decoded_at - pulled_at) + (encoded_at - ran_at),
-                ..Tally::default()
+                ..Sample::default()
             };
-            run.tuner.observe_solo(tally, encoded_at);
+            run.tuner.observe_solo(sample, encoded_at);
             probing = run.tuner.wants_probe(encoded_at);
         }
-        parcel.deliver(run.job)?;
+        flight.deliver(run.job)?;
     }
-    run.report.merge(hand.worker.report);
-    run.blame.merge(hand.blame);
+    run.report.merge(local.worker.report);
+    run.abort_keys.merge(local.abort_keys);
     Ok(())
 }

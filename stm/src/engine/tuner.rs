@@ -1,6 +1,7 @@
-//! Picks each phase's plan, chunk size and horizon from what was measured. Time is passed in.
+//! Picks each phase's strategy, chunk size and horizon from what was measured. Time is passed in.
 
-use super::model::{Conflicts, Model, Plan};
+use super::horizon::RepairRate;
+use super::model::{Accesses, Conflicts, Model, Strategy};
 use super::{Settings, WorkerLimit};
 
 /// The least and the most that a chunk is taken to cost. Between cores on different dies it costs
@@ -8,32 +9,44 @@ use super::{Settings, WorkerLimit};
 const HAND_OVER_NS: (f64, f64) = (400.0, 2500.0);
 /// A pull fetches about a fifth of the cache lines that a chunk does.
 const HAND_OVER_IN_PULLS: f64 = 5.0;
-/// A plan must promise to be this much faster than a simpler one.
+/// A strategy must promise to be this much faster than a simpler one.
 const MARGIN: f64 = 1.05;
-/// A crew is judged on stretches at least this long.
+/// A parallel phase is judged on stretches at least this long.
 const EPOCH_NS: u64 = 200_000;
 /// One slow epoch may be a descheduled thread.
 const SLOW_EPOCHS_TO_LEAVE: u32 = 3;
-/// A crew that lasted this many epochs was no mistake.
+/// A parallel phase that lasted this many epochs was no mistake.
 const LASTING_EPOCHS: u32 = 16;
 const SHORTEST_REST_NS: u64 = 250_000;
 const LONGEST_REST_NS: u64 = 64_000_000;
-/// A probe costs a few microseconds.
+/// So that trying in vain costs a few hundredths of the time.
+const REST_IN_LOSSES: u64 = 30;
+/// A probe costs a few microseconds, or far more if its events copy large values.
 const PROBE_INTERVAL_NS: u64 = 1_000_000;
-/// A plan that cannot see conflicts stops for a probe after so long, and so many events a worker.
+const PROBE_INTERVAL_IN_COSTS: f64 = 200.0;
+/// A strategy that cannot see conflicts stops for a probe after so long, and so many events a worker.
 const BLIND_PHASE: (u64, u64) = (100_000_000, 6_400);
-/// The first events run on cold caches, so no plan rests on less than this.
+/// The first events run on cold caches, so no strategy rests on less than this.
 const FIRST_LOOK_NS: u64 = 50_000;
+/// Events cheaper than this take longer to warm the caches than they do to run, and tables are
+/// still growing at first. So their cost in the plain loop is measured again and again.
+const CHEAP_EVENT_NS: f64 = 2_000.0;
+/// How long cheap events run solo before anything is decided.
+const WARM_UP_NS: u64 = 500_000;
+/// The least and the most that they run in parallel before the next measurement.
+const CHEAP_PHASE_NS: (u64, u64) = (4_000_000, 256_000_000);
 
-/// Of a crew's chunks. It is odd, so that workers who take turns are all timed.
+/// Of a parallel phase's chunks. It is odd, so that workers who take turns are all timed.
 pub(super) const TIMED_ONE_IN: u32 = 7;
 
 /// What happened to some chunks.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Tally {
+pub(super) struct Sample {
     pub(super) chunks: u32,
     pub(super) events: u32,
     pub(super) aborts: u32,
+    /// The sum, over the events, of how many chunks ahead of the turn each began.
+    pub(super) leads: u64,
     /// The times below are of this many events. Reading the clock for all would cost too much.
     pub(super) timed_events: u32,
     pub(super) stateless_ns: u64,
@@ -42,11 +55,12 @@ pub(super) struct Tally {
     pub(super) pull_ns: u64,
 }
 
-impl Tally {
-    pub(super) fn add(&mut self, other: Tally) {
+impl Sample {
+    pub(super) fn add(&mut self, other: Sample) {
         self.chunks += other.chunks;
         self.events += other.events;
         self.aborts += other.aborts;
+        self.leads += other.leads;
         self.timed_events += other.timed_events;
         self.timed_pulls += other.timed_pulls;
         self.pull_ns += other.pull_ns;
@@ -65,32 +79,38 @@ pub(super) struct Tuner {
     /// Of this phase.
     workers: usize,
     model: Model,
-    plan: Plan,
+    strategy: Strategy,
     /// Set once this phase should end.
-    next_plan: Option<Plan>,
+    next_strategy: Option<Strategy>,
     chunk_size: usize,
     horizon: usize,
+    repairs: RepairRate,
     /// The plain loop's cost, as last measured.
     solo_ns: f64,
-    epoch: Tally,
+    epoch: Sample,
     epoch_start_ns: u64,
     phase_start_ns: u64,
     phase_events: u64,
     epochs: u32,
     slow_epochs: u32,
-    /// How long to stay solo after a crew has lost. It grows while crews keep losing.
+    /// How long to stay solo after a parallel phase has lost. It grows while they keep losing.
     rest_ns: u64,
     rest_until_ns: u64,
+    /// How long cheap events may now run in parallel. It grows while that keeps winning.
+    cheap_phase_ns: u64,
     /// When to look at conflicts again, while solo.
     next_probe_ns: u64,
+    has_probed: bool,
+    /// What the latest probe has taken beyond its events' time in the plain loop.
+    probe_ns: f64,
 }
 
 impl Tuner {
     pub(super) fn new(settings: Settings, limit: WorkerLimit) -> Self {
-        let plan = match (settings.always_speculate, settings.forwarding) {
-            (false, _) => Plan::Solo,
-            (true, Some(true)) => Plan::Forwarding,
-            (true, _) => Plan::Chunks,
+        let strategy = match (settings.always_speculate, settings.forwarding) {
+            (false, _) => Strategy::Solo,
+            (true, Some(true)) => Strategy::Forwarding,
+            (true, _) => Strategy::Chunks,
         };
         Self {
             settings,
@@ -102,13 +122,15 @@ impl Tuner {
                 stateless_ns: 0.0,
                 hand_over_ns: HAND_OVER_NS.0,
                 conflicts: Conflicts::default(),
+                accesses: Accesses::default(),
             },
-            plan,
-            next_plan: None,
+            strategy,
+            next_strategy: None,
             chunk_size: 1,
             horizon: 1,
+            repairs: RepairRate::default(),
             solo_ns: f64::INFINITY,
-            epoch: Tally::default(),
+            epoch: Sample::default(),
             epoch_start_ns: 0,
             phase_start_ns: 0,
             phase_events: 0,
@@ -116,24 +138,32 @@ impl Tuner {
             slow_epochs: 0,
             rest_ns: SHORTEST_REST_NS,
             rest_until_ns: 0,
+            cheap_phase_ns: CHEAP_PHASE_NS.0,
             next_probe_ns: u64::MAX,
+            has_probed: false,
+            probe_ns: 0.0,
         }
     }
 
-    pub(super) fn begin_phase(&mut self, now_ns: u64) -> Plan {
-        self.plan = self.next_plan.take().unwrap_or(self.plan);
+    pub(super) fn begin_phase(&mut self, now_ns: u64) -> Strategy {
+        self.strategy = self.next_strategy.take().unwrap_or(self.strategy);
         self.workers = self.allowed_workers();
         self.model.workers = self.workers as f64;
-        self.chunk_size = self.model.chunk_size(self.plan);
-        self.horizon = self.horizon_range().0 * 2;
-        (self.epoch, self.epoch_start_ns) = (Tally::default(), now_ns);
-        (self.phase_events, self.phase_start_ns) = (0, now_ns);
-        (self.epochs, self.slow_epochs) = (0, 0);
-        self.plan
+        self.chunk_size = self.model.chunk_size(self.strategy);
+        self.repairs = RepairRate::default();
+        self.horizon = 8 * self.workers;
+        self.follow_repairs();
+        self.epoch = Sample::default();
+        self.epoch_start_ns = now_ns;
+        self.phase_start_ns = now_ns;
+        self.phase_events = 0;
+        self.epochs = 0;
+        self.slow_epochs = 0;
+        self.strategy
     }
 
     pub(super) fn phase_is_over(&self) -> bool {
-        self.next_plan.is_some()
+        self.next_strategy.is_some()
     }
 
     pub(super) fn workers(&self) -> usize {
@@ -145,8 +175,8 @@ impl Tuner {
     }
 
     pub(super) fn chunk_size(&self) -> usize {
-        match (self.plan, self.settings.chunk) {
-            (Plan::Forwarding, _) | (_, None) => self.chunk_size,
+        match (self.strategy, self.settings.chunk) {
+            (Strategy::Forwarding, _) | (_, None) => self.chunk_size,
             (_, Some(fixed)) => fixed,
         }
     }
@@ -155,16 +185,13 @@ impl Tuner {
         self.settings.horizon.unwrap_or(self.horizon)
     }
 
-    fn horizon_range(&self) -> (usize, usize) {
-        let workers = self.workers;
-        match self.plan {
-            // Blocked events take up room but no worker.
-            Plan::Forwarding => (4 * workers, 16 * workers),
-            _ => (workers, 8 * workers),
+    fn follow_repairs(&mut self) {
+        if self.strategy == Strategy::Chunks {
+            self.horizon = self.repairs.best_horizon().clamp(2, 8 * self.workers);
         }
     }
 
-    fn best_plan(&self, model: &Model) -> Plan {
+    fn best_strategy(&self, model: &Model) -> Strategy {
         let Settings {
             always_speculate: always,
             forwarding,
@@ -172,20 +199,26 @@ impl Tuner {
             ..
         } = self.settings;
         let allowed = [
-            (Plan::Solo, !always),
-            (Plan::Pipeline, !always),
-            (Plan::Chunks, forwarding != Some(true)),
+            (Strategy::Solo, !always),
+            (Strategy::Pipeline, !always),
+            (Strategy::Chunks, forwarding != Some(true)),
             (
-                Plan::Forwarding,
+                Strategy::Forwarding,
                 forwarding.unwrap_or(chunk.is_none_or(|events| events == 1)),
             ),
         ];
-        let plans = allowed
+        let strategies = allowed
             .into_iter()
-            .filter_map(|(plan, allowed)| allowed.then_some(plan));
-        let better = |plan, than| model.cost_ns(plan) * MARGIN < model.cost_ns(than);
-        (plans.reduce(|best, plan| if better(plan, best) { plan } else { best }))
-            .unwrap_or(self.plan)
+            .filter_map(|(strategy, allowed)| allowed.then_some(strategy));
+        let better = |strategy, than| model.cost_ns(strategy) * MARGIN < model.cost_ns(than);
+        (strategies.reduce(|best, strategy| {
+            if better(strategy, best) {
+                strategy
+            } else {
+                best
+            }
+        }))
+        .unwrap_or(self.strategy)
     }
 
     /// Whether the solo loop should sample conflicts now.
@@ -193,19 +226,28 @@ impl Tuner {
         now_ns >= self.next_probe_ns
     }
 
-    pub(super) fn probed(&mut self, conflicts: Conflicts) {
+    pub(super) fn observe_probing(&mut self, events: usize, elapsed_ns: u64) {
+        // Among costly events, the difference would be their own variation.
+        if self.solo_ns < CHEAP_EVENT_NS {
+            self.probe_ns += elapsed_ns as f64 - events as f64 * self.model.operator_ns;
+        }
+    }
+
+    pub(super) fn probed(&mut self, conflicts: Conflicts, accesses: Accesses) {
         self.model.conflicts = conflicts;
+        self.model.accesses = accesses;
+        self.has_probed = true;
         self.next_probe_ns = u64::MAX;
     }
 
     /// Takes in a timed chunk of the solo loop.
-    pub(super) fn observe_solo(&mut self, tally: Tally, now_ns: u64) {
+    pub(super) fn observe_solo(&mut self, sample: Sample, now_ns: u64) {
         if self.allowed_workers() != self.workers {
-            self.next_plan = Some(Plan::Solo);
+            self.next_strategy = Some(Strategy::Solo);
             return;
         }
-        self.epoch.add(tally);
-        let Tally {
+        self.epoch.add(sample);
+        let Sample {
             operator_ns,
             stateless_ns,
             ..
@@ -226,25 +268,37 @@ impl Tuner {
             true => trend(self.model.stateless_ns, stateless_ns),
             false => stateless_ns,
         };
-        self.solo_ns = self.model.cost_ns(Plan::Solo);
-        if self.next_probe_ns != u64::MAX {
+        self.solo_ns = self.model.cost_ns(Strategy::Solo);
+        let warming = self.solo_ns < CHEAP_EVENT_NS && now_ns - self.phase_start_ns < WARM_UP_NS;
+        if warming || self.next_probe_ns != u64::MAX {
+            return;
+        }
+        // Whether cheap events gain depends on how many keys they touch.
+        if self.solo_ns < CHEAP_EVENT_NS && !self.has_probed {
+            self.next_probe_ns = now_ns;
             return;
         }
         if now_ns >= self.rest_until_ns {
-            self.next_plan = Some(self.best_plan(&self.model)).filter(|&best| best != Plan::Solo);
+            self.next_strategy =
+                Some(self.best_strategy(&self.model)).filter(|&best| best != Strategy::Solo);
         }
-        let without_conflicts = Model {
+        let at_best = Model {
             conflicts: Conflicts::default(),
+            accesses: Accesses::default(),
             ..self.model
         };
-        if !self.phase_is_over() && self.best_plan(&without_conflicts) != Plan::Solo {
-            self.next_probe_ns = (now_ns + PROBE_INTERVAL_NS).max(self.rest_until_ns);
+        if !self.phase_is_over() && self.best_strategy(&at_best) != Strategy::Solo {
+            let earned_ns = (std::mem::take(&mut self.probe_ns) * PROBE_INTERVAL_IN_COSTS) as u64;
+            let interval_ns = earned_ns.clamp(PROBE_INTERVAL_NS, LONGEST_REST_NS);
+            self.next_probe_ns = (now_ns + interval_ns).max(self.rest_until_ns);
         }
     }
 
-    /// Takes in some of a crew's chunks.
-    pub(super) fn observe_crew(&mut self, tally: Tally, now_ns: u64) {
-        self.epoch.add(tally);
+    /// Takes in some of a parallel phase's chunks.
+    pub(super) fn observe_parallel(&mut self, sample: Sample, now_ns: u64) {
+        self.epoch.add(sample);
+        self.repairs.observe(&sample);
+        self.follow_repairs();
         let long_enough = self.epoch.chunks as usize >= 8 * self.workers
             && now_ns - self.epoch_start_ns >= EPOCH_NS;
         if long_enough && !self.phase_is_over() {
@@ -262,12 +316,12 @@ impl Tuner {
         self.learn(&epoch, abort_share);
         self.resize(abort_share);
 
-        // A crew that waits for its source is as fast as it can be, and keeps queues short.
+        // Workers that wait for their source are as fast as they can be, and keep queues short.
         let starved =
             epoch.pull_ns * 4 > elapsed_ns * self.workers as u64 / u64::from(TIMED_ONE_IN);
-        let solo_ns = self.solo_ns.min(self.model.cost_ns(Plan::Solo));
+        let solo_ns = self.solo_ns.min(self.model.cost_ns(Strategy::Solo));
         let slow = match starved {
-            true => abort_share > 0.5 || self.best_plan(&self.model) == Plan::Solo,
+            true => abort_share > 0.5 || self.best_strategy(&self.model) == Strategy::Solo,
             false => elapsed_ns as f64 / events > solo_ns * 0.98,
         };
         self.slow_epochs = if slow { self.slow_epochs + 1 } else { 0 };
@@ -275,29 +329,46 @@ impl Tuner {
         let hopeless = slow && abort_share > 0.7;
         if (hopeless || self.slow_epochs >= SLOW_EPOCHS_TO_LEAVE) && !self.settings.always_speculate
         {
-            return self.rest(now_ns);
+            // Conflicts pass, and a probe sees when. Nothing shows when overheads have.
+            let lost_ns =
+                (now_ns - self.phase_start_ns) as f64 - self.phase_events as f64 * solo_ns;
+            let blameless = starved || abort_share > 0.25;
+            return self.rest(now_ns, if blameless { 0 } else { lost_ns as u64 });
         }
-        let best = self.best_plan(&self.model);
-        let much_better = self.model.cost_ns(best) * 1.15 < self.model.cost_ns(self.plan);
-        if much_better && best != Plan::Solo && self.epochs > 1 {
-            self.next_plan = Some(best);
+        let best = self.best_strategy(&self.model);
+        let much_better = self.model.cost_ns(best) * 1.15 < self.model.cost_ns(self.strategy);
+        if much_better && best != Strategy::Solo && self.epochs > 1 {
+            self.next_strategy = Some(best);
         } else if self.allowed_workers() != self.workers {
-            self.next_plan = Some(self.plan);
+            self.next_strategy = Some(self.strategy);
         } else if self.conflicts_are_stale(now_ns) {
-            (self.next_plan, self.next_probe_ns) = (Some(Plan::Solo), now_ns);
+            self.next_strategy = Some(Strategy::Solo);
+            self.next_probe_ns = now_ns;
+        } else if self.solo_cost_is_stale(now_ns, elapsed_ns as f64 / events) {
+            self.cheap_phase_ns = (self.cheap_phase_ns * 8).min(CHEAP_PHASE_NS.1);
+            self.next_strategy = Some(Strategy::Solo);
         }
     }
 
+    /// A clear win needs no second look.
+    fn solo_cost_is_stale(&self, now_ns: u64, event_ns: f64) -> bool {
+        let is_clear = self.solo_ns > CHEAP_EVENT_NS / 4.0 && event_ns * 1.5 < self.solo_ns;
+        self.solo_ns < CHEAP_EVENT_NS
+            && !is_clear
+            && !self.settings.always_speculate
+            && now_ns - self.phase_start_ns >= self.cheap_phase_ns
+    }
+
     fn conflicts_are_stale(&self, now_ns: u64) -> bool {
-        matches!(self.plan, Plan::Pipeline | Plan::Forwarding)
+        matches!(self.strategy, Strategy::Pipeline | Strategy::Forwarding)
             && !self.settings.always_speculate
             && now_ns - self.phase_start_ns >= BLIND_PHASE.0
             && self.phase_events >= BLIND_PHASE.1 * self.workers as u64
     }
 
-    fn learn(&mut self, epoch: &Tally, abort_share: f64) {
+    fn learn(&mut self, epoch: &Sample, abort_share: f64) {
         if let Some(operator_ns) = epoch.per_event(epoch.operator_ns)
-            && self.plan != Plan::Pipeline
+            && self.strategy != Strategy::Pipeline
         {
             self.model.operator_ns = operator_ns.min(self.model.operator_ns * 1.5 + 1.0);
         }
@@ -306,17 +377,25 @@ impl Tuner {
             let seen = seen.clamp(HAND_OVER_NS.0, HAND_OVER_NS.1);
             self.model.hand_over_ns = 0.75 * self.model.hand_over_ns + 0.25 * seen;
         }
-        if self.plan == Plan::Chunks {
+        if self.strategy == Strategy::Chunks {
             let size = f64::from(epoch.events.max(1)) / f64::from(epoch.chunks);
-            let per_pair = -(1.0 - abort_share.min(0.95)).ln() / self.model.exposure(size);
+            let lead = (epoch.leads as f64 / f64::from(epoch.events.max(1))).max(1.0);
+            let per_pair = -(1.0 - abort_share.min(0.95)).ln() / (size * lead);
             let smoothed = 0.75 * self.model.conflicts.per_pair + 0.25 * per_pair;
             self.model.conflicts = Conflicts::at_random(smoothed.clamp(1e-9, 1.0));
         }
     }
 
     fn resize(&mut self, abort_share: f64) {
-        self.chunk_size = self.model.chunk_size(self.plan).min(self.chunk_size * 2);
-        let (least, most) = self.horizon_range();
+        self.chunk_size = self
+            .model
+            .chunk_size(self.strategy)
+            .min(self.chunk_size * 2);
+        if self.strategy != Strategy::Forwarding {
+            return;
+        }
+        // Blocked events take up room but no worker, and repairs run in parallel.
+        let (least, most) = (4 * self.workers, 16 * self.workers);
         if abort_share > 0.25 {
             self.horizon = (self.horizon * 3 / 4).max(least);
         } else if abort_share < 0.1 {
@@ -324,15 +403,17 @@ impl Tuner {
         }
     }
 
-    fn rest(&mut self, now_ns: u64) {
+    fn rest(&mut self, now_ns: u64, lost_ns: u64) {
         self.rest_ns = match self.epochs >= LASTING_EPOCHS {
             true => SHORTEST_REST_NS,
             false => (self.rest_ns * 4).min(LONGEST_REST_NS),
         };
-        self.rest_until_ns = now_ns + self.rest_ns;
+        self.cheap_phase_ns = CHEAP_PHASE_NS.0;
+        let earned_ns = lost_ns.saturating_mul(REST_IN_LOSSES).min(LONGEST_REST_NS);
+        self.rest_until_ns = now_ns + self.rest_ns.max(earned_ns);
         self.next_probe_ns = self.rest_until_ns;
-        // Only a crew can measure it, so it must not keep the next crew from starting.
+        // Only a parallel phase can measure it, so it must not keep the next one from starting.
         self.model.hand_over_ns = HAND_OVER_NS.0;
-        self.next_plan = Some(Plan::Solo);
+        self.next_strategy = Some(Strategy::Solo);
     }
 }

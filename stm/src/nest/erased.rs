@@ -116,6 +116,10 @@ impl Backend for Erased<'_> {
 
 /// What [`Isolation`] offers, on the event as a whole.
 impl Erased<'_> {
+    pub(crate) fn can_undo(&mut self) -> bool {
+        on_backend!(self, (backend, () = ()) => backend.can_undo())
+    }
+
     pub(crate) fn has_written(&mut self) -> bool {
         on_backend!(self, (backend, () = ()) => backend.has_written())
     }

@@ -71,7 +71,7 @@ impl Nest<'_> {
                 overflowed: false,
             };
             // Writes from before the nest would not survive rolling the event back.
-            if !nest.event.has_written() {
+            if nest.event.can_undo() && !nest.event.has_written() {
                 match catch_unwind(AssertUnwindSafe(|| steps(&mut nest))) {
                     Ok(result) => return result,
                     Err(payload) if payload.is::<Restart>() => nest.event.roll_back(),

@@ -157,7 +157,7 @@ impl Costs {
             for attempt in 0..EVENTS {
                 black_box(
                     transaction
-                        .commit_in_span(attempt, &state, &mut worker)
+                        .commit_once(attempt, &state, &mut worker)
                         .is_ok(),
                 );
             }

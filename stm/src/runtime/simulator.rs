@@ -55,6 +55,7 @@ struct Waiter {
 
 thread_local! {
     static SIMULATING: Cell<bool> = const { Cell::new(false) };
+    static HOLDS_REAL_LOCK: Cell<bool> = const { Cell::new(false) };
     static WORLD: RefCell<Option<World>> = const { RefCell::new(None) };
 }
 
@@ -138,6 +139,25 @@ pub fn charge_many(cost: Cost, count: usize) {
     }
 }
 
+/// Keeps a simulated worker from giving way after synthetic work, until it is dropped.
+pub(crate) struct RealLockHeld;
+
+impl Drop for RealLockHeld {
+    fn drop(&mut self) {
+        HOLDS_REAL_LOCK.set(false);
+    }
+}
+
+/// For a user's code that runs under a lock which the simulator cannot see. Another worker that
+/// wanted that lock would block the thread that all of them share.
+#[inline(always)]
+pub(crate) fn hold_real_lock() -> Option<RealLockHeld> {
+    is_simulated().then(|| {
+        HOLDS_REAL_LOCK.set(true);
+        RealLockHeld
+    })
+}
+
 /// Charges synthetic work if this is a simulation, and returns whether it is.
 #[inline(always)]
 pub(crate) fn simulate_work(steps: u64) -> bool {
@@ -148,7 +168,9 @@ pub(crate) fn simulate_work(steps: u64) -> bool {
             let jitter = JITTER * (world.random as f64 / u64::MAX as f64 * 2.0 - 1.0);
             world.now += picoseconds(steps as f64 * world.costs.step_ns * (1.0 + jitter));
         });
-        let_earlier_workers_run();
+        if !HOLDS_REAL_LOCK.get() {
+            let_earlier_workers_run();
+        }
     }
     let simulated = is_simulated();
     if simulated {

@@ -13,8 +13,8 @@ use crate::operator::Access;
 /// The handle of a keyed table, from [`Schema::map`](crate::Schema::map). It takes keys as `&Q`,
 /// which is `&K` unless it is [borrowed](Map::borrowed).
 ///
-/// The closures that its methods take may run under a lock, so they must not wait for anything,
-/// nor call [`Work::run`](crate::Work::run).
+/// The closures that its methods take may run under a lock, so they should be short, and must
+/// not wait for anything.
 ///
 /// ```
 /// use inorder_stm::{Context, Job, Map, Operator, Reject, Schema, stream};

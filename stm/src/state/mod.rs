@@ -10,9 +10,9 @@ mod schema;
 mod share;
 mod store;
 mod stored_form;
+mod tagged;
 mod value;
 
-use std::any::Any;
 use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 use std::sync::Arc;
@@ -26,6 +26,7 @@ pub use map::Map;
 pub(crate) use part::Part;
 pub use schema::Schema;
 pub use stored_form::{Saved, Saver};
+pub(crate) use tagged::Tagged;
 pub use value::{Counter, Ref, StateKey, StateValue, Version};
 pub(crate) use value::{Delta, MISSING, Stamped, Tokens, from_word, to_word};
 
@@ -52,23 +53,23 @@ pub(crate) struct Table {
 
 enum Contents {
     Words(Range<usize>),
-    Store(Box<dyn AnyStore>),
+    Store(Tagged<dyn AnyStore>),
 }
 
 const FOREIGN_HANDLE: &str = "a table's handle was used on a state of another schema";
 
 impl Table {
     #[inline]
-    fn store(&self) -> &dyn AnyStore {
+    fn store(&self) -> &Tagged<dyn AnyStore> {
         match &self.contents {
-            Contents::Store(store) => &**store,
+            Contents::Store(store) => store,
             Contents::Words(_) => panic!("{FOREIGN_HANDLE}"),
         }
     }
 
     #[inline]
     fn typed<P: Part>(&self) -> &Store<P> {
-        ((self.store() as &dyn Any).downcast_ref()).expect(FOREIGN_HANDLE)
+        self.store().downcast_ref().expect(FOREIGN_HANDLE)
     }
 
     #[inline]
@@ -76,10 +77,10 @@ impl Table {
         self.typed().part(hash)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn part_mut<P: Part>(&mut self, hash: u64) -> &mut P {
         let store: Option<&mut Store<P>> = match &mut self.contents {
-            Contents::Store(store) => (&mut **store as &mut dyn Any).downcast_mut(),
+            Contents::Store(store) => store.downcast_mut(),
             Contents::Words(_) => None,
         };
         store.expect(FOREIGN_HANDLE).part_mut(hash)

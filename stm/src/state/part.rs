@@ -122,12 +122,12 @@ impl<V: StateValue> Part for Cell<V> {
     }
 }
 
-/// Enough that two workers seldom want the same one.
-pub(crate) const SHARDS: usize = if crate::sync::MODEL_CHECKED { 2 } else { 256 };
+/// Enough that two workers seldom want the same one, and few enough to stay in the first cache.
+pub(crate) const SHARDS: usize = if crate::sync::MODEL_CHECKED { 2 } else { 64 };
 
 /// A shard with less room than this keeps it, so that a table which fills and empties with each
 /// window does not allocate each time.
-const KEPT_ROOM: usize = 256;
+const KEPT_ROOM: usize = 1024;
 
 /// Up to half of a hash table is empty, so it holds only places, and the entries lie side by side.
 pub struct Shard<K, V> {
@@ -209,7 +209,7 @@ impl<K: StateKey, V: StateValue> Part for Shard<K, V> {
     #[inline(never)]
     fn insert(&mut self, hash: u64, key: K, stamped: Stamped<V>) {
         let Self { places, entries } = self;
-        let place = u32::try_from(entries.len()).expect("a map holds under 2^40 keys");
+        let place = u32::try_from(entries.len()).expect("a shard holds under 2^32 keys");
         places.insert_unique(hash, place, |&place| entries[place as usize].hash);
         entries.push(Entry { hash, key, stamped });
     }

@@ -4,7 +4,7 @@ use super::part::{Cell, SHARDS, Shard};
 use super::store::{AnyStore, Store};
 use super::stored_form::StoredForm;
 use super::value::{Ref, Stamped, StateKey, StateValue, is_word, to_word};
-use super::{Array, Contents, Locate, Map, State, Table, hash_key};
+use super::{Array, Contents, Locate, Map, State, Table, Tagged, hash_key};
 use crate::access::Loader;
 use crate::hints::Location;
 use crate::sync::AtomicU64;
@@ -132,7 +132,7 @@ impl Schema {
                     words.extend((0..len).map(|_| AtomicU64::new(initial)));
                     Contents::Words(words.len() - len..words.len())
                 }
-                Recipe::Store(ref make) => Contents::Store(make()),
+                Recipe::Store(ref make) => Contents::Store(Tagged::new(make())),
             },
         });
         State {

@@ -58,6 +58,22 @@ impl<V: StateValue> Ref<V> {
         }
     }
 
+    /// Like [`Ref::new`] of a clone, in the allocations of `spare` as far as `clone_from` reuses them.
+    #[inline]
+    pub(crate) fn copy_of(value: &V, spare: Option<Self>) -> Self {
+        let Some(mut copy) = spare else {
+            return Self::new(value.clone());
+        };
+        Self::make_mut(&mut copy).clone_from(value);
+        copy
+    }
+
+    /// Whether it would serve as the spare of [`Ref::copy_of`].
+    #[inline]
+    pub(crate) fn is_reusable(this: &Self) -> bool {
+        matches!(&this.0, Held::Shared(value) if Arc::strong_count(value) == 1)
+    }
+
     /// The same value, now cheap to clone.
     #[inline]
     pub(crate) fn into_shared(this: Self) -> Self {

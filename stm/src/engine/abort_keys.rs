@@ -11,9 +11,9 @@ const NAMED: usize = 32;
 /// Misra and Gries's frequent-items count: exact for up to [`TRACKED`] keys, and a lower bound
 /// beyond.
 #[derive(Default)]
-pub(super) struct Blame(foldhash::HashMap<Location, u64>);
+pub(super) struct AbortKeys(foldhash::HashMap<Location, u64>);
 
-impl Blame {
+impl AbortKeys {
     #[inline]
     pub(super) fn add(&mut self, location: Location, aborts: u64) {
         *self.0.entry(location).or_default() += aborts;
@@ -25,7 +25,7 @@ impl Blame {
         }
     }
 
-    pub(super) fn merge(&mut self, other: Blame) {
+    pub(super) fn merge(&mut self, other: AbortKeys) {
         (other.worst().into_iter()).for_each(|(location, aborts)| self.add(location, aborts));
     }
 
