@@ -22,6 +22,10 @@ RUSTFLAGS=${coverage[*]} cargo build --quiet --manifest-path "$root/fuzz/Cargo.t
     --target "$host" --target-dir "$out"
 
 (($# > 0)) || set -- cutter decimals times durations frames reader
+# A log is read from a file, which is written anew for each input: in memory, where the system offers that.
+[[ -w /dev/shm ]] && export TMPDIR=/dev/shm
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
 failed=0
 TIMEFORMAT='%U %S'
 for parser in "$@"; do
@@ -32,7 +36,7 @@ for parser in "$@"; do
     esac
     mkdir -p "$out/corpus/$parser"
     log=$out/$parser.log
-    if { time INORDER_PARSER=$parser TMPDIR=$out "$out/$host/debug/inorder-fuzz" "$out/corpus/$parser" \
+    if { time INORDER_PARSER=$parser TMPDIR=$scratch "$out/$host/debug/inorder-fuzz" "$out/corpus/$parser" \
         -dict="$root/fuzz/words" -max_len="$longest" -max_total_time="${FUZZ_SECONDS:-600}" -timeout=60 \
         -rss_limit_mb=1024 -print_final_stats=1 -artifact_prefix="$out/$parser-" >"$log" 2>&1; } 2>"$out/$parser.cpu"; then
         awk -v parser="$parser" '

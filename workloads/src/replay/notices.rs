@@ -38,7 +38,7 @@ pub(super) fn notices(counts: &Replayed, tally: &Tally, how: &Circumstances<'_>)
     warnings.extend(doubt_of_times(tally, how));
     if tally.order.runs_newest_first() {
         warnings.push(format!(
-            "{file} runs newest first: reverse the order of its rows, as `tac` does, with any header left on top; sorting them by time would leave rows of equal time backwards"
+            "{file} runs newest first: reverse the order of its rows, as `awk 1 | tac` does, with any header left on top; sorting them by time would leave rows of equal time backwards"
         ).into());
     }
     let titles =
@@ -82,7 +82,12 @@ fn disorder(counts: &Replayed, order: &Order, reordered: bool) -> Option<Message
             format!("event {row} moved time forward to {time}, ahead of {behind} of them").into()
         })
     };
-    let reorder = Message::from(Remedy::Reorder(rounded_up(order.longest_lag_ns)));
+    // Waiting that long would hide a wrong time, and not mend it.
+    let caution = match order.longest_lag_ns > Duration::from_secs(12 * 3600).as_nanos() {
+        true => "if a time is wrong or in another unit, mend its row; otherwise ",
+        false => "",
+    };
+    let reorder = Message::from(caution) + Remedy::Reorder(rounded_up(order.longest_lag_ns));
     let parts: [Option<Message>; 4] = if *late > 0 {
         [
             Some(format!("{late} of {rows} rows came late and were left out").into()),

@@ -85,18 +85,18 @@ impl Table {
         None
     }
 
-    /// Whether the first cell is empty, or is a label such as `Grand total:`.
+    /// Whether the first cell is empty or a label such as `Grand total:`, or another is `Total`.
     pub(super) fn is_like_a_total(&self, record: &[u8]) -> bool {
-        let first = self.dialect.cells(record).next().unwrap_or_default();
+        let mut cells = self.dialect.cells(record);
+        let first = cells.next().unwrap_or_default();
         let is_total = |word: &[u8]| {
             TOTALS
                 .iter()
                 .any(|total| word.eq_ignore_ascii_case(total.as_bytes()))
         };
-        // A digit rules out nearly every row at once.
         first.is_empty()
-            || (!first.iter().any(u8::is_ascii_digit)
-                && first.split(|byte| b" :(".contains(byte)).any(is_total))
+            || first.split(|byte| b" :(".contains(byte)).any(is_total)
+            || cells.any(|cell| cell.eq_ignore_ascii_case(b"total"))
     }
 
     fn shortfall(&self, record: &[u8], width: usize) -> Option<Misfit> {

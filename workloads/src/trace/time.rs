@@ -1,5 +1,6 @@
 //! Event times, and the ways in which traces spell them.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
@@ -230,7 +231,7 @@ fn iso_8601(text: &[u8]) -> Option<Timestamp> {
 
 /// Without a date it is 1 January 1970, without a year [`DEFAULT_YEAR`], and without an offset UTC.
 pub(super) fn formatted(format: &str, text: &[u8]) -> Result<Time, jiff::Error> {
-    let mut parsed = strtime::parse(format, text)?;
+    let mut parsed = strtime::parse(format, with_leading_zeros(format, text))?;
     if parsed.year().is_some_and(|year| (0..100).contains(&year)) {
         let cause = format_args!("write %y for a year of two digits");
         return Err(jiff::Error::from_args(cause));
@@ -244,6 +245,31 @@ pub(super) fn formatted(format: &str, text: &[u8]) -> Result<Time, jiff::Error> 
         false => Offset::UTC.to_timestamp(parsed.to_datetime()?)?,
     };
     Ok(Time::of(instant))
+}
+
+/// A time of day that was kept as a number has lost its leading zeros: 13000 is 01:30:00.
+pub(super) fn with_leading_zeros<'t>(format: &str, text: &'t [u8]) -> Cow<'t, [u8]> {
+    let width: usize = match format.rsplit(' ').next() {
+        Some("%H%M") => 4,
+        Some("%H%M%S" | "%H%M%S%.f") => 6,
+        Some("%H%M%S%3f") => 9,
+        _ => return text.into(),
+    };
+    let start = text
+        .iter()
+        .rposition(|byte| *byte == b' ')
+        .map_or(0, |space| space + 1);
+    let (before, clock) = text.split_at(start);
+    match clock
+        .iter()
+        .take_while(|byte| byte.is_ascii_digit())
+        .count()
+    {
+        digits if (1..width).contains(&digits) => [before, &b"0".repeat(width - digits), clock]
+            .concat()
+            .into(),
+        _ => text.into(),
+    }
 }
 
 fn complete_date(parsed: &mut BrokenDownTime) -> Result<(), jiff::Error> {

@@ -9,7 +9,7 @@ use jiff::fmt::strtime::{self, BrokenDownTime};
 use super::error::excerpt;
 use super::layout::Layout;
 use super::number::{Literal, NumberError};
-use super::time::{DEFAULT_YEAR, TimeError, TimeSyntax, formatted};
+use super::time::{DEFAULT_YEAR, TimeError, TimeSyntax, formatted, with_leading_zeros};
 use super::{Message, Remedy, Time, TimeUnit};
 
 /// Where a date in a trace may lie.
@@ -24,12 +24,14 @@ const FINER_COUNTS: RangeInclusive<i128> = 10_000_000..=315_532_800;
 
 /// Dates and times that are written as digits alone, with their widths.
 const COMPACT: &[(usize, &str)] = &[
+    (4, "%H%M"),
     (6, "%y%m%d"),
     (6, "%Y%m"),
     (6, "%H%M%S"),
     (8, "%Y%m%d"),
     (8, "%d%m%Y"),
     (8, "%m%d%Y"),
+    (9, "%H%M%S%3f"),
     (10, "%Y%m%d%H"),
     (12, "%Y%m%d%H%M"),
     (12, "%y%m%d%H%M%S"),
@@ -69,6 +71,7 @@ fn layouts_of(text: &[u8]) -> Vec<String> {
     {
         if let Ok(time) = formatted(&layout, text)
             && LIKELY_YEARS.contains(&time.year())
+            && with_leading_zeros(&layout, text) == text
             && found.iter().all(|(known, _)| *known != time)
         {
             found.push((time, layout));
@@ -79,30 +82,59 @@ fn layouts_of(text: &[u8]) -> Vec<String> {
 
 /// The layouts under which all these numbers are dates or times of day.
 fn compact_layouts(numbers: &[Vec<u8>], unit: TimeUnit) -> Vec<String> {
-    let has_fraction = numbers.iter().any(|number| number.contains(&b'.'));
-    let fraction = if has_fraction { "%.f" } else { "" };
-    let reads_all = |width: usize, layout: &str| {
-        numbers.iter().all(|number| {
-            number
+    let digits = |number: &[u8]| {
+        number
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count()
+    };
+    let fits = |&&(width, layout): &&(usize, &str)| {
+        let is_full = |number: &Vec<u8>| digits(number) == width;
+        match layout {
+            // Only a leading zero tells so few digits from a count.
+            "%H%M" => numbers
                 .iter()
-                .take_while(|byte| byte.is_ascii_digit())
-                .count()
-                == width
-                && formatted(layout, number).is_ok_and(|time| LIKELY_YEARS.contains(&time.year()))
+                .any(|number| is_full(number) && number[0] == b'0'),
+            // The hour may have one digit. Unless that is 9, such a number could count from midnight.
+            "%H%M%S" | "%H%M%S%3f" => {
+                numbers
+                    .iter()
+                    .all(|number| (width - 1..=width).contains(&digits(number)))
+                    && numbers
+                        .iter()
+                        .any(|number| is_full(number) || number[0] == b'9')
+                    && (unit == TimeUnit::Seconds || (unit, width) == (TimeUnit::Millis, 9))
+            }
+            // Without a century too many counts fit by chance to doubt a unit that the user chose.
+            _ => {
+                numbers.iter().all(is_full)
+                    && (unit == TimeUnit::Seconds || (width > 6 && layout.contains("%Y")))
+            }
+        }
+    };
+    let has_fraction = numbers.iter().any(|number| number.contains(&b'.'));
+    let with_endings = |&(_, layout): &(usize, &'static str)| {
+        let endings: &[&str] = match layout {
+            _ if !has_fraction => &[""],
+            "%Y%m%d" => &[".0", ".%H%M%S"],
+            _ if layout.ends_with("%S") => &["%.f"],
+            _ => &[],
+        };
+        endings
+            .iter()
+            .map(move |ending| format!("{layout}{ending}"))
+    };
+    let reads_all = |layout: &String| {
+        (numbers.iter()).all(|number| {
+            formatted(layout, number).is_ok_and(|time| LIKELY_YEARS.contains(&time.year()))
         })
     };
-    // Without a century too many counts fit by chance to doubt a unit that the user chose.
-    let is_telling =
-        |width, layout: &str| unit == TimeUnit::Seconds || (width > 6 && layout.contains("%Y"));
-    let layouts = (COMPACT.iter())
-        .filter(|(width, layout)| {
-            is_telling(*width, layout) && (!has_fraction || layout.ends_with("%S"))
-        })
-        .map(|(width, layout)| (*width, format!("{layout}{fraction}")));
-    (layouts
-        .filter(|(width, layout)| reads_all(*width, layout))
-        .map(|(_, layout)| layout))
-    .collect()
+    COMPACT
+        .iter()
+        .filter(fits)
+        .flat_map(with_endings)
+        .filter(reads_all)
+        .collect()
 }
 
 /// The unit in which all these counts are recent times.
@@ -279,9 +311,17 @@ fn doubt_of_unit(unit: TimeUnit, seen: &TimesSeen<'_>) -> Option<Message> {
         .iter()
         .take_while(|byte| byte.is_ascii_digit())
         .count();
+    let fraction = &seen.samples[0][width..];
     let written =
         counts.map(|count| format!("{count:0width$}", width = width.min(40)).into_bytes());
-    if let Some(layouts) = one_of(compact_layouts(&[seen.samples, &written].concat(), unit)) {
+    if let Some(layouts) = one_of(compact_layouts(
+        &[
+            seen.samples,
+            &written.clone().map(|whole| [&whole, fraction].concat()),
+        ]
+        .concat(),
+        unit,
+    )) {
         let first = excerpt(&seen.samples[0]);
         return Some(
             Message::from(format!(
@@ -309,7 +349,7 @@ fn doubt_of_format(format: &str, first: &[u8], seen: &TimesSeen<'_>) -> Option<M
             Message::from("if they are not that far ahead, check ") + Remedy::TimeFormat(None),
         );
     }
-    let parsed = strtime::parse(format, first).ok()?;
+    let parsed = strtime::parse(format, with_leading_zeros(format, first)).ok()?;
     if parsed.year().or(parsed.iso_week_year()).is_some() || parsed.timestamp().is_some() {
         return None;
     }

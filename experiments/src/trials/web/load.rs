@@ -15,7 +15,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use slab::Slab;
 
 use super::files::FileSet;
-use super::tally::{Class, Ending, Tally};
+use super::statistics::{Class, Ending, Statistics};
 
 /// Open-loop requests under way at most. Further arrivals are dropped, and counted.
 pub const MOST_ARRIVALS: usize = 8192;
@@ -63,7 +63,7 @@ struct Request {
 }
 
 pub struct Generator<'a> {
-    pub tally: Tally,
+    pub statistics: Statistics,
     server: SocketAddr,
     files: &'a FileSet,
     plan: Clients,
@@ -83,12 +83,12 @@ impl<'a> Generator<'a> {
         files: &'a FileSet,
         plan: Clients,
         seed: u64,
-        tally: Tally,
+        statistics: Statistics,
     ) -> io::Result<Self> {
         let now = Instant::now();
         let start = |key: usize| now + plan.ramp * key as u32 / plan.count as u32;
         Ok(Self {
-            tally,
+            statistics,
             server,
             files,
             plan,
@@ -141,7 +141,7 @@ impl<'a> Generator<'a> {
             }
             let woken = Instant::now();
             if !had_work || events.is_empty() {
-                self.tally.idle += woken - now;
+                self.statistics.idle += woken - now;
             }
             had_work = !events.is_empty();
             for event in &events {
@@ -166,9 +166,9 @@ impl<'a> Generator<'a> {
             Due::Arrival(class) => {
                 self.plan_arrival(class, time);
                 if self.clients.len() - self.plan.count >= MOST_ARRIVALS {
-                    return self.tally.dropped += 1;
+                    return self.statistics.dropped += 1;
                 }
-                self.tally.arrived(time.elapsed());
+                self.statistics.arrived(time.elapsed());
                 let key = self.clients.insert(Client::default());
                 self.ask(key, class, time);
             }
@@ -227,7 +227,7 @@ impl<'a> Generator<'a> {
         let client = &mut self.clients[key];
         let now = Instant::now();
         let request = client.request.take().expect("only a request can end");
-        self.tally
+        self.statistics
             .ended(key, request.class, ending, now, now - request.since);
         let failed = matches!(ending, Ending::Error | Ending::Wrong);
         if request.last || failed {
@@ -249,11 +249,11 @@ impl<'a> Generator<'a> {
 
     /// Counts the requests under way at their age so far. Leaving them out would hide the very
     /// clients that a server starves.
-    pub fn into_tally(mut self) -> Tally {
+    pub fn into_statistics(mut self) -> Statistics {
         let now = Instant::now();
         for (key, client) in &self.clients {
             if let Some(request) = &client.request {
-                self.tally.ended(
+                self.statistics.ended(
                     key,
                     request.class,
                     Ending::Unfinished,
@@ -262,8 +262,8 @@ impl<'a> Generator<'a> {
                 );
             }
         }
-        self.tally.close(now);
-        self.tally
+        self.statistics.close(now);
+        self.statistics
     }
 }
 
@@ -397,11 +397,11 @@ mod tests {
                 .params(&crate::trials::web::trial::Web.params())
                 .unwrap(),
         );
-        let tally = Tally::new(plan.count, Duration::ZERO);
-        let mut generator = Generator::new(address, &files, plan, 1, tally).unwrap();
+        let statistics = Statistics::new(plan.count, Duration::ZERO);
+        let mut generator = Generator::new(address, &files, plan, 1, statistics).unwrap();
         generator.set_rate(Class::Static, rate);
         generator.run_for(Duration::from_millis(500)).unwrap();
-        generator.into_tally().outcome().fields
+        generator.into_statistics().outcome().fields
     }
 
     const GOOD: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";

@@ -4,7 +4,7 @@ mod cores;
 mod files;
 mod load;
 mod settings;
-mod tally;
+mod statistics;
 mod tasks;
 mod trial;
 

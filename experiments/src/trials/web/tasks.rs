@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use hdrhistogram::Histogram;
 use inorder_stm::params::{Param, Typed};
 
-use super::tally::{fairness, histogram, record};
+use super::statistics::{fairness, histogram, record};
 use crate::machine::Usage;
 use crate::trials::executor::fields::{LATENCIES, add_speed, add_usage};
 use crate::{Fields, Outcome, Run, Status, Trial};

@@ -11,7 +11,7 @@ use super::cores::{self, Side};
 use super::files::{FileSet, MOST_SET_BYTES};
 use super::load::{Clients, Generator, MOST_ARRIVALS};
 use super::settings::*;
-use super::tally::{self, Class, Tally};
+use super::statistics::{self, Class, Statistics};
 use crate::{BadSetting, Fields, Outcome, Run, Status, Trial, machine};
 
 /// Costly arrivals stay at this share of capacity until the warm-up ends, so overload is a spike.
@@ -92,7 +92,7 @@ impl Trial for Web {
             "costly_capacity",
             "steps_per_us",
         ];
-        [tally::measures(), own.map(String::from).into()].concat()
+        [statistics::measures(), own.map(String::from).into()].concat()
     }
 
     fn run(&self, run: &Run) -> Outcome {
@@ -146,8 +146,8 @@ fn measure(run: &Run) -> Result<Outcome, BoxError> {
             miss_share: MISS_SHARE.get(&params),
             ramp: WARM_UP.get(&params) / 2,
         };
-        let tally = Tally::new(clients, SAMPLE.get(&params));
-        let mut generator = Generator::new(server.address(), &files, plan, run.seed, tally)?;
+        let statistics = Statistics::new(clients, SAMPLE.get(&params));
+        let mut generator = Generator::new(server.address(), &files, plan, run.seed, statistics)?;
         generator.set_rate(Class::Static, STATIC_RATE.get(&params));
         generator.set_rate(
             Class::Costly,
@@ -157,13 +157,13 @@ fn measure(run: &Run) -> Result<Outcome, BoxError> {
 
         let counted = server.counts();
         let used = cores::used_by_others();
-        generator.tally.restart();
+        generator.statistics.restart();
         generator.set_rate(Class::Costly, costly_rate(COSTLY_LOAD.get(&params)));
         generator.run_for(DURATION.get(&params))?;
         let counts = server.counts();
         let used = used.zip(cores::used_by_others());
 
-        let mut outcome = generator.into_tally().outcome();
+        let mut outcome = generator.into_statistics().outcome();
         let fields = &mut outcome.fields;
         let hits = counts.hits - counted.hits;
         let misses = counts.misses - counted.misses;

@@ -257,13 +257,14 @@ fn a_stray_first_line_decides_nothing_about_the_rows() {
 #[test]
 fn a_last_row_of_totals_is_noticed() {
     for (delimiter, setting) in DELIMITERS {
-        for label in ["Total", "\"Grand total:\"", "SUM", "\"\""] {
+        for label in ["Total", "\"Grand total:\"", "SUM", "\"Total 2023\"", "\"\""] {
             let trace =
                 format!("day,value\nmon,1\ntue,2\n{label},3\n\nEnd\n").replace(',', delimiter);
             tried(&format!("moving-average skip=true {setting}"), trace)
                 .warns("line 4 was read as data, but could be a total");
         }
     }
+    tried("moving-average", "value,key\n1,a\n1,Total\n").warns("could be a total");
     tried("moving-average", "key,value\ntotal,1\ntotal,3\n").gives(&["1,total,1", "2,total,2"]);
     tried("moving-average", "key,value\na,1\nsummer,3\n").gives(&["1,a,1", "2,summer,3"]);
 }
@@ -281,6 +282,11 @@ fn digits_that_are_a_date_or_count_another_unit_are_noticed() {
         ("", "20231231174501.25", "2023-12-31T17:45:01Z"),
         ("unit=us", "20231231174501250", "2023-12-31T17:45:01Z"),
         ("", "094501", "1970-01-01T09:45:01Z"),
+        ("", "94501", "1970-01-01T09:45:01Z"),
+        ("", "0945", "1970-01-01T09:45:00Z"),
+        ("unit=ms", "94501250", "1970-01-01T09:45:01Z"),
+        ("", "20231231.0", "2023-12-31T00:00:00Z"),
+        ("", "20231231.174501", "2023-12-31T17:45:01Z"),
         ("", "45291.5", "2023-12-31T12:00:00Z"),
         ("unit=ms", "1704044701", "2023-12-31T17:45:01Z"),
         ("unit=ns", "1704044701000", "2023-12-31T17:45:01Z"),
@@ -365,6 +371,7 @@ fn a_date_without_a_year_is_in_2000() {
             "2000-07-10T10:00:00Z",
         ),
         ("%j_%R", "032 00:00", "2000-02-01T00:00:00Z"),
+        ("%m%d_%H%M%S", "0710 13000", "2000-07-10T01:30:00Z"),
         ("%Y-%m", "2023-11", "2023-11-01T00:00:00Z"),
     ] {
         trade_at(&format!("format={format}"), time).gives(&[&bar_at(start)]);

@@ -63,7 +63,7 @@ struct OfClass {
     ended: u64,
 }
 
-pub struct Tally {
+pub struct Statistics {
     pub idle: Duration,
     pub dropped: u64,
     start: Instant,
@@ -149,7 +149,7 @@ impl OfClass {
     }
 }
 
-impl Tally {
+impl Statistics {
     /// Keeps time series too, unless `sample` is 0.
     pub fn new(clients: usize, sample: Duration) -> Self {
         Self {
@@ -311,10 +311,16 @@ mod tests {
 
     #[test]
     fn errors_warn_and_give_no_latency() {
-        let mut tally = Tally::new(1, Duration::ZERO);
-        tally.ended(0, Class::Static, Ending::Error, tally.start, Duration::ZERO);
-        tally.close(tally.start + Duration::from_secs(1));
-        let fields = tally.outcome().fields;
+        let mut statistics = Statistics::new(1, Duration::ZERO);
+        statistics.ended(
+            0,
+            Class::Static,
+            Ending::Error,
+            statistics.start,
+            Duration::ZERO,
+        );
+        statistics.close(statistics.start + Duration::from_secs(1));
+        let fields = statistics.outcome().fields;
         assert!(fields.text("warning").unwrap().contains("to errors"));
         assert_eq!(fields.get("latency_mean_us"), None);
     }
@@ -322,10 +328,10 @@ mod tests {
     #[test]
     fn only_a_generator_without_rest_warns() {
         for (idle_ms, warns) in [(50, true), (500, false)] {
-            let mut tally = Tally::new(1, Duration::ZERO);
-            tally.idle = Duration::from_millis(idle_ms);
-            tally.close(tally.start + Duration::from_secs(1));
-            assert_eq!(tally.outcome().fields.get("warning").is_some(), warns);
+            let mut statistics = Statistics::new(1, Duration::ZERO);
+            statistics.idle = Duration::from_millis(idle_ms);
+            statistics.close(statistics.start + Duration::from_secs(1));
+            assert_eq!(statistics.outcome().fields.get("warning").is_some(), warns);
         }
     }
 }
