@@ -12,6 +12,7 @@ crate::tests![
     named_costs_sweep_and_a_calibration_file_replaces_them,
     a_precision_repeats_only_the_noisy_points,
     a_speed_ups_two_runs_share_a_process,
+    repeated_slurm_tasks_run_the_shards_that_they_had,
 ];
 
 fn compare_takes_each_fields_declared_direction() {
@@ -259,4 +260,40 @@ fn a_speed_ups_two_runs_share_a_process() {
     sandbox.write("by-process", "");
     sandbox.run("run e.toml", 1);
     assert_eq!(column(&sandbox.csv(RUNS), "speedup")[6..], ["2"; 6]);
+}
+
+fn repeated_slurm_tasks_run_the_shards_that_they_had() {
+    let sandbox = Sandbox::running("bash".into());
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/slurm-array.sh");
+    let submit = |job: u32, tasks: &[u32], repeats: &str| {
+        let numbers = [
+            ("JOB_ID", job),
+            ("TASK_ID", tasks[1]),
+            ("TASK_MIN", tasks[0]),
+            ("TASK_MAX", tasks[tasks.len() - 1]),
+            ("TASK_COUNT", tasks.len() as u32),
+        ];
+        let mut command = sandbox.command("");
+        command
+            .arg(script)
+            .env("INORDER", "echo")
+            .env("INORDER_JOB", repeats);
+        command.envs(
+            numbers.map(|(name, number)| (format!("SLURM_ARRAY_{name}"), number.to_string())),
+        );
+        String::from_utf8(command.output().unwrap().stdout).unwrap()
+    };
+    assert_eq!(
+        submit(1, &[0, 1, 2, 3], ""),
+        "run --shard 2/4 --out results/1/shard-2\n"
+    );
+    assert_eq!(
+        submit(2, &[1, 2], "1;cluster"),
+        "run --shard 3/4 --out results/1/shard-3\n"
+    );
+    assert_eq!(
+        submit(3, &[3, 7], ""),
+        "run --shard 7/8 --out results/3/shard-7\n"
+    );
+    assert_eq!(submit(4, &[3, 7], "1"), "");
 }
