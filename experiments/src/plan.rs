@@ -8,6 +8,7 @@ use inorder_stm::params::parse_duration;
 
 use crate::analyse::precision::Precision;
 use crate::error::{Error, Result, unknown};
+use crate::trials::executor::calibration::COSTS;
 use crate::trials::executor::settings::MOST_SIMULATED_WORKERS;
 use crate::value::{CONTENDERS, qualified};
 use crate::{Fields, Trial};
@@ -58,7 +59,7 @@ pub struct Plan {
     pub timeout: Option<Duration>,
     /// The names that were given, as opposed to left at their defaults.
     pub given: Vec<String>,
-    /// Each NAME that was given as `EXECUTOR.NAME`.
+    /// Each parameter of an executor that was given as `EXECUTOR.NAME`.
     pub per_executor: Vec<String>,
 }
 
@@ -93,9 +94,20 @@ impl Plan {
             })
         })?;
         let given: IndexSet<_> = sweeps.iter().flat_map(Sweep::keys).cloned().collect();
-        let per_executor: IndexSet<_> = (given.iter())
-            .filter_map(|name| Some(qualified(name)?.1.to_owned()))
-            .collect();
+        // One that the baseline shares, such as `work`, changes the task, and must still agree.
+        let is_own = |(owner, bare): &(&str, &str)| {
+            let point = points
+                .values()
+                .find(|point| point.contender() == Some(owner));
+            let baseline = point.and_then(|point| trial.baseline(point));
+            baseline.is_none_or(|baseline| baseline.get(bare).is_none())
+        };
+        let per_executor: IndexSet<_> = (given
+            .iter()
+            .filter_map(|name| qualified(name))
+            .filter(is_own))
+        .map(|(_, bare)| bare.to_owned())
+        .collect();
         let mut plan = Self {
             points: points.into_values().collect(),
             repeats: single(sweeps, "repeats", |text| whole(text, 1, MOST_REPEATS))?
@@ -128,6 +140,11 @@ impl Plan {
     fn check_known(&self, name: &str, setting: &Setting, trial: &dyn Trial) -> Result<(), String> {
         if setting.source == Source::Shared || self.takes(name) {
             return Ok(());
+        }
+        if name == COSTS && trial.optional_settings().contains(&COSTS) {
+            return Err(format!(
+                "`{COSTS}` is for simulations, and no point has `mode=simulated`"
+            ));
         }
         let contenders = || self.points.iter().filter_map(Fields::contender);
         let optional = trial.optional_settings().iter().copied();

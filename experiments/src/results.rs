@@ -16,6 +16,23 @@ use crate::{Fields, Trial};
 /// How many missing points a warning names.
 const NAMED: usize = 5;
 
+/// A stored point, with any settings that `trial` has gained since, at their defaults. `None` if
+/// `trial` would now read it otherwise.
+pub fn as_resolved_now(point: &Fields, trial: &dyn Trial) -> Option<Fields> {
+    // Before costs had names, a simulation always took the host's.
+    let mut given = Fields::from_iter(is_simulated(point).then_some((COSTS, HOST)));
+    point
+        .iter()
+        .for_each(|(name, value)| given.set(name, value.to_string()));
+    let mut whole = trial.resolve(&given).ok()?;
+    if let Some(part) = point.get("part") {
+        whole.set("part", part.clone());
+    }
+    (point.iter())
+        .all(|(name, value)| whole.get(name) == Some(value))
+        .then_some(whole)
+}
+
 /// One experiment's stored runs.
 #[derive(Clone, Debug)]
 pub struct Results {
@@ -175,34 +192,14 @@ impl Results {
         (rows.iter()).all(|row| known.get(&row.slot()).is_some_and(|own| own.repeats(row)))
     }
 
-    /// Gives the points of an older build the settings that `trial` has gained since, at their
-    /// defaults. A point that `trial` would now read otherwise stays as it is.
+    /// Brings the points of an older build [up to date](as_resolved_now), where that can be done.
     pub fn adopt_new_settings(&mut self, trial: &dyn Trial) {
-        let completed = |point: &Fields| {
-            // Before costs had names, a simulation always took the host's.
-            let mut given = Fields::from_iter(is_simulated(point).then_some((COSTS, HOST)));
-            given.extend(
-                &point
-                    .iter()
-                    .map(|(name, value)| (name, value.to_string()))
-                    .collect(),
-            );
-            let mut whole = trial.resolve(&given).ok()?;
-            whole.extend(
-                &point
-                    .iter()
-                    .filter(|(name, _)| *name == "part")
-                    .map(|(name, part)| (name, part.clone()))
-                    .collect(),
-            );
-            (point.iter())
-                .all(|(name, value)| whole.get(name) == Some(value))
-                .then_some(whole)
-        };
         let mut taken: HashSet<_> = self.manifest.points.iter().map(Fields::key).collect();
         let mut changed = HashMap::new();
         for point in &mut self.manifest.points {
-            if let Some(whole) = completed(point).filter(|whole| taken.insert(whole.key())) {
+            if let Some(whole) =
+                as_resolved_now(point, trial).filter(|whole| taken.insert(whole.key()))
+            {
                 changed.insert(point.key(), whole.clone());
                 *point = whole;
             }

@@ -1,7 +1,7 @@
 //! Repeats each point until its interval is narrow enough.
 //!
 //! Stopping at the first narrow interval favours samples whose spread happens to be small, so
-//! Student's 95% interval would then cover the mean in as few as 91% of sweeps. Such points get
+//! Student's 95% interval would then cover the mean in as few as 90% of sweeps. Such points get
 //! [`Estimate::stopped`], a wider interval, both to stop by and to show.
 
 use serde::{Deserialize, Serialize};

@@ -11,6 +11,7 @@ use crate::plan::{Plan, Setting, Source, Sweep};
 use crate::spec::{Filter, Levels};
 use crate::store::{FORMAT, read_versioned};
 use crate::trials::executor::calibration::{self, COSTS, HOST};
+use crate::value::qualified;
 use crate::{Fields, Registry};
 
 /// How to measure, for `bench` and `run`.
@@ -126,6 +127,17 @@ pub fn warn_of_shared_names<'a>(
         .collect();
     let mut said = IndexSet::new();
     for (name, setting) in settings {
+        if let Some((owner, bare)) =
+            qualified(name).filter(|_| plan.takes(name) && executors.len() > 1)
+            && let Ok(executor) = registry.executor_trial.executor(owner)
+            && executor.params().iter().all(|param| param.name != bare)
+            && said.insert(name)
+        {
+            eprintln!(
+                "warning: {}: `{bare}` is not {owner}'s own parameter, so it runs under other conditions than its rivals: say so in a figure's `labels`",
+                setting.place
+            );
+        }
         let is_reached = |executor: &&str| {
             let declared = registry
                 .executor_trial

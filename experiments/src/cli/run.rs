@@ -246,7 +246,7 @@ impl Run {
             per_executor: plan.per_executor.clone(),
             points: plan.points.clone(),
         };
-        let sitting = Sitting {
+        let mut sitting = Sitting {
             spec,
             trial,
             plan,

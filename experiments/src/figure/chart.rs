@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use indexmap::IndexMap;
+
 use super::scale::Axis;
 use super::style::{Colour, Style};
 use crate::spec::Centre;
@@ -118,6 +120,33 @@ pub fn stacked(layers: &[Series]) -> impl Iterator<Item = (&Series, f64, Sample)
             },
         )
     })
+}
+
+impl Chart {
+    /// The series that the axes' ranges cut off altogether.
+    pub fn hidden_series(&self) -> Vec<&str> {
+        let mut is_seen: IndexMap<&str, bool> = IndexMap::new();
+        for panel in &self.panels {
+            let (Marks::Lines(all) | Marks::Curves(all)) = &panel.marks else {
+                continue;
+            };
+            let holds = |axis: &Axis, value| {
+                axis.range
+                    .is_none_or(|[low, high]| (low..=high).contains(&value))
+            };
+            for series in all {
+                for sample in &series.samples {
+                    *is_seen.entry(&series.name).or_default() |=
+                        holds(&panel.x, sample.x) && holds(&panel.y, sample.y);
+                }
+            }
+        }
+        is_seen
+            .into_iter()
+            .filter(|(_, is_seen)| !is_seen)
+            .map(|(name, _)| name)
+            .collect()
+    }
 }
 
 impl Panel {

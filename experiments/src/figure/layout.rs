@@ -26,9 +26,13 @@ pub struct Shape {
 }
 
 /// Larger text is had by laying out a smaller figure and enlarging it, so that marks and gaps keep step.
-pub fn draw(chart: &Chart, shape: Shape, typeface: &Typeface) -> Svg {
+pub fn draw(chart: &Chart, mut shape: Shape, typeface: &Typeface) -> Svg {
     let zoom = shape.font_size.map_or(1.0, |size| size / SMALL);
     let width = shape.width / zoom;
+    let in_one_column = Legend::fit(chart, typeface, f64::INFINITY, 1).width();
+    if shape.legend == LegendPlace::Right && in_one_column > 0.45 * width {
+        shape.legend = LegendPlace::Bottom;
+    }
     let (legend_room, legend_columns) = match shape.legend {
         LegendPlace::Top | LegendPlace::Bottom => (width - 2.0, usize::MAX),
         LegendPlace::None => (0.0, 0),

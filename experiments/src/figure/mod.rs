@@ -77,6 +77,11 @@ impl Drawing {
             chart.notes.push("Quick run.".to_owned());
         }
         let (mut warnings, series_names) = names.finish();
+        for name in chart.hidden_series() {
+            warnings.push(format!(
+                "every point of the series `{name}` lies outside `x_range` or `y_range`"
+            ));
+        }
         warnings.retain(|_| !results.is_abridged());
         let font = (figure.font.as_ref())
             .and_then(|name| results.spec.fonts.get(name))

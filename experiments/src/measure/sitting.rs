@@ -14,11 +14,11 @@ use super::{Schedule, Shard, Sweeper};
 use crate::analyse::summary::summarise;
 use crate::error::{At, Conflict, Result};
 use crate::plan::Plan;
-use crate::results::Results;
+use crate::results::{Results, as_resolved_now};
 use crate::row::Row;
 use crate::spec::Spec;
 use crate::store::{self, Folder, Keep, Log, Manifest};
-use crate::{Trial, report};
+use crate::{Fields, Trial, report};
 
 /// What becomes of earlier results.
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ pub struct Sitting<'a> {
 impl Sitting<'_> {
     /// The manifest under which the sweep goes on, and the rows that it finds. It writes nothing.
     pub fn take_over(
-        &self,
+        &mut self,
         folder: &Path,
         stored: Option<&mut Results>,
     ) -> Result<(Manifest, Vec<Row>)> {
@@ -59,7 +59,26 @@ impl Sitting<'_> {
         };
         store::resume(stored, &mut manifest, self.trial, keep)
             .map_err(|difference| Conflict::CannotResume(difference).at(folder))?;
+        if matches!(self.policy, Policy::Redo(_)) {
+            self.plan_for_redo(stored);
+            manifest.repeats = self.plan.repeats;
+        }
         Ok((manifest, std::mem::take(&mut stored.rows)))
+    }
+
+    /// Matching points run again as they were stored, also where earlier flags had added them, and
+    /// with no fewer repeats.
+    fn plan_for_redo(&mut self, stored: &Results) {
+        let outdated = self.outdated(&stored.rows);
+        let mut seen: HashSet<_> = self.plan.points.iter().map(Fields::key).collect();
+        for row in stored.rows.iter().filter(|row| outdated.includes(row)) {
+            if seen.insert(row.point.key())
+                && as_resolved_now(&row.point, self.trial).as_ref() == Some(&row.point)
+            {
+                self.plan.points.push(row.point.clone());
+            }
+        }
+        self.plan.repeats = self.plan.repeats.max(stored.manifest.repeats);
     }
 
     /// The runs to make, before any that a precision may add.
@@ -76,15 +95,13 @@ impl Sitting<'_> {
 
     fn outdated(&self, stored: &[Row]) -> Outdated {
         match self.policy {
-            Policy::Redo(redo) => {
-                redo.outdated(&self.plan, self.trial, stored, self.manifest.scope().cores)
-            }
+            Policy::Redo(redo) => redo.outdated(stored, self.manifest.scope().cores),
             _ => Outdated::default(),
         }
     }
 
     /// Measures, stores and draws. `tell` hears how it went.
-    pub fn run(self, root: &Path, tell: &dyn Fn(String)) -> Result<Results> {
+    pub fn run(mut self, root: &Path, tell: &dyn Fn(String)) -> Result<Results> {
         let start = Instant::now();
         let mut folder = Folder::lock(root, &self.spec.name)?;
         let path = folder.path();
@@ -177,17 +194,14 @@ impl Sitting<'_> {
         let (fresh, made) = self.sweep(&draft, done, folder.write_draft(&draft, drafted)?)?;
 
         let (mut replaced, mut rows) = outdated.split(stored, &fresh);
+        if let left @ 1.. = rows.iter().filter(|row| outdated.includes(row)).count() {
+            tell(format!(
+                "warning: {left} matching runs stay as they were: they are another shard's, or this build cannot make them with their settings and trace"
+            ));
+        }
         rows.extend(fresh);
         if !replaced.is_empty() {
-            let keys = |rows: &[Row]| {
-                rows.iter()
-                    .map(|row| row.point.key())
-                    .collect::<HashSet<_>>()
-            };
-            let (gone, present) = (keys(&replaced), keys(&rows));
-            manifest
-                .points
-                .retain(|point| present.contains(&point.key()) || !gone.contains(&point.key()));
+            let gone: HashSet<_> = replaced.iter().map(|row| row.point.key()).collect();
             earlier.points.retain(|point| gone.contains(&point.key()));
             earlier.settle_builds(&replaced);
             let order = summarise(&earlier.points, &replaced);

@@ -33,8 +33,14 @@ pub fn resume(
         .filter(|point| !planned.contains(&point.key()))
         .collect();
     if let Some(stray) = strays.first().filter(|_| !keep.other_points) {
-        let differences = wanted.points.iter().map(|point| varying([point, stray]));
-        let fewest = differences.min_by_key(Vec::len).unwrap_or_default();
+        let differences = (wanted.points.iter()).map(|point| {
+            (
+                point.contender() != stray.contender(),
+                varying([point, stray]),
+            )
+        });
+        let nearest = differences.min_by_key(|(is_rival, names)| (*is_rival, names.len()));
+        let (_, fewest) = nearest.unwrap_or_default();
         return Err(Difference::Settings(stray.describe(&fewest)));
     }
     for (name, value) in wanted.calibration.iter() {

@@ -90,7 +90,7 @@ fn a_users_font_is_embedded_and_kept() {
 fn what_cannot_be_drawn_as_asked_warns() {
     let sandbox = with(&format!(
         "{SWEEP}styles.nobody.colour = 'red'\n[[figure]]\nname = 'f'\nx = 'size'\ny = 'speedup'\ny_label = '加速比'\n\
-         labels = {{ 'style = duble' = 'Ours', Size = 'Keys' }}\nlegend_order = 'best'"
+         labels = {{ 'style = duble' = 'Ours', Size = 'Keys' }}\nlegend_order = 'best'\ny_range = [0, 1.5]"
     ));
     let said = sandbox.run("run e.toml", 0).err;
     for warning in [
@@ -99,6 +99,7 @@ fn what_cannot_be_drawn_as_asked_warns() {
         "`style = duble`; did you mean `style = double`",
         "`nobody`",
         "`best`",
+        "series `style = double` lies outside",
     ] {
         assert!(said.contains(warning), "{warning}: {said}");
     }

@@ -11,6 +11,7 @@ crate::tests![
     a_redo_replaces_its_points_and_sets_their_rows_aside,
     a_killed_redo_loses_nothing_and_resumes,
     a_redo_can_choose_by_status,
+    a_redo_reaches_points_and_repeats_that_flags_had_added,
     builds_and_points_mix_only_by_choice,
     folders_of_other_points_merge,
     an_older_builds_points_gain_the_new_settings,
@@ -134,6 +135,17 @@ fn a_redo_can_choose_by_status() {
             .contains("1 runs in")
     );
     assert_eq!(column(&sandbox.csv(RUNS), "status"), ["ok", "ok"]);
+}
+
+fn a_redo_reaches_points_and_repeats_that_flags_had_added() {
+    let sandbox = with("repeats = 1\nsweep.size = [1]");
+    sandbox.run("run e.toml --set size=1,2 --repeats 2", 0);
+    sandbox.write("slow", "");
+    sandbox.run("run e.toml --redo size=2", 0);
+    assert_eq!(
+        column(&sandbox.csv(RUNS), "throughput"),
+        ["101", "102", "100.5", "101"]
+    );
 }
 
 fn builds_and_points_mix_only_by_choice() {

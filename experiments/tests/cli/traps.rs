@@ -126,6 +126,8 @@ fn two_executors_take_their_own_settings_and_can_be_compared() {
             .contains("improvement")
     );
     sandbox.run("run e.toml --set executor=speculative --dry-run", 0);
+    let unequal = sandbox.run("run e.toml --set speculative.work=1ms --out unequal", 0);
+    assert!(unequal.err.contains("other conditions") && unequal.out.contains("inconclusive"));
     sandbox.refuses(
         "run e.toml --set speculative-basic.horzon=1",
         "speculative-basic: unknown parameter `horzon`; did you mean `horizon`",
