@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use inorder_stm::measure::Measure;
 use inorder_workloads::Timed;
 
 use crate::trials::executor::{ExecutorTrial, calibration, fields};
@@ -116,6 +117,10 @@ impl Trial for Replicated {
             .into_iter()
             .for_each(|unused| point.remove(unused));
         Ok(point)
+    }
+
+    fn declared_measures(&self) -> Vec<Measure> {
+        self.0.declared_measures()
     }
 
     fn measures(&self) -> Vec<String> {
