@@ -15,8 +15,11 @@
 
 mod analyse;
 mod cli;
+#[cfg(feature = "nats")]
+mod deployment;
 mod error;
 mod figure;
+mod graph_jobs;
 mod machine;
 mod measure;
 mod measures;

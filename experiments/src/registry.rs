@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use inorder_executors::{Executor, replication};
 use inorder_workloads::Workload;
+use inorder_workloads::graphs::{self, Application, GraphWorkload};
 use inorder_workloads::replay::{self, ReplayOperator, RowOperator};
 
 use crate::Trial;
@@ -30,6 +31,7 @@ pub struct Registry {
     pub(crate) executor_trial: ExecutorTrial,
     pub(crate) experiments: Vec<Builtin>,
     pub(crate) operators: Vec<ReplayOperator>,
+    pub(crate) graphs: Vec<&'static dyn Application>,
     /// The latest first.
     pub(crate) trials: Vec<Box<dyn Trial>>,
     /// How many of `trials` are not built in.
@@ -45,10 +47,12 @@ impl Registry {
             executor_trial: ExecutorTrial::builtin(),
             experiments: BUILTINS.to_vec(),
             operators: Vec::new(),
+            graphs: Vec::new(),
             trials: Vec::new(),
             added_trials: 0,
             replicating: REPLICATING.into(),
         };
+        let registry = (graphs::applications().into_iter()).fold(registry, Self::erased_graph);
         replay::operators()
             .into_iter()
             .fold(registry, Self::erased_operator)
@@ -73,8 +77,29 @@ impl Registry {
     fn erased_operator(mut self, operator: ReplayOperator) -> Self {
         self.operators
             .retain(|other| other.name() != operator.name());
+        self.graphs.retain(|graph| graph.name() != operator.name());
         self.operators.push(operator);
         self.workload(operator.workload())
+    }
+
+    /// Adds a graph: a workload of its name, an operator for `replay`, and a graph for `inorder graph`.
+    pub fn graph(self, application: impl Application + 'static) -> Self {
+        self.erased_graph(Box::leak(Box::new(application)))
+    }
+
+    fn erased_graph(mut self, application: &'static dyn Application) -> Self {
+        let name = application.name();
+        self.operators.retain(|other| other.name() != name);
+        self.graphs.retain(|other| other.name() != name);
+        self.graphs.push(application);
+        self.workload(GraphWorkload::new(application))
+    }
+
+    pub(crate) fn find_graph(&self, name: &str) -> Option<&'static dyn Application> {
+        self.graphs
+            .iter()
+            .copied()
+            .find(|graph| graph.name() == name)
     }
 
     /// Adds an executor, for `bench`, `replay`, `replica` and every trial. If it keeps order, it can

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -13,13 +14,16 @@ use inorder_executors::recovery::Cause;
 use inorder_executors::recovery::broker::{
     Attempt, Broker, Fault, Read, Stream, Subscription, Write,
 };
+use inorder_executors::replication::processes::Listener;
 use inorder_stm::BoxError;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::connection::Connection;
 use crate::streams::{Answer, Streams, unique_name};
 use crate::subscription::Consumer;
+use crate::topic::Topic;
 
 /// A server's `max_payload` counts a message's headers too.
 const HEADER_BYTES: usize = 128;
@@ -28,6 +32,8 @@ const GLANCE: Duration = Duration::from_millis(100);
 
 pub(crate) struct JetStream {
     context: Mutex<Context>,
+    /// The current client, for topics to follow.
+    clients: watch::Sender<async_nats::Client>,
     streams: Streams,
     /// Relaxed: it carries no data.
     has_answered: AtomicBool,
@@ -46,6 +52,7 @@ impl JetStream {
     pub fn new(connection: Connection, job: &str) -> Self {
         Self {
             context: Mutex::new(context_of(&connection)),
+            clients: watch::Sender::new(connection.client()),
             streams: Streams::new(job),
             has_answered: AtomicBool::new(false),
             connection,
@@ -243,5 +250,43 @@ impl Broker for JetStream {
     fn reconnect(&self) {
         self.connection.reconnect();
         *self.context.lock() = context_of(&self.connection);
+        self.clients.send_replace(self.connection.client());
+    }
+
+    fn create_journals(&self, count: usize, copies: usize, limit: Duration) -> Attempt<()> {
+        self.attempt(limit, async |context| {
+            self.streams.create_journals(context, count, copies).await
+        })
+    }
+
+    fn trim_stream(&self, stream: Stream, before: u64, limit: Duration) -> Attempt<()> {
+        self.attempt(limit, async |context| {
+            self.streams
+                .trim_stream(context, stream, before)
+                .await
+                .map(drop)
+        })
+    }
+
+    fn publish(&self, topic: &str, bytes: &[u8], limit: Duration) -> Attempt<()> {
+        let subject = self.streams.topic(topic);
+        self.attempt(limit, async |context| {
+            Ok(context
+                .client()
+                .publish(subject, bytes.to_vec().into())
+                .await?)
+        })
+    }
+
+    fn listen(
+        &self,
+        topic: &str,
+        listener: Arc<Listener>,
+        limit: Duration,
+    ) -> Attempt<Box<dyn Send>> {
+        let subject = self.streams.topic(topic);
+        let listen =
+            async |_: &Context| Topic::listen(self.clients.subscribe(), subject, listener).await;
+        Ok(Box::new(self.attempt(limit, listen)?))
     }
 }

@@ -22,5 +22,6 @@ mod connection;
 mod servers;
 mod streams;
 mod subscription;
+mod topic;
 
 pub use servers::{ConnectError, Servers};

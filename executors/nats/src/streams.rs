@@ -1,4 +1,4 @@
-//! A job's three streams: their names, and creating, finding, trimming and removing them.
+//! A job's streams: their names, and creating, finding, trimming and removing them.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -31,11 +31,12 @@ pub(crate) fn unique_name(client: &async_nats::Client) -> String {
     client.new_inbox().replace('.', "_")
 }
 
-fn suffix(stream: Stream) -> &'static str {
+fn suffix(stream: Stream) -> String {
     match stream {
-        Stream::Input => "in",
-        Stream::Output => "out",
-        _ => "state",
+        Stream::Input => "in".to_owned(),
+        Stream::Output => "out".to_owned(),
+        Stream::Journal(group) => format!("log{group}"),
+        _ => "state".to_owned(),
     }
 }
 
@@ -60,6 +61,11 @@ impl Streams {
 
     pub fn key(&self, key: &str) -> String {
         self.subject(Stream::State).replace('>', key)
+    }
+
+    pub fn topic(&self, topic: &str) -> String {
+        let token = self.token.get().map_or("", String::as_str);
+        format!("inorder.{}.{token}.topic.{topic}", self.job)
     }
 
     /// It makes no request.
@@ -139,6 +145,40 @@ impl Streams {
         Ok(())
     }
 
+    /// In order, and removed in reverse, so that those that exist always start at 0.
+    pub async fn create_journals(
+        &self,
+        context: &Context,
+        count: usize,
+        copies: usize,
+    ) -> Answer<()> {
+        for journal in (self.journals(context).await?..count).map(Stream::Journal) {
+            self.create_one(context, journal, self.subject(journal), copies)
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn journals(&self, context: &Context) -> Answer<usize> {
+        let mut count = 0;
+        loop {
+            match context.get_stream(self.name(Stream::Journal(count))).await {
+                Ok(_) => count += 1,
+                Err(error) => {
+                    return match error.kind() {
+                        GetStreamErrorKind::JetStream(cause)
+                            if cause.error_code() == ErrorCode::STREAM_NOT_FOUND =>
+                        {
+                            Ok(count)
+                        }
+                        GetStreamErrorKind::JetStream(cause) => Err(cause.into()),
+                        _ => Err(error.into()),
+                    };
+                }
+            }
+        }
+    }
+
     /// It succeeds too if the stream is there just so.
     async fn create_one(
         &self,
@@ -176,7 +216,8 @@ impl Streams {
     }
 
     pub async fn remove(&self, context: &Context) -> Answer<bool> {
-        for stream in STATE_FIRST.into_iter().rev() {
+        let journals = (0..self.journals(context).await?).map(Stream::Journal);
+        for stream in STATE_FIRST.into_iter().chain(journals).rev() {
             match context.delete_stream(self.name(stream)).await {
                 Ok(_) => self.removed_any.store(true, Ordering::Relaxed),
                 Err(error) => match error.kind() {
@@ -190,22 +231,9 @@ impl Streams {
         Ok(self.removed_any.load(Ordering::Relaxed))
     }
 
-    /// Message `input` must exist. A purge that empties a stream can take a new, acknowledged
-    /// message with it (<https://github.com/nats-io/nats-server/pull/8400>).
     pub async fn trim(&self, context: &Context, input: u64, parts: u64) -> Answer<bool> {
-        // After a restart these replay any purge of a replicated stream as a purge of all of it
-        // (https://github.com/nats-io/nats-server/issues/4196).
-        let is_old = !context.client().is_server_compatible(2, 10, 0);
-        if self.info(context, Stream::Input).await?.config.num_replicas > 1 && is_old {
+        if !self.trim_stream(context, Stream::Input, input).await? {
             return Ok(false);
-        }
-        // To a server, "before 1" means everything.
-        if input > 1 {
-            self.handle(context, Stream::Input)
-                .await?
-                .purge()
-                .sequence(input)
-                .await?;
         }
         let state = self.handle(context, Stream::State).await?;
         state
@@ -213,6 +241,31 @@ impl Streams {
             .filter(self.key("part.>"))
             .sequence(parts)
             .await?;
+        Ok(true)
+    }
+
+    /// Message `before` must exist. A purge that empties a stream can take a new, acknowledged
+    /// message with it (<https://github.com/nats-io/nats-server/pull/8400>).
+    pub async fn trim_stream(
+        &self,
+        context: &Context,
+        stream: Stream,
+        before: u64,
+    ) -> Answer<bool> {
+        // After a restart these replay any purge of a replicated stream as a purge of all of it
+        // (https://github.com/nats-io/nats-server/issues/4196).
+        let is_old = !context.client().is_server_compatible(2, 10, 0);
+        if self.info(context, stream).await?.config.num_replicas > 1 && is_old {
+            return Ok(false);
+        }
+        // To a server, "before 1" means everything.
+        if before > 1 {
+            self.handle(context, stream)
+                .await?
+                .purge()
+                .sequence(before)
+                .await?;
+        }
         Ok(true)
     }
 }

@@ -6,11 +6,13 @@
 //! Only an acknowledged or readable message must be kept.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Cause;
+use crate::replication::processes::Listener;
 
-/// One of a job's three streams. Each numbers its messages from 1.
+/// One of a job's streams. Each numbers its messages from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stream {
@@ -20,6 +22,8 @@ pub enum Stream {
     Output,
     /// The last message of each key: the definition, the lease and the checkpoint.
     State,
+    /// In the job of a graph, the decisions and checkpoints of the group of this number.
+    Journal(usize),
 }
 
 /// Where a message goes, and on what condition.
@@ -108,6 +112,38 @@ pub trait Broker: Send + Sync {
 
     /// Moves to another server, if one can be reached.
     fn reconnect(&self);
+
+    /// Makes so many journals where they are missing, after [`Broker::create`]. This and the
+    /// methods below are needed only by graphs.
+    fn create_journals(&self, _count: usize, _copies: usize, _limit: Duration) -> Attempt<()> {
+        no_graphs()
+    }
+
+    /// Deletes a stream's messages before one that exists, where that is safe.
+    fn trim_stream(&self, _stream: Stream, _before: u64, _limit: Duration) -> Attempt<()> {
+        no_graphs()
+    }
+
+    /// Sends a message to whoever listens to the job's topic now. It may be lost.
+    fn publish(&self, _topic: &str, _bytes: &[u8], _limit: Duration) -> Attempt<()> {
+        no_graphs()
+    }
+
+    /// Gives `listener` a topic's messages until the result is dropped, across reconnections.
+    fn listen(
+        &self,
+        _topic: &str,
+        _listener: Arc<Listener>,
+        _limit: Duration,
+    ) -> Attempt<Box<dyn Send>> {
+        no_graphs()
+    }
+}
+
+fn no_graphs<T>() -> Attempt<T> {
+    Err(Fault::Lasting(Cause::unusable(
+        "these servers cannot run a graph",
+    )))
 }
 
 /// Messages as they come. It may repeat some, and may fall silent for good.

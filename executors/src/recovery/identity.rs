@@ -74,6 +74,11 @@ impl Identity {
         &self.params
     }
 
+    /// The facts about its input, as names and values.
+    pub fn readings(&self) -> &[(String, String)] {
+        &self.reading
+    }
+
     /// Fails with the first way in which a stored job is not this one.
     pub fn check(&self, stored: &Self) -> Result<(), Cause> {
         let same = |what: &str, was: &str, now: &str| match was == now {

@@ -135,10 +135,18 @@ impl<P> Feed<P> {
             };
             Some(convert(&batch.payload).transpose()?.map(with))
         });
+        let batches: Vec<_> = converted.collect::<Result<_, _>>()?;
+        let end = Place {
+            position: self.start.position + batches.len() as u64,
+            tag: batches.last().map_or(self.start.tag, |last| last.tag),
+        };
+        // The receiver heeds only a place that it holds. Told of one beyond the cut, it would
+        // settle nothing, and ask for the same batches for ever.
+        let is_beyond = self.settled.position > end.position;
         Ok(Feed {
             start: self.start,
-            batches: converted.collect::<Result<_, _>>()?,
-            settled: self.settled,
+            batches,
+            settled: if is_beyond { end } else { self.settled },
         })
     }
 }
@@ -322,5 +330,42 @@ impl<P> Inlet<P> {
             self.told = ack;
             ack
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn resends_that_are_cut_short_get_past_a_distant_fork() {
+        let mut outlet = Outlet::new(Place::default(), 1, true);
+        let mut inlet = Inlet::new(Place::default());
+        let push = |outlet: &mut Outlet<()>, tag| {
+            outlet.held.push(Batch {
+                tag,
+                mark: Mark::Plain,
+                events: 0..0,
+                payload: (),
+            })
+        };
+        (1..=10).for_each(|tag| push(&mut outlet, tag));
+        inlet.accept(outlet.news().unwrap());
+        outlet.revoke(9);
+        push(&mut outlet, 11);
+        outlet.held.settled = 10;
+        for retry in 0..20 {
+            let ack = inlet.ack(retry * RETRY_NS, 0, 0).unwrap();
+            let Some(feed) = outlet.acknowledged(0, ack) else {
+                continue;
+            };
+            let mut room = 0..2;
+            let cut = feed.try_map_while(|()| Ok::<_, ()>(room.next().map(drop)));
+            inlet.accept(cut.unwrap());
+        }
+        assert_eq!(
+            (inlet.held.settled, inlet.held.get(9).unwrap().tag),
+            (10, 11)
+        );
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use inorder_executors::dataflow::Output;
 use inorder_executors::replication::processes::{
-    self, Listener, Notice, Settings, Subscription, Transport,
+    self, Listener, Log, Notice, Settings, Subscription, Transport,
 };
 use inorder_stm::runtime::{Costs, now, run_workers, simulate, sleep_until};
 use inorder_stm::stream::Encoder;
@@ -27,7 +27,7 @@ struct World {
     rng: Rng,
     /// The chances at each call of a lost message, a kill and a pause.
     chances: [f64; 3],
-    logs: BTreeMap<String, BTreeMap<u64, Vec<u8>>>,
+    logs: BTreeMap<Log, BTreeMap<u64, Vec<u8>>>,
     listeners: Vec<(String, Weak<Listener>)>,
     counts: BTreeMap<&'static str, u64>,
 }
@@ -71,11 +71,11 @@ impl Connection<'_> {
     /// A kill may come before the request takes effect, or before its answer.
     fn on_log<T>(
         &self,
-        log: &str,
+        log: Log,
         act: impl FnOnce(&mut BTreeMap<u64, Vec<u8>>) -> T,
     ) -> Result<T, Error> {
         self.wait(MS / 10)?;
-        let answer = act(self.world.lock().logs.entry(log.to_owned()).or_default());
+        let answer = act(self.world.lock().logs.entry(log).or_default());
         self.wait(MS / 10).map(|()| answer)
     }
 }
@@ -111,7 +111,7 @@ impl Transport for Connection<'_> {
         Ok(Box::new(listener))
     }
 
-    fn append(&self, log: &str, number: u64, entry: &[u8]) -> Result<bool, Error> {
+    fn append(&self, log: Log, number: u64, entry: &[u8]) -> Result<bool, Error> {
         assert!(entry.len() <= self.max_bytes());
         let appended = self.on_log(log, |log| {
             last(log) + 1 == number && log.insert(number, entry.to_vec()).is_none()
@@ -122,15 +122,15 @@ impl Transport for Connection<'_> {
         Ok(appended)
     }
 
-    fn read(&self, log: &str, number: u64) -> Result<Option<Vec<u8>>, Error> {
+    fn read(&self, log: Log, number: u64) -> Result<Option<Vec<u8>>, Error> {
         self.on_log(log, |log| log.get(&number).cloned())
     }
 
-    fn last(&self, log: &str) -> Result<u64, Error> {
+    fn last(&self, log: Log) -> Result<u64, Error> {
         self.on_log(log, |log| last(log))
     }
 
-    fn trim(&self, log: &str, number: u64) -> Result<(), Error> {
+    fn trim(&self, log: Log, number: u64) -> Result<(), Error> {
         self.on_log(log, |log| *log = log.split_off(&number))
     }
 }

@@ -77,6 +77,20 @@ fn a_merge_is_the_same_however_its_inputs_interleave() {
 }
 
 #[test]
+fn another_window_makes_another_outline() {
+    let outline = |window| graph(|left, right| left.join("join", right, window, keys())).outline();
+    let windows = [
+        JoinWindow::tumbling(10),
+        JoinWindow::tumbling(20),
+        JoinWindow::within(10),
+    ];
+    assert_eq!(
+        std::collections::BTreeSet::from(windows.map(outline)).len(),
+        3
+    );
+}
+
+#[test]
 fn a_silent_input_holds_a_merge_back_by_no_more_than_its_idle_time() {
     let merge = graph(|left, right| left.merge("merge", [right], |tick| tick.0, 10));
     let mut ticks = Vec::from_iter((0..50).map(|time| (true, (time, 0, 0))));

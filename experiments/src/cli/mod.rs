@@ -3,6 +3,7 @@
 mod bench;
 mod compare;
 mod destination;
+mod graph;
 mod identity;
 mod list;
 #[cfg(feature = "nats")]
@@ -62,6 +63,8 @@ enum Command {
     Compare(compare::Compare),
     /// Streams a trace through an operator, and prints its outputs as CSV
     Replay(replay::Replay),
+    /// Shows a graph, and runs it on stages or as processes on NATS
+    Graph(Box<graph::Graph>),
     /// Serves a folder over HTTP, with one of four concurrency models
     #[cfg(feature = "server")]
     Serve(serve::Serve),
@@ -114,6 +117,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<()> {
         Command::Run(run) => run.execute(registry),
         Command::Plot(plot) => plot.execute(registry),
         Command::Compare(compare) => compare.execute(registry),
+        Command::Graph(graph) => graph.execute(registry),
         Command::Replay(replay) => replay.execute(registry),
         #[cfg(feature = "server")]
         Command::Serve(serve) => serve.execute(),

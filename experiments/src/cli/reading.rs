@@ -14,7 +14,7 @@ use crate::error::{Error, Result, unknown};
 /// The operator, and how to read its rows.
 #[derive(Args)]
 pub struct Reading {
-    /// The operator; `inorder list` shows each with its fields
+    /// The operator or graph; `inorder list` shows each with its fields
     #[arg(long, value_name = "O")]
     pub(super) operator: String,
     /// A field's column, by name or by number from 1; A+B joins two, and a.b is a path into JSON [default: the column of its own name]
@@ -57,23 +57,42 @@ impl Reading {
         registry: &Registry,
         others: &[Param],
     ) -> Result<(replay::ReplayOperator, Options)> {
+        if registry.find_graph(&self.operator).is_some() {
+            let cause = format!("`{}` is a graph; use `inorder graph`", self.operator);
+            return Err(Error::input("--operator", cause));
+        }
         let names = registry.operators.iter().map(|operator| operator.name());
+        let names = names.chain(registry.graphs.iter().map(|graph| graph.name()));
         let operator = (registry
             .operators
             .iter()
             .find(|operator| operator.name() == self.operator))
         .ok_or_else(|| Error::input("--operator", unknown("operator", &self.operator, names)))?;
-        let mut options = Options::new(operator);
-        options.params = Params::new(operator.params().iter().chain(others));
+        let params = self.params(operator.params().iter().chain(others))?;
+        Ok((*operator, self.options_for(operator, params)?))
+    }
+
+    /// These parameters, with the values of `--set`.
+    pub fn params<'p>(&self, declared: impl IntoIterator<Item = &'p Param>) -> Result<Params> {
+        let mut params = Params::new(declared);
         for (at, (name, value)) in self.set.iter().enumerate() {
             if self.set[..at].iter().any(|(earlier, _)| earlier == name) {
                 return Err(Error::input("--set", format!("`{name}` is set twice")));
             }
-            options
-                .params
+            params
                 .set(name, value)
                 .map_err(|cause| Error::input("--set", cause))?;
         }
+        Ok(params)
+    }
+
+    pub fn options_for(
+        &self,
+        operator: &replay::ReplayOperator,
+        params: Params,
+    ) -> Result<Options> {
+        let mut options = Options::new(operator);
+        options.params = params;
         options.map = self.mapping()?;
         options.has_header = !self.no_header;
         options.delimiter = self.delimiter;
@@ -82,10 +101,10 @@ impl Reading {
         options.time_unit = self.time_unit;
         options.time_format = self.time_format.clone();
         options.skip_bad_rows = self.skip_bad_rows;
-        Ok((*operator, options))
+        Ok(options)
     }
 
-    fn mapping(&self) -> Result<Vec<(String, String)>> {
+    pub fn mapping(&self) -> Result<Vec<(String, String)>> {
         let mut map: Vec<(String, String)> = Vec::new();
         for piece in self
             .map

@@ -1,5 +1,7 @@
 //! `inorder replay`.
 
+mod graph;
+
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -27,6 +29,8 @@ const WRITE_BYTES: usize = 64 << 10;
 pub struct Replay {
     /// CSV, TSV or JSON Lines, perhaps compressed with gzip, bzip2 or xz; - is standard input
     file: PathBuf,
+    /// For a graph, the traces of its other inputs. Any may be written INPUT=FILE
+    more_files: Vec<PathBuf>,
     #[command(flatten)]
     reading: Reading,
     /// The executor
@@ -82,6 +86,14 @@ impl Replay {
     pub fn execute(&self, registry: &Registry) -> Result<()> {
         let executor = (registry.executor_trial.executor(&self.executor))
             .map_err(|cause| Error::input("--executor", cause))?;
+        if let Some(application) = registry.find_graph(&self.reading.operator) {
+            return self.of_graph(registry, application, executor);
+        } else if let Some(surplus) = self.more_files.first() {
+            return Err(Error::input(
+                surplus.display(),
+                "only a graph takes several files",
+            ));
+        }
         let (operator, mut options) = self.reading.options(registry, executor.params())?;
         (options.reorder, options.reorder_buffer, options.pace) =
             (self.reorder, self.reorder_buffer, self.pace);
@@ -156,8 +168,11 @@ impl Replay {
         let opened = replay.open(trace)?;
         let recovery = state_dir.open(&identity::of_replay(operator, &options, &self.file)?)?;
         let mut state = replay.schema().state();
-        let (replayed, usage) =
-            Usage::of(|| state_dir.run(&recovery, opened, &mut state, &settings));
+        let (replayed, usage) = Usage::of(|| {
+            state_dir.run(&recovery, &settings, |out, execute| {
+                opened.run(out, &mut state, execute)
+            })
+        });
         let replayed = replayed?;
         self.tell(&replayed);
         let Some(path) = &self.stats else {

@@ -1,5 +1,6 @@
 //! `replay --state-dir`: a job that survives the death of its process.
 
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,7 +10,8 @@ use inorder_executors::recovery::{
 use inorder_executors::{Executor, Setup};
 use inorder_stm::params::{Params, Value};
 use inorder_stm::{Job, State};
-use inorder_workloads::replay::{Opened, Replayed};
+use inorder_workloads::Execute;
+use inorder_workloads::replay::{ReplayError, Replayed};
 
 use super::destination::Destination;
 use super::identity::is_rereadable;
@@ -113,9 +115,8 @@ impl StateDir<'_> {
     pub fn run(
         &self,
         recovery: &Recovery<'_>,
-        opened: Opened<'_>,
-        state: &mut State,
         settings: &Settings,
+        replay: impl FnOnce(&mut (dyn Write + Send), &mut Execute<'_>) -> Result<Replayed, ReplayError>,
     ) -> Result<Replayed> {
         let hear = &mut |milestone| match milestone {
             Milestone::Starting(events @ 1..) => eprintln!("resuming after {events} events"),
@@ -130,7 +131,7 @@ impl StateDir<'_> {
             });
             report.map(Option::unwrap_or_default)
         };
-        let replayed = opened.run(&mut recovery.output(), state, &mut execute);
+        let replayed = replay(&mut recovery.output(), &mut execute);
         failure.map_or(Ok(()), Err)?;
         let mut replayed = replayed?;
         // This process wrote only the end of it.

@@ -7,6 +7,7 @@ mod bad_input;
 mod bench;
 mod figures;
 mod golden;
+mod graphs;
 mod nats;
 mod outsider;
 mod own_recovery;
@@ -47,6 +48,8 @@ fn main() -> ExitCode {
         bad_input::TESTS,
         bench::TESTS,
         golden::TESTS,
+        graphs::TESTS,
+        graphs::on_nats(),
         replay::TESTS,
         report::TESTS,
         serve::TESTS,

@@ -17,6 +17,8 @@ mod example;
 pub fn registry() -> Registry {
     example::registry()
         .trial(Scripted)
+        .graph(crate::graphs::Tangle)
+        .executor(crate::graphs::Relay)
         .executor(Backwards)
         .executor(Stalling)
 }

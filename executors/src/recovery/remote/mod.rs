@@ -6,6 +6,7 @@
 mod checkpoint;
 mod feed;
 mod follow;
+mod graph;
 mod lease;
 mod requests;
 mod store;

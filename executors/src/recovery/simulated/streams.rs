@@ -131,7 +131,12 @@ pub(super) struct Streams {
 
 impl Streams {
     pub fn log(&mut self, stream: Stream) -> &mut Log {
-        &mut self.logs[stream as usize]
+        &mut self.logs[match stream {
+            Stream::Input => 0,
+            Stream::Output => 1,
+            Stream::State => 2,
+            Stream::Journal(_) => unreachable!("these servers refuse to create journals"),
+        }]
     }
 
     pub fn settle(&mut self, now_ns: u64) {

@@ -43,6 +43,11 @@ impl<'d> GroupLogic<'d> {
             last_state: Lock::new(None),
         }
     }
+
+    /// Its state once the end of the stream has passed.
+    pub fn take_last_state(&self) -> Option<State> {
+        self.last_state.lock().take()
+    }
 }
 
 fn slices<S>(inputs: &[GroupBatch<S>]) -> Vec<&Slice> {
@@ -149,7 +154,7 @@ pub(super) fn run(
     };
     let report = cluster::run(vec![tap], &members, gate, (setup, faults), engines)?;
     for logic in &logics {
-        let last_state = logic.last_state.lock().take();
+        let last_state = logic.take_last_state();
         let mut last_state = last_state.expect("the end of the stream passed every group");
         (logic.group.tables()).for_each(|tables| state.swap_tables(&mut last_state, tables));
     }

@@ -22,6 +22,8 @@ use crate::replication::link::{Ack, Batch, Feed, Inlet, Mark, Outlet, Place};
 
 /// A tag is the incarnation, and below it a count of decisions.
 const INCARNATION_SHIFT: u32 = 42;
+/// The most copies of the state that wait to be logged.
+const PENDING_CHECKPOINTS: usize = 4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Decision {
@@ -458,6 +460,8 @@ impl<P: Clone> Node<P> {
         self.stuck = (work.open && stopped_short).then_some(end);
         if state.is_some() {
             let place = self.outlet.held.place(end).expect("it was just added");
+            // While a consumer is down, each new one takes the place of the newest.
+            self.checkpoints.truncate(PENDING_CHECKPOINTS - 1);
             self.checkpoints.push_back(Checkpoint {
                 place,
                 cursors: self.cursors_at(end),

@@ -84,6 +84,7 @@ impl Description {
         draft.nodes.push(Vertex {
             name: name.to_owned(),
             kind,
+            detail: String::new(),
             inputs,
             role,
             emits: ValueType::of::<T>(),
@@ -123,6 +124,11 @@ impl<'g, T: StateValue> Edge<'g, T> {
     /// Makes these values an output of the graph.
     pub fn output(self, name: &str) {
         let _ = (self.graph).add::<T>(name, "output", vec![self.node], |_| Role::Output);
+    }
+
+    fn detailed(self, detail: String) -> Self {
+        self.graph.0.borrow_mut().nodes[self.node].detail = format!(" ({detail})");
+        self
     }
 
     fn node_for<U>(self, name: &str, other: Edge<'g, U>) -> usize {
@@ -207,7 +213,8 @@ impl<'g, T: StateValue> Edge<'g, T> {
         K: StateKey + Ord,
         A: Aggregate<T, Output: StateValue> + 'static,
     {
-        self.graph.add(
+        let detail = window.outline();
+        let edge = self.graph.add(
             name,
             "window",
             vec![self.node],
@@ -221,7 +228,8 @@ impl<'g, T: StateValue> Edge<'g, T> {
                     Role::Reference
                 }
             },
-        )
+        );
+        edge.detailed(detail)
     }
 
     /// Merges this edge and `others` in order of `time`, and of input where times are equal. A time
@@ -239,12 +247,13 @@ impl<'g, T: StateValue> Edge<'g, T> {
     ) -> Self {
         let inputs = self.with_others(name, others);
         let count = inputs.len();
-        self.graph.add(name, "merge", inputs, |schema| {
+        let edge = self.graph.add(name, "merge", inputs, |schema| {
             Role::Stateful(Box::new(Hosted {
                 convert: Some(|port, value| (port, value.typed::<T>().clone())),
                 ..Hosted::new(Merge::new(schema, name, count, time, idle))
             }))
-        })
+        });
+        edge.detailed(format!("idle {idle}"))
     }
 
     /// Pairs each value with each of `right` that has an equal key and a time in its `window`. A
@@ -264,13 +273,14 @@ impl<'g, T: StateValue> Edge<'g, T> {
             self.graph.refuse(name, mistake);
         }
         let inputs = vec![self.node, self.node_for(name, right)];
-        self.graph.add(name, "join", inputs, |schema| {
+        let edge = self.graph.add(name, "join", inputs, |schema| {
             Role::Stateful(Box::new(Hosted {
                 operator: WindowJoin::new(schema, name, window, keys),
                 convert: Some(side::<T, R>),
                 late: WindowJoin::late,
             }))
-        })
+        });
+        edge.detailed(window.outline())
     }
 
     /// Pairs each value with the latest of its key that has come from `right`, if there is one.
@@ -283,12 +293,13 @@ impl<'g, T: StateValue> Edge<'g, T> {
         keys: (JoinKey<T, K>, JoinKey<R, K>),
     ) -> Edge<'g, (T, Option<R>)> {
         let inputs = vec![self.node, self.node_for(name, right)];
-        self.graph.add(name, "join-latest", inputs, |schema| {
+        let edge = self.graph.add(name, "join-latest", inputs, |schema| {
             Role::Stateful(Box::new(Hosted {
                 convert: Some(side::<T, R>),
                 ..Hosted::new(LatestJoin::new(schema, name, max_age, keys))
             }))
-        })
+        });
+        edge.detailed(format!("age {max_age}"))
     }
 }
 

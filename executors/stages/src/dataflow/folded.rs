@@ -179,7 +179,7 @@ impl Dataflow {
         group.map_or("", Group::name)
     }
 
-    /// A line for each node, with its kind, inputs and group. It tells a changed graph from the one
+    /// A line for each node, with its kind, windows, inputs and group. It tells a changed graph from the one
     /// that a stored job was made with, as far as anything but the code of its operators can.
     pub fn outline(&self) -> Vec<String> {
         let nodes = &self.blueprint.nodes;
@@ -187,10 +187,12 @@ impl Dataflow {
             let inputs = Vec::from_iter(node.inputs.iter().map(|&input| &*nodes[input].name));
             let of = if inputs.is_empty() { "" } else { " of " };
             let clock = if node.own_clock { ", own clock" } else { "" };
-            let (name, kind) = (&node.name, node.kind);
+            let Vertex {
+                name, kind, detail, ..
+            } = node;
             let group = self.group_of(id);
             format!(
-                "{name}: {kind}{of}{}; group {group}{clock}",
+                "{name}: {kind}{detail}{of}{}; group {group}{clock}",
                 inputs.join(", ")
             )
         };

@@ -14,6 +14,8 @@ pub(super) type Expand = Box<dyn Fn(&Value, &mut Emit<'_>) + Send + Sync>;
 pub(super) struct Vertex {
     pub name: String,
     pub kind: &'static str,
+    /// The lengths of its windows, by which its state is to be read.
+    pub detail: String,
     /// The node at each of its ports.
     pub inputs: Vec<usize>,
     pub role: Role,

@@ -1,7 +1,8 @@
 use std::hint::black_box;
+use std::time::Duration;
 
 use inorder_executors::stage::{Batching, Queue, Sample, Stages};
-use inorder_stm::params::Param;
+use inorder_stm::params::Typed;
 use inorder_stm::runtime::now;
 use inorder_stm::{BoxError, Work};
 
@@ -9,32 +10,42 @@ use super::load::{deadline_ns, saturate};
 use super::{Bench, MODE, StageTrial, mean, only_if_controlled, positive};
 use crate::Outcome;
 
+const CONTROLLER: Typed<&str> =
+    Typed::choice("controller", &["batching", "none"], "what sizes the batch");
+const DURATION: Typed<Duration> =
+    Typed::duration("duration", "150s", "1h", "how long the stage is kept busy");
+const BATCH: Typed<u64> = Typed::integer(
+    "batch",
+    "1000",
+    1..=100_000,
+    "the batch size, or the largest",
+);
+const BEST_BATCH: Typed<u64> = Typed::integer(
+    "best_batch",
+    "200",
+    1..=100_000,
+    "the smallest batch with full throughput",
+);
+const WORK: Typed<Duration> = Typed::duration(
+    "work",
+    "100us",
+    "10ms",
+    "what an event costs in a full batch",
+);
+const PERIOD: Typed<Duration> =
+    Typed::duration("period", "1s", "1m", "between the controller's samples");
+
 pub const TRIAL: StageTrial = StageTrial {
     name: "batch-controller",
     help: "a saturated stage, for which a batch costs no less than a full one of the best size",
     params: &[
         MODE,
-        Param::choice("controller", &["batching", "none"], "what sizes the batch"),
-        Param::duration("duration", "150s", "1h", "how long the stage is kept busy"),
-        Param::integer(
-            "batch",
-            "1000",
-            1..=100_000,
-            "the batch size, or the largest",
-        ),
-        Param::integer(
-            "best_batch",
-            "200",
-            1..=100_000,
-            "the smallest batch with full throughput",
-        ),
-        Param::duration(
-            "work",
-            "100us",
-            "10ms",
-            "what an event costs in a full batch",
-        ),
-        Param::duration("period", "1s", "1m", "between the controller's samples"),
+        CONTROLLER.param,
+        DURATION.param,
+        BATCH.param,
+        BEST_BATCH.param,
+        WORK.param,
+        PERIOD.param,
     ],
     measures: &["batch_size", "throughput", "settled_batch_size"],
     refine: |_, point| {
@@ -46,9 +57,9 @@ pub const TRIAL: StageTrial = StageTrial {
 
 fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     let (batch, best, steps) = (
-        bench.count("batch"),
-        bench.count("best_batch"),
-        bench.work("work").steps(),
+        bench.count(BATCH),
+        bench.count(BEST_BATCH),
+        bench.work(WORK).steps(),
     );
     let queue = Queue::builder("batched")
         .capacity(4 * batch)
@@ -64,9 +75,9 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
         Ok(())
     });
     saturate(&mut stages, &queue, batch as u64, end_ns);
-    if bench.params.text("controller") == "batching" {
+    if CONTROLLER.get(&bench.params) == "batching" {
         let mut controller = Batching::default();
-        controller.period = bench.params.duration("period");
+        controller.period = PERIOD.get(&bench.params);
         stages.control(&queue, controller);
     }
     stages.sample_every(bench.sample_period());

@@ -1,8 +1,9 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
 use inorder_executors::graph::{Graph, Node};
 use inorder_executors::stage::{Elastic, Queue, Sample, Stages};
-use inorder_stm::params::Param;
+use inorder_stm::params::Typed;
 use inorder_stm::runtime::{Lock, now};
 use inorder_stm::{Array, BoxError, Context, Operator, Reject, Schema, Work};
 
@@ -14,30 +15,40 @@ use crate::{BadSetting, Fields, Outcome};
 const PHASES: [&str; 3] = ["throughput_1", "throughput_2", "throughput_3"];
 const MAX_THREADS: usize = 32;
 
+const CONTROLLER: Typed<&str> = Typed::choice(
+    "controller",
+    &["elastic", "none"],
+    "what sets the number of threads",
+);
+const NODE: Typed<&str> = Typed::choice(
+    "node",
+    &["blocking", "speculative"],
+    "a stage that blocks and takes a lock, or an operator on the engine",
+);
+const DURATION: Typed<Duration> =
+    Typed::duration("duration", "120s", "1h", "of the three phases together");
+const THREADS: Typed<u64> = Typed::integer(
+    "threads",
+    "1",
+    1..=MAX_THREADS as u64,
+    "the number of threads, without a controller",
+);
+const WORK: Typed<Duration> =
+    Typed::duration("work", "6ms", "1s", "what an event costs outside the lock");
+const PERIOD: Typed<Duration> =
+    Typed::duration("period", "1s", "1m", "between the controller's steps");
+
 pub const TRIAL: StageTrial = StageTrial {
     name: "elastic",
     help: "a saturated stage whose best number of threads changes twice",
     params: &[
         MODE,
-        Param::choice(
-            "controller",
-            &["elastic", "none"],
-            "what sets the number of threads",
-        ),
-        Param::choice(
-            "node",
-            &["blocking", "speculative"],
-            "a stage that blocks and takes a lock, or an operator on the engine",
-        ),
-        Param::duration("duration", "120s", "1h", "of the three phases together"),
-        Param::integer(
-            "threads",
-            "1",
-            1..=MAX_THREADS as u64,
-            "the number of threads, without a controller",
-        ),
-        Param::duration("work", "6ms", "1s", "what an event costs outside the lock"),
-        Param::duration("period", "1s", "1m", "between the controller's steps"),
+        CONTROLLER.param,
+        NODE.param,
+        DURATION.param,
+        THREADS.param,
+        WORK.param,
+        PERIOD.param,
     ],
     measures: &["workers", "throughput", PHASES[0], PHASES[1], PHASES[2]],
     refine,
@@ -53,14 +64,14 @@ fn refine(_: &Fields, point: &mut Fields) -> Result<(), BadSetting> {
 }
 
 fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
-    let controller = (bench.params.text("controller") == "elastic").then(|| {
+    let controller = (CONTROLLER.get(&bench.params) == "elastic").then(|| {
         let mut elastic = Elastic::default();
-        elastic.period = bench.params.duration("period");
+        elastic.period = PERIOD.get(&bench.params);
         elastic
     });
     let (start_ns, third_ns) = (now(), bench.duration.as_nanos() as u64 / 3);
     let phase = move || ((now() - start_ns) / third_ns) as usize;
-    let samples = match bench.params.text("node") {
+    let samples = match NODE.get(&bench.params) {
         "blocking" => blocking(bench, controller, phase)?,
         _ => speculative(bench, controller, phase)?,
     };
@@ -89,11 +100,11 @@ fn blocking(
 ) -> Result<Vec<Sample>, BoxError> {
     let (queue, work) = (
         Queue::builder("elastic").capacity(256).batch(1).build(),
-        bench.params.duration("work"),
+        WORK.get(&bench.params),
     );
     let (lock, waiting) = (Lock::new(()), AtomicU32::new(0));
     let mut stages = Stages::new();
-    let pool = stages.resizable_pool(bench.count("threads"), MAX_THREADS);
+    let pool = stages.resizable_pool(bench.count(THREADS), MAX_THREADS);
     stages.add(&queue, pool, |_, _| {
         if let Some(divisor) = [6.0, 2.0, 12.0].get(phase()) {
             block(work);
@@ -135,10 +146,10 @@ fn speculative(
 ) -> Result<Vec<Sample>, BoxError> {
     const KEYS: usize = 1 << 16;
     let (mut schema, mut keys) = (Schema::new(), (0..KEYS).cycle());
-    let operator = Churn(schema.array("cells", KEYS, 0), bench.work("work"));
+    let operator = Churn(schema.array("cells", KEYS, 0), bench.work(WORK));
     let node = match controller {
         Some(controller) => Node::named("churn").steered(cores(), controller),
-        None => Node::named("churn").threads(bench.count("threads")),
+        None => Node::named("churn").threads(bench.count(THREADS)),
     };
     let graph = Graph::new();
     graph.sample_every(bench.sample_period());

@@ -1,28 +1,39 @@
 use std::hint::black_box;
+use std::time::Duration;
 
 use inorder_executors::stage::{Queue, Sample, Stages};
 use inorder_stm::BoxError;
-use inorder_stm::params::Param;
+use inorder_stm::params::Typed;
 
 use super::load::{deadline_ns, saturate};
 use super::{Bench, StageTrial, mean};
 use crate::Outcome;
 use crate::machine::{Usage, cores};
 
+const MODEL: Typed<&str> = Typed::choice(
+    "model",
+    &["shared-pool", "pool-per-stage", "thread-per-stage", "fused"],
+    "a pool has a thread for each core; fused is one stage that does all the steps",
+);
+const DURATION: Typed<Duration> =
+    Typed::duration("duration", "200ms", "1h", "how long the chain is kept busy");
+const STAGES: Typed<u64> = Typed::integer("stages", "8", 1..=64, "steps in the chain");
+const WORK: Typed<Duration> =
+    Typed::duration("work", "1us", "1ms", "what an event costs at each step");
+const BATCH: Typed<u64> = Typed::integer("batch", "16", 1..=100_000, "the most events in a batch");
+const CAPACITY: Typed<u64> =
+    Typed::integer("capacity", "256", 1..=100_000, "the most events in a queue");
+
 pub const TRIAL: StageTrial = StageTrial {
     name: "stage-fusion",
     help: "a saturated chain of stages that compute, on pools of their own or on one",
     params: &[
-        Param::choice(
-            "model",
-            &["shared-pool", "pool-per-stage", "thread-per-stage", "fused"],
-            "a pool has a thread for each core; fused is one stage that does all the steps",
-        ),
-        Param::duration("duration", "200ms", "1h", "how long the chain is kept busy"),
-        Param::integer("stages", "8", 1..=64, "steps in the chain"),
-        Param::duration("work", "1us", "1ms", "what an event costs at each step"),
-        Param::integer("batch", "16", 1..=100_000, "the most events in a batch"),
-        Param::integer("capacity", "256", 1..=100_000, "the most events in a queue"),
+        MODEL.param,
+        DURATION.param,
+        STAGES.param,
+        WORK.param,
+        BATCH.param,
+        CAPACITY.param,
     ],
     measures: &[
         "throughput",
@@ -36,17 +47,17 @@ pub const TRIAL: StageTrial = StageTrial {
 
 fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     let (model, steps, work) = (
-        bench.params.text("model"),
-        bench.count("stages"),
-        bench.work("work"),
+        MODEL.get(&bench.params),
+        bench.count(STAGES),
+        bench.work(WORK),
     );
     let length = if model == "fused" { 1 } else { steps };
     // Every pool's threads must fit one run.
     let threads = cores().min(1000 / steps);
     let queue = |stage| {
         Queue::builder(&format!("step-{stage}"))
-            .capacity(bench.count("capacity"))
-            .batch(bench.count("batch"))
+            .capacity(bench.count(CAPACITY))
+            .batch(bench.count(BATCH))
     };
     let queues: Vec<Queue<u64>> = (0..length).map(|stage| queue(stage).build()).collect();
     let mut stages = Stages::new();
@@ -66,7 +77,7 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
         });
     }
     let (first, end_ns) = (&queues[0], deadline_ns(bench.duration));
-    saturate(&mut stages, first, bench.params.integer("capacity"), end_ns);
+    saturate(&mut stages, first, CAPACITY.get(&bench.params), end_ns);
     // Rarely, since each look is a context switch too.
     stages.sample_every(bench.duration / 20);
     let (history, usage) = Usage::of(|| stages.run());

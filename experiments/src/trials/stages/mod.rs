@@ -8,13 +8,16 @@ mod overload;
 mod pipeline;
 mod pool;
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use inorder_executors::Executor;
 use inorder_executors::stage::{Sample, StageError};
-use inorder_stm::params::{Param, Params};
+use inorder_stm::params::{Param, Params, Typed};
 use inorder_stm::runtime::{Costs, simulate};
 use inorder_stm::{BoxError, Calibration, Work};
 
+use crate::error::unknown;
 use crate::row::is_simulated;
 use crate::trials::executor::calibration;
 use crate::{BadSetting, Fields, Outcome, Registry, Run, Trial};
@@ -28,7 +31,8 @@ pub(crate) fn register(registry: &mut Registry) {
         elastic::TRIAL,
         pipeline::TRIAL,
     ] {
-        registry.add_trial(trial);
+        let executors = registry.executors();
+        registry.add_trial(Registered { trial, executors });
     }
 }
 
@@ -51,8 +55,35 @@ struct StageTrial {
     run: fn(&Bench<'_>) -> Result<Outcome, BoxError>,
 }
 
+/// A trial, and the executors that its setting `executor` may name, if it has one.
+struct Registered {
+    trial: StageTrial,
+    executors: Vec<Arc<dyn Executor>>,
+}
+
+impl Registered {
+    fn executor(&self, point: &Fields) -> Result<Option<&dyn Executor>, BadSetting> {
+        let Some(name) = point.text("executor") else {
+            return Ok(None);
+        };
+        let names = self.executors.iter().map(|executor| executor.name());
+        match self
+            .executors
+            .iter()
+            .find(|executor| executor.name() == name)
+        {
+            Some(executor) => Ok(Some(&**executor)),
+            None => Err(BadSetting::new(
+                "executor",
+                unknown("executor", name, names),
+            )),
+        }
+    }
+}
+
 /// What a run of a stage trial is given.
 struct Bench<'r> {
+    executor: Option<&'r dyn Executor>,
     point: &'r Fields,
     params: Params,
     seed: u64,
@@ -61,12 +92,12 @@ struct Bench<'r> {
 }
 
 impl Bench<'_> {
-    fn work(&self, name: &str) -> Work {
-        self.calibration.work(self.params.duration(name))
+    fn work(&self, time: Typed<Duration>) -> Work {
+        self.calibration.work(time.get(&self.params))
     }
 
-    fn count(&self, name: &str) -> usize {
-        self.params.integer(name) as usize
+    fn count(&self, count: Typed<u64>) -> usize {
+        count.get(&self.params) as usize
     }
 
     fn sample_period(&self) -> Duration {
@@ -112,35 +143,39 @@ fn threads(sample: &Sample) -> f64 {
     sample.threads as f64
 }
 
-impl Trial for StageTrial {
+impl Trial for Registered {
     fn name(&self) -> &str {
-        self.name
+        self.trial.name
     }
 
     fn help(&self) -> &str {
-        self.help
+        self.trial.help
     }
 
     fn params(&self) -> Vec<Param> {
-        self.params.to_vec()
+        self.trial.params.to_vec()
     }
 
     fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
-        let mut point = given.resolve(self.params)?;
+        let mut point = given.resolve(self.trial.params)?;
         if point.duration("duration") < Some(Duration::from_millis(20)) {
             return Err(BadSetting::new(
                 "duration",
                 "`duration` must be at least 20ms",
             ));
         }
-        (self.refine)(given, &mut point)?;
+        (self.trial.refine)(given, &mut point)?;
+        if let Some(executor) = self.executor(&point)? {
+            point.extend(&given.resolve(executor.params())?);
+        }
         Ok(point)
     }
 
     fn measures(&self) -> Vec<String> {
         let latencies = crate::trials::executor::fields::LATENCIES.iter();
-        let latencies = latencies.filter(|_| self.measures.contains(&"latency_us"));
-        self.measures
+        let latencies = latencies.filter(|_| self.trial.measures.contains(&"latency_us"));
+        self.trial
+            .measures
             .iter()
             .chain(latencies)
             .map(ToString::to_string)
@@ -163,8 +198,9 @@ impl Trial for StageTrial {
     fn run(&self, run: &Run) -> Outcome {
         let simulated = is_simulated(&run.point);
         let attempt = || {
-            let params = run.point.params(self.params)?;
+            let params = run.point.params(self.trial.params)?;
             let bench = Bench {
+                executor: self.executor(&run.point)?,
                 point: &run.point,
                 seed: run.seed,
                 duration: params.duration("duration"),
@@ -176,8 +212,8 @@ impl Trial for StageTrial {
                 params,
             };
             match simulated {
-                true => simulate(Costs::default(), run.seed, || (self.run)(&bench)),
-                false => (self.run)(&bench),
+                true => simulate(Costs::default(), run.seed, || (self.trial.run)(&bench)),
+                false => (self.trial.run)(&bench),
             }
         };
         attempt().unwrap_or_else(|error| match refusal(&error) {

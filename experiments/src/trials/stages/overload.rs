@@ -6,7 +6,7 @@ use inorder_executors::stage::{
     Backlog, LowestFirst, Queue, ResponseTime, Sample, Stages, WhenFull,
 };
 use inorder_stm::BoxError;
-use inorder_stm::params::Param;
+use inorder_stm::params::Typed;
 use inorder_stm::runtime::{Lock, now};
 use rand::RngExt;
 
@@ -14,40 +14,46 @@ use super::load::{Arrivals, block};
 use super::{Bench, MODE, StageTrial, positive};
 use crate::Outcome;
 
+const POLICY: Typed<&str> = Typed::choice(
+    "policy",
+    &["backlog", "token-bucket", "shed-costly", "none"],
+    "how the stage defends itself",
+);
+const DURATION: Typed<Duration> = Typed::duration(
+    "duration",
+    "120s",
+    "1h",
+    "the spike runs from a sixth of this to two thirds",
+);
+const TARGET: Typed<Duration> = Typed::duration(
+    "target",
+    "1s",
+    "10s",
+    "for the 90th percentile; service times scale with it",
+);
+const SPIKE_LOAD: Typed<f64> = Typed::real(
+    "spike",
+    "10",
+    0.1..=100.0,
+    "the spike's load over capacity; otherwise it is 0.5",
+);
+const URGENT_SHARE: Typed<f64> = Typed::real(
+    "urgent_share",
+    "0",
+    0.0..=1.0,
+    "the share of requests in a more important class",
+);
+
 pub const TRIAL: StageTrial = StageTrial {
     name: "overload",
     help: "a spike of cheap and costly requests on a stage that can serve 100 in the target time",
     params: &[
         MODE,
-        Param::choice(
-            "policy",
-            &["backlog", "token-bucket", "shed-costly", "none"],
-            "how the stage defends itself",
-        ),
-        Param::duration(
-            "duration",
-            "120s",
-            "1h",
-            "the spike runs from a sixth of this to two thirds",
-        ),
-        Param::duration(
-            "target",
-            "1s",
-            "10s",
-            "for the 90th percentile; service times scale with it",
-        ),
-        Param::real(
-            "spike",
-            "10",
-            0.1..=100.0,
-            "the spike's load over capacity; otherwise it is 0.5",
-        ),
-        Param::real(
-            "urgent_share",
-            "0",
-            0.0..=1.0,
-            "the share of requests in a more important class",
-        ),
+        POLICY.param,
+        DURATION.param,
+        TARGET.param,
+        SPIKE_LOAD.param,
+        URGENT_SHARE.param,
     ],
     measures: &[
         "latency_us",
@@ -115,17 +121,14 @@ fn queue(policy: &str, classes: usize) -> Queue<Request> {
 fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     let params = &bench.params;
     let (target, urgent_share, spike) = (
-        params.duration("target"),
-        params.real("urgent_share"),
-        params.real("spike"),
+        TARGET.get(params),
+        URGENT_SHARE.get(params),
+        SPIKE_LOAD.get(params),
     );
     let capacity = THREADS as f64
         / target.as_secs_f64()
         / (COSTLY * COSTLY_SHARE + CHEAP * (1.0 - COSTLY_SHARE));
-    let queue = queue(
-        params.text("policy"),
-        if urgent_share > 0.0 { 2 } else { 1 },
-    );
+    let queue = queue(POLICY.get(params), if urgent_share > 0.0 { 2 } else { 1 });
     let empty = Histogram::new(3)?;
     let tally = Lock::new(Tally {
         offered: [0; 4],
@@ -174,7 +177,7 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
         }) {}
         Ok(())
     });
-    match params.text("policy") {
+    match POLICY.get(params) {
         "backlog" => stages.control(&queue, Backlog::new(target)),
         "token-bucket" => stages.control(
             &queue,

@@ -1,10 +1,11 @@
 use std::collections::VecDeque;
 use std::hint::black_box;
+use std::time::Duration;
 
 use hdrhistogram::Histogram;
+use inorder_executors::Setup;
 use inorder_executors::graph::{Graph, Node, Stream, Window, Windowed, aggregate};
-use inorder_executors::{Executor, Setup, built_in, built_ins};
-use inorder_stm::params::Param;
+use inorder_stm::params::Typed;
 use inorder_stm::runtime::{Lock, now};
 use inorder_stm::{BoxError, Schema, Work};
 use inorder_workloads::{KeyLaw, Sketch};
@@ -12,38 +13,43 @@ use rand::RngExt;
 
 use super::load::Arrivals;
 use super::{Bench, StageTrial};
-use crate::error::unknown;
 use crate::machine::cores;
 use crate::{BadSetting, Fields, Outcome};
+
+const APPLICATION: Typed<&str> = Typed::choice(
+    "application",
+    &["market-monitor", "count-sketch"],
+    "the graph",
+);
+const EXECUTOR: Typed<&str> =
+    Typed::text("executor", "speculative", "the executor of the costly node");
+const THREADS: Typed<u64> = Typed::integer(
+    "threads",
+    "0",
+    0..=256,
+    "that executor's threads; 0 is one for each core",
+);
+const DURATION: Typed<Duration> =
+    Typed::duration("duration", "100ms", "1m", "how long events arrive");
+const RATE: Typed<f64> = Typed::real(
+    "rate",
+    "50000",
+    100.0..=1e7,
+    "events offered a second, over all inputs",
+);
+const WORK: Typed<Duration> =
+    Typed::duration("work", "10us", "10ms", "what an event costs in that node");
 
 pub const TRIAL: StageTrial = StageTrial {
     name: "pipeline",
     help: "a graph under open-loop load, with its costly stateful node on an executor",
     params: &[
-        Param::choice(
-            "application",
-            &["market-monitor", "count-sketch"],
-            "the graph",
-        ),
-        Param::text(
-            "executor",
-            "speculative",
-            "a built-in executor, for the costly node",
-        ),
-        Param::integer(
-            "threads",
-            "0",
-            0..=256,
-            "that executor's threads; 0 is one for each core",
-        ),
-        Param::duration("duration", "100ms", "1m", "how long events arrive"),
-        Param::real(
-            "rate",
-            "50000",
-            100.0..=1e7,
-            "events offered a second, over all inputs",
-        ),
-        Param::duration("work", "10us", "10ms", "what an event costs in that node"),
+        APPLICATION.param,
+        EXECUTOR.param,
+        THREADS.param,
+        DURATION.param,
+        RATE.param,
+        WORK.param,
     ],
     measures: &[
         "latency_us",
@@ -60,19 +66,7 @@ pub const TRIAL: StageTrial = StageTrial {
 /// The admitted events are kept, to check the outputs by.
 const MAX_EVENTS: f64 = 2e7;
 
-fn executor(point: &Fields) -> Result<Box<dyn Executor>, BadSetting> {
-    let name = point.text("executor").unwrap_or_default();
-    let cause = || {
-        unknown(
-            "executor",
-            name,
-            built_ins().iter().map(|executor| executor.name()),
-        )
-    };
-    built_in(name).ok_or_else(|| BadSetting::new("executor", cause()))
-}
-
-fn refine(given: &Fields, point: &mut Fields) -> Result<(), BadSetting> {
+fn refine(_: &Fields, point: &mut Fields) -> Result<(), BadSetting> {
     let seconds = point.duration("duration").unwrap_or_default().as_secs_f64();
     if point.number("rate").unwrap_or_default() * seconds > MAX_EVENTS {
         return Err(BadSetting::new(
@@ -80,7 +74,6 @@ fn refine(given: &Fields, point: &mut Fields) -> Result<(), BadSetting> {
             "`rate` × `duration` must be at most 20 million events",
         ));
     }
-    point.extend(&given.resolve(executor(point)?.params())?);
     if point.number("threads") == Some(0.0) {
         point.set("threads", cores());
     }
@@ -151,7 +144,7 @@ fn input<'g, 'a>(
     (index, of): (u64, u64),
     keys: KeyLaw,
 ) -> Stream<'g, 'a, Event> {
-    let rate = bench.params.real("rate") / of as f64;
+    let rate = RATE.get(&bench.params) / of as f64;
     let mut arrivals = Arrivals::new(bench.seed ^ index << 32, bench.duration, move |_| rate);
     let mut ticks = 0;
     graph.feed(&format!("input-{index}"), move |events| {
@@ -171,12 +164,9 @@ fn input<'g, 'a>(
 }
 
 fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
-    let executor = executor(bench.point)?;
-    let setup = Setup::new(
-        bench.count("threads"),
-        bench.point.params(executor.params())?,
-    );
-    let is_market = bench.params.text("application") == "market-monitor";
+    let executor = bench.executor.ok_or("the point names no executor")?;
+    let setup = Setup::new(bench.count(THREADS), bench.point.params(executor.params())?);
+    let is_market = APPLICATION.get(&bench.params) == "market-monitor";
     let application = if is_market {
         market_monitor
     } else {
@@ -199,8 +189,8 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     });
     application(
         events,
-        Node::named("costly").executor(&*executor, setup),
-        bench.work("work"),
+        Node::named("costly").executor(executor, setup),
+        bench.work(WORK),
     )
     .progress(|through| {
         let (now_ns, count) = (now(), through - latency_ns.len());

@@ -1,8 +1,9 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use inorder_executors::stage::{Queue, Sample, Stages, ThreadPool, WhenFull};
 use inorder_stm::BoxError;
-use inorder_stm::params::Param;
+use inorder_stm::params::Typed;
 use inorder_stm::runtime::now;
 use rand::RngExt;
 
@@ -10,38 +11,49 @@ use super::load::{Arrivals, block, deadline_ns};
 use super::{Bench, MODE, StageTrial, mean, only_if_controlled, threads};
 use crate::Outcome;
 
+const CONTROLLER: Typed<&str> = Typed::choice(
+    "controller",
+    &["thread-pool", "no-thrashing-detection", "none"],
+    "what sizes the pool",
+);
+const DURATION: Typed<Duration> =
+    Typed::duration("duration", "60s", "1h", "how long events arrive");
+const RATE: Typed<f64> = Typed::real("rate", "1000", 1.0..=1e6, "events offered a second");
+const BLOCKING_SHARE: Typed<f64> = Typed::real(
+    "blocking_share",
+    "0.15",
+    0.0..=1.0,
+    "the share of events that block",
+);
+const BLOCK: Typed<Duration> = Typed::duration("block", "20ms", "1s", "how long they block");
+const KNEE: Typed<u64> = Typed::integer(
+    "knee",
+    "20",
+    1..=20,
+    "with k more threads than this blocked, each blocks 1 + k²/10 times as long",
+);
+const PERIOD: Typed<Duration> =
+    Typed::duration("period", "2s", "1m", "between the controller's samples");
+const IDLE: Typed<Duration> = Typed::duration(
+    "idle",
+    "5s",
+    "1m",
+    "a thread retires after idling this long",
+);
+
 pub const TRIAL: StageTrial = StageTrial {
     name: "pool-controller",
     help: "a stage that starts with one thread, and some of whose events block",
     params: &[
         MODE,
-        Param::choice(
-            "controller",
-            &["thread-pool", "no-thrashing-detection", "none"],
-            "what sizes the pool",
-        ),
-        Param::duration("duration", "60s", "1h", "how long events arrive"),
-        Param::real("rate", "1000", 1.0..=1e6, "events offered a second"),
-        Param::real(
-            "blocking_share",
-            "0.15",
-            0.0..=1.0,
-            "the share of events that block",
-        ),
-        Param::duration("block", "20ms", "1s", "how long they block"),
-        Param::integer(
-            "knee",
-            "20",
-            1..=20,
-            "with k more threads than this blocked, each blocks 1 + k²/10 times as long",
-        ),
-        Param::duration("period", "2s", "1m", "between the controller's samples"),
-        Param::duration(
-            "idle",
-            "5s",
-            "1m",
-            "a thread retires after idling this long",
-        ),
+        CONTROLLER.param,
+        DURATION.param,
+        RATE.param,
+        BLOCKING_SHARE.param,
+        BLOCK.param,
+        KNEE.param,
+        PERIOD.param,
+        IDLE.param,
     ],
     measures: &[
         "threads",
@@ -65,7 +77,7 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
         .when_full(WhenFull::Reject)
         .build();
     let (blocked, end_ns) = (AtomicUsize::new(0), deadline_ns(bench.duration));
-    let (time, knee) = (params.duration("block"), bench.count("knee"));
+    let (time, knee) = (BLOCK.get(params), bench.count(KNEE));
     let mut stages = Stages::new();
     let pool = stages.resizable_pool(1, 20);
     stages.add(&queue, pool, |blocks: &mut Vec<bool>, _| {
@@ -77,16 +89,16 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
         }
         Ok(())
     });
-    let (rate, share) = (params.real("rate"), params.real("blocking_share"));
+    let (rate, share) = (RATE.get(params), BLOCKING_SHARE.get(params));
     let mut arrivals = Arrivals::new(bench.seed, bench.duration, |_| rate);
     stages.source("load", |_| {
         while arrivals.wait(|_, arrivals| _ = queue.try_send(arrivals.rng.random_bool(share))) {}
         Ok(())
     });
-    if params.text("controller") != "none" {
+    if CONTROLLER.get(params) != "none" {
         let mut controller = ThreadPool::default();
-        (controller.period, controller.idle) = (params.duration("period"), params.duration("idle"));
-        controller.detect_thrashing = params.text("controller") == "thread-pool";
+        (controller.period, controller.idle) = (PERIOD.get(params), IDLE.get(params));
+        controller.detect_thrashing = CONTROLLER.get(params) == "thread-pool";
         stages.control(&queue, controller);
     }
     stages.sample_every(bench.sample_period());

@@ -7,29 +7,34 @@ use std::sync::Arc;
 use inorder_stm::Error;
 use inorder_stm::runtime::now;
 
-use super::{Subscription, Transport, open, seal};
+use super::{Log, Subscription, Transport, open, seal};
 use crate::replication::network::Mailbox;
 
 const POLL_NS: u64 = 100_000_000;
 /// The most announcements that are kept.
 const AHEAD: usize = 64;
 
+fn topic(log: Log) -> String {
+    let name = if log == Log::Input { "input" } else { "output" };
+    name.to_owned()
+}
+
 /// Appends an entry, and announces it.
 pub(super) fn append(
     transport: &dyn Transport,
-    log: &str,
+    log: Log,
     number: u64,
     entry: &[u8],
 ) -> Result<bool, Error> {
     let appended = transport.append(log, number, entry)?;
     if appended {
-        transport.publish(log, seal(&number, entry))?;
+        transport.publish(&topic(log), seal(&number, entry))?;
     }
     Ok(appended)
 }
 
 /// The log's last entry, and its number.
-pub(super) fn last(transport: &dyn Transport, log: &str) -> Result<Option<(u64, Vec<u8>)>, Error> {
+pub(super) fn last(transport: &dyn Transport, log: Log) -> Result<Option<(u64, Vec<u8>)>, Error> {
     let mut missing = 0;
     loop {
         let number = transport.last(log)?;
@@ -40,7 +45,7 @@ pub(super) fn last(transport: &dyn Transport, log: &str) -> Result<Option<(u64, 
         } else if std::mem::replace(&mut missing, number) == number {
             // A trim spares the last entry, so one that is gone must have a successor.
             return Err(Error::Storage(format!(
-                "the log `{log}` has lost entry {number}"
+                "the log `{log:?}` has lost entry {number}"
             )));
         }
     }
@@ -48,7 +53,7 @@ pub(super) fn last(transport: &dyn Transport, log: &str) -> Result<Option<(u64, 
 
 pub(super) struct Follower<'b> {
     transport: &'b dyn Transport,
-    log: &'static str,
+    log: Log,
     next: u64,
     announcements: Arc<Mailbox<Vec<u8>>>,
     heard: BTreeMap<u64, Vec<u8>>,
@@ -58,7 +63,7 @@ pub(super) struct Follower<'b> {
 }
 
 impl<'b> Follower<'b> {
-    pub fn new(transport: &'b dyn Transport, log: &'static str, first: u64) -> Result<Self, Error> {
+    pub fn new(transport: &'b dyn Transport, log: Log, first: u64) -> Result<Self, Error> {
         let announcements = Arc::new(Mailbox::default());
         let mailbox = Arc::clone(&announcements);
         let listener = move |message: &[u8]| {
@@ -73,7 +78,7 @@ impl<'b> Follower<'b> {
             announcements,
             heard: BTreeMap::new(),
             poll_at_ns: 0,
-            _subscription: transport.subscribe(log, Box::new(listener))?,
+            _subscription: transport.subscribe(&topic(log), Box::new(listener))?,
         })
     }
 

@@ -9,7 +9,7 @@ use inorder_stm::stream::Encoder;
 
 use super::journal::Journal;
 use super::wire::{self, Assembler, Link, Payload, RESEND_BYTES, Sender};
-use super::{Settings, Transport, input, journal_of, nanoseconds, open, output, seal};
+use super::{Log, Settings, Transport, input, nanoseconds, open, output, seal};
 use crate::replication::engine::Engine;
 use crate::replication::link::{Ack, Feed};
 use crate::replication::network::Mailbox;
@@ -39,6 +39,8 @@ pub enum Notice<'a> {
     },
     /// Another has taken its place, and it is a standby again.
     Deposed,
+    /// The stream has ended, and so many values came too late for the group's windows and joins.
+    Late(u64),
     /// Another group has taken back batches that it had sent.
     Revoked {
         /// That group.
@@ -86,12 +88,15 @@ pub fn serve(
     let _alive = listen(&heartbeats(group), |message| {
         Sign::Alive(open("a heartbeat", message).map_or(0, |(incarnation, _)| incarnation))
     })?;
-    let mut waits = transport.last(&journal_of(group))? > 0;
+    let mut waits = transport.last(Log::Journal(group))? > 0;
     while !output::has_ended(transport)? {
-        if std::mem::replace(&mut waits, true) && !process.await_silence() {
-            continue;
-        }
-        if let Some(journal) = Journal::take_over(transport, group)?
+        // Without waiting it may claim only an empty log, or it would depose a twin that just began.
+        let end = match std::mem::replace(&mut waits, true) {
+            false => 0,
+            true if process.await_silence() => transport.last(Log::Journal(group))?,
+            true => continue,
+        };
+        if let Some(journal) = Journal::take_over(transport, group, end)?
             && !process.lead(journal)?
         {
             notify(Notice::Deposed);
@@ -338,6 +343,10 @@ impl Process<'_> {
             if primary.work()?.is_some() {
                 links.tell(&mut primary)?;
                 deadline_ns = 0;
+                let last_state = logic.take_last_state();
+                if let Some(late @ 1..) = last_state.map(|state| self.dataflow.late(&state)) {
+                    (self.notify)(Notice::Late(late));
+                }
             }
         }
         Ok(())

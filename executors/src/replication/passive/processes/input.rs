@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::follow::{self, Follower};
 use super::wire::{Payload, payload};
-use super::{HEAD_BYTES, INPUT, Settings, Transport, nanoseconds, open, seal, unfit};
+use super::{HEAD_BYTES, Log, Settings, Transport, nanoseconds, open, seal, unfit};
 use crate::replication::link::{Ack, Batch, Feed, Mark, WINDOW};
 use crate::replication::network::Mailbox;
 
@@ -99,7 +99,7 @@ impl Since {
 
 impl Writer<'_> {
     fn look(&mut self) -> Result<(), Error> {
-        if let Some((number, entry)) = follow::last(self.transport, INPUT)? {
+        if let Some((number, entry)) = follow::last(self.transport, Log::Input)? {
             self.note(number, &open("the input log", &entry)?.0);
         }
         Ok(())
@@ -153,7 +153,7 @@ impl Writer<'_> {
             events: self.events..self.events + events,
         };
         let number = self.entries + 1;
-        match follow::append(self.transport, INPUT, number, &seal(&head, slice))? {
+        match follow::append(self.transport, Log::Input, number, &seal(&head, slice))? {
             true => self.note(number, &head),
             // Another feed of the same input is ahead.
             false => self.look()?,
@@ -171,7 +171,7 @@ pub(super) fn supply(
     acks: &Mailbox<Ack>,
     send: impl Fn(Feed<Payload>),
 ) -> Result<(), Error> {
-    let mut follower = Follower::new(transport, INPUT, position + 1)?;
+    let mut follower = Follower::new(transport, Log::Input, position + 1)?;
     let mut done = position;
     let mut trimmed = 0;
     let mut ended = false;
@@ -185,7 +185,7 @@ pub(super) fn supply(
             // The last covered entry stays, so that a feed always finds where the log ends.
             if ack.covered > trimmed {
                 trimmed = ack.covered;
-                transport.trim(INPUT, trimmed)?;
+                transport.trim(Log::Input, trimmed)?;
             }
         }
         if !waits && let Some(entry) = follower.next()? {

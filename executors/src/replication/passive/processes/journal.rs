@@ -4,7 +4,7 @@
 use inorder_stm::Error;
 use serde::{Deserialize, Serialize};
 
-use super::{HEAD_BYTES, Transport, journal_of, open, seal, unfit};
+use super::{HEAD_BYTES, Log, Transport, open, seal, unfit};
 use crate::replication::passive::node::{Durable, Record};
 
 #[derive(Serialize, Deserialize)]
@@ -17,18 +17,22 @@ struct Head {
 
 pub(super) struct Journal<'b> {
     transport: &'b dyn Transport,
-    log: String,
+    log: Log,
     /// The number of the last entry.
     end: u64,
     pub durable: Durable,
 }
 
 impl<'b> Journal<'b> {
-    /// Reads the log, and records that a new primary has begun. `None` if another wrote meanwhile.
-    pub fn take_over(transport: &'b dyn Transport, group: usize) -> Result<Option<Self>, Error> {
-        let log = journal_of(group);
-        let end = transport.last(&log)?;
-        let Some(frames) = read_back(transport, &log, end)? else {
+    /// Reads the log to entry `end`, and records that a new primary has begun. `None` if another
+    /// has written since.
+    pub fn take_over(
+        transport: &'b dyn Transport,
+        group: usize,
+        end: u64,
+    ) -> Result<Option<Self>, Error> {
+        let log = Log::Journal(group);
+        let Some(frames) = read_back(transport, log, end)? else {
             return Ok(None);
         };
         let durable = Durable::replay(frames).map_err(|cause| unfit("a group's log", cause))?;
@@ -45,7 +49,7 @@ impl<'b> Journal<'b> {
     /// Returns once the records are durable, or with `false` if another primary has taken over.
     pub fn write(&mut self, records: Vec<Record>) -> Result<bool, Error> {
         if records.is_empty() {
-            return Ok(self.transport.last(&self.log)? <= self.end);
+            return Ok(self.transport.last(self.log)? <= self.end);
         }
         let frame = (self.durable.absorb(records)).map_err(|cause| unfit("a record", cause))?;
         let start = self.end + 1;
@@ -57,24 +61,20 @@ impl<'b> Journal<'b> {
                 last: index + 1 == count,
                 whole: frame.whole,
             };
-            if !(self.transport).append(&self.log, self.end + 1, &seal(&head, part))? {
+            if !(self.transport).append(self.log, self.end + 1, &seal(&head, part))? {
                 return Ok(false);
             }
             self.end += 1;
         }
         if frame.whole {
-            self.transport.trim(&self.log, start)?;
+            self.transport.trim(self.log, start)?;
         }
         Ok(true)
     }
 }
 
 /// The frames from the last whole one to entry `end`. `None` if a live primary trimmed them.
-fn read_back(
-    transport: &dyn Transport,
-    log: &str,
-    end: u64,
-) -> Result<Option<Vec<Vec<u8>>>, Error> {
+fn read_back(transport: &dyn Transport, log: Log, end: u64) -> Result<Option<Vec<Vec<u8>>>, Error> {
     let mut frames = Vec::new();
     // Without a last part after them, parts are those of a frame that a crash tore.
     let mut parts: Option<Vec<Vec<u8>>> = None;
@@ -83,7 +83,7 @@ fn read_back(
             return match transport.last(log)? > end {
                 true => Ok(None),
                 false => Err(Error::Storage(format!(
-                    "the log `{log}` has lost entry {number}"
+                    "the log `{log:?}` has lost entry {number}"
                 ))),
             };
         };

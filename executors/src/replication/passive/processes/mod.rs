@@ -35,7 +35,8 @@ pub type Listener = Box<dyn Fn(&[u8]) + Send + Sync>;
 /// Listens until it is dropped.
 pub type Subscription = Box<dyn Send>;
 
-/// Messages and durable logs for one job. Names of topics and logs are letters and digits.
+/// Messages and durable logs for one job. Names of topics are letters and digits.
+/// [`RemoteJob::define_graph`](crate::recovery::RemoteJob::define_graph) gives one on servers.
 ///
 /// A method fails only once trying again is of no use. The process then ends, as in a crash.
 pub trait Transport: Sync {
@@ -50,31 +51,27 @@ pub trait Transport: Sync {
 
     /// Makes `entry` the log's entry of this `number`, from 1, if the log ends just before it.
     /// `true` means that the entry is durable, and that no other caller is told so of this number.
-    fn append(&self, log: &str, number: u64, entry: &[u8]) -> Result<bool, Error>;
+    fn append(&self, log: Log, number: u64, entry: &[u8]) -> Result<bool, Error>;
 
     /// An entry, unless it has not been written or has been trimmed.
-    fn read(&self, log: &str, number: u64) -> Result<Option<Vec<u8>>, Error>;
+    fn read(&self, log: Log, number: u64) -> Result<Option<Vec<u8>>, Error>;
 
     /// The number of the log's last entry, or 0.
-    fn last(&self, log: &str) -> Result<u64, Error>;
+    fn last(&self, log: Log) -> Result<u64, Error>;
 
     /// Allows the entries before `number` to be dropped.
-    fn trim(&self, log: &str, number: u64) -> Result<(), Error>;
+    fn trim(&self, log: Log, number: u64) -> Result<(), Error>;
 }
 
-const INPUT: &str = "in";
-const OUTPUT: &str = "out";
-
-fn journal_of(group: usize) -> String {
-    format!("log{group}")
-}
-
-/// The names of the logs that a job of so many groups needs.
-pub fn logs(groups: usize) -> Vec<String> {
-    let ends = [INPUT, OUTPUT].map(str::to_owned);
-    ends.into_iter()
-        .chain((0..groups).map(journal_of))
-        .collect()
+/// One of a job's logs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Log {
+    /// The batches of events.
+    Input,
+    /// The bytes of the final outputs.
+    Output,
+    /// The decisions and checkpoints of the group of this number.
+    Journal(usize),
 }
 
 /// Room in a message for all but its payload.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::follow::{self, Follower};
 use super::wire::Payload;
-use super::{HEAD_BYTES, OUTPUT, Transport, open, seal};
+use super::{HEAD_BYTES, Log, Transport, open, seal};
 use crate::replication::link::{Ack, Feed, Inlet, Mark, Place};
 use crate::replication::network::Mailbox;
 
@@ -42,7 +42,7 @@ impl Ending {
 }
 
 fn last(transport: &dyn Transport) -> Result<(u64, Head), Error> {
-    follow::last(transport, OUTPUT)?.map_or(Ok(Default::default()), |(number, entry)| {
+    follow::last(transport, Log::Output)?.map_or(Ok(Default::default()), |(number, entry)| {
         Ok((number, open("the output log", &entry)?.0))
     })
 }
@@ -68,7 +68,7 @@ pub fn read(
     transport: &dyn Transport,
     take: &mut dyn FnMut(Lines<'_>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut follower = Follower::new(transport, OUTPUT, 1)?;
+    let mut follower = Follower::new(transport, Log::Output, 1)?;
     let mut events = 0;
     loop {
         let Some(entry) = follower.next()? else {
@@ -135,7 +135,7 @@ pub(super) fn drain(
         let room = transport.max_bytes() - HEAD_BYTES - MESSAGE_BYTES;
         while let Some((next, bytes)) = next_entry(&head, &batches, room) {
             (entries, head) =
-                match follow::append(transport, OUTPUT, entries + 1, &seal(&next, &bytes))? {
+                match follow::append(transport, Log::Output, entries + 1, &seal(&next, &bytes))? {
                     true => (entries + 1, next),
                     false => last(transport)?,
                 };

@@ -43,6 +43,12 @@ impl JoinWindow {
         (self.tumbles && self.length == 0).then_some("a tumbling join needs a size of at least 1")
     }
 
+    /// Stored jobs hold this text, so it never changes.
+    pub(crate) fn outline(&self) -> String {
+        let kind = if self.tumbles { "tumbling" } else { "within" };
+        format!("{kind} {}, lateness {}", self.length, self.lateness)
+    }
+
     fn pane(&self, time: i64) -> i64 {
         time.div_euclid(self.length.max(1))
     }

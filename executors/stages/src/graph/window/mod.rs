@@ -36,6 +36,20 @@ struct Sources<T> {
 }
 
 impl<T> Window<T> {
+    /// Stored jobs hold this text, so it never changes.
+    pub(crate) fn outline(&self) -> String {
+        let unit = if self.time.is_some() { "time" } else { "count" };
+        let sources = (self.sources.as_ref())
+            .map(|sources| format!(", {} sources idle {}", sources.count, sources.idle));
+        format!(
+            "{unit} {}, slide {}, lateness {}{}",
+            self.size,
+            self.slide,
+            self.lateness,
+            sources.unwrap_or_default()
+        )
+    }
+
     /// Windows of `size` events of one key. Only full ones are emitted.
     pub fn count(size: u64) -> Self {
         Self {

@@ -1,0 +1,462 @@
+//! A graph as processes on NATS.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use clap::{ArgAction, Args, Subcommand, value_parser};
+use inorder_executors::recovery::{Cause, RemoteJob};
+use inorder_executors::replication::processes::{self, Notice, Settings, Transport};
+use inorder_nats::Servers;
+use inorder_stm::params::Params;
+use inorder_stm::runtime::MAX_THREADS;
+use inorder_stm::{Job, Report};
+use inorder_workloads::graphs::{BoundGraph, OpenedGraph};
+use inorder_workloads::replay::ReplayError;
+
+use super::own_server::{self, await_end_of_input};
+use super::{Inputs, Traces, find, refusal};
+use crate::cli::nats::Connection;
+use crate::cli::reading::duration;
+use crate::deployment::{self, Guard, NodeProcess, node_arguments};
+use crate::error::{Error, Result, print, unknown};
+use crate::{Registry, Value, graph_jobs};
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Starts all of a graph's processes on a NATS server of its own, and prints the outputs
+    Local {
+        #[command(flatten)]
+        whole: Whole,
+    },
+    /// Starts all of a graph's processes on your NATS servers, and prints the outputs
+    Up {
+        #[command(flatten)]
+        whole: Whole,
+        /// Only prints a command for each process, to start them on several machines
+        #[arg(long)]
+        print: bool,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Creates a graph's job, and appends its events. It carries on where an earlier feed stopped
+    Feed {
+        #[command(flatten)]
+        traces: Traces,
+        #[command(flatten)]
+        feeding: Feeding,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Serves one group of a job's nodes, as its primary or as a standby
+    Node {
+        /// The group's name, or its number in `inorder graph show`
+        #[arg(long, value_name = "GROUP")]
+        group: String,
+        #[command(flatten)]
+        serving: Serving,
+        /// Ends when standard input does
+        #[arg(long, hide = true)]
+        tethered: bool,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Prints a job's output as CSV, and follows it to its end
+    Read {
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Deletes a job's input, output and logs
+    Remove {
+        /// Waits until standard input ends
+        #[arg(long, hide = true)]
+        tethered: bool,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    #[command(hide = true)]
+    OwnServer { program: PathBuf },
+}
+
+#[derive(Args)]
+pub struct Whole {
+    #[command(flatten)]
+    traces: Traces,
+    /// Processes that wait beside each group's primary
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(..=8))]
+    standbys: u8,
+    #[command(flatten)]
+    feeding: Feeding,
+    #[command(flatten)]
+    serving: Serving,
+}
+
+#[derive(Args)]
+pub struct Feeding {
+    /// On how many servers the job is kept
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..=5))]
+    copies: u8,
+    /// The most events in a batch
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..=100_000))]
+    batch: u32,
+    /// The time from one checkpoint of every group to the next, as the feed counts it
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = duration)]
+    checkpoint_interval: Duration,
+}
+
+#[derive(Args)]
+pub struct Serving {
+    /// The threads of each primary's engine
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=MAX_THREADS as i64))]
+    threads: u16,
+    /// Whether outputs go on to the next group before they are final
+    #[arg(long, value_name = "true|false", default_value_t = true, action = ArgAction::Set)]
+    speculate: bool,
+    /// Added before each write of a group's log, to model a slower one
+    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = duration)]
+    log_latency: Duration,
+    /// How long a standby waits for a sign of its primary
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = lease)]
+    lease: Duration,
+}
+
+fn lease(text: &str) -> Result<Duration, &'static str> {
+    let is_usable = |lease: &Duration| *lease >= Duration::from_millis(10);
+    (Some(duration(text)?).filter(is_usable)).ok_or("it must be at least 10ms")
+}
+
+impl Serving {
+    fn settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        settings.threads = self.threads.into();
+        settings.speculate = self.speculate;
+        settings.log_latency = self.log_latency;
+        settings.lease = self.lease;
+        settings
+    }
+}
+
+fn failed(cause: inorder_stm::Error) -> Error {
+    ReplayError::from(cause).into()
+}
+
+impl Action {
+    pub fn execute(&self, registry: &Registry) -> Result<()> {
+        match self {
+            Self::Local { whole } => {
+                let inputs = whole.traces.inputs(registry)?;
+                let program = deployment::server_program()
+                    .ok_or_else(|| Error::input("graph local", deployment::HOW_TO_GET_A_SERVER))?;
+                let (_server, address) = Guard::of_own_server(program)
+                    .map_err(|cause| Error::Failed(cause.to_string()))?;
+                let servers = Servers::new([address]);
+                let remote = RemoteJob::new(servers.connect("local")?, PATIENCE);
+                whole.run(&inputs, &remote, &job_flags(&servers, "local", PATIENCE))
+            }
+            Self::Up {
+                whole,
+                print,
+                connection,
+            } => {
+                let inputs = whole.traces.inputs(registry)?;
+                let flags = job_flags(&connection.servers(), &connection.job, connection.patience);
+                match print {
+                    true => whole.print(&inputs, &flags),
+                    false => whole.run(&inputs, &connection.open()?, &flags),
+                }
+            }
+            Self::Feed {
+                traces,
+                feeding,
+                connection,
+            } => {
+                let inputs = traces.inputs(registry)?;
+                inputs.open(|opened| {
+                    let transport = feeding.define(&inputs, &connection.open()?)?;
+                    feeding.feed(&inputs, opened, &transport, &|_| ())
+                })
+            }
+            Self::Node {
+                group,
+                serving,
+                tethered,
+                connection,
+            } => {
+                if *tethered {
+                    std::thread::spawn(|| {
+                        await_end_of_input();
+                        std::process::exit(0)
+                    });
+                }
+                serve(registry, group, &serving.settings(), connection)
+            }
+            Self::Read { connection } => {
+                let remote = connection.open()?;
+                let definition = await_definition(connection, &remote)?;
+                let transport = remote.join_graph(&definition.identity)?;
+                read(&transport, &definition.header, || Ok(()))
+            }
+            Self::Remove {
+                tethered,
+                connection,
+            } => {
+                if *tethered {
+                    await_end_of_input();
+                }
+                match connection.open()?.remove() {
+                    Err(error) if *tethered && matches!(error.cause, Cause::NoSuchJob) => Ok(()),
+                    removed => Ok(removed?),
+                }
+            }
+            Self::OwnServer { program } => own_server::run(program),
+        }
+    }
+}
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+fn await_definition(
+    connection: &Connection,
+    remote: &RemoteJob,
+) -> Result<inorder_executors::recovery::Definition> {
+    let waiting = || {
+        eprintln!(
+            "waiting for `inorder graph feed` to create job `{}`",
+            connection.job
+        )
+    };
+    let definition = remote.definition(waiting)?;
+    match definition.batch {
+        0 => Ok(definition),
+        _ => Err(connection.refusal("it is no graph's; use `inorder replica`")),
+    }
+}
+
+/// The flags that name the job to another process. Secrets in the environment stay there.
+fn job_flags(servers: &Servers, job: &str, patience: Duration) -> Vec<OsString> {
+    let (certificate, key) = servers.tls_certificate.clone().unzip();
+    let flags: [(&str, Option<OsString>); 9] = [
+        ("--server", Some(servers.urls.join(",").into())),
+        ("--job", Some(job.into())),
+        ("--user", servers.user.clone().map(Into::into)),
+        ("--creds", servers.credentials.clone().map(Into::into)),
+        ("--nkey", servers.nkey.clone().map(Into::into)),
+        ("--tlsca", servers.tls_authority.clone().map(Into::into)),
+        ("--tlscert", certificate.map(Into::into)),
+        ("--tlskey", key.map(Into::into)),
+        (
+            "--patience",
+            (patience != PATIENCE).then(|| Value::from(patience).to_string().into()),
+        ),
+    ];
+    let joined = |(flag, value): (&str, Option<OsString>)| {
+        Some(OsString::from_iter([flag.into(), "=".into(), value?]))
+    };
+    flags.into_iter().filter_map(joined).collect()
+}
+
+fn serve(
+    registry: &Registry,
+    group: &str,
+    settings: &Settings,
+    connection: &Connection,
+) -> Result<()> {
+    let remote = connection.open()?;
+    let stored = await_definition(connection, &remote)?.identity;
+    let application = find(registry, stored.operator())?;
+    let mut params = Params::new(application.params());
+    for (name, value) in stored.params() {
+        (params.set(name, value))
+            .map_err(|cause| connection.refusal(format!("its graph has changed: {cause}")))?;
+    }
+    let graph = BoundGraph::new(application, &params).map_err(refusal(application))?;
+    let transport = remote.join_graph(&graph_jobs::identity(application, &params, &graph))?;
+    let names = graph.dataflow().group_names();
+    let numbered =
+        (group.parse::<usize>().ok()).filter(|number| (1..=names.len()).contains(number));
+    let number = (numbered.map(|number| number - 1))
+        .or_else(|| names.iter().position(|name| *name == group))
+        .ok_or_else(|| Error::input("--group", unknown("group", group, names.iter().copied())))?;
+    let notify = |notice: Notice<'_>| {
+        let news = match notice {
+            Notice::Primary { incarnation: 1, .. } => "first primary".to_owned(),
+            Notice::Primary {
+                incarnation,
+                checkpoint,
+            } => format!("took over as primary {incarnation}, after batch {checkpoint}"),
+            Notice::Revoked { by, batches } => format!("`{by}` revoked batches: {batches}"),
+            Notice::Late(late) => {
+                format!("warning: {late} values came too late for their windows, and were left out")
+            }
+            _ => "deposed, and a standby again".to_owned(),
+        };
+        // In one piece, since several processes share the stream.
+        let line = format!("group `{}`: {news}\n", names[number]);
+        eprint!("{line}");
+    };
+    processes::serve(
+        &transport,
+        (graph.dataflow(), number),
+        &graph.encoder(),
+        settings,
+        &notify,
+    )
+    .map_err(failed)
+}
+
+/// Prints the output. Whenever none has come for a tenth of a second, `check` may end it.
+fn read(
+    transport: &dyn Transport,
+    header: &str,
+    mut check: impl FnMut() -> Result<()>,
+) -> Result<()> {
+    print(format!("{header}\n"))?;
+    let mut failure = None;
+    let read = processes::read(transport, &mut |lines| {
+        let printed = match lines.bytes {
+            [] => check(),
+            bytes => print(bytes),
+        };
+        printed.map_err(|error| {
+            failure = Some(error);
+            inorder_stm::Error::Cancelled
+        })
+    });
+    failure.map_or_else(|| read.map_err(failed), Err)
+}
+
+impl Feeding {
+    fn define(&self, inputs: &Inputs, remote: &RemoteJob) -> Result<impl Transport + use<>> {
+        let groups = inputs.graph.dataflow().group_names().len();
+        Ok(remote.define_graph(
+            &inputs.identity()?,
+            &inputs.graph.header(),
+            groups,
+            self.copies.into(),
+        )?)
+    }
+
+    /// `beside` runs while it feeds, and may cancel the job that is being fed.
+    fn feed(
+        &self,
+        inputs: &Inputs,
+        opened: OpenedGraph<'_>,
+        transport: &dyn Transport,
+        beside: &(dyn Fn(Beside<'_>) + Sync),
+    ) -> Result<()> {
+        let mut settings = Settings::default();
+        settings.batch = self.batch as usize;
+        settings.checkpoint_interval = self.checkpoint_interval;
+        let mut state = inputs.state();
+        let replayed = opened.run(&mut io::sink(), &mut state, &mut |job, _| {
+            let feed_failed = &OnceLock::new();
+            std::thread::scope(|scope| {
+                scope.spawn(|| beside(Beside { job, feed_failed }));
+                let fed = processes::feed(transport, job, &settings);
+                fed.map(|_| Report::default())
+                    .inspect_err(|_| _ = feed_failed.set(()))
+            })
+        })?;
+        inputs.report(&replayed, &state);
+        Ok(())
+    }
+}
+
+struct Beside<'b> {
+    job: &'b Job<'b>,
+    feed_failed: &'b OnceLock<()>,
+}
+
+impl Whole {
+    fn nodes(&self, inputs: &Inputs, job: &[OsString]) -> Vec<Vec<Vec<OsString>>> {
+        let settings = self.serving.settings();
+        let copies =
+            |group| vec![node_arguments(job, group, &settings); 1 + usize::from(self.standbys)];
+        (0..inputs.graph.dataflow().group_names().len())
+            .map(copies)
+            .collect()
+    }
+
+    fn print(&self, inputs: &Inputs, job: &[OsString]) -> Result<()> {
+        const NOT_THE_FEED_S: [&str; 5] = [
+            "--standbys",
+            "--threads",
+            "--speculate",
+            "--log-latency",
+            "--lease",
+        ];
+        let mut given = std::env::args_os();
+        let program = given.next().unwrap_or_default();
+        let mut given = given.skip(2).filter(|word| word != "--print");
+        let mut feed = Vec::new();
+        while let Some(word) = given.next() {
+            let text = word.to_string_lossy();
+            match text.split_once('=') {
+                None if NOT_THE_FEED_S.contains(&&*text) => drop(given.next()),
+                Some((flag, _)) if NOT_THE_FEED_S.contains(&flag) => {}
+                _ => feed.push(word.clone()),
+            }
+        }
+        let line = |subcommand: &str, arguments: &[OsString]| {
+            let start = [program.clone(), "graph".into(), subcommand.into()];
+            shell_words::join(
+                start
+                    .iter()
+                    .chain(arguments)
+                    .map(|word| word.to_string_lossy()),
+            )
+        };
+        let mut script = line("feed", &feed) + " &\n";
+        for (name, nodes) in inputs
+            .graph
+            .dataflow()
+            .group_names()
+            .iter()
+            .zip(self.nodes(inputs, job))
+        {
+            script += &format!("# {name}\n");
+            nodes
+                .iter()
+                .for_each(|node| script += &(line("node", node) + " &\n"));
+        }
+        print(script + &line("read", job) + "\n")
+    }
+
+    fn run(&self, inputs: &Inputs, remote: &RemoteJob, job: &[OsString]) -> Result<()> {
+        inputs.open(|opened| {
+            let transport = self.feeding.define(inputs, remote)?;
+            let start = |arguments: &Vec<OsString>| NodeProcess::start(arguments, Stdio::inherit());
+            let groups = (self.nodes(inputs, job).iter())
+                .map(|nodes| nodes.iter().map(start).collect())
+                .collect::<io::Result<Vec<Vec<_>>>>()
+                .map_err(|cause| Error::Failed(format!("a process could not start: {cause}")))?;
+            let groups = inorder_stm::runtime::Lock::new(groups);
+            let names = inputs.graph.dataflow().group_names();
+            let all_are_served = || {
+                let has_failed = |node: &mut NodeProcess| matches!(node.0.try_wait(), Ok(Some(status)) if !status.success());
+                match groups.lock().iter_mut().position(|nodes| nodes.iter_mut().all(has_failed)) {
+                    Some(group) => Err(Error::Failed(format!("every process of group `{}` has failed", names[group]))),
+                    None => Ok(()),
+                }
+            };
+            let failure = OnceLock::new();
+            let header = inputs.graph.header();
+            let fed = self.feeding.feed(inputs, opened, &transport, &|beside| {
+                let check = || match beside.feed_failed.get() {
+                    Some(()) => Err(Error::OutputClosed),
+                    None => all_are_served(),
+                };
+                if let Err(error) = read(&transport, &header, check)
+                    && beside.feed_failed.get().is_none()
+                {
+                    failure.get_or_init(|| error);
+                    beside.job.cancel();
+                }
+            });
+            failure.into_inner().map_or(fed, Err)
+        })
+    }
+}

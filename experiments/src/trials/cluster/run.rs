@@ -1,0 +1,308 @@
+//! One run. This process is the feed and the reader, so one clock times both ends.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use inorder_executors::dataflow::Event;
+use inorder_executors::recovery::RemoteJob;
+use inorder_executors::replication::processes::{self, Settings};
+use inorder_nats::Servers;
+use inorder_stm::params::Params;
+use inorder_stm::runtime::{now, sleep_until};
+use inorder_stm::stream::{self, Batch, MAX_WAIT, Pull, Request, Source, Stamp};
+use inorder_stm::{BoxError, Error, Job};
+use inorder_workloads::graphs::{BoundGraph, applications};
+use rand::SeedableRng;
+
+use super::{
+    CHECKPOINT_INTERVAL, EVENTS, KILL, LEASE, LOG_LATENCY, OPERATORS, RATE, SERVERS, SPECULATE,
+};
+use crate::deployment::{self, Guard, NodeProcess, node_arguments};
+use crate::{Outcome, graph_jobs};
+
+/// Events that go first and untimed. Once they are through, every primary is up.
+const WARM_UP: usize = 16;
+/// From then until the first timed event, for the standbys to start.
+const SETTLING_NS: u64 = 150_000_000;
+/// The run fails if no output comes for so long.
+const PATIENCE: Duration = Duration::from_secs(30);
+const SAMPLE_NS: u64 = 50_000_000;
+
+/// When the timed events are due.
+struct Schedule {
+    origin_ns: OnceLock<u64>,
+    /// 0 without a rate.
+    gap_ns: f64,
+}
+
+impl Schedule {
+    /// After the origin, for the timed event of this number.
+    fn due_ns(&self, event: usize) -> u64 {
+        (event as f64 * self.gap_ns) as u64
+    }
+}
+
+/// Releases events on schedule, however far the graph lags.
+struct Paced<'a> {
+    events: &'a [Event],
+    next: usize,
+    schedule: &'a Schedule,
+}
+
+#[derive(Default)]
+struct Lent<'a> {
+    events: &'a [Event],
+    first: u64,
+}
+
+impl Batch<Event> for Lent<'_> {
+    fn events(&self) -> &[Event] {
+        self.events
+    }
+
+    fn stamp(&self, index: usize) -> Stamp {
+        Stamp::new(self.first + index as u64, 0)
+    }
+}
+
+impl<'a> Source<Event> for Paced<'a> {
+    type Batch = Lent<'a>;
+
+    fn pull(&mut self, batch: &mut Lent<'a>, request: Request) -> Result<Pull, BoxError> {
+        let rest = (self.next..self.events.len()).take(request.max);
+        let count = match (
+            self.next.checked_sub(WARM_UP),
+            self.schedule.origin_ns.get(),
+        ) {
+            _ if self.next == self.events.len() => return Ok(Pull::End),
+            (None, _) => rest.len().min(WARM_UP - self.next),
+            (Some(_), None) => {
+                std::thread::sleep(Duration::from_millis(5));
+                0
+            }
+            (Some(timed), Some(origin_ns)) => {
+                let due_ns = |timed| origin_ns + self.schedule.due_ns(timed);
+                sleep_until(due_ns(timed).min(now() + MAX_WAIT.as_nanos() as u64));
+                let now_ns = now();
+                rest.take_while(|event| due_ns(event - WARM_UP) <= now_ns)
+                    .count()
+            }
+        };
+        batch.events = &self.events[self.next..][..count];
+        batch.first = self.next as u64;
+        self.next += count;
+        Ok(if count == 0 { Pull::Idle } else { Pull::Ready })
+    }
+}
+
+/// So many timed events had their final outputs by this time after the origin.
+struct Progress {
+    at_ns: u64,
+    events: usize,
+}
+
+pub(super) fn measure(params: &Params, seed: u64) -> Result<Outcome, BoxError> {
+    let name = format!(
+        "cluster-{}-{}",
+        std::process::id(),
+        std::time::UNIX_EPOCH.elapsed()?.as_micros()
+    );
+    let flags =
+        |urls: &str| [format!("--server={urls}"), format!("--job={name}")].map(OsString::from);
+    let (_guard, urls) = match SERVERS.get(params) {
+        "own" => match deployment::server_program() {
+            Some(program) => Guard::of_own_server(program)?,
+            None => return Ok(Outcome::unsupported(deployment::HOW_TO_GET_A_SERVER)),
+        },
+        given => {
+            let urls = Vec::from_iter(given.split_whitespace()).join(",");
+            (Guard::of_job(&flags(&urls))?, urls)
+        }
+    };
+    let mut servers = Servers::new(urls.split(','));
+    servers.token = std::env::var("NATS_TOKEN").ok();
+    let remote = RemoteJob::new(servers.connect(&name)?, PATIENCE);
+    // Removed from the folder at once, where the system allows, so that no kill leaves it behind.
+    let mut messages = tempfile::tempfile()?;
+    let ran = run_chain(params, seed, &remote, &flags(&urls), &messages);
+    io::Seek::rewind(&mut messages)?;
+    let messages = io::read_to_string(messages)?;
+    let mut outcome = ran.map_err(|cause| {
+        let said = messages.lines().find(|line| line.starts_with("error"));
+        format!(
+            "{cause}{}",
+            said.map(|said| format!("; a process said {said}"))
+                .unwrap_or_default()
+        )
+    })?;
+    let revoked = messages
+        .lines()
+        .filter_map(|line| line.split_once("revoked batches: ")?.1.parse::<u64>().ok());
+    outcome.fields.set("revocations", revoked.sum::<u64>());
+    outcome
+        .fields
+        .set("failovers", messages.matches("took over").count());
+    Ok(outcome)
+}
+
+fn run_chain(
+    params: &Params,
+    seed: u64,
+    remote: &RemoteJob,
+    job_flags: &[OsString],
+    messages: &File,
+) -> Result<Outcome, BoxError> {
+    let operators = OPERATORS.get(params) as usize;
+    let timed = EVENTS.get(params) as usize;
+    let chain = applications()
+        .into_iter()
+        .find(|graph| graph.name() == "chain");
+    let chain = chain.expect("it is built in");
+    let mut chain_params = Params::new(chain.params());
+    chain_params.set("length", &operators.to_string())?;
+    let graph = BoundGraph::new(chain, &chain_params)?;
+    let dataflow = graph.dataflow();
+    let mut generator = chain.generator(dataflow, &chain_params)?;
+    let mut rng = SeedableRng::seed_from_u64(seed);
+    let events = Vec::from_iter((0..WARM_UP + timed).map(|number| generator(number, &mut rng)));
+    let expected = sequential_output(&graph, &events)?;
+
+    let mut settings = Settings::default();
+    settings.speculate = SPECULATE.get(params);
+    settings.log_latency = LOG_LATENCY.get(params);
+    settings.lease = LEASE.get(params);
+    settings.checkpoint_interval = CHECKPOINT_INTERVAL.get(params);
+    let identity = graph_jobs::identity(chain, &chain_params, &graph);
+    let transport = remote.define_graph(&identity, &graph.header(), operators, 1)?;
+    let start_nodes = || -> io::Result<Vec<_>> {
+        let start = |group| {
+            NodeProcess::start(
+                &node_arguments(job_flags, group, &settings),
+                messages.try_clone()?.into(),
+            )
+        };
+        (0..operators).map(start).collect()
+    };
+    let mut primaries = start_nodes()?;
+    let mut standbys = Vec::new();
+
+    let rate = RATE.get(params);
+    let schedule = Schedule {
+        origin_ns: OnceLock::new(),
+        gap_ns: if rate > 0.0 { 1e9 / rate } else { 0.0 },
+    };
+    let source = Paced {
+        events: &events,
+        next: 0,
+        schedule: &schedule,
+    };
+    let job = Job::new(dataflow, source, Vec::new());
+    let mut output = Vec::with_capacity(expected.len());
+    let mut progress = Vec::new();
+    let mut heard_ns = now();
+    let mut victim = KILL.get(params).then(|| primaries.remove(operators / 2));
+    let mut take = |lines: processes::Lines<'_>| {
+        let now_ns = now();
+        if lines.bytes.is_empty() {
+            let is_stuck = now_ns - heard_ns > PATIENCE.as_nanos() as u64;
+            return if is_stuck {
+                Err(Error::Worker(format!("no output came for {PATIENCE:?}")))
+            } else {
+                Ok(())
+            };
+        }
+        heard_ns = now_ns;
+        output.extend_from_slice(lines.bytes);
+        let through = (lines.events as usize).checked_sub(WARM_UP);
+        if let Some((origin_ns, events)) = schedule.origin_ns.get().zip(through) {
+            let at_ns = now_ns.saturating_sub(*origin_ns);
+            progress.push(Progress { at_ns, events });
+            // Dropping it is a SIGKILL.
+            victim.take_if(|_| events >= timed / 3);
+        } else if through.is_some() {
+            if victim.is_some() {
+                standbys = start_nodes().map_err(|cause| Error::Worker(cause.to_string()))?;
+            }
+            schedule.origin_ns.get_or_init(|| now() + SETTLING_NS);
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let feed = scope.spawn(|| processes::feed(&transport, &job, &settings));
+        let read = processes::read(&transport, &mut take);
+        job.cancel();
+        match feed
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        {
+            Ok(_) | Err(Error::Cancelled) => read,
+            Err(error) => Err(error),
+        }
+    })?;
+
+    let mut outcome = Outcome::ok();
+    let seconds = progress.last().map_or(0, |last| last.at_ns) as f64 / 1e9;
+    outcome.fields.set("seconds", seconds);
+    outcome.fields.set("throughput", timed as f64 / seconds);
+    // The operators', and this one. The server is not counted.
+    outcome
+        .fields
+        .set("processes", operators + standbys.len() + 1);
+    outcome.fields.set("outputs_match", output == expected);
+    if rate > 0.0 {
+        add_latencies(&mut outcome, &progress, &schedule)?;
+    }
+    if output != expected {
+        outcome.fail("wrong", "the output differs from the sequential run's");
+    }
+    Ok(outcome)
+}
+
+fn sequential_output(graph: &BoundGraph, events: &[Event]) -> Result<Vec<u8>, Error> {
+    let encoder = graph.encoder();
+    let mut bytes = Vec::new();
+    let sink = stream::for_each(|output| {
+        encoder(&[output], &mut bytes);
+        Ok(())
+    });
+    Job::new(graph.dataflow(), stream::slice(events), sink)
+        .run(&mut graph.dataflow().schema().state())?;
+    Ok(bytes)
+}
+
+/// Each event's, from when it was due. And for each interval, throughput and the worst latency of
+/// the events that were due in it.
+fn add_latencies(
+    outcome: &mut Outcome,
+    progress: &[Progress],
+    schedule: &Schedule,
+) -> Result<(), BoxError> {
+    let timed = progress.last().map_or(0, |last| last.events);
+    let intervals = (schedule.due_ns(timed) / SAMPLE_NS) as usize;
+    let mut throughput = vec![0.0; intervals];
+    let mut worst_ms = vec![f64::NAN; intervals];
+    let mut histogram = Histogram::new(3)?;
+    let mut before = 0;
+    for &Progress { at_ns, events } in progress {
+        if let Some(sample) = throughput.get_mut((at_ns / SAMPLE_NS) as usize) {
+            *sample += (events - before) as f64 * 1e9 / SAMPLE_NS as f64;
+        }
+        for due_ns in (before..events).map(|event| schedule.due_ns(event)) {
+            let latency_ns = at_ns.saturating_sub(due_ns);
+            histogram.record(latency_ns)?;
+            if let Some(worst) = worst_ms.get_mut((due_ns / SAMPLE_NS) as usize) {
+                *worst = worst.max(latency_ns as f64 / 1e6);
+            }
+        }
+        before = events;
+    }
+    outcome.add_latency(&histogram);
+    let middles = || (0..).map(|step| (f64::from(step) + 0.5) * SAMPLE_NS as f64 / 1e9);
+    outcome.add_series("throughput", middles().zip(throughput));
+    outcome.add_series("worst_latency_ms", middles().zip(worst_ms));
+    Ok(())
+}
