@@ -1,7 +1,9 @@
 //! The built-in replay operators.
 
 mod access_sets;
+mod bar;
 mod exact_sum;
+mod kept_key;
 mod ledger;
 mod moving_average;
 mod ohlcv;

@@ -2,10 +2,13 @@ use std::time::Duration;
 
 use inorder_stm::params::{Param, ParamError, Params, Typed, Value, parse_duration};
 use inorder_stm::stream::Emitted;
-use inorder_stm::{Context, Hints, Map, Operator, Queues, Reject, Schema};
+use inorder_stm::{
+    Context, Error, Hints, Loader, Map, Operator, Queues, Reject, Saved, Saver, Schema, State,
+};
 use serde::{Deserialize, Serialize};
 
 use super::exact_sum::{ExactSum, Term};
+use super::kept_key::KeptKey;
 use crate::replay::{Field, Line, RowOperator};
 use crate::trace::{BadRow, Key, Row, Time};
 use crate::workload::invalid;
@@ -17,9 +20,54 @@ const TIME: usize = 2;
 const WINDOW: Typed<&str> = Typed::text("window", "10", "a number of values, or a duration");
 
 pub(super) struct MovingAverage {
-    totals: Map<Key, Total>,
-    windows: Queues<Key, (Option<Time>, Term)>,
+    tables: Tables,
     extent: Extent,
+}
+
+type Sample = (Option<Time>, Term);
+
+#[derive(Clone)]
+struct Tables {
+    /// Many keys of a real trace occur once, so a key gets its total with its second value.
+    totals: Map<KeptKey, Total, Key>,
+    windows: Queues<KeptKey, Sample, Key>,
+}
+
+impl Tables {
+    fn new(schema: &mut Schema) -> Self {
+        let declare = |schema: &mut Schema| Self {
+            totals: schema.map("totals").borrowed(),
+            windows: Queues::new(schema, "windows").borrowed(),
+        };
+        let names = ["totals", "windows", "windows.elements"];
+        schema.stored_as(&names, declare, Self::save, Self::restore)
+    }
+
+    /// Checkpoints hold a total for every key.
+    fn save(&self, state: &State, saver: &mut Saver<'_>) {
+        self.windows.for_each(state, |key, samples| {
+            match self.totals.peek(state, &key.as_str().into()) {
+                Some(total) => saver.entry(0, key, &*total),
+                None => saver.entry(0, key, &Total::of(*samples[0])),
+            }
+            saver.entry(1, key, &(0_u64, samples.len()));
+            for (place, sample) in samples.iter().enumerate() {
+                saver.entry(2, &(key, place), &**sample);
+            }
+        });
+    }
+
+    fn restore(&self, saved: &Saved<'_>, cx: &mut Loader<'_>) -> Result<(), Error> {
+        for (key, total) in saved.entries::<Key, Total>(0)? {
+            self.totals.upsert(cx, &key, || total, |_| ());
+        }
+        let mut samples = saved.entries::<(Key, u64), Sample>(2)?;
+        samples.sort_by_key(|&((_, place), _)| place);
+        for ((key, _), sample) in samples {
+            self.windows.push_back(cx, &key, sample);
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -33,6 +81,22 @@ struct Total {
     sum: ExactSum,
     count: u64,
     latest: Option<Time>,
+}
+
+impl Total {
+    fn of((time, value): Sample) -> Self {
+        let mut total = Self {
+            latest: time,
+            ..Self::default()
+        };
+        total.add(value);
+        total
+    }
+
+    fn add(&mut self, value: Term) {
+        self.sum.add(value);
+        self.count += 1;
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -55,38 +119,42 @@ impl Operator for MovingAverage {
         Reading { key, time, value }: &Reading,
         cx: &mut impl Context<Mean>,
     ) -> Result<(), Reject> {
-        let mut total = self
-            .totals
-            .get(cx, key)
-            .as_deref()
-            .cloned()
-            .unwrap_or_default();
+        let Tables { totals, windows } = &self.tables;
+        let known = (totals.read(cx, key, Total::clone))
+            .or_else(|| windows.front(cx, key).map(|only| Total::of(*only)));
+        let is_first = known.is_none();
+        let mut total = known.unwrap_or_default();
         total.latest = total.latest.max(*time);
         while match self.extent {
             Extent::Values(most) => total.count >= most,
             Extent::Span(span) => {
                 let start = total.latest.map(|now| now.minus(span));
-                self.windows
+                windows
                     .front(cx, key)
                     .is_some_and(|oldest| oldest.0 <= start)
             }
-        } && let Some(oldest) = self.windows.pop_front(cx, key)
+        } && let Some(oldest) = windows.pop_front(cx, key)
         {
             total.sum.subtract(oldest.1);
             total.count -= 1;
         }
-        self.windows.push_back(cx, key, (total.latest, *value));
-        total.sum.add(*value);
-        total.count += 1;
+        windows.push_back(cx, key, (total.latest, *value));
+        total.add(*value);
         cx.emit((key.clone(), total.sum.clone(), total.count));
-        self.totals.put(cx, key, total);
+        if !is_first {
+            totals.upsert(cx, key, Total::default, |kept| *kept = total);
+        }
         Ok(())
+    }
+
+    fn rejects_before_writing(&self) -> bool {
+        true
     }
 
     #[inline]
     fn hints(&self, reading: &Reading, hints: &mut Hints) -> bool {
-        self.totals.hint_write(hints, &reading.key);
-        self.windows.hint_write(hints, &reading.key);
+        self.tables.totals.hint_write(hints, &reading.key);
+        self.tables.windows.hint_write(hints, &reading.key);
         true
     }
 }
@@ -119,8 +187,7 @@ impl RowOperator for MovingAverage {
             }
         };
         Ok(Self {
-            totals: schema.map("totals"),
-            windows: Queues::new(schema, "windows"),
+            tables: Tables::new(schema),
             extent,
         })
     }

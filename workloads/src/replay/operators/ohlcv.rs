@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use inorder_stm::params::{Param, ParamError, Params, Typed};
 use inorder_stm::stream::Emitted;
-use inorder_stm::{Context, Hints, Map, Operator, Queues, Reject, Schema, State};
+use inorder_stm::{Context, Hints, Map, Operator, OrderedMap, Ref, Reject, Schema, State};
 use serde::{Deserialize, Serialize};
 
+use super::bar::Bar;
+use super::kept_key::KeptKey;
 use super::{LONGEST, longer_than_zero};
 use crate::replay::{Field, Line, RowOperator};
-use crate::trace::{BadRow, Decimal, Key, Message, Remedy, Row, Time};
+use crate::trace::{BadRow, Decimal, Message, Remedy, Row, Time};
 
 const TIME: usize = 0;
 const PRICE: usize = 1;
@@ -42,33 +44,53 @@ pub(super) struct Ohlcv {
     /// The start of the open window.
     start: Map<(), Time>,
     /// One group, as any event may close them all.
-    bars: Map<((), Key), Bar>,
-    keys: Queues<(), Key>,
+    bars: Bars,
     late: Map<(), u64>,
     window: Duration,
     offset: Duration,
     sizes: Sizes,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Bar {
-    open: Decimal,
-    high: Decimal,
-    low: Decimal,
-    close: Decimal,
-    volume: Decimal,
+type Bars = OrderedMap<(), KeptKey, Bar>;
+
+/// Checkpoints hold the bars, and a queue of their keys.
+fn declare_bars(schema: &mut Schema) -> Bars {
+    schema.stored_as(
+        &["bars", "keys", "keys.elements"],
+        |schema| OrderedMap::new(schema, "bars"),
+        |bars: &Bars, state, saver| {
+            let mut keys = Vec::new();
+            bars.for_each(state, |(), key, bar| {
+                saver.entry(0, key, bar);
+                keys.push(key.clone());
+            });
+            keys.sort_unstable();
+            if !keys.is_empty() {
+                saver.entry(1, &(), &(0_u64, keys.len()));
+            }
+            (0_u64..)
+                .zip(keys)
+                .for_each(|(place, key)| saver.entry(2, &place, &key));
+        },
+        |bars, saved, cx| {
+            for (key, bar) in saved.entries(0)? {
+                bars.upsert(cx, &(), &key, || bar, |_| ());
+            }
+            Ok(())
+        },
+    )
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Trade {
-    key: ((), Key),
+    key: KeptKey,
     /// Of its window.
     start: Time,
     price: Decimal,
     size: Decimal,
 }
 
-type Closed = (Key, Time, Bar);
+type Closed = (KeptKey, Time, Bar);
 
 impl Ohlcv {
     #[inline]
@@ -88,15 +110,10 @@ impl Ohlcv {
     }
 
     fn close_all(&self, start: Time, cx: &mut impl Context<Closed>) {
-        let mut keys = Vec::from_iter(std::iter::from_fn(|| {
-            self.keys.pop_front(cx, &()).as_deref().cloned()
-        }));
-        keys.sort_unstable();
-        for key in keys.into_iter().map(|key| ((), key)) {
-            if let Some(bar) = self.bars.get(cx, &key) {
-                self.bars.remove(cx, &key);
-                cx.emit((key.1, start, Bar::clone(&bar)));
-            }
+        while let Some(key) = self.bars.first_key(cx, &())
+            && let Some(bar) = self.bars.remove(cx, &(), &key)
+        {
+            cx.emit((key, start, Ref::into_owned(bar)));
         }
     }
 }
@@ -134,35 +151,25 @@ impl Operator for Ohlcv {
             open.into_iter().for_each(|open| self.close_all(open, cx));
             self.start.put(cx, &(), start);
         }
-        let bar = match self.bars.get(cx, key) {
-            Some(bar) => Bar {
-                open: bar.open,
-                high: bar.high.max(price),
-                low: bar.low.min(price),
-                close: price,
-                volume: bar.volume + size,
-            },
-            None => {
-                self.keys.push_back(cx, &(), key.1.clone());
-                Bar {
-                    open: price,
-                    high: price,
-                    low: price,
-                    close: price,
-                    volume: size,
-                }
-            }
-        };
-        self.bars.put(cx, key, bar);
+        (self.bars).upsert(
+            cx,
+            &(),
+            key,
+            || Bar::opening_at(price),
+            |bar| bar.add(price, size),
+        );
         Ok(())
     }
 
     #[inline]
-    fn hints(&self, trade: &Trade, hints: &mut Hints) -> bool {
+    fn hints(&self, _: &Trade, hints: &mut Hints) -> bool {
         self.start.hint_write(hints, &());
-        self.bars.hint_write(hints, &trade.key);
-        self.keys.hint_write(hints, &());
+        self.bars.hint_write(hints, &());
         self.late.hint_write(hints, &());
+        true
+    }
+
+    fn rejects_before_writing(&self) -> bool {
         true
     }
 
@@ -189,8 +196,7 @@ impl RowOperator for Ohlcv {
     fn new(params: &Params, schema: &mut Schema) -> Result<Self, ParamError> {
         Ok(Self {
             start: schema.map("start"),
-            bars: schema.grouped_map("bars"),
-            keys: Queues::new(schema, "keys"),
+            bars: declare_bars(schema),
             late: schema.map("late"),
             window: longer_than_zero(WINDOW, params)?,
             offset: OFFSET.get(params),
@@ -208,18 +214,16 @@ impl RowOperator for Ohlcv {
             start: self.start_of(row.time(TIME)?),
             price: row.decimal(PRICE)?,
             size: self.size(row)?,
-            key: ((), row.key(KEY)?),
+            key: row.key(KEY)?.as_str().into(),
         })
     }
 
     fn write(&self, output: &Emitted<Closed>, line: &mut Line<'_>) {
         let (key, start, bar) = &output.value;
         line.text(key.as_str()).plain(start);
-        line.plain(bar.open)
-            .plain(bar.high)
-            .plain(bar.low)
-            .plain(bar.close)
-            .plain(bar.volume);
+        for number in bar.numbers() {
+            line.plain(number);
+        }
     }
 
     fn late(&self, state: &State) -> u64 {

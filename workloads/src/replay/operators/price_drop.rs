@@ -4,6 +4,7 @@ use inorder_stm::params::{Param, ParamError, Params, Typed};
 use inorder_stm::stream::Emitted;
 use inorder_stm::{Context, Hints, Map, Operator, Queues, Reject, Schema};
 
+use super::kept_key::KeptKey;
 use super::{LONGEST, longer_than_zero};
 use crate::replay::{Field, Line, RowOperator};
 use crate::trace::{BadRow, Decimal, Key, Literal, Row, Time};
@@ -21,9 +22,9 @@ const DROP: Typed<&str> = Typed::text(
 );
 
 pub(super) struct PriceDrop {
-    latest: Map<Key, Time>,
+    latest: Map<KeptKey, Time, Key>,
     /// The prices that no later one has reached, so the oldest is the highest.
-    peaks: Queues<Key, (Time, Decimal)>,
+    peaks: Queues<KeptKey, (Time, Decimal), Key>,
     window: Duration,
     /// In parts of [`WHOLE`].
     drop: u64,
@@ -52,11 +53,15 @@ impl Operator for PriceDrop {
         &(ref key, time, price): &Self::Event,
         cx: &mut impl Context<Self::Output>,
     ) -> Result<(), Reject> {
-        let now = self
-            .latest
-            .get(cx, key)
-            .map_or(time, |latest| time.max(*latest));
-        self.latest.put(cx, key, now);
+        let now = self.latest.upsert(
+            cx,
+            key,
+            || time,
+            |latest| {
+                *latest = time.max(*latest);
+                *latest
+            },
+        );
         let start = now.minus(self.window);
         let mut peak = self.peaks.front(cx, key);
         while peak.as_ref().is_some_and(|peak| peak.0 <= start) {
@@ -77,6 +82,10 @@ impl Operator for PriceDrop {
         }
         self.peaks.push_back(cx, key, (now, price));
         Ok(())
+    }
+
+    fn rejects_before_writing(&self) -> bool {
+        true
     }
 
     #[inline]
@@ -111,8 +120,8 @@ impl RowOperator for PriceDrop {
                 )
             })?;
         Ok(Self {
-            latest: schema.map("latest"),
-            peaks: Queues::new(schema, "peaks"),
+            latest: schema.map("latest").borrowed(),
+            peaks: Queues::new(schema, "peaks").borrowed(),
             window: longer_than_zero(WINDOW, params)?,
             drop: parts,
         })
