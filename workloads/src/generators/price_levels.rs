@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use inorder_stm::params::{Param, ParamError, Params, Typed};
-use inorder_stm::{Context, Hints, Operator, OrderedMap, Reject, Schema};
+use inorder_stm::{Access, Context, Hints, Map, Operator, OrderedMap, Reject, Schema};
 use rand::RngExt;
+use serde::{Deserialize, Serialize};
 
 use super::{KeyLaw, MAX_RECORDS};
 use crate::{HandLoop, Instance, Plan, Workload};
@@ -25,6 +26,12 @@ const DEPTH: Typed<u64> = Typed::integer(
     "about how many price levels each side of a book has",
 );
 
+const LAYOUT: Typed<&str> = Typed::choice(
+    "layout",
+    &["book", "levels"],
+    "a symbol's book as one value that is changed in place, or a key for each level in an ordered table",
+);
+
 const MAX_SIZE: u64 = 100;
 
 pub(super) struct PriceLevels;
@@ -39,7 +46,7 @@ impl Workload for PriceLevels {
     }
 
     fn own_params(&self) -> &'static [Param] {
-        &[KEYS.param, DEPTH.param]
+        &[KEYS.param, DEPTH.param, LAYOUT.param]
     }
 
     fn event_cost(&self, _: &Params) -> Duration {
@@ -57,19 +64,10 @@ impl Workload for PriceLevels {
             depth: depth as u32,
         };
         let mut schema = Schema::new();
-        let levels = OrderedMap::new(&mut schema, "levels");
-        let opening = levels.clone();
-        schema.load(move |cx| {
-            for level in shape.opening_levels() {
-                opening.put(cx, &level.side(), &level.price, level.size);
-            }
-        });
+        let tables = Tables::declare(&mut schema, shape, LAYOUT.get(&plan.params));
         let law = KeyLaw::new(shape.symbols, 0.0);
-        Instance::generate_with_loop(plan, schema, Books { levels, shape }, |_, rng| Order {
-            symbol: law.draw(rng),
-            buys: rng.random(),
-            price: rng.random_range(0..shape.prices()),
-            size: rng.random_range(1..=MAX_SIZE),
+        Instance::generate_with_loop(plan, schema, Exchange { tables, shape }, |_, rng| {
+            shape.order(law.draw(rng), rng)
         })
     }
 }
@@ -83,6 +81,15 @@ struct Shape {
 impl Shape {
     fn prices(self) -> u32 {
         self.depth * 9 / 2
+    }
+
+    fn order(self, symbol: u32, rng: &mut impl rand::Rng) -> Order {
+        Order {
+            symbol,
+            buys: rng.random(),
+            price: rng.random_range(0..self.prices()),
+            size: rng.random_range(1..=MAX_SIZE),
+        }
     }
 
     fn opening_levels(self) -> impl Iterator<Item = Order> {
@@ -133,38 +140,113 @@ fn trade(left: &mut u64, level: &mut u64) -> bool {
     *level > 0
 }
 
-struct Books {
-    /// The size at each price of each side.
-    levels: OrderedMap<u32, u32, u64>,
+/// The size at each price: of the offers, then of the bids.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Book([BTreeMap<u32, u64>; 2]);
+
+impl Book {
+    /// Returns the size that is left in the book.
+    #[inline]
+    fn place(&mut self, order: &Order) -> u64 {
+        let mut left = order.size;
+        while left > 0 {
+            let best = match order.buys {
+                true => self.0[0].first_entry(),
+                false => self.0[1].last_entry(),
+            };
+            let Some(mut level) = best.filter(|level| order.accepts(*level.key())) else {
+                *self.0[usize::from(order.buys)]
+                    .entry(order.price)
+                    .or_default() += left;
+                break;
+            };
+            if !trade(&mut left, level.get_mut()) {
+                level.remove();
+            }
+        }
+        left
+    }
+}
+
+#[derive(Clone)]
+enum Tables {
+    /// The fastest in place, but an event that runs ahead of its turn copies a whole book.
+    Books(Map<u32, Book>),
+    /// The size at each price of each side. Such an event copies little.
+    Levels(OrderedMap<u32, u32, u64>),
+}
+
+impl Tables {
+    fn declare(schema: &mut Schema, shape: Shape, layout: &str) -> Self {
+        let tables = match layout {
+            "book" => Self::Books(schema.map("books")),
+            _ => Self::Levels(OrderedMap::new(schema, "levels")),
+        };
+        let opening = tables.clone();
+        schema.load(move |cx| {
+            for order in shape.opening_levels() {
+                opening.place(cx, &order);
+            }
+        });
+        tables
+    }
+
+    /// As [`Book::place`].
+    #[inline]
+    fn place(&self, cx: &mut impl Access, order: &Order) -> u64 {
+        let levels = match self {
+            Self::Books(books) => {
+                return books.upsert(cx, &order.symbol, Book::default, |book| book.place(order));
+            }
+            Self::Levels(levels) => levels,
+        };
+        let other_side = order.side() ^ 1;
+        let mut left = order.size;
+        while left > 0 {
+            let best = match order.buys {
+                true => levels.first_key(cx, &other_side),
+                false => levels.last_key(cx, &other_side),
+            };
+            let Some(price) = best.filter(|&price| order.accepts(price)) else {
+                levels.upsert(
+                    cx,
+                    &order.side(),
+                    &order.price,
+                    || 0,
+                    |level| *level += left,
+                );
+                break;
+            };
+            levels.update_or_remove(cx, &other_side, &price, |level| trade(&mut left, level));
+        }
+        left
+    }
+}
+
+struct Exchange {
+    tables: Tables,
     shape: Shape,
 }
 
-impl Operator for Books {
+impl Operator for Exchange {
     type Event = Order;
     type Output = u64;
 
     #[inline]
     fn process(&self, order: &Order, cx: &mut impl Context<u64>) -> Result<(), Reject> {
-        let (own, other) = (order.side(), order.side() ^ 1);
-        let mut left = order.size;
-        while left > 0 {
-            let best = match order.buys {
-                true => self.levels.first_key(cx, &other),
-                false => self.levels.last_key(cx, &other),
-            };
-            let Some(price) = best.filter(|&price| order.accepts(price)) else {
-                (self.levels).upsert(cx, &own, &order.price, || 0, |level| *level += left);
-                break;
-            };
-            (self.levels).update_or_remove(cx, &other, &price, |level| trade(&mut left, level));
-        }
+        let left = self.tables.place(cx, order);
         cx.emit(order.size - left);
         Ok(())
     }
 
     fn hints(&self, order: &Order, hints: &mut Hints) -> bool {
-        self.levels.hint_write(hints, &order.side());
-        self.levels.hint_write(hints, &(order.side() ^ 1));
+        match &self.tables {
+            Tables::Books(books) => books.hint_write(hints, &order.symbol),
+            Tables::Levels(levels) => {
+                levels.hint_write(hints, &order.side());
+                levels.hint_write(hints, &(order.side() ^ 1));
+            }
+        }
         true
     }
 
@@ -173,38 +255,20 @@ impl Operator for Books {
     }
 }
 
-impl HandLoop for Books {
-    /// Each symbol's offers, then its bids.
-    type Tables = foldhash::HashMap<u32, [BTreeMap<u32, u64>; 2]>;
+impl HandLoop for Exchange {
+    type Tables = foldhash::HashMap<u32, Book>;
 
     fn tables(&self) -> Self::Tables {
         let mut books = Self::Tables::default();
-        for level in self.shape.opening_levels() {
-            let book = books.entry(level.symbol).or_default();
-            book[usize::from(level.buys)].insert(level.price, level.size);
+        for order in self.shape.opening_levels() {
+            books.entry(order.symbol).or_default().place(&order);
         }
         books
     }
 
     fn run_by_hand(&self, books: &mut Self::Tables, orders: &[Order], outputs: &mut Vec<u64>) {
         for order in orders {
-            let book = books.entry(order.symbol).or_default();
-            let mut left = order.size;
-            while left > 0 {
-                let best = match order.buys {
-                    true => book[0].first_entry(),
-                    false => book[1].last_entry(),
-                };
-                let Some(mut level) = best.filter(|level| order.accepts(*level.key())) else {
-                    *book[usize::from(order.buys)]
-                        .entry(order.price)
-                        .or_default() += left;
-                    break;
-                };
-                if !trade(&mut left, level.get_mut()) {
-                    level.remove();
-                }
-            }
+            let left = books.entry(order.symbol).or_default().place(order);
             outputs.push(order.size - left);
         }
     }
@@ -212,33 +276,28 @@ impl HandLoop for Books {
 
 #[cfg(test)]
 mod tests {
+    use rand::SeedableRng;
+
     use super::*;
 
     #[test]
-    fn books_stay_about_as_deep_as_asked_while_they_trade() {
-        use rand::SeedableRng;
-
+    fn a_book_stays_about_as_deep_as_asked_while_it_trades() {
         let shape = Shape {
             symbols: 1,
             depth: 200,
         };
-        let levels = OrderedMap::new(&mut Schema::new(), "levels");
-        let books = Books { levels, shape };
+        let mut book = Book::default();
+        shape
+            .opening_levels()
+            .for_each(|order| assert_eq!(book.place(&order), order.size));
         let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(1);
-        let order = |_| Order {
-            symbol: 0,
-            buys: rng.random(),
-            price: rng.random_range(0..shape.prices()),
-            size: rng.random_range(1..=MAX_SIZE),
-        };
-        let orders: Vec<_> = (0..50_000).map(order).collect();
-        let (mut tables, mut traded) = (books.tables(), Vec::new());
-        books.run_by_hand(&mut tables, &orders, &mut traded);
+        let orders = (0..50_000).map(|_| shape.order(0, &mut rng));
         assert!(
-            tables[&0]
-                .iter()
-                .all(|side| (170..260).contains(&side.len()))
+            orders
+                .filter(|order| book.place(order) < order.size)
+                .count()
+                > 10_000
         );
-        assert!(traded.iter().filter(|&&size| size > 0).count() > 10_000);
+        assert!(book.0.iter().all(|side| (170..260).contains(&side.len())));
     }
 }

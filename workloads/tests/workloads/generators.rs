@@ -57,6 +57,7 @@ fn hand_written_loops_give_their_operators_outputs() {
         ("sessions", "keys=20 work=50ns"),
         ("rolling-median", "keys=5 window=8"),
         ("price-levels", "keys=3 depth=40"),
+        ("price-levels", "keys=2 depth=300 layout=levels"),
         ("word-count", "keys=50"),
     ] {
         let by_hand = instance(name, 2000, settings).timed_by_hand().unwrap();

@@ -23,7 +23,7 @@ impl<K: StateKey, P: StateValue> ByCount<K, P> {
         self.finished.hint(hints, &(key, ()));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add<T, A>(
         &self,
         shape: &Shape<A>,

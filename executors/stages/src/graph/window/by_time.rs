@@ -49,7 +49,7 @@ impl<T, K: StateKey + Ord, P: StateValue> ByTime<T, K, P> {
         self.finished.hint(hints, &((), key));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add<A>(
         &self,
         shape: &Shape<A>,
@@ -72,13 +72,14 @@ impl<T, K: StateKey + Ord, P: StateValue> ByTime<T, K, P> {
             source < sources,
             "the window has {sources} sources, and so none numbered {source}"
         );
-        let pane = time.div_euclid(shape.pane);
+        let known_mark = *self.marks.get(cx, source);
+        let pane = shape.pane_at(time, known_mark);
         let mark = if lateness == 0 {
             pane
         } else {
-            (time - lateness).div_euclid(shape.pane)
+            shape.pane_at(time - lateness, known_mark)
         };
-        if mark > *self.marks.get(cx, source) {
+        if mark > known_mark {
             self.marks.put(cx, source, mark);
             self.advance(shape, cx);
         }

@@ -162,6 +162,16 @@ impl<A> Shape<A> {
         self.size == self.slide
     }
 
+    /// The number of the pane that holds `time`. Checking a good guess is faster than dividing.
+    #[inline(always)]
+    fn pane_at(&self, time: i64, guess: i64) -> i64 {
+        let offset = (guess.checked_mul(self.pane)).and_then(|start| time.checked_sub(start));
+        match offset {
+            Some(offset) if (0..self.pane).contains(&offset) => guess,
+            _ => time.div_euclid(self.pane),
+        }
+    }
+
     /// The first end of a window at or after this pane boundary.
     fn next_end(&self, boundary: i64) -> i64 {
         boundary + (self.size - boundary).rem_euclid(self.slide)
@@ -266,7 +276,7 @@ where
     type Event = T;
     type Output = Windowed<K, A::Output>;
 
-    #[inline]
+    #[inline(always)]
     fn process(&self, event: &T, cx: &mut impl Context<Self::Output>) -> Result<(), Reject> {
         let key = (self.key)(event);
         match &self.kind {
