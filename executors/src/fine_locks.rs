@@ -4,9 +4,12 @@ use inorder_stm::params::Param;
 use inorder_stm::runtime::KeyLock;
 use inorder_stm::{Error, Job, Report, State};
 
-use crate::batches::{BATCH, UNORDERED_BATCH_NS, run_unordered};
+use crate::batches::{BATCH, run_unordered};
 use crate::stripes::{LockSets, STRIPES, StripeUse};
 use crate::{Executor, Setup};
+
+/// Taking and delivering a batch moves several cache lines, which this spreads over enough events.
+const BATCH_NS: u64 = 25_000;
 
 pub(crate) struct FineLocks;
 
@@ -38,7 +41,7 @@ impl Executor for FineLocks {
     fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
         let locks: Vec<_> = (0..STRIPES).map(|_| KeyLock::default()).collect();
         let (locks, shared) = (&locks, &*state);
-        let report = run_unordered(job, setup, UNORDERED_BATCH_NS, || {
+        let report = run_unordered(job, setup, BATCH_NS, || {
             let mut sets = LockSets::default();
             let mut held = Vec::new();
             move |chunk, size, worker, outputs| {

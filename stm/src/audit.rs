@@ -283,6 +283,8 @@ impl<C: Access, T> Access for Auditing<'_, C, T> {
 
 impl<C: Context<Record<T>>, T> Context<T> for Auditing<'_, C, T> {
     fn emit(&mut self, output: T) {
+        // An endless loop of outputs, on a state that never exists, must be cut off here too.
+        erase(self.cx, |mut cx| cx.tick());
         self.record.outputs.push(output);
     }
 

@@ -1,9 +1,8 @@
 //! The collaborative scheduler: two cursors hand out executions and validations, lowest first.
 //!
-//! Validation stays behind the first wave of executions. A first execution always writes new keys
-//! and so sends the validation cursor back; had the cursor run ahead, each event would be validated
-//! about once for every worker even with no conflict. Holding it only narrows when the paper's
-//! scheduler would choose to validate, so the paper's proof stands.
+//! Validation stays behind the first wave of executions. A first execution always writes new keys,
+//! and so would send a cursor that had run ahead back again: each event would be validated several
+//! times even with no conflict.
 //!
 //! All atomics are sequentially consistent, as the paper's proof assumes. The end-of-block check
 //! reads four of them and needs every thread to agree on the order of their changes.
@@ -220,12 +219,12 @@ impl Scheduler {
     }
 
     pub(super) fn finish_execution(&self, done: Incarnation, wrote_new_key: bool) -> Option<Task> {
-        let dependents = {
+        let (dependents, is_first) = {
             let mut progress = self.transactions[done.transaction].lock();
             assert_eq!(progress.status, Status::Executing);
             progress.status = Status::Executed;
-            progress.executed_once = true;
-            std::mem::take(&mut progress.dependents)
+            let is_first = !std::mem::replace(&mut progress.executed_once, true);
+            (std::mem::take(&mut progress.dependents), is_first)
         };
         if self.first_wave.get() == done.transaction {
             self.advance_first_wave(done.transaction + 1);
@@ -234,7 +233,9 @@ impl Scheduler {
         if let Some(&lowest) = dependents.iter().min() {
             self.rewind(&self.next_execution, lowest);
         }
-        if self.next_validation.get() > done.transaction {
+        // The cursor could not reach a first execution before its writes were out, so whatever
+        // it has handed out from here on has seen them.
+        if !is_first && self.next_validation.get() > done.transaction {
             if !wrote_new_key {
                 return Some(Task::Validate(done));
             }

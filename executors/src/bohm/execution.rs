@@ -56,13 +56,15 @@ impl<'j> Batch<'j> {
     }
 
     /// Runs events until none is left. They are dealt in order and wait only for earlier ones, so
-    /// the earliest that is unfinished can always go on.
+    /// the earliest that is unfinished can always go on. Versions that no other event needs stay
+    /// with this worker, in `unshared`.
     pub(super) fn execute(
         &self,
         job: &Job<'_>,
         state: &State,
         worker: &mut Worker,
         deal_size: &mut ChunkSizer,
+        unshared: &mut Vec<(Location, Key, Version)>,
     ) -> Result<Results, Error> {
         let (mut log, mut outputs) = (Transaction::default(), job.outputs());
         let mut results = Results::new(job);
@@ -70,22 +72,20 @@ impl<'j> Batch<'j> {
             let start_ns = now();
             for event in events.clone() {
                 let position = self.first_position + event as u64;
-                let mut versions = Versions::new();
-                match self.run(
-                    event,
-                    state,
-                    worker,
-                    (&mut log, &mut outputs),
-                    &mut versions,
-                ) {
+                let first_version = unshared.len();
+                match self.run(event, state, worker, (&mut log, &mut outputs), unshared) {
                     Ok(()) => results.keep(position, outputs.count(), &mut outputs),
                     Err(error) => {
                         self.first_failure.fetch_min(event as u64, Relaxed);
                         results.fail(position, error);
-                        versions.clear();
+                        unshared.truncate(first_version);
                     }
                 }
-                self.versions.fill(event, versions);
+                if self.plan.is_shared(event) {
+                    let mut versions: Versions = unshared.drain(first_version..).collect();
+                    versions.sort_unstable_by_key(|&(hinted, ..)| hinted);
+                    self.versions.fill(event, versions);
+                }
             }
             deal_size.observe(events.len(), now() - start_ns);
         }
@@ -99,7 +99,7 @@ impl<'j> Batch<'j> {
         state: &State,
         worker: &mut Worker,
         (log, outputs): (&mut Transaction, &mut Outputs),
-        versions: &mut Versions,
+        versions: &mut Vec<(Location, Key, Version)>,
     ) -> Result<(), Error> {
         if self.follows_failure(event) {
             return Err(Error::Cancelled);
@@ -134,14 +134,26 @@ impl<'j> Batch<'j> {
             }
             versions.push((hinted, key.to_key(), version));
         }
-        versions.sort_unstable_by_key(|&(hinted, ..)| hinted);
         Ok(())
     }
 
-    /// Applies `writes` in their order, which leaves each key's last version.
-    pub(super) fn install(&self, writes: &[(usize, Location)], state: &State) -> Result<(), Error> {
+    /// Applies this worker's `unshared` versions, and the shared ones among `writes`. Those go in
+    /// their order, which leaves each key's last.
+    pub(super) fn install(
+        &self,
+        unshared: &mut Vec<(Location, Key, Version)>,
+        writes: &[(usize, Location)],
+        state: &State,
+    ) -> Result<(), Error> {
         let _span = span(Activity::Commit, || None);
-        for &(event, location) in writes {
+        for (_, key, version) in unshared.drain(..) {
+            charge(Cost::Validation);
+            state.install(key.as_ref(), &version);
+        }
+        for &(event, location) in writes
+            .iter()
+            .filter(|(event, _)| self.plan.is_shared(*event))
+        {
             for (key, version) in under(self.versions.wait(event)?, location) {
                 charge(Cost::Validation);
                 state.install(key.as_ref(), version);

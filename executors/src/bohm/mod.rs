@@ -8,7 +8,7 @@
 //! 1. Each worker gathers the hints of a slice of the events.
 //! 2. Each scans all hints and, for its share of the keys, links each to the writer before it.
 //! 3. Events are dealt out and run. Their writes become versions, and the state stays as it was.
-//! 4. Each worker writes the versions of its share of the keys to the state.
+//! 4. The workers write the versions to the state.
 
 mod execution;
 mod plan;
@@ -73,15 +73,16 @@ impl Executor for Bohm {
         let report = run_team(job, setup, stop, |me, worker| {
             let mut partition = Partition::new(me, setup.threads);
             let mut deal_size = ChunkSizer::new(DEAL_NS);
+            let mut unshared = Vec::new();
             while let Some(batch) = rounds.next(next_batch)? {
                 batch.plan.gather(me, &batch.chunk)?;
                 rounds.barrier()?;
                 partition.link(&batch.plan);
                 rounds.barrier()?;
-                let results = batch.execute(job, state, worker, &mut deal_size)?;
+                let results = batch.execute(job, state, worker, &mut deal_size, &mut unshared)?;
                 buffer.lock().settle(results);
                 rounds.barrier()?;
-                batch.install(partition.writes(), state)?;
+                batch.install(&mut unshared, partition.writes(), state)?;
             }
             Ok(())
         })?;

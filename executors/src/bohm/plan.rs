@@ -2,7 +2,7 @@
 //! before it.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use hashbrown::HashTable;
 use inorder_stm::drive::Chunk;
@@ -17,6 +17,8 @@ pub(super) struct Plan {
     /// One from each worker, of `slice_len` consecutive events.
     slices: Vec<OnceLock<Slice>>,
     slice_len: usize,
+    /// By event. Relaxed: a barrier comes before any read.
+    shared: Vec<AtomicBool>,
 }
 
 #[derive(Default)]
@@ -55,7 +57,15 @@ impl Plan {
         Self {
             slices: (0..workers).map(|_| OnceLock::new()).collect(),
             slice_len: events.div_ceil(workers),
+            shared: (0..events).map(|_| AtomicBool::new(false)).collect(),
         }
+    }
+
+    /// Whether another event's access follows one of this event's writes, or another's write comes
+    /// before one. If not, nobody else needs its versions, and they can be installed in any order.
+    #[inline]
+    pub(super) fn is_shared(&self, event: usize) -> bool {
+        self.shared[event].load(Relaxed)
     }
 
     pub(super) fn gather(&self, worker: usize, chunk: &Chunk<'_>) -> Result<(), Error> {
@@ -115,19 +125,21 @@ impl Partition {
             for access in &slice.accesses {
                 let fingerprint = access.location.fingerprint();
                 if owner(fingerprint, self.workers) == self.me {
-                    self.link_one(access, fingerprint);
+                    self.link_one(plan, access, fingerprint);
                 }
             }
         }
     }
 
     #[inline]
-    fn link_one(&mut self, access: &Access, fingerprint: u64) {
+    fn link_one(&mut self, plan: &Plan, access: &Access, fingerprint: u64) {
         charge(Cost::Lookup);
         let is_same = |&(location, _): &(Location, u32)| location == access.location;
         if let Some((_, last)) = self.last_writers.find_mut(fingerprint, is_same) {
             access.previous_writer.store(*last, Relaxed);
+            plan.shared[*last as usize].store(true, Relaxed);
             if access.writes {
+                plan.shared[access.event as usize].store(true, Relaxed);
                 *last = access.event;
             }
         } else if access.writes {

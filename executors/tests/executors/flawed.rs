@@ -17,6 +17,8 @@ pub enum Flawed {
     RepeatsEvents,
     /// Sound, but it promises the same result on every run and starts each at another place.
     Wavers,
+    /// Lets adds wait for a commit that it never makes.
+    LosesAdds,
 }
 
 pub const FIVE_FLAWS: [Flawed; 5] = [
@@ -28,7 +30,7 @@ pub const FIVE_FLAWS: [Flawed; 5] = [
 ];
 
 /// Notes the keys that are read from the state.
-struct Reads(Vec<Location>);
+struct Reads(Vec<Location>, Flawed);
 
 impl Overlay for Reads {
     fn read(&mut self, key: KeyRef<'_>) -> Seen {
@@ -38,6 +40,10 @@ impl Overlay for Reads {
 
     fn may_continue(&mut self) -> bool {
         true
+    }
+
+    fn defers_adds(&self) -> bool {
+        self.1 == Flawed::LosesAdds
     }
 }
 
@@ -52,8 +58,11 @@ impl Flawed {
         outputs: &mut Outputs,
     ) -> Result<(), Error> {
         let mut attempts = Vec::from_iter((0..chunk.len()).map(|index| {
-            let (mut reads, mut log, mut emitted) =
-                (Reads(Vec::new()), Transaction::default(), job.outputs());
+            let (mut reads, mut log, mut emitted) = (
+                Reads(Vec::new(), self),
+                Transaction::default(),
+                job.outputs(),
+            );
             let into = (&mut log, &mut emitted);
             chunk.speculate(index..index + 1, state, Some(&mut reads), worker, into);
             (index, reads.0, log, emitted)
@@ -100,6 +109,7 @@ impl Executor for Flawed {
             Self::DropsEvents => "drops-events",
             Self::RepeatsEvents => "repeats-events",
             Self::Wavers => "wavers",
+            Self::LosesAdds => "loses-adds",
         }
     }
 

@@ -24,6 +24,7 @@ fn each_flaw_is_shrunk_to_a_few_events_and_its_seed_repeats_it() {
         let again = check_seeds(&flawed, &Params::default(), seed..=seed).unwrap_err();
         assert_eq!(again.to_string(), message);
     }
+    assert!(check(&Flawed::LosesAdds).is_err());
     assert!(check(&Flawed::Sound).unwrap().aborts > 100);
 }
 

@@ -2,6 +2,7 @@
 
 mod bench;
 mod compare;
+mod conform;
 mod destination;
 mod graph;
 mod identity;
@@ -76,11 +77,8 @@ enum Command {
         /// The experiment's name
         experiment: String,
     },
-    /// Runs the conformance suite on an executor, and exits with 1 if it breaks a promise
-    Conform {
-        /// The executor's name
-        executor: String,
-    },
+    /// Checks an executor or a workload's operator, and exits with 1 and a small example if it fails
+    Conform(conform::Conform),
     /// Prints this machine's speed of work and simulation costs, for --calibration
     Calibrate,
     /// Prints a script that completes commands in a shell
@@ -135,13 +133,7 @@ fn dispatch(command: Command, registry: &Registry) -> Result<()> {
                     .text,
             )
         }
-        Command::Conform { executor: name } => {
-            let executor = (registry.executor_trial.executor(&name))
-                .map_err(|cause| Error::input("conform", cause))?;
-            inorder_executors::conformance::check(executor)
-                .map_err(|failure| Error::Failed(failure.to_string()))?;
-            print(format!("{name} conforms\n"))
-        }
+        Command::Conform(conform) => conform.execute(registry),
         Command::Calibrate => {
             let measured = calibration::full_calibration();
             if let Some(warning) = calibration::instability(&measured) {

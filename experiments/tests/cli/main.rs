@@ -11,6 +11,7 @@ mod graphs;
 mod nats;
 mod outsider;
 mod own_recovery;
+mod protocols;
 mod recovery;
 mod redo;
 mod replay;
@@ -34,7 +35,7 @@ use tests;
 
 fn main() -> ExitCode {
     if std::env::var_os(sandbox::AS_OUTSIDER).is_some() {
-        return own_recovery::extend(outsider::registry()).main();
+        return protocols::extend(own_recovery::extend(outsider::registry())).main();
     }
     let served = if std::env::var_os(nats::PROGRAM).is_some() {
         nats::all()
@@ -50,6 +51,7 @@ fn main() -> ExitCode {
         golden::TESTS,
         graphs::TESTS,
         graphs::on_nats(),
+        protocols::TESTS,
         replay::TESTS,
         report::TESTS,
         serve::TESTS,

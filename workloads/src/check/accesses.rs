@@ -105,6 +105,11 @@ impl AuditedRun {
 }
 
 impl Accesses {
+    pub(crate) fn first_add(&self) -> Option<u64> {
+        let adds = |accesses: &&EventAccesses| accesses.touches.iter().any(|touch| touch.added);
+        Some(self.events.iter().find(adds)?.event)
+    }
+
     /// Whether each of `events` events took effect exactly once.
     pub(crate) fn is_whole(&self, events: usize) -> bool {
         self.events

@@ -12,6 +12,7 @@ pub struct Verdict {
     pub audit: Audit,
     /// Why no serial order explains it. `None` means that it is serialisable.
     pub fault: Option<SerialFault>,
+    pub(crate) first_add: Option<u64>,
 }
 
 /// Why no serial order explains a run.
@@ -27,6 +28,11 @@ pub enum SerialFault {
     },
     /// An order fits, and it leaves another state.
     FinalState,
+    /// A few events from this one on, run without the audit, give a result that no order does.
+    Adds {
+        /// The first event that adds to a key.
+        event: u64,
+    },
 }
 
 impl fmt::Display for SerialFault {
@@ -43,6 +49,10 @@ impl fmt::Display for SerialFault {
             Self::Outputs { event } => {
                 write!(f, "event {event}'s outputs are not those of {ORDER}")
             }
+            Self::Adds { event } => write!(
+                f,
+                "event {event} adds to a key, and run without the audit it and the next give a result that no order does"
+            ),
             Self::FinalState => write!(f, "the final state is not that of {ORDER}"),
         }
     }

@@ -62,6 +62,7 @@ impl Instance {
     pub fn verified(&self, execute: &mut Execute<'_>) -> Result<Verdict, Error> {
         let run = self.typed.audit(Pace::Scheduled, execute)?;
         let audit = self.audit_of(&run.accesses)?;
+        let first_add = run.accesses.first_add();
         drop(run.accesses);
         let fault = match run.order {
             Err(anomaly) => Some(SerialFault::Anomaly(anomaly)),
@@ -71,7 +72,45 @@ impl Instance {
             }
             Ok(order) => run.effects.fault(&self.replay(&order)?),
         };
-        Ok(Verdict { audit, fault })
+        Ok(Verdict {
+            audit,
+            fault,
+            first_add,
+        })
+    }
+
+    /// The audit turns adds into reads and writes, and so never sees how an executor defers them.
+    /// This runs the first event that adds, and the next, without it, and notes a fault in
+    /// `verdict`. An executor that keeps order has no need of it: its timed run shows the same.
+    pub fn verify_adds(
+        &self,
+        verdict: &mut Verdict,
+        execute: &mut Execute<'_>,
+    ) -> Result<(), Error> {
+        let Some(event) = verdict.first_add.filter(|_| verdict.fault.is_none()) else {
+            return Ok(());
+        };
+        let result = |order: &[u64], execute: &mut Execute<'_>| {
+            let mut state = self.state();
+            let mut outputs = self.typed.run_selected(order, &mut state, execute)?;
+            outputs.sort_by_key(|output| output.event);
+            Ok::<_, Error>((outputs, state.digest()))
+        };
+        let mut events = Vec::from_iter((event..self.events() as u64).take(2));
+        let forwards = result(&events, &mut sequential);
+        let found = result(&events, execute);
+        let is_explained = match (forwards, found) {
+            (Ok(forwards), Ok(found)) => {
+                events.reverse();
+                found == forwards
+                    || result(&events, &mut sequential).is_ok_and(|back| found == back)
+            }
+            // Without the events before them, the operator may be unable to take these.
+            (Err(_), _) | (_, Err(Error::Panic { .. })) => true,
+            (_, Err(error)) => return Err(error),
+        };
+        verdict.fault = (!is_explained).then_some(SerialFault::Adds { event });
+        Ok(())
     }
 
     fn replay(&self, order: &[u64]) -> Result<Effects, Error> {

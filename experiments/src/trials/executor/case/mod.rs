@@ -56,9 +56,14 @@ impl Case {
         let promise = settings.executor.promise();
         let is_audited = run.recorded && settings.point.flag("audit");
         let audited = self.prefix.as_ref().unwrap_or(&self.whole);
-        let verdict = (is_audited
-            .then(|| in_mode(settings, run, || audited.verified(&mut execute))))
-        .transpose()?;
+        let verify = || {
+            let mut verdict = audited.verified(&mut execute)?;
+            if promise != Promise::InputOrder {
+                audited.verify_adds(&mut verdict, &mut execute)?;
+            }
+            Ok::<_, Error>(verdict)
+        };
+        let verdict = (is_audited.then(|| in_mode(settings, run, verify))).transpose()?;
         if let Some(verdict) = &verdict {
             fields::add_audit(&mut outcome.fields, &verdict.audit, verdict.fault.is_none());
             self.audit = Some(verdict.audit);

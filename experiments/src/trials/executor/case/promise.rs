@@ -10,7 +10,7 @@ pub struct Evidence<'a> {
     /// How the timed run's final state breaks the workload's invariant.
     pub broken_invariant: Option<&'a str>,
     pub order_violations: u64,
-    /// Why no serial order explains the audited run.
+    /// Why no serial order explains the run.
     pub serial_fault: Option<String>,
     /// Another run like the timed one, if the same result was promised.
     pub repeated: Option<Comparison>,
