@@ -18,6 +18,7 @@ pub struct Report {
     /// Further counts, which become fields of the run under their own names.
     pub counters: BTreeMap<&'static str, u64>,
     aborts_by_cause: [u64; AbortCause::ALL.len()],
+    interrupted_effort: u64,
 }
 
 /// Why an execution was thrown away.
@@ -44,6 +45,7 @@ impl Report {
         self.aborts += 1;
         self.wasted_effort += effort;
         self.aborts_by_cause[cause as usize] += 1;
+        self.interrupted_effort += u64::from(cause == AbortCause::Interrupted) * effort;
     }
 
     /// The aborts that were counted with this cause. Others may have been counted with none.
@@ -57,6 +59,7 @@ impl Report {
         self.speculated += other.speculated;
         self.effort += other.effort;
         self.wasted_effort += other.wasted_effort;
+        self.interrupted_effort += other.interrupted_effort;
         for (own, more) in self.aborts_by_cause.iter_mut().zip(other.aborts_by_cause) {
             *own += more;
         }
@@ -71,6 +74,12 @@ impl Report {
     /// The share of all effort that was thrown away.
     pub fn wasted_work(&self) -> f64 {
         self.wasted_effort as f64 / self.effort.max(1) as f64
+    }
+
+    /// Like [`Report::wasted_work`], among the executions that ran to their end.
+    pub(crate) fn wasted_finished_work(&self) -> f64 {
+        let finished = |effort: u64| effort.saturating_sub(self.interrupted_effort) as f64;
+        (finished(self.wasted_effort) / finished(self.effort).max(1.0)).min(1.0)
     }
 
     /// The `count` keys that caused most aborts, the worst first.

@@ -82,7 +82,11 @@ impl<'j> Fallback<'j> {
             chunk.speculate(range.clone(), state, Some(&mut locks), worker, into);
             if locks.strayed || !log.writes(0).all(|(key, _)| locks.allow(key, true)) {
                 drop(chunk.span(Activity::Abort, &range));
-                (worker.report).count_abort(AbortCause::Interrupted, log.effort(0));
+                let cause = match locks.strayed {
+                    true => AbortCause::Interrupted,
+                    false => AbortCause::StaleRead,
+                };
+                worker.report.count_abort(cause, log.effort(0));
                 outputs.clear();
                 strays.push(loser.clone());
             } else if log.outcome(0) == Outcome::Panicked {

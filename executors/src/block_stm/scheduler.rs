@@ -2,7 +2,8 @@
 //!
 //! Validation stays behind the first wave of executions. A first execution always writes new keys,
 //! and so would send a cursor that had run ahead back again: each event would be validated several
-//! times even with no conflict.
+//! times even with no conflict. Where aborts are frequent, finding them early is worth more, and the
+//! hold is lifted for the rest of the block.
 //!
 //! All atomics are sequentially consistent, as the paper's proof assumes. The end-of-block check
 //! reads four of them and needs every thread to agree on the order of their changes.
@@ -11,6 +12,11 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use crossbeam_utils::CachePadded;
 use inorder_stm::runtime::{AtomicU64, Lock, Signal, is_simulated};
+
+/// The hold on validation lasts while a block has at most so many aborts, and one more for every
+/// so many events.
+const TOLERATED_ABORTS: usize = 4;
+const EVENTS_AN_ABORT: usize = 8;
 
 /// One execution of one transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,8 +80,10 @@ pub(super) struct Scheduler {
     transactions: Vec<CachePadded<Lock<Progress>>>,
     next_execution: Counter,
     next_validation: Counter,
-    /// Every transaction below it has finished an execution.
+    /// Validation stays below it. Every transaction there has finished an execution, unless the
+    /// hold was lifted.
     first_wave: Counter,
+    aborts: Counter,
     /// How often a cursor has moved back.
     rewinds: Counter,
     active_tasks: Counter,
@@ -90,6 +98,7 @@ impl Scheduler {
             next_execution: Counter::default(),
             next_validation: Counter::default(),
             first_wave: Counter::default(),
+            aborts: Counter::default(),
             rewinds: Counter::default(),
             active_tasks: Counter::default(),
             done: Counter::default(),
@@ -219,23 +228,25 @@ impl Scheduler {
     }
 
     pub(super) fn finish_execution(&self, done: Incarnation, wrote_new_key: bool) -> Option<Task> {
-        let (dependents, is_first) = {
+        let dependents = {
             let mut progress = self.transactions[done.transaction].lock();
             assert_eq!(progress.status, Status::Executing);
             progress.status = Status::Executed;
-            let is_first = !std::mem::replace(&mut progress.executed_once, true);
-            (std::mem::take(&mut progress.dependents), is_first)
+            progress.executed_once = true;
+            std::mem::take(&mut progress.dependents)
         };
-        if self.first_wave.get() == done.transaction {
+        // Read after the status is set. If the cursor is still held behind this execution, it will
+        // come to it, and every validation from here on will see its writes.
+        let wave = self.first_wave.get();
+        let is_ahead_of_cursor = wave <= done.transaction;
+        if wave == done.transaction {
             self.advance_first_wave(done.transaction + 1);
         }
         (dependents.iter()).for_each(|&dependent| self.set_ready(dependent));
         if let Some(&lowest) = dependents.iter().min() {
             self.rewind(&self.next_execution, lowest);
         }
-        // The cursor could not reach a first execution before its writes were out, so whatever
-        // it has handed out from here on has seen them.
-        if !is_first && self.next_validation.get() > done.transaction {
+        if !is_ahead_of_cursor && self.next_validation.get() > done.transaction {
             if !wrote_new_key {
                 return Some(Task::Validate(done));
             }
@@ -261,6 +272,13 @@ impl Scheduler {
         }
     }
 
+    fn lift_hold_if_contended(&self) {
+        let (wave, len) = (self.first_wave.get(), self.transactions.len());
+        if wave < len && self.aborts.add(1) > TOLERATED_ABORTS + wave / EVENTS_AN_ABORT {
+            self.first_wave.0.fetch_max(len as u64, SeqCst);
+        }
+    }
+
     /// Of several failed validations of one incarnation, only the first aborts it.
     pub(super) fn try_abort(&self, stale: Incarnation) -> bool {
         let mut progress = self.transactions[stale.transaction].lock();
@@ -275,6 +293,7 @@ impl Scheduler {
         let mut again = None;
         if aborted {
             self.set_ready(transaction);
+            self.lift_hold_if_contended();
             self.rewind(&self.next_validation, transaction + 1);
             if self.next_execution.get() > transaction {
                 again = self.try_execute(transaction);

@@ -1,7 +1,7 @@
 //! A profile of workers whose use of time is known.
 
-use inorder_stm::Work;
 use inorder_stm::runtime::{Activity, Lock, now, profile, run_workers, sleep_until, span};
+use inorder_stm::{AbortCause, Report, Work};
 
 use crate::support::simulated;
 
@@ -24,7 +24,10 @@ fn nested_spans_waits_and_idle_workers_each_count_once() {
     };
     let (_, profile) = simulated(1, || profile(|| run_workers(2, || (), worker)));
     // Two workers for 10 ms.
-    let shares = profile.shares(2, 0.25);
+    let mut report = Report::default();
+    report.effort = 4;
+    report.count_abort(AbortCause::StaleRead, 1);
+    let shares = profile.shares(2, &report);
     let found = [
         shares.useful,
         shares.wasted,

@@ -317,6 +317,7 @@ fn stack_position() -> usize {
 #[cold]
 fn interrupt() -> ! {
     runtime::charge(Cost::Unwind);
+    runtime::note_interruption();
     std::panic::resume_unwind(Box::new(Interrupted))
 }
 

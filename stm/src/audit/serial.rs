@@ -147,6 +147,9 @@ impl<'a> History<'a> {
         let mut replacers = foldhash::HashMap::default();
         let mut writers = foldhash::HashMap::default();
         for (place, touch) in self.touches().filter(|(_, touch)| writes(touch)) {
+            if touch.previous_writer == Some(self.event(place)) {
+                return Err(self.impossible_read(place, touch, true));
+            }
             writers.insert((touch.location, self.event(place)), place);
             if let Some(rival) = replacers.insert((touch.location, touch.previous_writer), place) {
                 return Err(Anomaly(format!(

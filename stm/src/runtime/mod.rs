@@ -21,6 +21,7 @@ use std::time::{Duration, Instant};
 pub use costs::{Cost, Costs};
 pub use key_lock::{KeyGuard, KeyLock};
 pub use lock::{Lock, LockGuard};
+pub(crate) use profile::note_interruption;
 pub use profile::profile;
 pub use shares::{Profile, Shares};
 pub use signal::Signal;

@@ -65,6 +65,7 @@ struct TimedSpan {
     weight: u64,
     waited_before_ns: u64,
     nested_ns: u64,
+    interrupted: bool,
 }
 
 impl Sampler {
@@ -122,6 +123,7 @@ impl Sampler {
             weight,
             waited_before_ns: WAITED_NS.get(),
             nested_ns: 0,
+            interrupted: false,
         });
     }
 
@@ -152,6 +154,10 @@ impl Sampler {
             Some(outer) => outer.nested_ns += inside_ns + 2 * clock_ns,
             None => span::skip_next(std::mem::take(&mut self.to_skip) as u32),
         }
+        let activity = match timed.interrupted {
+            true => Activity::Abort,
+            false => activity,
+        };
         let own_ns = inside_ns.saturating_sub(timed.nested_ns + clock_ns);
         let present_ns = (self.stray_until_ns.as_mut())
             .map_or(0, |until_ns| end_ns - std::mem::replace(until_ns, end_ns));
@@ -190,6 +196,16 @@ pub(super) fn open_span() -> bool {
 
 pub(super) fn close_span(activity: Activity, start_ns: u64, end_ns: u64) {
     with_sampler(|sampler| sampler.close_span(activity, start_ns, end_ns));
+}
+
+/// Counts the running execution's time as thrown away. Its effort would not tell: it has mostly
+/// done no work yet, and unwinding takes long.
+pub(crate) fn note_interruption() {
+    with_sampler(|sampler| {
+        if let Some(execution) = sampler.open_spans().last_mut() {
+            execution.interrupted = true;
+        }
+    });
 }
 
 /// Counts a stretch of a real wait, which the waiter has timed itself.
@@ -266,7 +282,7 @@ fn clock_ns() -> u64 {
 ///
 /// ```
 /// use inorder_stm::runtime::{Activity, Costs, profile, run_workers, simulate, span};
-/// use inorder_stm::Work;
+/// use inorder_stm::{Report, Work};
 ///
 /// let (_, profile) = simulate(Costs::default(), 1, || profile(|| {
 ///     run_workers(2, || (), |_| {
@@ -275,7 +291,7 @@ fn clock_ns() -> u64 {
 ///     })
 /// }));
 /// // Two of four workers had anything to do.
-/// assert!((profile.shares(4, 0.0).useful - 0.5).abs() < 0.01);
+/// assert!((profile.shares(4, &Report::default()).useful - 0.5).abs() < 0.01);
 /// ```
 pub fn profile<R>(body: impl FnOnce() -> R) -> (R, Profile) {
     struct UnderWay(Arc<Profiler>);

@@ -1,6 +1,7 @@
 //! From the times of a profile's threads to five shares of the whole.
 
 use super::Activity;
+use crate::report::Report;
 
 /// One thread's times, or those of all simulated workers.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,10 +58,10 @@ impl Profile {
         }
     }
 
-    /// The shares of a run that was given `workers` workers, and that threw away the part
-    /// `wasted_work` of its executions, as [`Report::wasted_work`](crate::Report::wasted_work) says.
-    /// Threads beyond `workers`, such as a second replica's, add to the whole.
-    pub fn shares(&self, workers: usize, wasted_work: f64) -> Shares {
+    /// The shares of a run that was given `workers` workers. Its `report` says what part of the
+    /// executions was thrown away. Threads beyond `workers`, such as a second replica's, add to
+    /// the whole.
+    pub fn shares(&self, workers: usize, report: &Report) -> Shares {
         let mut spent_ns = [0.0; 5];
         let (mut present_ns, mut awake_ns) = (0.0, 0.0);
         for times in &self.threads {
@@ -77,7 +78,7 @@ impl Profile {
         let whole_ns = (workers as f64 * self.elapsed_ns as f64).max(present_ns);
         let share = |activity: Activity| spent_ns[activity as usize] / whole_ns.max(1.0);
         let executing = share(Activity::Run) + share(Activity::Speculate);
-        let thrown_away = executing * wasted_work.clamp(0.0, 1.0);
+        let thrown_away = executing * report.wasted_finished_work();
         let wasted = thrown_away + share(Activity::Abort);
         let (useful, validation) = (executing - thrown_away, share(Activity::Commit));
         let wait = 1.0 - awake_ns / whole_ns.max(1.0) + share(Activity::Wait);

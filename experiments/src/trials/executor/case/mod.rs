@@ -141,7 +141,7 @@ impl Case {
         if let Some(reading) = self.whole.reading() {
             fields::add_reading(fields, reading);
         }
-        let shares = profile.shares(settings.threads(), timed.report.wasted_work());
+        let shares = profile.shares(settings.threads(), &timed.report);
         fields::add_shares(fields, &shares);
         fields::add_usage(fields, usage.filter(|_| !simulated));
         if let Some(bytes) = peak_bytes {

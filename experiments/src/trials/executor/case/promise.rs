@@ -34,7 +34,7 @@ impl Evidence<'_> {
             ));
         }
         if let Some(fault) = &self.serial_fault {
-            return Some(format!("no serial order explains the audited run: {fault}"));
+            return Some(format!("no serial order explains the run: {fault}"));
         }
         // If the sequential run ends in the same state, the fault is the workload's.
         if let Some(broken) = self.broken_invariant.filter(|_| !timed.state_matches) {
