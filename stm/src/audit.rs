@@ -90,6 +90,8 @@ pub struct Touch {
 impl<'a, O: Operator> Audited<'a, O> {
     /// Wraps `operator`, and adds a table to its schema.
     pub fn new(operator: &'a O, schema: &mut Schema) -> Self {
+        // Notes name keys as they lie in memory, so a restored state must have the same ones.
+        schema.store_tables_as_they_are();
         // A key's note is hinted as the key is, so the operator's hints cover both.
         let writers = schema.located_map(
             "writers",

@@ -241,6 +241,23 @@ fn a_restored_state_has_the_same_digest_and_goes_on_alike() {
     assert_eq!(restored.checkpoint().unwrap(), state.checkpoint().unwrap());
 }
 
+#[test]
+fn an_audit_sees_the_same_after_a_restore() {
+    let events = filling_and_emptying();
+    let (mut schema, operator) = tables();
+    let audited = inorder_stm::audit::Audited::new(&operator, &mut schema);
+    let touches = |events: &[Event], state: &mut State| {
+        let mut records = Vec::new();
+        (Job::new(&audited, stream::slice(events), &mut records).run(state)).unwrap();
+        Vec::from_iter(records.into_iter().map(|record| record.value.touches))
+    };
+    let mut state = schema.state();
+    touches(&events[..400], &mut state);
+    let mut restored = schema.restore(&state.checkpoint().unwrap()).unwrap();
+    let after = &events[400..600];
+    assert!(touches(after, &mut restored) == touches(after, &mut state));
+}
+
 /// Whether an attempt of `later` still commits after `earlier` has run, on 200 even keys.
 fn stands_after(earlier: Op, later: Op) -> bool {
     let (schema, operator) = tables();

@@ -114,6 +114,11 @@ impl Schema {
         handles
     }
 
+    /// Drops every stored form, so that a checkpoint brings back the layout in memory too.
+    pub(crate) fn store_tables_as_they_are(&mut self) {
+        self.forms.clear();
+    }
+
     /// What is stored, in order.
     pub(super) fn stored(&self) -> Vec<Stored<'_>> {
         let mut stored = Vec::new();
