@@ -5,7 +5,7 @@ mod promise;
 
 use inorder_stm::runtime::{self, Span};
 use inorder_stm::{Error, Job, Promise, Report, State};
-use inorder_workloads::{Audit, Instance, Timed, TimedByHand, Verdict};
+use inorder_workloads::{Audit, Instance, Timed, TimedByHand};
 
 use super::settings::Settings;
 use super::{calibration, fields};
@@ -63,17 +63,7 @@ impl Case {
             }
             Ok::<_, Error>(verdict)
         };
-        let mut verdict = is_audited.then(|| in_mode(settings, run, verify));
-        let is_clean =
-            |verdict: &Verdict| verdict.fault.is_none() && verdict.audit.order_violations == 0;
-        if promise::outranks_audit(promise, &timed)
-            && (verdict.take_if(|verdict| !verdict.as_ref().is_ok_and(is_clean))).is_some()
-        {
-            let earlier = outcome.fields.text("warning").into_iter();
-            let warnings = Vec::from_iter(earlier.chain([promise::AUDIT_SET_ASIDE])).join("\n");
-            outcome.fields.set("warning", warnings);
-        }
-        let verdict = verdict.transpose()?;
+        let verdict = (is_audited.then(|| in_mode(settings, run, verify))).transpose()?;
         if let Some(verdict) = &verdict {
             fields::add_audit(&mut outcome.fields, &verdict.audit, verdict.fault.is_none());
             self.audit = Some(verdict.audit);

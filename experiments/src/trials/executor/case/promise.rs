@@ -1,26 +1,7 @@
 //! Holds a run to its executor's promise.
 
 use inorder_stm::Promise;
-use inorder_workloads::{Comparison, Timed};
-
-pub const AUDIT_SET_ASIDE: &str = "had an audit that failed after replicas restored checkpoints, which \
-    it cannot follow; the timed run's results were exact";
-
-/// Whether the timed run is proof enough, and a failed audit is none against it. Restoring a
-/// checkpoint can lay a container's keys out anew, and the audit's notes then describe other keys.
-pub fn outranks_audit(promise: Promise, timed: &Timed) -> bool {
-    let counted = |name| {
-        timed
-            .report
-            .counters
-            .get(name)
-            .is_some_and(|&count| count > 0)
-    };
-    let may_have_restored = ["failovers", "rollbacks", "message_faults"]
-        .into_iter()
-        .any(counted);
-    promise == Promise::InputOrder && timed.comparison.is_exact() && may_have_restored
-}
+use inorder_workloads::Comparison;
 
 /// What is known of one point's runs.
 pub struct Evidence<'a> {
