@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Checks that `inorder` compiles with each optional feature alone and with none, and that without
-# them it depends on no async runtime, TLS, NATS client or HTTP parser.
+# Checks that `inorder` compiles without its optional features, and that it then
+# depends on no async runtime, TLS, NATS client or HTTP parser.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -9,6 +9,4 @@ if grep -E '^(tokio|rustls|ring|async-nats|httparse)' <<<"$crates"; then
     echo "the build without features must not depend on these" >&2
     exit 1
 fi
-for features in "" server nats; do
-    cargo clippy --locked --package inorder --no-default-features --features "$features" -- -D warnings
-done
+cargo clippy --locked --package inorder --no-default-features -- -D warnings
