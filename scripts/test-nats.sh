@@ -1,5 +1,5 @@
 #!/bin/sh
-# Tests `inorder replica` on NATS JetStream. Each test starts its own servers on loopback, and stops
+# Tests replicas and graphs on NATS JetStream. Each test starts its own servers on loopback, and stops
 # them. It needs nats-server 2.9 or later, and openssl. Arguments go to the test program.
 set -eu
 cd "$(dirname "$0")/.."
@@ -10,4 +10,6 @@ if ! INORDER_NATS_SERVER=$(PATH="$PATH:/usr/sbin" && command -v "${INORDER_NATS_
     exit 2
 fi
 export INORDER_NATS_SERVER
-exec cargo test --workspace --test cli -- nats:: "$@"
+cargo test --workspace --test cli -- nats:: "$@"
+# One at a time: their leases are short, and a busy machine would depose every primary.
+cargo test --workspace --test cli -- graphs::processes --test-threads 1 "$@"
