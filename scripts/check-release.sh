@@ -29,6 +29,7 @@ criterion = { version = "0.8", default-features = false, features = ["cargo_benc
 csv = "1"
 flate2 = "1"
 foldhash = "0.2"
+jiff = { version = "0.2", default-features = false, features = ["std"] }
 libtest-mimic = "0.8"
 parking_lot = "0.13"
 proptest = { version = "1", default-features = false, features = ["std"] }
@@ -37,6 +38,7 @@ rand_xoshiro = "0.8"
 serde = { version = "1", features = ["derive"] }
 serde_json = "1"
 tempfile = "3"
+xxhash-rust = { version = "0.8", features = ["xxh3"] }
 
 [lints.rust]
 unexpected_cfgs = "allow"
