@@ -1,7 +1,8 @@
 //! The engine of `inorder-stm` as two executors.
 
+use inorder_stm::measure::{Better, Measure, Unit};
 use inorder_stm::params::{Param, Typed};
-use inorder_stm::{Engine, Error, FromHints, Job, NoPrediction, Report, State};
+use inorder_stm::{Engine, Error, FromHints, HotKeys, Job, NoPrediction, Report, State};
 
 use crate::{Executor, Setup};
 
@@ -37,6 +38,18 @@ const PREDICTOR: Typed<&str> = Typed::choice(
     &["learned", "none", "hints"],
     "how to foresee conflicts while forwarding",
 );
+const THROTTLE: Typed<&str> = Typed::choice(
+    "throttle",
+    &["none", "learned", "hints"],
+    "the predictor that holds an event back until a likely writer of its keys has committed",
+);
+
+const HELD_BACK: Measure = Measure::new(
+    "held_back",
+    Unit::Plain,
+    Better::Neither,
+    "times that an event was made to wait for an earlier one's write",
+);
 
 fn with_common_params(engine: Engine, setup: &Setup) -> Engine {
     let engine = engine.previews(PREVIEWS.get(&setup.params));
@@ -70,6 +83,10 @@ impl Executor for Speculative {
             PREDICTOR.param,
             PREVIEWS.param,
         ]
+    }
+
+    fn measures(&self) -> &'static [Measure] {
+        &[HELD_BACK]
     }
 
     fn can_simulate(&self) -> bool {
@@ -113,7 +130,11 @@ impl Executor for SpeculativeBasic {
     }
 
     fn params(&self) -> &'static [Param] {
-        &[HORIZON.param, PREVIEWS.param]
+        &[HORIZON.param, THROTTLE.param, PREVIEWS.param]
+    }
+
+    fn measures(&self) -> &'static [Measure] {
+        &[HELD_BACK]
     }
 
     fn can_simulate(&self) -> bool {
@@ -121,6 +142,12 @@ impl Executor for SpeculativeBasic {
     }
 
     fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
-        with_common_params(Engine::basic(setup.threads), setup).run(job, state)
+        let engine = with_common_params(Engine::basic(setup.threads), setup);
+        let mut engine = match THROTTLE.get(&setup.params) {
+            "learned" => engine.predictor(HotKeys::default()),
+            "hints" => engine.predictor(FromHints),
+            _ => engine,
+        };
+        engine.run(job, state)
     }
 }

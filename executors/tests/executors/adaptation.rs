@@ -137,6 +137,22 @@ fn predictors_save_work() {
 }
 
 #[test]
+fn predictors_throttle_basic_speculation() {
+    let ran = |predictor| {
+        let line = format!("speculative-basic horizon=32 throttle={predictor}");
+        simulated(1, || run(&line, 8, &pairs(10_000), &events(2_000, 50)))
+    };
+    let unthrottled = ran("none");
+    assert!(!unthrottled.report().counters.contains_key("held_back"));
+    for throttled in ["learned", "hints"].map(ran) {
+        assert_eq!(throttled.outputs, unthrottled.outputs);
+        assert!(throttled.report().counters["held_back"] > 0);
+        assert!(throttled.report().wasted_work() < unthrottled.report().wasted_work() / 2.0);
+        assert!(throttled.elapsed_ns < unthrottled.elapsed_ns);
+    }
+}
+
+#[test]
 fn a_simulation_repeats_exactly() {
     for line in ["speculative", "block-stm", "unordered-stm", "global-lock"] {
         let once = |seed| {

@@ -16,12 +16,13 @@ pub fn configure(line: &str) -> (Box<dyn Executor>, Params) {
 }
 
 /// The order-preserving executors that run events before their turn, made to do so.
-pub const SPECULATING: [&str; 8] = [
+pub const SPECULATING: [&str; 9] = [
     "speculative-basic",
     "speculative speculation=always",
     "speculative speculation=always chunk=5",
     "speculative speculation=always chunk=64 horizon=3",
     "speculative speculation=always forwarding=on",
+    "speculative-basic throttle=learned",
     "speculative speculation=always forwarding=on predictor=none",
     "speculative speculation=always forwarding=on predictor=hints horizon=6",
     "block-stm block=37",

@@ -23,6 +23,7 @@ pub fn page(experiments: &[Judged], findings: &[Finding]) -> Result<String> {
     let judged: Vec<_> = experiments
         .iter()
         .flat_map(|judged| &judged.judgements)
+        .filter(is_target)
         .collect();
     let tally = [Verdict::Holds, Verdict::Inconclusive, Verdict::Fails]
         .map(|verdict| {
@@ -54,6 +55,11 @@ Error bars, bands and ± are 95% intervals of the mean over repeats, unless a fi
     ))
 }
 
+/// A published claim's tests stand in the first table.
+fn is_target(judgement: &&Judgement) -> bool {
+    judgement.claim.source.is_none()
+}
+
 fn findings_table(findings: &[Finding]) -> String {
     let test = |(results, judgement): &(&Results, &Judgement)| {
         format!(
@@ -76,7 +82,7 @@ fn findings_table(findings: &[Finding]) -> String {
     match findings.iter().map(row).collect::<String>().as_str() {
         "" => String::new(),
         rows => format!(
-            "<h2>Published claims</h2>\n<table class=\"verdicts\">\n<tr><th>Claim<th>Verdict<th>Source and tests\n{rows}</table>\n<h2>Every test and target</h2>\n"
+            "<h2>Published claims</h2>\n<table class=\"verdicts\">\n<tr><th>Claim<th>Verdict<th>Source and tests\n{rows}</table>\n<h2>Own targets</h2>\n"
         ),
     }
 }
@@ -100,7 +106,7 @@ fn verdict_rows(
     };
     match &judgements[..] {
         [] => format!("<tr><td>{link}<td><td>No claims\n"),
-        judgements => judgements.iter().map(row).collect(),
+        judgements => judgements.iter().filter(is_target).map(row).collect(),
     }
 }
 

@@ -70,7 +70,10 @@ impl Hold for Shared<'_> {
 
     #[inline(always)]
     fn admit(&self, at: Address, hinted_as: impl FnOnce() -> Location, write: bool) {
-        runtime::charge(Cost::Access);
+        if runtime::is_simulated() {
+            runtime::charge(Cost::Access);
+            runtime::touch_state(at, write);
+        }
         if (self.hints).is_some_and(|hints| !hints.allow(hinted_as(), write)) {
             refuse(&self.tables[at.table as usize], at.hash, write);
         }

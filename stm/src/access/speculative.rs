@@ -134,6 +134,9 @@ impl<'a, 'o> Speculative<'a, 'o> {
 
     #[inline(always)]
     fn log_read(&mut self, address: Address, token: u64) {
+        if runtime::is_simulated() {
+            runtime::touch_state(address, false);
+        }
         self.transaction.reads.push(Read { address, token });
     }
 

@@ -159,7 +159,9 @@ impl Transaction {
             return Err(None);
         }
         let (reads, writes) = self.spans(attempt);
-        runtime::charge_many(Cost::Validation, reads.len() + writes.len());
+        if runtime::is_simulated() {
+            self.charge_commit(attempt);
+        }
         for read in &self.reads[reads] {
             if !state.holds(read.address, read.token) {
                 return Err(Some(read.address.location()));
@@ -170,6 +172,14 @@ impl Transaction {
             apply_adds(&self.writes, writes.clone(), state, worker).map_err(Some)?;
         }
         Ok(writes)
+    }
+
+    #[cold]
+    fn charge_commit(&self, attempt: usize) {
+        let (reads, writes) = self.spans(attempt);
+        runtime::charge_many(Cost::Validation, reads.len() + writes.len());
+        (self.reads[reads].iter()).for_each(|read| runtime::touch_state(read.address, false));
+        writes.for_each(|place| runtime::touch_state(self.writes.address(place), true));
     }
 
     #[inline(always)]

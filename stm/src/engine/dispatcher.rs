@@ -94,7 +94,10 @@ impl<'r, C> Dispatcher<'r, C> {
 
     #[inline]
     pub(super) fn lock(&self) -> Locked<'_, 'r, C> {
-        self.queue.lock()
+        let queue = self.queue.lock();
+        // The scheduler's slots.
+        LockGuard::fetch_lines(&queue, 1);
+        queue
     }
 
     /// Reports so many commits, and passes the turn on.

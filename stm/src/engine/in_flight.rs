@@ -26,6 +26,8 @@ pub(super) struct InFlight<'j> {
     pub(super) failure: Option<Error>,
     /// How many chunks before it had yet to commit when it began to speculate.
     pub(super) lead: u64,
+    /// The worker that ran it last, and so has it in its cache.
+    pub(super) runner: usize,
     /// Its marks in the version table, while forwarding.
     pub(super) footprint: Footprint,
 }
@@ -35,6 +37,10 @@ pub(super) struct InFlight<'j> {
 pub(super) struct Local {
     pub(super) worker: Worker,
     pub(super) abort_keys: AbortKeys,
+    /// How often an event was made to wait for an earlier one's write.
+    pub(super) held_back: u64,
+    /// The key at fault in the latest abort.
+    pub(super) culprit: Option<Location>,
 }
 
 impl Local {
@@ -50,6 +56,7 @@ impl Local {
             Outcome::Finished | Outcome::Panicked => AbortCause::StaleRead,
         };
         (self.worker.report).count_abort(cause, transaction.effort(attempt));
+        self.culprit = culprit;
         if let Some(location) = culprit {
             self.abort_keys.add(location, 1);
         }
@@ -66,6 +73,7 @@ impl<'j> InFlight<'j> {
             committed: job.outputs(),
             failure: None,
             lead: 0,
+            runner: 0,
             footprint: Footprint::default(),
         })
     }

@@ -78,6 +78,8 @@ struct Settings {
     chunk: Option<usize>,
     horizon: Option<usize>,
     forwarding: Option<bool>,
+    /// Whether the predictor holds events back even without forwarding.
+    throttles: bool,
     previews: bool,
 }
 
@@ -92,6 +94,7 @@ impl Engine {
             chunk: None,
             horizon: None,
             forwarding: None,
+            throttles: false,
             previews: true,
         };
         Self {
@@ -103,9 +106,9 @@ impl Engine {
 
     /// The engine held to the plain scheme: every event is one transaction, and always runs as one.
     pub fn basic(threads: usize) -> Self {
-        let mut engine = Self::new(threads).always_speculate(true);
+        let mut engine = Self::new(threads).predictor(NoPrediction);
         engine.settings.oldest_runs_in_place = false;
-        engine.chunk(1).forwarding(false).predictor(NoPrediction)
+        engine.always_speculate(true).chunk(1).forwarding(false)
     }
 
     /// Speculates on all threads even where the plain loop would be faster.
@@ -144,9 +147,11 @@ impl Engine {
         self
     }
 
-    /// Replaces the default predictor, [`HotKeys`]. It is consulted only while forwarding.
+    /// Replaces the default predictor, [`HotKeys`]. It is consulted while forwarding. In the
+    /// [basic](Engine::basic) engine, an event waits for the commit of one that it expects to write.
     #[must_use]
     pub fn predictor(mut self, predictor: impl Predictor + 'static) -> Self {
+        self.settings.throttles = !self.settings.oldest_runs_in_place;
         self.predictor = Box::new(predictor);
         self
     }

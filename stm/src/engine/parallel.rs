@@ -24,8 +24,10 @@ type Flight<'r> = Box<InFlight<'r>>;
 
 pub(super) fn run(run: &mut Run<'_, '_>, strategy: Strategy, state: &State) -> Result<(), Error> {
     let workers = run.tuner.workers();
-    let uses_hints =
-        strategy == Strategy::Forwarding && run.versions.begin_phase(run.settings.threads);
+    let throttled =
+        strategy == Strategy::Chunks && run.settings.throttles && run.settings.chunk == Some(1);
+    let uses_hints = (strategy == Strategy::Forwarding || throttled)
+        && run.versions.begin_phase(run.settings.threads);
     let phase = Phase {
         dispatcher: Dispatcher::new(workers, Scheduler::new(run.next_ticket), &mut run.tuner),
         versions: &run.versions,
@@ -34,19 +36,23 @@ pub(super) fn run(run: &mut Run<'_, '_>, strategy: Strategy, state: &State) -> R
         settings: run.settings,
         state,
         strategy,
+        throttled,
         uses_hints,
     };
     let stop = || {
         phase.job.cancel();
         phase.dispatcher.stop();
     };
-    let locals = runtime::run_workers(workers, stop, |me| Participant::new(&phase).work(me))?;
+    let locals = runtime::run_workers(workers, stop, |me| Participant::new(&phase, me).work())?;
     let queue = phase.dispatcher.close();
     run.ended = queue.ended;
     run.next_ticket = queue.scheduler.turn();
     for local in locals {
         run.report.merge(local.worker.report);
         run.abort_keys.merge(local.abort_keys);
+        if local.held_back > 0 {
+            *run.report.counters.entry("held_back").or_default() += local.held_back;
+        }
     }
     Ok(())
 }
@@ -60,12 +66,16 @@ struct Phase<'r, 'a, 'p> {
     previews: &'r Previews,
     settings: Settings,
     strategy: Strategy,
+    /// Events go through the version table, but publish no write. So all that they find there is
+    /// what the predictor expects, and they wait for its commit.
+    throttled: bool,
     uses_hints: bool,
 }
 
 /// One worker. Each of its tasks ends with the dispatcher locked, where it gets the next.
 struct Participant<'c, 'r, 'a, 'p> {
     phase: &'c Phase<'r, 'a, 'p>,
+    me: usize,
     local: Local,
     hints: Hints,
     supplies: Supplies<Flight<'r>>,
@@ -78,9 +88,10 @@ struct Participant<'c, 'r, 'a, 'p> {
 type Queue<'c, 'r> = Locked<'c, 'r, Flight<'r>>;
 
 impl<'c, 'r, 'a, 'p> Participant<'c, 'r, 'a, 'p> {
-    fn new(phase: &'c Phase<'r, 'a, 'p>) -> Self {
+    fn new(phase: &'c Phase<'r, 'a, 'p>, me: usize) -> Self {
         Self {
             phase,
+            me,
             local: Local::default(),
             hints: Hints::default(),
             supplies: Supplies {
@@ -95,18 +106,18 @@ impl<'c, 'r, 'a, 'p> Participant<'c, 'r, 'a, 'p> {
         }
     }
 
-    fn work(mut self, me: usize) -> Result<Local, Error> {
+    fn work(mut self) -> Result<Local, Error> {
         let Phase {
             dispatcher, job, ..
         } = self.phase;
         // Longer chunks share the cost of the lock among their events already.
         let single = |flight: &Flight<'_>| flight.chunk.len() == 1 && !job.encodes();
         let mut queue = dispatcher.lock();
-        while let Some(task) = dispatcher.next_task(me, queue, &mut self.supplies, single) {
+        while let Some(task) = dispatcher.next_task(self.me, queue, &mut self.supplies, single) {
             queue = match task {
                 Task::Pull => self.pull()?,
-                Task::Redo(flight) => self.redo(flight),
-                Task::Commit(flight) => self.commit(flight, false)?,
+                Task::Redo(flight) => self.redo(self.take_over(flight)),
+                Task::Commit(flight) => self.commit(self.take_over(flight), false)?,
                 Task::Deliver(mut flight) => {
                     flight.deliver(job)?;
                     let mut queue = dispatcher.lock();
@@ -117,6 +128,14 @@ impl<'c, 'r, 'a, 'p> Participant<'c, 'r, 'a, 'p> {
             };
         }
         Ok(self.local)
+    }
+
+    /// Charges a simulation for fetching another worker's chunk: itself, its log and its outputs.
+    fn take_over(&self, mut flight: Flight<'r>) -> Flight<'r> {
+        if std::mem::replace(&mut flight.runner, self.me) != self.me {
+            runtime::charge_many(Cost::HandOver, 3);
+        }
+        flight
     }
 
     fn recycle(&mut self, flight: Flight<'r>, queue: &mut Queue<'c, 'r>) {
@@ -164,9 +183,10 @@ impl<'c, 'r, 'a, 'p> Participant<'c, 'r, 'a, 'p> {
         self.sample.stateless_ns += clock() - pulled_at;
 
         let ticket = flight.chunk.ticket();
-        flight.lead = 0;
+        (flight.lead, flight.runner) = (0, self.me);
         if flight.previews.is_empty() && !flight.chunk.is_empty() {
             match strategy {
+                _ if self.phase.throttled => return Ok(self.forward_first(flight, timed)),
                 Strategy::Forwarding => return Ok(self.forward_first(flight, timed)),
                 Strategy::Chunks => self.speculate(&mut flight, timed),
                 Strategy::Solo | Strategy::Pipeline => {}
@@ -234,6 +254,9 @@ impl<'c, 'r, 'a, 'p> Participant<'c, 'r, 'a, 'p> {
         self.note_commit(&flight, aborts);
         if aborts > 0 {
             versions.withdraw(&mut flight.footprint, &mut self.stale);
+            if let Some(location) = self.local.culprit.filter(|_| self.phase.throttled) {
+                versions.note_conflict(location);
+            }
         }
         if job.encodes() {
             // A failed chunk keeps the turn: no event may run on what it left half done.
@@ -299,7 +322,8 @@ impl<'c, 'r, 'a, 'p> Participant<'c, 'r, 'a, 'p> {
             ..
         } = self.phase;
         let ticket = flight.chunk.ticket();
-        self.local.worker.report.speculated += u64::from(dispatcher.turn() != ticket);
+        flight.lead = ticket - dispatcher.turn();
+        self.local.worker.report.speculated += u64::from(flight.lead > 0);
         flight.footprint.ticket = ticket;
         if *uses_hints && flight.chunk.hints(0, &mut self.hints) {
             let blocker = versions.announce(
@@ -320,8 +344,6 @@ impl<'c, 'r, 'a, 'p> Participant<'c, 'r, 'a, 'p> {
             versions,
             ..
         } = self.phase;
-        // Its footprint is in the cache of the worker that had it last.
-        runtime::charge(Cost::HandOver);
         if flight.transaction.attempts() > 0 {
             drop(flight.chunk.span(Activity::Abort, &(0..1)));
             self.local.abort(&flight.transaction, 0, None);
@@ -371,17 +393,22 @@ impl<'c, 'r, 'a, 'p> Participant<'c, 'r, 'a, 'p> {
         let blocker = view.blocker;
         if blocker.is_none() {
             self.note_time(start, 1);
-            versions.publish(footprint, transaction, &mut self.stale);
+            match self.phase.throttled {
+                true => versions.note_attempt(footprint, transaction),
+                false => versions.publish(footprint, transaction, &mut self.stale),
+            }
         }
         self.report_attempt(flight, blocker)
     }
 
     fn report_attempt(&mut self, flight: Flight<'r>, blocker: Option<Blocker>) -> Queue<'c, 'r> {
         let ticket = flight.chunk.ticket();
+        self.local.held_back += u64::from(blocker.is_some());
         let mut queue = self.phase.dispatcher.lock();
         self.report_stale(&mut queue);
         match blocker {
             Some(blocker) => queue.scheduler.blocked(ticket, flight, blocker),
+            None if self.phase.throttled => queue.scheduler.ready(ticket, flight),
             None => queue.scheduler.attempted(ticket, flight),
         }
         queue

@@ -23,7 +23,7 @@ pub(super) enum Task<C> {
 }
 
 /// ```text
-///            ┌─► Waiting ─► Stale ─► Away      only while forwarding
+///            ┌─► Waiting ─► Stale ─► Away      only while forwarding or throttling
 /// pull ─► Away ─► Ready ──────┘
 ///            │      └─► Away
 ///            └───────────┴─► commit ─► Away ─► Encoded ─► Away ─► deliver

@@ -1,4 +1,4 @@
-//! Who among the events in flight has read or written what, while forwarding.
+//! Who among the events in flight has read or written what, while forwarding or throttling.
 //!
 //! An event reads the latest write of an earlier one. If that write is only expected, the event
 //! waits for its writer. A new write makes the later events that missed it *stale*, and they are
@@ -168,6 +168,14 @@ impl<'p> VersionTable<'p> {
         shard
     }
 
+    fn ask<R>(&self, shard: &mut Shard, question: impl FnOnce(&mut dyn Predictor) -> R) -> R {
+        let mut predictor = ShardPredictor {
+            own: &mut shard.predictor,
+            shared: &self.predictor,
+        };
+        predictor.ask(question)
+    }
+
     /// Lends the marks at `location`. The event gets one there if it has none.
     fn mark<R>(
         &self,
@@ -230,13 +238,7 @@ impl<'p> VersionTable<'p> {
     ) -> Option<Blocker> {
         let announce = |&hint: &Hint| {
             let mut shard = self.shard(hint.location);
-            let mut predictor = ShardPredictor {
-                own: &mut shard.predictor,
-                shared: &self.predictor,
-            };
-            predictor
-                .ask(|predictor| predictor.trusts(hint))
-                .then_some(())?;
+            (self.ask(&mut shard, |predictor| predictor.trusts(hint))).then_some(())?;
             self.mark(&mut shard, footprint, hint.location, |marked| {
                 marked.expect(hint.writes);
                 marked.latest_write(turn).err()
@@ -319,6 +321,25 @@ impl<'p> VersionTable<'p> {
                 });
             }
         }
+    }
+
+    /// Tells the predictor what an attempt did, where writes are not published.
+    pub(super) fn note_attempt(&self, footprint: &Footprint, transaction: &Transaction) {
+        let mut written: SmallVec<[_; 4]> = transaction.written_locations(0).collect();
+        written.sort_unstable();
+        for &location in &footprint.locations {
+            let wrote = written.binary_search(&location).is_ok();
+            self.ask(&mut self.shard(location), |predictor| {
+                predictor.saw_read(location, wrote);
+            });
+        }
+    }
+
+    /// Tells it of a stale read that only validation has found.
+    pub(super) fn note_conflict(&self, location: Location) {
+        self.ask(&mut self.shard(location), |predictor| {
+            predictor.saw_conflict(location);
+        });
     }
 
     /// Takes back the writes of an event whose attempt did not stand in its turn.

@@ -28,6 +28,8 @@ pub enum Cost {
     HandOver,
     /// Unwinding an interrupted execution.
     Unwind,
+    /// Fetching a cache line that this core's cache had no room for.
+    Miss,
 }
 
 /// The prices of a simulation, in nanoseconds. An operator's own computation, apart from its
@@ -55,6 +57,13 @@ pub struct Costs {
     pub wake_ns: f64,
     /// [`Cost::Unwind`].
     pub unwind_ns: f64,
+    /// [`Cost::Miss`].
+    #[serde(default = "usual_miss_ns")]
+    pub miss_ns: f64,
+}
+
+fn usual_miss_ns() -> f64 {
+    50.0
 }
 
 /// Round figures for a server of today, for tests that must not depend on the host.
@@ -71,6 +80,7 @@ impl Default for Costs {
             hand_over_ns: 40.0,
             wake_ns: 20_000.0,
             unwind_ns: 1_500.0,
+            miss_ns: usual_miss_ns(),
         }
     }
 }
@@ -84,6 +94,7 @@ impl Costs {
             step_ns: 1000.0 / work.steps_per_us(),
             lock_ns: median_ns(1000, || *black_box(&lock).lock() += 1),
             lookup_ns: lookup_ns(),
+            miss_ns: miss_ns(),
             unwind_ns: median_ns(20, || {
                 drop(std::panic::catch_unwind(|| {
                     std::panic::resume_unwind(Box::new(()))
@@ -108,6 +119,7 @@ impl Costs {
             Cost::Lookup => self.lookup_ns,
             Cost::HandOver => self.hand_over_ns,
             Cost::Unwind => self.unwind_ns,
+            Cost::Miss => self.miss_ns,
         }
     }
 
@@ -187,6 +199,14 @@ fn lookup_ns() -> f64 {
         .collect();
     let mut key = 0;
     median_ns(KEYS as u32, || key = black_box(&table)[&key][7])
+}
+
+/// A walk over 8 MiB, in which each word decides the next.
+fn miss_ns() -> f64 {
+    const WORDS: u64 = 1 << 20;
+    let next: Vec<_> = (0..WORDS).map(|at| (at * 1_664_525 + 1) % WORDS).collect();
+    let mut at = 0;
+    median_ns(2000, || at = black_box(&next)[at as usize])
 }
 
 /// A host may move a virtual machine's cores whenever they sleep, and some pairs are five times as

@@ -3,6 +3,7 @@
 //! Code that takes all four from here runs unchanged inside [`simulate`], on any number of virtual
 //! workers in virtual time. So a simulation runs the real executors, not a model of them.
 
+mod caches;
 mod coroutine;
 mod costs;
 mod key_lock;
@@ -26,7 +27,7 @@ pub use profile::profile;
 pub use shares::{Profile, Shares};
 pub use signal::Signal;
 pub use simulator::{charge, charge_many, is_simulated, simulate};
-pub(crate) use simulator::{hold_real_lock, simulate_work};
+pub(crate) use simulator::{hold_real_lock, simulate_work, touch_state};
 pub use span::{Activity, OpenSpan, span};
 pub use timeline::{Span, record_timeline};
 pub(crate) use workers::check_thread_count;

@@ -9,7 +9,9 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use super::SPIN_NS;
+use super::caches::Caches;
 use super::costs::{Cost, Costs};
+use crate::state::Address;
 use crate::work::mix;
 
 /// Clocks count picoseconds, since a charge can be a fraction of a nanosecond.
@@ -20,6 +22,7 @@ const JITTER: f64 = 0.01;
 
 struct World {
     costs: Costs,
+    caches: Caches,
     random: u64,
     current: usize,
     /// The running worker's clock.
@@ -100,6 +103,7 @@ pub fn simulate<R>(costs: Costs, seed: u64, body: impl FnOnce() -> R) -> R {
     let _running = Running;
     WORLD.set(Some(World {
         costs,
+        caches: Caches::new(),
         random: seed,
         current: 0,
         now: 0,
@@ -137,6 +141,19 @@ pub fn charge_many(cost: Cost, count: usize) {
     if is_simulated() {
         advance(cost, count);
     }
+}
+
+/// Charges for the cache line of a key. Only a simulation may call it.
+#[cold]
+pub(crate) fn touch_state(at: Address, write: bool) {
+    let line = match at.is_word() {
+        true => u64::from(at.word / 8),
+        false => at.location().fingerprint(),
+    };
+    with_world(|world| {
+        let wait = (world.caches).access(line, world.places[world.current], write);
+        world.now += picoseconds(wait.map_or(0.0, |cost| world.costs.of(cost)));
+    });
 }
 
 /// Keeps a simulated worker from giving way after synthetic work, until it is dropped.

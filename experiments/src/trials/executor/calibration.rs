@@ -12,6 +12,7 @@ use crate::row::is_simulated;
 const STEPS: &str = "steps_per_us";
 const COST: &str = "cost_";
 const HAND_OVER: &str = "cost_hand_over_ns";
+const MISS: &str = "cost_miss_ns";
 const LEAST_HAND_OVER: &str = "least_hand_over_ns";
 const MOST_HAND_OVER: &str = "most_hand_over_ns";
 /// The range of any calibrated number. Beyond it a run would take no time, or for ever.
@@ -54,6 +55,7 @@ fn named_costs(point: &Fields) -> Option<Fields> {
     costs.lock_ns = 5.4;
     costs.wake_ns = 27_000.0;
     costs.unwind_ns = 1_500.0;
+    costs.miss_ns = 50.0;
     let mut fields = Fields::new().with(STEPS, 685.0);
     fields.extend(&cost_fields(&costs));
     Some(fields)
@@ -81,6 +83,10 @@ pub fn fill_for(points: &[Fields], known: &mut Fields) {
 }
 
 pub fn fill(known: &mut Fields, simulates: bool) {
+    // Format 1 began without it, and its simulations must not come to depend on this host.
+    if has_costs(known) && known.get(MISS).is_none() {
+        known.set(MISS, Costs::default().miss_ns);
+    }
     let mut host = Fields::new().with(STEPS, Calibration::host().steps_per_us());
     if simulates && (cost_fields(&Costs::default()).names()).any(|name| known.get(name).is_none()) {
         host.extend(&HOST_COSTS);
