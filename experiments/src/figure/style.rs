@@ -163,6 +163,8 @@ impl Style {
             "partitioned" => (OLIVE, Marker::Left, false, 1),
             "block-stm" | "event-loop" => (GREEN, Marker::Square, false, 4),
             "unordered-stm" => (BROWN, Marker::Diamond, false, 2),
+            "aria" => (VIOLET, Marker::Right, true, 5),
+            "bohm" => (OLIVE, Marker::Down, true, 0),
             "passive" => (VIOLET, Marker::Diamond, true, 1),
             "active" => (RED, Marker::Square, true, 0),
             _ => {

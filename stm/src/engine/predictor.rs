@@ -71,20 +71,21 @@ impl Predictor for FromHints {
     }
 }
 
-/// Learns hot keys from aborts, and expects their readers to write them for as long as enough do.
+/// Learns hot keys from aborts, and expects their readers to write them for as long as most do.
 #[derive(Clone, Debug, Default)]
 pub struct HotKeys {
-    /// By a key's fingerprint. Empty until the first conflict.
+    /// By a key's fingerprint; 0 before a conflict there. Empty until the first conflict.
     heat: Vec<u8>,
 }
 
 impl HotKeys {
     /// Each shard of the engine has its own.
     const SLOTS: usize = 1 << 10;
-    const MAX_HEAT: u8 = 32;
-    /// A needless wait costs less than a re-run, so a key stays hot if a quarter of its readers
-    /// write it.
-    const WARMING: u8 = 3;
+    const MAX_HEAT: u8 = 16;
+    /// A reader that is wrongly expected to write holds up all later readers, who could have run
+    /// side by side. So a key is hot only while four in five of its readers write it, however many abort.
+    const HOT: u8 = 12;
+    const COOLING: u8 = 4;
 
     fn heat(&mut self, location: Location) -> Option<&mut u8> {
         (self.heat).get_mut(location.fingerprint() as usize % Self::SLOTS)
@@ -97,22 +98,42 @@ impl Predictor for HotKeys {
     }
 
     fn will_write(&mut self, read: Location) -> bool {
-        self.heat(read).is_some_and(|heat| *heat > 0)
+        self.heat(read).is_some_and(|heat| *heat >= Self::HOT)
     }
 
     fn saw_conflict(&mut self, location: Location) {
         self.heat.resize(Self::SLOTS, 0);
-        if let Some(heat) = self.heat(location) {
-            *heat = (*heat + Self::WARMING).min(Self::MAX_HEAT);
+        if let Some(heat @ 0) = self.heat(location) {
+            *heat = Self::HOT;
         }
     }
 
     fn saw_read(&mut self, location: Location, wrote: bool) {
         if let Some(heat @ 1..) = self.heat(location) {
             *heat = match wrote {
-                true => (*heat + Self::WARMING).min(Self::MAX_HEAT),
-                false => *heat - 1,
+                true => (*heat + 1).min(Self::MAX_HEAT),
+                false => heat.saturating_sub(Self::COOLING).max(1),
             };
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn conflicts_make_a_key_hot_only_if_its_readers_write_it() {
+        let location = Location { table: 0, hash: 7 };
+        let share_predicted = |one_in: u32| {
+            let mut predictor = HotKeys::default();
+            let predicted = (1..=100).filter(|reader| {
+                predictor.saw_conflict(location);
+                predictor.saw_read(location, reader % one_in == 0);
+                predictor.will_write(location)
+            });
+            predicted.count()
+        };
+        assert_eq!([1, 2, 5].map(share_predicted), [100, 0, 0]);
     }
 }
