@@ -65,6 +65,8 @@ const COUNTERS: &[&str] = &[
     "rollbacks",
     "reused",
     "checkpoints",
+    "checkpoint_bytes",
+    "replayed_decisions",
     "log_syncs",
     super::upstream::PEAK_RETAINED_BYTES,
     "torn_writes",

@@ -204,6 +204,8 @@ pub(super) struct Node<P> {
     firm: u64,
     /// A position that could not run in an open transaction.
     stuck: Option<u64>,
+    /// The last batch that ran is a barrier, and its checkpoint has not been taken.
+    pub owes_checkpoint: bool,
     /// Taken, but not yet safe to recover from.
     checkpoints: VecDeque<Checkpoint>,
     /// For the log.
@@ -233,6 +235,7 @@ impl<P: Clone> Node<P> {
             synced_tag: last_tag,
             firm: place.position,
             stuck: None,
+            owes_checkpoint: false,
             checkpoints: VecDeque::new(),
             records: Vec::new(),
         };
@@ -299,6 +302,7 @@ impl<P: Clone> Node<P> {
     fn take_back(&mut self, position: u64) {
         let dropped = self.decisions.split_off((position - self.start) as usize);
         self.cursors = self.cursors_at(position);
+        self.owes_checkpoint &= position >= self.open().end;
         self.outlet.revoke(position);
         self.checkpoints
             .retain(|checkpoint| checkpoint.place.position <= position);
@@ -445,10 +449,12 @@ impl<P: Clone> Node<P> {
         (!tasks.is_empty()).then_some(Work { tasks, open })
     }
 
-    /// Takes the outputs of the first of the work's tasks, and the state if the last is a barrier.
-    pub fn ran(&mut self, work: &Work<P>, outputs: Vec<P>, state: Option<Vec<u8>>) {
+    /// Takes the outputs of the first of the work's tasks.
+    pub fn ran(&mut self, work: &Work<P>, outputs: Vec<P>) {
+        assert!(!self.owes_checkpoint, "work overtook a checkpoint");
         let stopped_short = outputs.len() < work.tasks.len();
         for (task, payload) in work.tasks.iter().zip(outputs) {
+            self.owes_checkpoint = task.decision.mark == Mark::Barrier;
             self.outlet.held.push(Batch {
                 tag: task.decision.tag,
                 mark: task.decision.mark,
@@ -456,18 +462,22 @@ impl<P: Clone> Node<P> {
                 payload,
             });
         }
+        self.stuck = (work.open && stopped_short).then_some(self.open().end);
+        self.advance();
+    }
+
+    /// Takes the state after the last batch that ran.
+    pub fn checkpointed(&mut self, state: Vec<u8>) {
         let end = self.open().end;
-        self.stuck = (work.open && stopped_short).then_some(end);
-        if state.is_some() {
-            let place = self.outlet.held.place(end).expect("it was just added");
-            // While a consumer is down, each new one takes the place of the newest.
-            self.checkpoints.truncate(PENDING_CHECKPOINTS - 1);
-            self.checkpoints.push_back(Checkpoint {
-                place,
-                cursors: self.cursors_at(end),
-                state,
-            });
-        }
+        let place = self.outlet.held.place(end).expect("a stretch has its end");
+        // While a consumer is down, each new one takes the place of the newest.
+        self.checkpoints.truncate(PENDING_CHECKPOINTS - 1);
+        self.checkpoints.push_back(Checkpoint {
+            place,
+            cursors: self.cursors_at(end),
+            state: Some(state),
+        });
+        self.owes_checkpoint = false;
         self.advance();
     }
 

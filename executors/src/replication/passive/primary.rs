@@ -46,11 +46,13 @@ impl<'l, 'j, P: Clone> Primary<'l, 'j, P> {
     ) -> Result<Self, Error> {
         let state = logic.state(durable.checkpoint.state.as_deref())?;
         let position = durable.checkpoint.place.position;
+        let mut tentative = TentativeState::new(logic.job(), Arc::clone(engine), state, position);
+        tentative.count("replayed_decisions", durable.decisions.len() as u64);
         Ok(Self {
             logic,
             engine: Arc::clone(engine),
             node: Node::recover(durable, wiring),
-            tentative: TentativeState::new(logic.job(), Arc::clone(engine), state, position),
+            tentative,
         })
     }
 
@@ -93,8 +95,8 @@ impl<'l, 'j, P: Clone> Primary<'l, 'j, P> {
         self.node.open().end
     }
 
-    /// Undoes what was taken back, and runs some decisions. If there were any, it returns how many
-    /// of the source's events they reach to.
+    /// Undoes what was taken back, and runs some decisions or takes a checkpoint. If there was such
+    /// work, it returns how many of the source's events it reached to, which is 0 for a checkpoint.
     pub fn work(&mut self) -> Result<Option<u64>, Error> {
         let Self {
             logic,
@@ -103,6 +105,15 @@ impl<'l, 'j, P: Clone> Primary<'l, 'j, P> {
             tentative,
         } = self;
         tentative.keep_open(node.open());
+        // A step of its own, so that the barrier's outputs have left. The operators after this one
+        // then pause at the same time as it does, and not one after another.
+        if node.owes_checkpoint && !tentative.failed {
+            let state = tentative.state.checkpoint()?;
+            tentative.count("checkpoints", 1);
+            tentative.count("checkpoint_bytes", state.len() as u64);
+            node.checkpointed(state);
+            return Ok(Some(0));
+        }
         let work = node.work(|open| engine.budget(open));
         let Some(work) = work.filter(|_| !tentative.failed) else {
             return Ok(None);
@@ -120,17 +131,12 @@ impl<'l, 'j, P: Clone> Primary<'l, 'j, P> {
             false => tentative.run(&units, wrap)?,
         };
         let last = &work.tasks[work.tasks.len() - 1];
-        let mut checkpoint = None;
-        if outputs.len() == work.tasks.len() && !tentative.failed {
-            if last.decision.mark == Mark::Barrier {
-                checkpoint = Some(tentative.state.checkpoint()?);
-                tentative.count("checkpoints", 1);
-            } else if last.decision.mark == Mark::End {
-                let so_far = outputs[0].clone();
-                outputs[0] = logic.finish(&last.decision, so_far, &mut tentative.state)?;
-            }
+        if last.decision.mark == Mark::End && outputs.len() == work.tasks.len() && !tentative.failed
+        {
+            let so_far = outputs[0].clone();
+            outputs[0] = logic.finish(&last.decision, so_far, &mut tentative.state)?;
         }
-        node.ran(&work, outputs, checkpoint);
+        node.ran(&work, outputs);
         tentative.keep_open(node.open());
         if node.is_caught_up() {
             tentative.discard(|_| true);
