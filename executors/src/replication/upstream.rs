@@ -221,6 +221,11 @@ impl Computed {
         Self(Arc::new(Lock::new((outputs, ran))))
     }
 
+    /// Whether both come from the very same run.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub fn deliver(&self, job: &Job<'_>, chunk: &Chunk<'_>) -> Result<(), Error> {
         let (outputs, ran) = &mut *self.0.lock();
         job.deliver(chunk, outputs, std::mem::replace(ran, Ok(())))

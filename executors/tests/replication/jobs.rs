@@ -165,7 +165,7 @@ impl Stream {
             "{name} {settings}: an output is lost, repeated or wrong"
         );
         assert!(
-            name == "active" || kept.foreseen == kept.outputs,
+            name == "active" && !settings.contains("forward=true") || kept.foreseen == kept.outputs,
             "{settings}: notices don't add up to the outputs"
         );
         assert_eq!(digest, expected_digest);
@@ -213,6 +213,7 @@ fn passive_equals_sequential_in_any_storm() {
             "rollbacks",
             "torn_writes",
             "checkpoints",
+            "replayed_decisions",
             "message_faults",
         ],
     );
@@ -226,11 +227,13 @@ fn active_equals_sequential_in_any_storm() {
             pick(rng, &[0.0, 0.1, 0.9]),
             pick(rng, &["speculative", "speculative-basic"]),
         );
+        let downstream = pick(rng, &[0, 0, 1, 2]);
+        let forward = rng.random_bool(0.5);
         storm(
             "active",
             rng,
             &format!(
-                "{common} replicas={replicas} agreement_latency={agreement} misorder={misorder} engine={engine}"
+                "{common} replicas={replicas} agreement_latency={agreement} misorder={misorder} engine={engine} downstream={downstream} forward={forward}"
             ),
         )
     });
@@ -240,6 +243,8 @@ fn active_equals_sequential_in_any_storm() {
             "failovers",
             "rollbacks",
             "reused",
+            "forwarded_batches",
+            "revocations",
             "compared_batches",
             "message_faults",
         ],
@@ -254,6 +259,10 @@ fn random_operators_survive_rollbacks_and_crashes() {
             "operators=3 log_latency=2ms checkpoint_interval=0",
         ),
         ("active", "replicas=3 agreement_latency=9ms misorder=0.5"),
+        (
+            "active",
+            "agreement_latency=9ms misorder=0.5 downstream=2 forward=true",
+        ),
     ] {
         let mut total = Report::default();
         for seed in 0..30 {
@@ -332,6 +341,13 @@ fn speculation_overlaps_the_logs_and_the_agreement() {
     for (name, settings, with, without) in [
         ("passive", "operators=5 log_latency=5ms", 9.0, 25.0),
         ("active", "agreement_latency=1ms", 1.0, 2.0),
+        ("active", "agreement_latency=3ms downstream=2", 5.0, 6.0),
+        (
+            "active",
+            "agreement_latency=3ms downstream=2 forward=true",
+            3.0,
+            6.0,
+        ),
     ] {
         for (speculate, expected) in [(true, with), (false, without)] {
             let latency =
@@ -379,9 +395,19 @@ fn replicas_on_fine_locks_are_caught_diverging() {
     );
     assert_happened(
         &run("engine=fine-locks on_divergence=count").unwrap(),
-        &["divergent_batches"],
+        &["divergent_batches", "changed_batches"],
     );
     assert_eq!(run("").unwrap().counters["divergent_batches"], 0);
+}
+
+#[test]
+fn outputs_in_another_order_are_told_from_other_outputs() {
+    // Each event has a key of its own, so no order changes a value.
+    let stream = Stream::ordered(100, 100, 20_000, 0);
+    let settings = "speculate=false engine=fine-locks on_divergence=count";
+    let (report, ..) = simulate(Costs::default(), 0, || stream.run("active", 4, settings)).unwrap();
+    assert_happened(&report, &["reordered_batches"]);
+    assert_eq!(report.counters["changed_batches"], 0);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Active replication: multi-threaded replicas in one total order. This file drives the protocol
 //! on workers, real or simulated, with an in-process sequencer as a model of agreement.
 
+mod downstream;
 mod protocol;
 mod replica;
 
@@ -18,9 +19,10 @@ use super::SPECULATE;
 use super::engine::{Engine, Engines};
 use super::faults::{CRASH_AFTER, CRASHES, DETECTION, FAULT_SEED, Faults, STORM, nanoseconds};
 use super::link::{Ack, Mark, RETRY_NS};
-use super::network::Network;
+use super::network::{Mailbox, Network};
 use super::upstream::{Events, Retention, Upstream, tap_job};
 use crate::{Executor, Setup};
+use downstream::{Consumer, Forwarder, News};
 use protocol::{Common, HUB, Life, Member, Message, Outbox, Voter};
 pub use replica::Replica;
 
@@ -42,6 +44,17 @@ const MISORDER: Typed<f64> = Typed::real(
     0.0..=1.0,
     "the chance that a replica gets a batch optimistically only after the next",
 );
+const DOWNSTREAM: Typed<u64> = Typed::integer(
+    "downstream",
+    "0",
+    0..=64,
+    "unreplicated copies of the operator in a chain after the voter, each with its own state",
+);
+const FORWARD: Typed<bool> = Typed::flag(
+    "forward",
+    false,
+    "send results downstream before their order is final, and revoke the wrong ones",
+);
 const ON_DIVERGENCE: Typed<&str> = Typed::choice(
     "on_divergence",
     &["fail", "count"],
@@ -52,8 +65,12 @@ const COUNTERS: &[&str] = &[
     "failovers",
     "rollbacks",
     "reused",
+    "forwarded_batches",
+    "revocations",
     "compared_batches",
     "divergent_batches",
+    "changed_batches",
+    "reordered_batches",
     "divergent_states",
     "message_faults",
     super::upstream::PEAK_RETAINED_BYTES,
@@ -77,6 +94,8 @@ impl Active {
             REPLICAS.param,
             AGREEMENT_LATENCY.param,
             MISORDER.param,
+            DOWNSTREAM.param,
+            FORWARD.param,
             ON_DIVERGENCE.param,
             CRASHES.param,
             CRASH_AFTER.param,
@@ -116,6 +135,7 @@ impl Executor for Active {
     fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
         let params = &setup.params;
         let replicas = REPLICAS.get(params) as usize;
+        let downstream = DOWNSTREAM.get(params) as usize;
         let faults = Faults::new(params);
         if replicas == 1 && CRASHES.get(params) > 0 {
             return Err(Error::Unsupported(
@@ -129,34 +149,39 @@ impl Executor for Active {
                 self.engines.chosen(params),
                 setup.threads,
             )?),
-            fingerprint: job
-                .fingerprinter()
-                .unwrap_or_else(|| Box::new(|outputs| outputs.count() as u64)),
+            witness: job.fingerprinter(),
+            counts_divergence: ON_DIVERGENCE.get(params) == "count",
+            forwards: FORWARD.get(params),
         };
-        let initial = if replicas > 1 {
+        let initial = if replicas + downstream > 1 {
             state.checkpoint()?
         } else {
             Vec::new()
         };
         let mut states = vec![Lock::new(std::mem::replace(state, Schema::new().state()))];
-        for _ in 1..replicas {
+        for _ in 1..replicas + downstream {
             states.push(Lock::new(common.schema.restore(&initial)?));
         }
         let group = Group {
             common,
             upstream: Upstream::new(tap_job(job, |events, _| events)),
             network: Network::new(replicas + 1, &faults),
+            links: (0..downstream).map(|_| Mailbox::default()).collect(),
+            delivered: Lock::new(0),
             agreement_ns: nanoseconds(params, AGREEMENT_LATENCY),
             alive: Lock::new(replicas),
             params,
             replicas,
         };
         let reports = runtime::run_workers(
-            replicas + 2,
+            states.len() + 2,
             || group.close(),
             |worker| match worker {
                 HUB => group.hub(),
-                _ if worker > replicas => group.sequence(),
+                _ if worker > states.len() => group.sequence(),
+                _ if worker > replicas => {
+                    group.consume(worker - 1 - replicas, &mut states[worker - 1].lock())
+                }
                 _ => group.host(worker - 1, &mut states[worker - 1].lock()),
             },
         )?;
@@ -169,6 +194,10 @@ struct Group<'g, 'j> {
     common: Common<'j>,
     upstream: Upstream<'j, Events<'j>>,
     network: Network<'g, Message<'j>>,
+    /// Into each operator after the voter. Like the sink, those never crash or lose a message.
+    links: Vec<Mailbox<News<'j>>>,
+    /// How many batches the sink has. The source's window starts there, which bounds the links.
+    delivered: Lock<u64>,
     params: &'g Params,
     replicas: usize,
     agreement_ns: u64,
@@ -180,6 +209,43 @@ impl<'j> Group<'_, 'j> {
     fn close(&self) {
         self.network.close();
         self.upstream.close();
+        self.links.iter().for_each(Mailbox::close);
+    }
+
+    /// Sends on the link of this number. After the last operator comes the sink.
+    fn pass_on(&self, link: usize, forwarder: &mut Forwarder<'j>) -> Result<(), Error> {
+        for news in forwarder.news.drain(..) {
+            if let Some(mailbox) = self.links.get(link) {
+                mailbox.post(0, news);
+                continue;
+            }
+            news.tell_sink(self.common.job, self.common.forwards)?;
+            if let News::Final { vote, .. } = news {
+                *self.delivered.lock() += 1;
+                if vote.is_last() {
+                    self.close();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the operator at the end of this link.
+    fn consume(&self, link: usize, state: &mut State) -> Result<Report, Error> {
+        let state = std::mem::replace(state, Schema::new().state());
+        let engine = Arc::clone(&self.common.engine);
+        let mut consumer = Consumer::new(Replica::on(engine, self.common.job, state, 0));
+        let mut deadline_ns = u64::MAX;
+        while let Some(news) = self.links[link].receive(deadline_ns) {
+            news.into_iter().for_each(|news| consumer.hear(news));
+            let worked = consumer.step(&self.common)?;
+            deadline_ns = if worked { 0 } else { u64::MAX };
+            self.pass_on(link + 1, &mut consumer.forwarder)?;
+        }
+        let mut report = Report::default();
+        consumer.forwarder.report_to(&mut report);
+        consumer.replica.tentative.report_to(&mut report);
+        Ok(report)
     }
 
     fn send(&self, from: usize, out: &mut Outbox<'j>) {
@@ -226,13 +292,16 @@ impl<'j> Group<'_, 'j> {
     fn hub(&self) -> Result<Report, Error> {
         let (mut voter, mut out, mut released_at_ns) =
             (Voter::new(self.replicas), Vec::new(), now());
+        let mut forwarder = Forwarder::default();
         while let Some(messages) = self.network.receive(HUB, voter.retry_at_ns) {
             let mut askers = Vec::new();
+            let mut forecast = None;
             for message in messages {
                 match message {
                     Message::Votes(replica, votes) => {
                         votes.into_iter().for_each(|vote| voter.vote(replica, vote))
                     }
+                    Message::Forecast(votes) => forecast = Some(votes),
                     Message::Join(life) => voter.join(life, &mut out),
                     Message::Progress(life, ack) => {
                         voter.progress(life, ack.covered);
@@ -244,20 +313,23 @@ impl<'j> Group<'_, 'j> {
             if let Some(divergence) = voter
                 .divergence
                 .take()
-                .filter(|_| ON_DIVERGENCE.get(self.params) == "fail")
+                .filter(|_| !self.common.counts_divergence)
             {
                 return Err(Error::Diverged(divergence));
             }
-            while let Some((vote, last)) = voter.release() {
-                vote.computed.deliver(self.common.job, &vote.chunk)?;
+            while let Some(vote) = voter.release() {
+                forwarder.settle(vote, &self.common);
                 released_at_ns = now();
-                if last {
-                    self.close();
-                }
             }
+            // After the votes, since it leaves out what they have made final.
+            if let Some(votes) = forecast {
+                forwarder.forecast(&votes, &self.common);
+            }
+            self.pass_on(0, &mut forwarder)?;
+            let done = *self.delivered.lock();
             for (to, resend_from) in askers {
                 let again = self.upstream.acknowledged(Ack {
-                    done: voter.released,
+                    done,
                     covered: voter.covered(),
                     resend_from,
                     ..Ack::default()
@@ -269,9 +341,15 @@ impl<'j> Group<'_, 'j> {
             self.network.faults.check_progress(released_at_ns)?;
         }
         let mut report = Report::default();
+        forwarder.report_to(&mut report);
         report.counters.extend([
             ("compared_batches", voter.duplicates),
-            ("divergent_batches", voter.divergent_batches),
+            (
+                "divergent_batches",
+                voter.changed_batches + voter.reordered_batches,
+            ),
+            ("changed_batches", voter.changed_batches),
+            ("reordered_batches", voter.reordered_batches),
             ("divergent_states", voter.states_differ().into()),
         ]);
         Ok(report)

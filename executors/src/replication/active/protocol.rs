@@ -6,6 +6,7 @@ use std::sync::Arc;
 use inorder_stm::drive::{Chunk, Outputs};
 use inorder_stm::{Error, Job, Schema};
 
+use super::downstream::Forecast;
 use super::replica::Replica;
 use crate::replication::engine::Engine;
 use crate::replication::link::{Ack, Feed, Inlet, Mark, Place, RETRY_NS};
@@ -13,6 +14,9 @@ use crate::replication::upstream::{Computed, Events};
 
 /// The address of the sequencer and the voter. Replica `n` is at `n + 1`.
 pub(super) const HUB: usize = 0;
+/// The replica whose speculative results go on. Each guesses its own order, so two would keep
+/// revoking each other's.
+const FORECASTER: usize = 0;
 
 #[derive(Clone)]
 pub(super) enum Message<'j> {
@@ -20,6 +24,8 @@ pub(super) enum Message<'j> {
     Order(Feed<Events<'j>>),
     Progress(Life, Ack),
     Votes(usize, Vec<Vote<'j>>),
+    /// The results of all open transactions of [`FORECASTER`].
+    Forecast(Vec<Vote<'j>>),
     /// The sink has the outputs before this position. If `stalled`, votes may have been lost.
     Released {
         position: u64,
@@ -48,20 +54,86 @@ pub(super) struct Life {
 /// One replica's outputs for one batch.
 #[derive(Clone)]
 pub(super) struct Vote<'j> {
-    position: u64,
+    pub position: u64,
     pub chunk: Arc<Chunk<'j>>,
     pub computed: Computed,
-    fingerprint: u64,
+    pub fingerprint: u64,
+    /// Equal for the same outputs in any order. It is 0 unless divergence is counted.
+    values: u64,
     /// With the end-of-stream call's outputs only.
     state_digest: Option<u64>,
 }
+
+impl Vote<'_> {
+    pub fn is_last(&self) -> bool {
+        self.state_digest.is_some()
+    }
+}
+
+pub(super) type Witness = Box<dyn Fn(&mut Outputs) -> u64 + Send + Sync>;
 
 /// What all replicas of a run share.
 pub(super) struct Common<'j> {
     pub job: &'j Job<'j>,
     pub schema: Schema,
     pub engine: Arc<Engine>,
-    pub fingerprint: Box<dyn Fn(&mut Outputs) -> u64 + Sync>,
+    /// A hash of outputs, if the sink can give one.
+    pub witness: Option<Witness>,
+    pub counts_divergence: bool,
+    /// Whether results go on before they are final.
+    pub forwards: bool,
+}
+
+impl<'j> Common<'j> {
+    pub fn vote(
+        &self,
+        position: u64,
+        chunk: Arc<Chunk<'j>>,
+        computed: Computed,
+        state_digest: Option<u64>,
+    ) -> Vote<'j> {
+        let mut result = computed.0.lock();
+        let fingerprint = self.fingerprint(&mut result.0);
+        let values = match self.counts_divergence {
+            true => self.fingerprint_in_any_order(&mut result.0),
+            false => 0,
+        };
+        drop(result);
+        Vote {
+            position,
+            chunk,
+            computed,
+            fingerprint,
+            values,
+            state_digest,
+        }
+    }
+
+    /// Whether one can stand for the other. Equal numbers of outputs don't show that.
+    pub fn agree(&self, one: &Vote<'j>, other: &Vote<'j>) -> bool {
+        let look_alike = self.witness.is_some() && one.fingerprint == other.fingerprint;
+        one.position == other.position && (look_alike || one.computed.is(&other.computed))
+    }
+
+    fn fingerprint(&self, outputs: &mut Outputs) -> u64 {
+        match &self.witness {
+            Some(witness) => witness(outputs),
+            None => outputs.count() as u64,
+        }
+    }
+
+    fn fingerprint_in_any_order(&self, outputs: &mut Outputs) -> u64 {
+        let mut single = self.job.outputs();
+        let mut seen = self.job.outputs();
+        let mut sum = 0_u64;
+        while outputs.count() > 0 {
+            outputs.move_front(1, &mut single);
+            sum = sum.wrapping_add(self.fingerprint(&mut single));
+            single.move_front(1, &mut seen);
+        }
+        seen.move_front(seen.count(), outputs);
+        sum
+    }
 }
 
 /// A replica that has its state.
@@ -71,6 +143,7 @@ pub(super) struct Member<'j> {
     life: Life,
     /// Kept until the sink has their outputs. The last of all is kept for good.
     votes: VecDeque<Vote<'j>>,
+    forecast: Forecast<'j>,
     /// How many events it has applied, counted from the start of the stream.
     pub events: u64,
 }
@@ -86,14 +159,13 @@ impl<'j> Member<'j> {
             }),
             life,
             votes,
+            forecast: Forecast::default(),
             events: 0,
         }
     }
 
     pub fn has_ended(&self) -> bool {
-        self.votes
-            .back()
-            .is_some_and(|vote| vote.state_digest.is_some())
+        self.votes.back().is_some_and(Vote::is_last)
     }
 
     pub fn hear(&mut self, message: Message<'j>, out: &mut Outbox<'j>) -> Result<(), Error> {
@@ -112,7 +184,7 @@ impl<'j> Member<'j> {
             }
             Message::Released { position, stalled } => {
                 self.votes
-                    .retain(|vote| vote.position >= position || vote.state_digest.is_some());
+                    .retain(|vote| vote.position >= position || vote.is_last());
                 if stalled && !self.votes.is_empty() {
                     out.push((
                         HUB,
@@ -150,16 +222,6 @@ impl<'j> Member<'j> {
         now_ns: u64,
         out: &mut Outbox<'j>,
     ) -> Result<bool, Error> {
-        let vote = |position, chunk, computed: Computed, state_digest| {
-            let fingerprint = (common.fingerprint)(&mut computed.0.lock().0);
-            Vote {
-                position,
-                chunk,
-                computed,
-                fingerprint,
-                state_digest,
-            }
-        };
         let (known, next) = (self.votes.len(), self.replica.applied());
         let last = self
             .inlet
@@ -173,7 +235,7 @@ impl<'j> Member<'j> {
             let ran = common
                 .job
                 .finish_into(state, last.payload.clock_ns, &mut outputs);
-            self.votes.push_back(vote(
+            self.votes.push_back(common.vote(
                 next,
                 Arc::clone(&last.payload.chunk),
                 Computed::new(outputs, ran),
@@ -181,11 +243,10 @@ impl<'j> Member<'j> {
             ));
             true
         } else if let Some(done) = self.replica.advance()? {
-            self.votes.extend(
-                (next..)
-                    .zip(done)
-                    .map(|(position, (unit, computed))| vote(position, unit.chunk, computed, None)),
-            );
+            self.votes
+                .extend((next..).zip(done).map(|(position, (unit, computed))| {
+                    common.vote(position, unit.chunk, computed, None)
+                }));
             true
         } else {
             false
@@ -198,6 +259,12 @@ impl<'j> Member<'j> {
                     self.votes.range(known..).cloned().collect(),
                 ),
             ));
+        }
+        if common.forwards
+            && self.life.replica == FORECASTER
+            && let Some(votes) = self.forecast.update(&self.replica, common)
+        {
+            out.push((HUB, Message::Forecast(votes.to_vec())));
         }
         let applied = self.replica.applied();
         self.events = applied
@@ -214,6 +281,14 @@ impl<'j> Member<'j> {
     }
 }
 
+/// The first vote for a batch, which the others are compared with.
+#[derive(Clone, Copy)]
+struct Verdict {
+    replica: usize,
+    fingerprint: u64,
+    values: u64,
+}
+
 /// Releases the first vote for each batch, compares the rest with it, and knows how much input
 /// the replicas may still need.
 pub(super) struct Voter<'j> {
@@ -222,15 +297,17 @@ pub(super) struct Voter<'j> {
     /// Each replica's final state, as it has voted.
     endings: Vec<Option<u64>>,
     waiting: BTreeMap<u64, Vote<'j>>,
-    /// The first voter for each position, and its fingerprint.
-    verdicts: BTreeMap<u64, (usize, u64)>,
+    verdicts: BTreeMap<u64, Verdict>,
     pub released: u64,
     pub retry_at_ns: u64,
     released_at_retry: u64,
     /// How often each replica has asked for a state. It tries its peers in turn.
     joins: Vec<usize>,
     pub duplicates: u64,
-    pub divergent_batches: u64,
+    /// Batches in which some output had another value.
+    pub changed_batches: u64,
+    /// Batches with the same outputs in another order.
+    pub reordered_batches: u64,
     /// The first difference between replicas.
     pub divergence: Option<String>,
 }
@@ -247,7 +324,8 @@ impl<'j> Voter<'j> {
             released_at_retry: 0,
             joins: vec![0; replicas],
             duplicates: 0,
-            divergent_batches: 0,
+            changed_batches: 0,
+            reordered_batches: 0,
             divergence: None,
         }
     }
@@ -296,10 +374,14 @@ impl<'j> Voter<'j> {
             }
         }
         match self.verdicts.get(&vote.position) {
-            Some(&(first, fingerprint)) => {
+            Some(&verdict) => {
                 self.duplicates += 1;
-                if fingerprint != vote.fingerprint {
-                    self.divergent_batches += 1;
+                if verdict.fingerprint != vote.fingerprint {
+                    match verdict.values == vote.values {
+                        true => self.reordered_batches += 1,
+                        false => self.changed_batches += 1,
+                    }
+                    let first = verdict.replica;
                     let place = if vote.chunk.is_empty() {
                         "the end of the stream".into()
                     } else {
@@ -311,22 +393,26 @@ impl<'j> Voter<'j> {
                 }
             }
             None if vote.position >= self.released => {
-                self.verdicts
-                    .insert(vote.position, (replica, vote.fingerprint));
+                let verdict = Verdict {
+                    replica,
+                    fingerprint: vote.fingerprint,
+                    values: vote.values,
+                };
+                self.verdicts.insert(vote.position, verdict);
                 self.waiting.insert(vote.position, vote);
             }
             None => {}
         }
     }
 
-    /// The next outputs for the sink, and whether they are the last. Those wait for every replica.
-    pub fn release(&mut self) -> Option<(Vote<'j>, bool)> {
-        let last = self.waiting.get(&self.released)?.state_digest.is_some();
+    /// The next outputs for the sink. The last wait for every replica.
+    pub fn release(&mut self) -> Option<Vote<'j>> {
+        let last = self.waiting.get(&self.released)?.is_last();
         if last && self.endings.contains(&None) {
             return None;
         }
         self.released += 1;
-        Some((self.waiting.remove(&(self.released - 1))?, last))
+        self.waiting.remove(&(self.released - 1))
     }
 
     pub fn states_differ(&self) -> bool {

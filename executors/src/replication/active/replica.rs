@@ -99,6 +99,25 @@ impl<'j> Replica<'j> {
         }
     }
 
+    /// Takes back a guess, and all that came after it.
+    pub(super) fn withdraw(&mut self, position: u64, name: u64) {
+        let id = UnitId::Ordered { position, name };
+        if let Some(index) = self.guesses.iter().position(|guess| guess.id == id) {
+            self.guesses.truncate(index);
+            (self.tentative).keep_open(self.applied..self.applied + index as u64);
+            self.stuck = false;
+        }
+    }
+
+    /// The position, the events and the result of each guess that has run, the oldest first.
+    pub(super) fn open(&self) -> impl ExactSizeIterator<Item = (u64, &Arc<Chunk<'j>>, &Computed)> {
+        let open = self.guesses.iter().zip(self.tentative.open());
+        open.map(|(guess, (id, computed))| match id {
+            UnitId::Ordered { position, .. } => (position, &guess.chunk, computed),
+            _ => unreachable!("a replica makes no other units"),
+        })
+    }
+
     /// Takes the next chunk of the final order.
     pub fn order(&mut self, name: u64, chunk: Arc<Chunk<'j>>) {
         self.ordered.push_back(Unit {
