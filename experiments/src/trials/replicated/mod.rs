@@ -1,7 +1,11 @@
 //! The trial `replicated`: a workload under an executor, watched through a crash or a divergence.
 
+mod union;
+
 use std::time::Duration;
 
+use inorder_executors::Executor;
+use inorder_stm::BoxError;
 use inorder_stm::measure::Measure;
 use inorder_workloads::Timed;
 
@@ -18,7 +22,14 @@ impl Replicated {
         Self(trial.twin())
     }
 
-    fn try_run(&self, run: &Run) -> Result<Outcome, Box<dyn std::error::Error>> {
+    fn passive(&self) -> &dyn Executor {
+        self.0.executor("passive").expect("it is built in")
+    }
+
+    fn try_run(&self, run: &Run) -> Result<Outcome, BoxError> {
+        if union::is_named_by(&run.point) {
+            return union::run(&run.point, self.passive());
+        }
         let settings = self.0.settings(&run.point)?;
         let plan = settings.plan(
             settings.events(),
@@ -98,10 +109,16 @@ impl Trial for Replicated {
     }
 
     fn help(&self) -> &str {
-        "a measured run of a workload under an executor, with latency over time and divergence"
+        "a measured run of a workload under an executor, with latency over time and divergence; it also has the workload `union`"
     }
 
     fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
+        if given.text("mode") == Some("simulated") {
+            return Err(BadSetting::new("mode", "this trial is always measured"));
+        }
+        if union::is_named_by(given) {
+            return union::resolve(given, self.passive());
+        }
         let mut point = self.0.resolve(given)?;
         let steady = point.get("rate").is_some() && point.text("arrivals") == Some("constant");
         if self.0.settings(&point)?.sample().is_some() && !steady {
@@ -109,9 +126,6 @@ impl Trial for Replicated {
                 "sample",
                 "latency over time needs a rate and constant arrivals",
             ));
-        }
-        if crate::row::is_simulated(&point) {
-            return Err(BadSetting::new("mode", "this trial is always measured"));
         }
         ["pin", "audit", "audit_events"]
             .into_iter()
@@ -126,7 +140,7 @@ impl Trial for Replicated {
     fn measures(&self) -> Vec<String> {
         [
             self.0.measures(),
-            vec![WORST_LATENCY.into(), DIVERGENT_SHARE.into()],
+            Vec::from([WORST_LATENCY, DIVERGENT_SHARE, union::REVOKED_OUTPUTS].map(String::from)),
         ]
         .concat()
     }
@@ -145,6 +159,9 @@ impl Trial for Replicated {
     }
 
     fn expected_time(&self, point: &Fields) -> Duration {
-        self.0.expected_time(point)
+        match union::is_named_by(point) {
+            true => union::expected_time(point),
+            false => self.0.expected_time(point),
+        }
     }
 }
