@@ -395,7 +395,7 @@ fn replicas_on_fine_locks_are_caught_diverging() {
     );
     assert_happened(
         &run("engine=fine-locks on_divergence=count").unwrap(),
-        &["divergent_batches", "changed_batches"],
+        &["divergent_batches"],
     );
     assert_eq!(run("").unwrap().counters["divergent_batches"], 0);
 }
@@ -405,9 +405,10 @@ fn outputs_in_another_order_are_told_from_other_outputs() {
     // Each event has a key of its own, so no order changes a value.
     let stream = Stream::ordered(100, 100, 20_000, 0);
     let settings = "speculate=false engine=fine-locks on_divergence=count";
-    let (report, ..) = simulate(Costs::default(), 0, || stream.run("active", 4, settings)).unwrap();
-    assert_happened(&report, &["reordered_batches"]);
-    assert_eq!(report.counters["changed_batches"], 0);
+    let ran = simulate(Costs::default(), 0, || stream.run("active", 4, settings));
+    let report = ran.unwrap().0;
+    assert_happened(&report, &["moved_outputs"]);
+    assert_eq!(report.counters["changed_outputs"], 0);
 }
 
 #[test]

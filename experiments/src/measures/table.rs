@@ -132,8 +132,8 @@ const OF_REPLICATION: &[Measure] = &[
     plain("compared_batches", Neither, "batches whose results replicas compared"),
     plain("divergent_batches", Lower, "those in which they differed"),
     share("divergent_batch_share", Lower, "their share"),
-    plain("changed_batches", Lower, "divergent batches in which some output had another value"),
-    plain("reordered_batches", Lower, "divergent batches with the same outputs in another order"),
+    plain("changed_outputs", Lower, "outputs of one replica that another never gave"),
+    plain("moved_outputs", Lower, "those that it gave in another place"),
     plain("divergent_states", Lower, "replicas that ended in another state"),
 ];
 

@@ -1,6 +1,7 @@
 //! Active replication: multi-threaded replicas in one total order. This file drives the protocol
 //! on workers, real or simulated, with an in-process sequencer as a model of agreement.
 
+mod differences;
 mod downstream;
 mod protocol;
 mod replica;
@@ -22,6 +23,7 @@ use super::link::{Ack, Mark, RETRY_NS};
 use super::network::{Mailbox, Network};
 use super::upstream::{Events, Retention, Upstream, tap_job};
 use crate::{Executor, Setup};
+use differences::Differences;
 use downstream::{Consumer, Forwarder, News};
 use protocol::{Common, HUB, Life, Member, Message, Outbox, Voter};
 pub use replica::Replica;
@@ -69,8 +71,8 @@ const COUNTERS: &[&str] = &[
     "revocations",
     "compared_batches",
     "divergent_batches",
-    "changed_batches",
-    "reordered_batches",
+    "changed_outputs",
+    "moved_outputs",
     "divergent_states",
     "message_faults",
     super::upstream::PEAK_RETAINED_BYTES,
@@ -344,12 +346,9 @@ impl<'j> Group<'_, 'j> {
         forwarder.report_to(&mut report);
         report.counters.extend([
             ("compared_batches", voter.duplicates),
-            (
-                "divergent_batches",
-                voter.changed_batches + voter.reordered_batches,
-            ),
-            ("changed_batches", voter.changed_batches),
-            ("reordered_batches", voter.reordered_batches),
+            ("divergent_batches", voter.divergent_batches),
+            ("changed_outputs", voter.most(Differences::changed)),
+            ("moved_outputs", voter.most(Differences::moved)),
             ("divergent_states", voter.states_differ().into()),
         ]);
         Ok(report)

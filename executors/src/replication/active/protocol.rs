@@ -6,6 +6,7 @@ use std::sync::Arc;
 use inorder_stm::drive::{Chunk, Outputs};
 use inorder_stm::{Error, Job, Schema};
 
+use super::differences::Differences;
 use super::downstream::Forecast;
 use super::replica::Replica;
 use crate::replication::engine::Engine;
@@ -58,8 +59,8 @@ pub(super) struct Vote<'j> {
     pub chunk: Arc<Chunk<'j>>,
     pub computed: Computed,
     pub fingerprint: u64,
-    /// Equal for the same outputs in any order. It is 0 unless divergence is counted.
-    values: u64,
+    /// A fingerprint of each output, if divergence is counted.
+    each_output: Option<Arc<[u64]>>,
     /// With the end-of-stream call's outputs only.
     state_digest: Option<u64>,
 }
@@ -94,17 +95,14 @@ impl<'j> Common<'j> {
     ) -> Vote<'j> {
         let mut result = computed.0.lock();
         let fingerprint = self.fingerprint(&mut result.0);
-        let values = match self.counts_divergence {
-            true => self.fingerprint_in_any_order(&mut result.0),
-            false => 0,
-        };
+        let each_output = (self.counts_divergence).then(|| self.fingerprint_each(&mut result.0));
         drop(result);
         Vote {
             position,
             chunk,
             computed,
             fingerprint,
-            values,
+            each_output,
             state_digest,
         }
     }
@@ -122,17 +120,18 @@ impl<'j> Common<'j> {
         }
     }
 
-    fn fingerprint_in_any_order(&self, outputs: &mut Outputs) -> u64 {
+    fn fingerprint_each(&self, outputs: &mut Outputs) -> Arc<[u64]> {
         let mut single = self.job.outputs();
         let mut seen = self.job.outputs();
-        let mut sum = 0_u64;
-        while outputs.count() > 0 {
+        let fingerprints = (0..outputs.count()).map(|_| {
             outputs.move_front(1, &mut single);
-            sum = sum.wrapping_add(self.fingerprint(&mut single));
+            let fingerprint = self.fingerprint(&mut single);
             single.move_front(1, &mut seen);
-        }
+            fingerprint
+        });
+        let fingerprints = fingerprints.collect();
         seen.move_front(seen.count(), outputs);
-        sum
+        fingerprints
     }
 }
 
@@ -281,12 +280,13 @@ impl<'j> Member<'j> {
     }
 }
 
-/// The first vote for a batch, which the others are compared with.
-#[derive(Clone, Copy)]
+/// What the voter remembers of the votes for one batch.
 struct Verdict {
+    /// The first to vote, whom the others are compared with.
     replica: usize,
     fingerprint: u64,
-    values: u64,
+    /// By replica, if divergence is counted.
+    outputs: BTreeMap<usize, Arc<[u64]>>,
 }
 
 /// Releases the first vote for each batch, compares the rest with it, and knows how much input
@@ -304,10 +304,9 @@ pub(super) struct Voter<'j> {
     /// How often each replica has asked for a state. It tries its peers in turn.
     joins: Vec<usize>,
     pub duplicates: u64,
-    /// Batches in which some output had another value.
-    pub changed_batches: u64,
-    /// Batches with the same outputs in another order.
-    pub reordered_batches: u64,
+    pub divergent_batches: u64,
+    /// For each pair of replicas that have differed, the lower number first.
+    differences: BTreeMap<(usize, usize), Differences>,
     /// The first difference between replicas.
     pub divergence: Option<String>,
 }
@@ -324,8 +323,8 @@ impl<'j> Voter<'j> {
             released_at_retry: 0,
             joins: vec![0; replicas],
             duplicates: 0,
-            changed_batches: 0,
-            reordered_batches: 0,
+            divergent_batches: 0,
+            differences: BTreeMap::new(),
             divergence: None,
         }
     }
@@ -373,14 +372,13 @@ impl<'j> Voter<'j> {
                 ));
             }
         }
-        match self.verdicts.get(&vote.position) {
-            Some(&verdict) => {
+        let position = vote.position;
+        let each_output = vote.each_output.clone();
+        match self.verdicts.get(&position) {
+            Some(verdict) => {
                 self.duplicates += 1;
                 if verdict.fingerprint != vote.fingerprint {
-                    match verdict.values == vote.values {
-                        true => self.reordered_batches += 1,
-                        false => self.changed_batches += 1,
-                    }
+                    self.divergent_batches += 1;
                     let first = verdict.replica;
                     let place = if vote.chunk.is_empty() {
                         "the end of the stream".into()
@@ -396,13 +394,42 @@ impl<'j> Voter<'j> {
                 let verdict = Verdict {
                     replica,
                     fingerprint: vote.fingerprint,
-                    values: vote.values,
+                    outputs: BTreeMap::new(),
                 };
                 self.verdicts.insert(vote.position, verdict);
                 self.waiting.insert(vote.position, vote);
             }
             None => {}
         }
+        if let Some(outputs) = each_output {
+            self.compare_outputs(replica, position, outputs);
+        }
+    }
+
+    /// With those of every other replica that has voted on the batch, and only once.
+    fn compare_outputs(&mut self, replica: usize, position: u64, outputs: Arc<[u64]>) {
+        let verdict = self.verdicts.get_mut(&position);
+        let Some(verdict) = verdict.filter(|verdict| !verdict.outputs.contains_key(&replica))
+        else {
+            return;
+        };
+        let differing = verdict
+            .outputs
+            .iter()
+            .filter(|(_, theirs)| **theirs != outputs);
+        for (&other, theirs) in differing {
+            let (pair, first, second) = match other < replica {
+                true => ((other, replica), theirs, &outputs),
+                false => ((replica, other), &outputs, theirs),
+            };
+            self.differences.entry(pair).or_default().add(first, second);
+        }
+        verdict.outputs.insert(replica, outputs);
+    }
+
+    /// The most that any two replicas have of a kind of difference.
+    pub fn most(&self, kind: fn(&Differences) -> u64) -> u64 {
+        self.differences.values().map(kind).max().unwrap_or(0)
     }
 
     /// The next outputs for the sink. The last wait for every replica.
