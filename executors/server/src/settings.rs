@@ -26,7 +26,7 @@ mod declared {
     pub const HELPERS: Typed<u64> = Typed::integer("helpers", "32", 1..=500, "threads at most for file reads, and as many for /_work");
     pub const OFFLOAD: Typed<bool> = Typed::flag("offload", true, "runs /_work on helpers; without, it blocks the loop");
     pub const SHED: Typed<bool> = Typed::flag("shed", true, "answers overload with 503; without, requests queue");
-    pub const ADMISSION: Typed<&str> = Typed::choice("admission", &["backlog", "response-time"], "the controller that admits requests for /_work: a bound on the backlog, or SEDA's token bucket");
+    pub const ADMISSION: Typed<&str> = Typed::choice("admission", &["backlog", "response-time", "scaled-response-time"], "the controller that admits requests for /_work: a bound on the backlog, SEDA's token bucket, or that with its clock sped up by 1s over `target`");
     pub const TARGET: Typed<Duration> = Typed::duration("target", "1s", "1m", "the 90th percentile of /_work's response time that admission control aims at");
     pub const QUEUE: Typed<u64> = Typed::integer("queue", "1024", 1..=1_000_000, "requests that may wait for the file stage, or the work stage, before it sheds");
 }

@@ -109,6 +109,10 @@ pub(super) fn start(
     ) {
         (false, ..) => {}
         (_, "backlog", target) => stages.control(&work, Backlog::new(target)),
+        (_, "scaled-response-time", target) if !target.is_zero() => {
+            let controller = ResponseTime::new(target).faster(target.as_secs_f64().recip());
+            stages.control(&work, controller);
+        }
         (_, _, target) => stages.control(&work, ResponseTime::new(target)),
     }
 

@@ -13,6 +13,7 @@ use crate::machine::cores;
 use crate::{BadSetting, Fields, Outcome};
 
 const PHASES: [&str; 3] = ["throughput_1", "throughput_2", "throughput_3"];
+const WORKERS: [&str; 3] = ["workers_1", "workers_2", "workers_3"];
 const MAX_THREADS: usize = 32;
 
 const CONTROLLER: Typed<&str> = Typed::choice(
@@ -50,17 +51,26 @@ pub const TRIAL: StageTrial = StageTrial {
         WORK.param,
         PERIOD.param,
     ],
-    measures: &["workers", "throughput", PHASES[0], PHASES[1], PHASES[2]],
+    measures: &[
+        "workers",
+        "throughput",
+        PHASES[0],
+        PHASES[1],
+        PHASES[2],
+        WORKERS[0],
+        WORKERS[1],
+        WORKERS[2],
+    ],
     refine,
     run,
 };
 
 fn refine(_: &Fields, point: &mut Fields) -> Result<(), BadSetting> {
-    only_if_controlled(point, &["period"]);
-    if point.text("controller") == Some("elastic") {
-        point.remove("threads");
+    only_if_controlled(point, &[PERIOD.param.name]);
+    if CONTROLLER.get(&point.params(TRIAL.params)?) == "elastic" {
+        point.remove(THREADS.param.name);
     }
-    positive(point, &["work"])
+    positive(point, &[WORK.param.name])
 }
 
 fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
@@ -76,11 +86,12 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
         _ => speculative(bench, controller, phase)?,
     };
     let mut outcome = Outcome::ok();
-    for (phase, name) in (0..).map(f64::from).zip(PHASES) {
+    for ((phase, name), workers) in (0..).map(f64::from).zip(PHASES).zip(WORKERS) {
         let second_half = bench.between(&samples, (phase + 0.5) / 3.0, (phase + 0.98) / 3.0);
         outcome
             .fields
             .set(name, mean(second_half, Sample::throughput));
+        outcome.fields.set(workers, mean(second_half, threads));
     }
     outcome.fields.set(
         "throughput",

@@ -40,6 +40,8 @@ pub const TRIAL: StageTrial = StageTrial {
         "context_switches",
         "switches_per_1000_events",
         "cpu_seconds",
+        "pool_threads",
+        "outflow_over_inflow",
     ],
     refine: |_, _| Ok(()),
     run,
@@ -81,13 +83,21 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     // Rarely, since each look is a context switch too.
     stages.sample_every(bench.duration / 20);
     let (history, usage) = Usage::of(|| stages.run());
-    let last = history?.pop().ok_or("no stages")?;
+    let history = history?;
+    let last = &history[length - 1];
 
     let mut outcome = Outcome::ok();
-    outcome.fields.set(
-        "throughput",
-        mean(bench.between(&last.samples, 0.25, 1.0), Sample::throughput),
-    );
+    let steady = |samples| mean(bench.between(samples, 0.25, 1.0), Sample::throughput);
+    let (inflow, outflow) = (steady(&history[0].samples), steady(&last.samples));
+    outcome.fields.set("throughput", outflow);
+    // Under 1, the queues were still filling, and work went into events that had not yet left.
+    outcome.fields.set("outflow_over_inflow", outflow / inflow);
+    let pool_threads = match model {
+        "pool-per-stage" => length * threads,
+        "thread-per-stage" => length,
+        _ => threads,
+    };
+    outcome.fields.set("pool_threads", pool_threads as u64);
     if let Some(usage) = usage {
         outcome.fields.set("cpu_seconds", usage.cpu_seconds);
         outcome

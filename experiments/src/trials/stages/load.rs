@@ -25,6 +25,8 @@ pub struct Arrivals<F> {
     /// The schedule starts at the first call, so that starting threads is no event's latency.
     start_ns: Option<u64>,
     next_ns: f64,
+    /// Spaces them evenly instead.
+    pub even: bool,
 }
 
 impl<F: Fn(f64) -> f64> Arrivals<F> {
@@ -36,6 +38,7 @@ impl<F: Fn(f64) -> f64> Arrivals<F> {
             duration_ns: duration.as_nanos() as f64,
             start_ns: None,
             next_ns: 0.0,
+            even: false,
         }
     }
 
@@ -53,7 +56,12 @@ impl<F: Fn(f64) -> f64> Arrivals<F> {
                 break;
             }
             arrive(due_ns(self.next_ns), self);
-            self.next_ns += self.rng.sample::<f64, _>(Exp1) * 1e9 / (self.rate)(self.progress());
+            let gap: f64 = if self.even {
+                1.0
+            } else {
+                self.rng.sample(Exp1)
+            };
+            self.next_ns += gap * 1e9 / (self.rate)(self.progress());
         }
         self.progress() < 1.0
     }

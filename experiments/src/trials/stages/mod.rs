@@ -7,6 +7,7 @@ mod load;
 mod overload;
 mod pipeline;
 mod pool;
+mod users;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -41,6 +42,10 @@ const MODE: Param = Param::choice(
     &["simulated", "measured"],
     "the same stages in virtual or in real time",
 );
+/// Reads the setting that each trial declares with a default and a help of its own.
+const DURATION: Typed<Duration> = Typed::duration("duration", "0", "1h", "");
+/// A warm-up is not measured, so it need not last as long as a controller takes to settle.
+const LONGEST_WARM_UP: Duration = Duration::from_secs(1);
 /// Samples in a time series.
 const SAMPLES: u32 = 120;
 
@@ -158,9 +163,9 @@ impl Trial for Registered {
 
     fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
         let mut point = given.resolve(self.trial.params)?;
-        if point.duration("duration") < Some(Duration::from_millis(20)) {
+        if DURATION.get(&point.params(self.trial.params)?) < Duration::from_millis(20) {
             return Err(BadSetting::new(
-                "duration",
+                DURATION.param.name,
                 "`duration` must be at least 20ms",
             ));
         }
@@ -187,7 +192,7 @@ impl Trial for Registered {
     }
 
     fn expected_time(&self, point: &Fields) -> Duration {
-        let duration = point.duration("duration").unwrap_or_default();
+        let duration = point.duration(DURATION.param.name).unwrap_or_default();
         if is_simulated(point) {
             duration / 100
         } else {
@@ -203,7 +208,10 @@ impl Trial for Registered {
                 executor: self.executor(&run.point)?,
                 point: &run.point,
                 seed: run.seed,
-                duration: params.duration("duration"),
+                duration: match run.recorded {
+                    true => DURATION.get(&params),
+                    false => DURATION.get(&params).min(LONGEST_WARM_UP),
+                },
                 // Fixed costs, a step being a nanosecond: a simulated figure is the same on any host.
                 calibration: match simulated {
                     true => Calibration::from_steps_per_us(1000.0),

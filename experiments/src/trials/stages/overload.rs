@@ -8,11 +8,13 @@ use inorder_executors::stage::{
 use inorder_stm::BoxError;
 use inorder_stm::params::Typed;
 use inorder_stm::runtime::{Lock, now};
-use rand::RngExt;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::load::{Arrivals, block};
+use super::users::Users;
 use super::{Bench, MODE, StageTrial, positive};
-use crate::Outcome;
+use crate::{BadSetting, Fields, Outcome};
 
 const POLICY: Typed<&str> = Typed::choice(
     "policy",
@@ -43,6 +45,25 @@ const URGENT_SHARE: Typed<f64> = Typed::real(
     0.0..=1.0,
     "the share of requests in a more important class",
 );
+const USERS: Typed<u64> = Typed::integer(
+    "users",
+    "0",
+    0..=100_000,
+    "closed-loop users in the spike, of whom 3 are there throughout; with 0 the load is open-loop",
+);
+const CLASSES: Typed<&str> = Typed::choice(
+    "classes",
+    &["one", "priority", "cost"],
+    "every second user is more important; with cost, those ask only what is cheap and the rest what is costly",
+);
+const THINK: Typed<Duration> =
+    Typed::duration("think", "20ms", "1m", "a user's pause after an answer");
+const REFUSED_PAUSE: Typed<Duration> = Typed::duration(
+    "refused_pause",
+    "5s",
+    "1m",
+    "a user's pause after a refusal",
+);
 
 pub const TRIAL: StageTrial = StageTrial {
     name: "overload",
@@ -54,6 +75,10 @@ pub const TRIAL: StageTrial = StageTrial {
         TARGET.param,
         SPIKE_LOAD.param,
         URGENT_SHARE.param,
+        USERS.param,
+        CLASSES.param,
+        THINK.param,
+        REFUSED_PAUSE.param,
     ],
     measures: &[
         "latency_us",
@@ -62,17 +87,35 @@ pub const TRIAL: StageTrial = StageTrial {
         "rejections",
         "queue_length",
         "p90_over_target",
+        "onset_p90_over_target",
         "goodput_share",
         "rejected_share",
         "cheap_p90_ms",
         "cheap_rejected_share",
+        "costly_rejected_share",
         "urgent_rejected_share",
         "ordinary_rejected_share",
         "urgent_over_ordinary",
     ],
-    refine: |_, point| positive(point, &["target"]),
+    refine,
     run,
 };
+
+fn refine(_: &Fields, point: &mut Fields) -> Result<(), BadSetting> {
+    let params = point.params(TRIAL.params)?;
+    let unused: &[_] = match (USERS.get(&params), POLICY.get(&params)) {
+        (0, _) => &[CLASSES.param, THINK.param, REFUSED_PAUSE.param],
+        (_, "shed-costly") => {
+            return Err(BadSetting::new(
+                POLICY.param.name,
+                "`shed-costly` drops requests without an answer, which `users` would wait for: use `classes = cost`",
+            ));
+        }
+        _ => &[SPIKE_LOAD.param, URGENT_SHARE.param],
+    };
+    unused.iter().for_each(|param| point.remove(param.name));
+    positive(point, &[TARGET.param.name, REFUSED_PAUSE.param.name])
+}
 
 const THREADS: usize = 4;
 /// Service times over the target. With a fifth costly, their mean is 0.04.
@@ -80,27 +123,89 @@ const CHEAP: f64 = 0.004;
 const COSTLY: f64 = 0.184;
 const COSTLY_SHARE: f64 = 0.2;
 const SPIKE: Range<f64> = 1.0 / 6.0..2.0 / 3.0;
+/// The spike's second half. Closed-loop fields describe it alone, without the onset.
+const STEADY: Range<f64> = SPIKE.start.midpoint(SPIKE.end)..SPIKE.end;
+const CALM_USERS: usize = 3;
 
 #[derive(Clone, Copy)]
 struct Request {
     due_ns: u64,
     costly: bool,
     urgent: bool,
-    in_spike: bool,
+    phase: Phase,
+    user: Option<usize>,
 }
 
-/// The requests that arrived in the spike: all, cheap, urgent and ordinary.
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Calm,
+    Onset,
+    Measured,
+}
+
+impl Phase {
+    fn at(progress: f64, measured: &Range<f64>) -> Self {
+        if measured.contains(&progress) {
+            Self::Measured
+        } else if SPIKE.contains(&progress) {
+            Self::Onset
+        } else {
+            Self::Calm
+        }
+    }
+}
+
+/// Requests that are counted together. All but the last are of the measured phase.
+#[derive(Clone, Copy)]
+enum Group {
+    All,
+    Cheap,
+    Costly,
+    Urgent,
+    Ordinary,
+    Onset,
+}
+
+const GROUPS: usize = Group::Onset as usize + 1;
+
+impl Request {
+    fn groups(self) -> impl Iterator<Item = usize> {
+        let cost = if self.costly {
+            Group::Costly
+        } else {
+            Group::Cheap
+        };
+        let class = if self.urgent {
+            Group::Urgent
+        } else {
+            Group::Ordinary
+        };
+        let groups = match self.phase {
+            Phase::Calm => [None; 3],
+            Phase::Onset => [Some(Group::Onset), None, None],
+            Phase::Measured => [Group::All, cost, class].map(Some),
+        };
+        groups.into_iter().flatten().map(|group| group as usize)
+    }
+}
+
 struct Tally {
-    offered: [u64; 4],
-    latencies_ns: [Histogram<u64>; 4],
+    offered: [u64; GROUPS],
+    latencies_ns: [Histogram<u64>; GROUPS],
     /// The service time of those answered within 1.5 times the target, before the spike's end.
     good: Duration,
 }
 
-impl Request {
-    fn groups(self) -> impl Iterator<Item = usize> {
-        let member = [true, !self.costly, self.urgent, !self.urgent];
-        (0..4).filter(move |&group| self.in_spike && member[group])
+impl Tally {
+    fn p90_seconds(&self, group: Group) -> f64 {
+        match &self.latencies_ns[group as usize] {
+            answered if answered.is_empty() => f64::NAN,
+            answered => answered.value_at_quantile(0.9) as f64 / 1e9,
+        }
+    }
+
+    fn rejected_share(&self, group: Group) -> f64 {
+        1.0 - self.latencies_ns[group as usize].len() as f64 / self.offered[group as usize] as f64
     }
 }
 
@@ -118,39 +223,13 @@ fn queue(policy: &str, classes: usize) -> Queue<Request> {
     .build()
 }
 
-fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
+/// Offers Poisson arrivals, whatever becomes of them.
+fn open_loop(bench: &Bench<'_>, offer: impl Fn(Request) -> bool) {
     let params = &bench.params;
-    let (target, urgent_share, spike) = (
-        TARGET.get(params),
-        URGENT_SHARE.get(params),
-        SPIKE_LOAD.get(params),
-    );
     let capacity = THREADS as f64
-        / target.as_secs_f64()
+        / TARGET.get(params).as_secs_f64()
         / (COSTLY * COSTLY_SHARE + CHEAP * (1.0 - COSTLY_SHARE));
-    let queue = queue(POLICY.get(params), if urgent_share > 0.0 { 2 } else { 1 });
-    let empty = Histogram::new(3)?;
-    let tally = Lock::new(Tally {
-        offered: [0; 4],
-        latencies_ns: [(); 4].map(|()| empty.clone()),
-        good: Duration::ZERO,
-    });
-    let spike_end_ns = now() + bench.duration.mul_f64(SPIKE.end).as_nanos() as u64;
-
-    let mut stages = Stages::new();
-    let pool = stages.pool(THREADS);
-    stages.add(&queue, pool, |requests, _| {
-        let (request, start_ns) = (requests[0], now());
-        block(target.mul_f64(if request.costly { COSTLY } else { CHEAP }));
-        let (end_ns, mut tally) = (now(), tally.lock());
-        let latency = Duration::from_nanos(end_ns - request.due_ns);
-        (request.groups())
-            .try_for_each(|group| tally.latencies_ns[group].record(latency.as_nanos() as u64))?;
-        if request.in_spike && latency <= target.mul_f64(1.5) && end_ns <= spike_end_ns {
-            tally.good += Duration::from_nanos(end_ns - start_ns);
-        }
-        Ok(())
-    });
+    let (spike, urgent_share) = (SPIKE_LOAD.get(params), URGENT_SHARE.get(params));
     let rate = |progress| {
         capacity
             * if SPIKE.contains(&progress) {
@@ -160,21 +239,97 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
             }
     };
     let mut arrivals = Arrivals::new(bench.seed, bench.duration, rate);
+    while arrivals.wait(|due_ns, arrivals| {
+        offer(Request {
+            due_ns,
+            costly: arrivals.rng.random_bool(COSTLY_SHARE),
+            urgent: arrivals.rng.random_bool(urgent_share),
+            phase: Phase::at(arrivals.progress(), &SPIKE),
+            user: None,
+        });
+    }) {}
+}
+
+/// Offers each user's next request once its last has been answered or refused.
+fn closed_loop(bench: &Bench<'_>, users: &Users, offer: impl Fn(Request) -> bool) {
+    let (classes, pause) = (CLASSES.get(&bench.params), REFUSED_PAUSE.get(&bench.params));
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(bench.seed);
+    for user in 0..bench.count(USERS) {
+        // Users who came all at once would be refused, and so come back, in waves for ever.
+        let joins = match user < CALM_USERS {
+            true => Duration::ZERO,
+            false => bench.duration.mul_f64(SPIKE.start) + pause.mul_f64(rng.random()),
+        };
+        users.ask_after(user, joins);
+    }
+    let (start_ns, duration_ns) = (now(), bench.duration.as_nanos() as u64);
+    while let Some((due_ns, user)) = users.next(start_ns + duration_ns) {
+        let progress = due_ns.saturating_sub(start_ns) as f64 / duration_ns as f64;
+        if user >= CALM_USERS && progress >= SPIKE.end {
+            continue;
+        }
+        let urgent = classes != "one" && user % 2 == 0;
+        let request = Request {
+            due_ns,
+            costly: match classes {
+                "cost" => !urgent,
+                _ => rng.random_bool(COSTLY_SHARE),
+            },
+            urgent,
+            phase: Phase::at(progress, &STEADY),
+            user: Some(user),
+        };
+        if !offer(request) {
+            users.ask_after(user, pause);
+        }
+    }
+}
+
+fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
+    let params = &bench.params;
+    let (target, think) = (TARGET.get(params), THINK.get(params));
+    let is_closed = USERS.get(params) > 0;
+    let has_classes = URGENT_SHARE.get(params) > 0.0 || CLASSES.get(params) != "one";
+    let queue = queue(POLICY.get(params), if has_classes { 2 } else { 1 });
+    let empty = Histogram::new(3)?;
+    let tally = Lock::new(Tally {
+        offered: [0; GROUPS],
+        latencies_ns: [(); GROUPS].map(|()| empty.clone()),
+        good: Duration::ZERO,
+    });
+    let users = Users::default();
+    let spike_end_ns = now() + bench.duration.mul_f64(SPIKE.end).as_nanos() as u64;
+
+    let mut stages = Stages::new();
+    let pool = stages.pool(THREADS);
+    stages.add(&queue, pool, |requests, _| {
+        let (request, start_ns) = (requests[0], now());
+        block(target.mul_f64(if request.costly { COSTLY } else { CHEAP }));
+        let end_ns = now();
+        if let Some(user) = request.user {
+            users.ask_after(user, think);
+        }
+        let latency = Duration::from_nanos(end_ns - request.due_ns);
+        let mut tally = tally.lock();
+        (request.groups())
+            .try_for_each(|group| tally.latencies_ns[group].record(latency.as_nanos() as u64))?;
+        let is_timely = latency <= target.mul_f64(1.5) && end_ns <= spike_end_ns;
+        if request.phase == Phase::Measured && is_timely {
+            tally.good += Duration::from_nanos(end_ns - start_ns);
+        }
+        Ok(())
+    });
     stages.source("load", |_| {
-        while arrivals.wait(|due_ns, arrivals| {
-            let [costly, urgent] =
-                [COSTLY_SHARE, urgent_share].map(|share| arrivals.rng.random_bool(share));
-            let request = Request {
-                due_ns,
-                costly,
-                urgent,
-                in_spike: SPIKE.contains(&arrivals.progress()),
-            };
+        let offer = |request: Request| {
             let mut tally = tally.lock();
             request.groups().for_each(|group| tally.offered[group] += 1);
             drop(tally);
-            let _ = queue.try_send(request);
-        }) {}
+            queue.try_send(request).is_ok()
+        };
+        match is_closed {
+            true => closed_loop(bench, &users, offer),
+            false => open_loop(bench, offer),
+        }
         Ok(())
     });
     match POLICY.get(params) {
@@ -188,31 +343,27 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     stages.sample_every(bench.sample_period());
     let samples = stages.run()?.remove(0).samples;
 
-    let (
-        mut outcome,
-        Tally {
-            offered,
-            latencies_ns,
-            good,
-        },
-    ) = (Outcome::ok(), tally.into_inner());
-    let p90 = |group: usize| latencies_ns[group].value_at_quantile(0.9) as f64 / 1e9;
-    let rejected = |group: usize| 1.0 - latencies_ns[group].len() as f64 / offered[group] as f64;
-    let spike_seconds = bench.duration.as_secs_f64() * (SPIKE.end - SPIKE.start);
-    outcome.add_latency(&latencies_ns[0]);
+    let (mut outcome, tally) = (Outcome::ok(), tally.into_inner());
+    let measured = if is_closed { STEADY } else { SPIKE };
+    let seconds = bench.duration.as_secs_f64() * (measured.end - measured.start);
+    let over_target = |group| tally.p90_seconds(group) / target.as_secs_f64();
+    outcome.add_latency(&tally.latencies_ns[Group::All as usize]);
     let fields = &mut outcome.fields;
-    fields.set("p90_over_target", p90(0) / target.as_secs_f64());
+    fields.set("p90_over_target", over_target(Group::All));
+    fields.set("onset_p90_over_target", over_target(Group::Onset));
     fields.set(
         "goodput_share",
-        good.as_secs_f64() / (THREADS as f64 * spike_seconds),
+        tally.good.as_secs_f64() / (THREADS as f64 * seconds),
     );
-    fields.set("rejected_share", rejected(0));
-    fields.set("cheap_p90_ms", p90(1) * 1e3);
-    fields.set("cheap_rejected_share", rejected(1));
-    if offered[2].min(offered[3]) > 0 {
-        fields.set("urgent_rejected_share", rejected(2));
-        fields.set("ordinary_rejected_share", rejected(3));
-        fields.set("urgent_over_ordinary", rejected(2) / rejected(3));
+    fields.set("rejected_share", tally.rejected_share(Group::All));
+    fields.set("cheap_p90_ms", tally.p90_seconds(Group::Cheap) * 1e3);
+    fields.set("cheap_rejected_share", tally.rejected_share(Group::Cheap));
+    fields.set("costly_rejected_share", tally.rejected_share(Group::Costly));
+    let [urgent, ordinary] = [Group::Urgent, Group::Ordinary].map(|of| tally.rejected_share(of));
+    if urgent.is_finite() && ordinary.is_finite() {
+        fields.set("urgent_rejected_share", urgent);
+        fields.set("ordinary_rejected_share", ordinary);
+        fields.set("urgent_over_ordinary", urgent / ordinary);
     }
     let response = |sample: &Sample| sample.p90.map_or(f64::NAN, |p90| p90.as_secs_f64() * 1e3);
     bench.add_series(&mut outcome, "response_p90_ms", &samples, response);

@@ -19,6 +19,11 @@ const CONTROLLER: Typed<&str> = Typed::choice(
 const DURATION: Typed<Duration> =
     Typed::duration("duration", "60s", "1h", "how long events arrive");
 const RATE: Typed<f64> = Typed::real("rate", "1000", 1.0..=1e6, "events offered a second");
+const ARRIVALS: Typed<&str> = Typed::choice(
+    "arrivals",
+    &["random", "even"],
+    "how events, and those among them that block, are spaced",
+);
 const BLOCKING_SHARE: Typed<f64> = Typed::real(
     "blocking_share",
     "0.15",
@@ -49,6 +54,7 @@ pub const TRIAL: StageTrial = StageTrial {
         CONTROLLER.param,
         DURATION.param,
         RATE.param,
+        ARRIVALS.param,
         BLOCKING_SHARE.param,
         BLOCK.param,
         KNEE.param,
@@ -60,10 +66,11 @@ pub const TRIAL: StageTrial = StageTrial {
         "queue_length",
         "throughput",
         "settled_threads",
+        "busy_threads",
         "settled_queue_length",
     ],
     refine: |_, point| {
-        only_if_controlled(point, &["period", "idle"]);
+        only_if_controlled(point, &[PERIOD.param.name, IDLE.param.name]);
         Ok(())
     },
     run,
@@ -91,8 +98,17 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     });
     let (rate, share) = (RATE.get(params), BLOCKING_SHARE.get(params));
     let mut arrivals = Arrivals::new(bench.seed, bench.duration, |_| rate);
+    arrivals.even = ARRIVALS.get(params) == "even";
     stages.source("load", |_| {
-        while arrivals.wait(|_, arrivals| _ = queue.try_send(arrivals.rng.random_bool(share))) {}
+        let mut owed = 0.0;
+        while arrivals.wait(|_, arrivals| {
+            owed = owed % 1.0 + share;
+            let blocks = match arrivals.even {
+                true => owed >= 1.0,
+                false => arrivals.rng.random_bool(share),
+            };
+            let _ = queue.try_send(blocks);
+        }) {}
         Ok(())
     });
     if CONTROLLER.get(params) != "none" {
@@ -109,6 +125,8 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     outcome
         .fields
         .set("settled_threads", mean(settled, threads));
+    let busy = |sample: &Sample| sample.busy.div_duration_f64(sample.elapsed);
+    outcome.fields.set("busy_threads", mean(settled, busy));
     outcome
         .fields
         .set("settled_queue_length", mean(settled, queued));

@@ -28,7 +28,11 @@ const TICK: Duration = Duration::from_millis(1);
 #[derive(Clone, Copy, Default)]
 pub struct Clients {
     pub count: usize,
+    /// This many of them wait for [`Generator::start_spike`].
+    pub in_spike: usize,
     pub think: Duration,
+    /// The least pause after a refusal.
+    pub refused_pause: Duration,
     /// Requests on one connection, or 0 for no limit.
     pub reconnect: u64,
     pub costly_share: f64,
@@ -86,7 +90,8 @@ impl<'a> Generator<'a> {
         statistics: Statistics,
     ) -> io::Result<Self> {
         let now = Instant::now();
-        let start = |key: usize| now + plan.ramp * key as u32 / plan.count as u32;
+        let calm = plan.count - plan.in_spike;
+        let start = |key: usize| now + plan.ramp * key as u32 / calm as u32;
         Ok(Self {
             statistics,
             server,
@@ -96,13 +101,23 @@ impl<'a> Generator<'a> {
             clients: (0..plan.count)
                 .map(|key| (key, Client::default()))
                 .collect(),
-            timers: (0..plan.count)
+            timers: (0..calm)
                 .map(|key| Reverse((start(key), Due::Client(key))))
                 .collect(),
             random: Xoshiro256PlusPlus::seed_from_u64(seed),
             poll: Poll::new()?,
             scratch: vec![0; 64 << 10],
         })
+    }
+
+    /// Lets the other clients join. If they came all at once they would be refused, and so come
+    /// back, in waves for ever.
+    pub fn start_spike(&mut self) {
+        let now = Instant::now();
+        for key in self.plan.count - self.plan.in_spike..self.plan.count {
+            let joins = now + self.plan.refused_pause.mul_f64(self.random.random());
+            self.timers.push(Reverse((joins, Due::Client(key))));
+        }
     }
 
     /// From now on, requests of this class also arrive as a Poisson process, whatever the server does.
@@ -233,11 +248,11 @@ impl<'a> Generator<'a> {
         if request.last || failed {
             *client = Client::default();
         }
-        let pause = if failed {
-            self.plan.think.max(AFTER_AN_ERROR)
-        } else {
-            self.plan.think
-        };
+        let pause = self.plan.think.max(match ending {
+            Ending::Rejected => self.plan.refused_pause,
+            _ if failed => AFTER_AN_ERROR,
+            _ => Duration::ZERO,
+        });
         if key >= self.plan.count {
             self.clients.remove(key);
         } else if pause.is_zero() {

@@ -19,12 +19,13 @@ const OF_A_CLASS: [&str; 6] = [
     "p99_us",
     "latency_us",
 ];
-const OF_ALL: [&str; 15] = [
+const OF_ALL: [&str; 16] = [
     "requests",
     "seconds",
     "throughput",
     "megabits",
     "latency_mean_us",
+    "answered_mean_us",
     "fairness",
     "rejected",
     "rejected_share",
@@ -72,6 +73,8 @@ pub struct Statistics {
     served_by_client: Vec<u64>,
     lag_ns: Histogram<u64>,
     bytes: u64,
+    /// The latencies of the served requests, added up.
+    answered: Duration,
     errors: u64,
     wrong: u64,
     unfinished: u64,
@@ -161,6 +164,7 @@ impl Statistics {
             served_by_client: vec![0; clients],
             lag_ns: histogram(2),
             bytes: 0,
+            answered: Duration::ZERO,
             errors: 0,
             wrong: 0,
             unfinished: 0,
@@ -196,6 +200,7 @@ impl Statistics {
         match ending {
             Ending::Served(bytes) => {
                 self.bytes += bytes;
+                self.answered += latency;
                 self.served_by_client
                     .get_mut(client)
                     .into_iter()
@@ -240,6 +245,8 @@ impl Statistics {
         if !latency_ns.is_empty() {
             fields.set("latency_mean_us", latency_ns.mean() / 1e3);
         }
+        let answered_us = self.answered.as_secs_f64() * 1e6;
+        fields.set("answered_mean_us", answered_us / served as f64);
         fields.set("requests", served);
         fields.set("seconds", seconds);
         fields.set("throughput", served as f64 / seconds);

@@ -3,8 +3,8 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::OnceLock;
-use std::thread;
+use std::sync::{OnceLock, mpsc};
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
@@ -13,7 +13,7 @@ use inorder_stm::params::{Param, Typed};
 use super::statistics::{fairness, histogram, record};
 use crate::machine::Usage;
 use crate::trials::executor::fields::{LATENCIES, add_speed, add_usage};
-use crate::{Fields, Outcome, Run, Status, Trial};
+use crate::{BadSetting, Fields, Outcome, Run, Status, Trial};
 
 const TASK_BYTES: usize = 8 << 10;
 const STACK_BYTES: usize = 128 << 10;
@@ -25,7 +25,12 @@ const MODEL: Typed<&str> = Typed::choice(
 );
 const TASKS: Typed<u64> = Typed::integer("tasks", "1", 1..=16_384, "tasks under way at once");
 const DURATION: Typed<Duration> = Typed::duration("duration", "200ms", "1h", "how long to measure");
-const PARAMS: &[Param] = &[MODEL.param, TASKS.param, DURATION.param];
+const HAND_OFF: Typed<bool> = Typed::flag(
+    "hand_off",
+    false,
+    "each of the `threads` blocks after a task, until a dispatcher hands it the next",
+);
+const PARAMS: &[Param] = &[MODEL.param, TASKS.param, DURATION.param, HAND_OFF.param];
 
 pub struct Tasks;
 
@@ -46,6 +51,14 @@ impl Trial for Tasks {
 
     fn params(&self) -> Vec<Param> {
         PARAMS.to_vec()
+    }
+
+    fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
+        let mut point = given.resolve(PARAMS)?;
+        if MODEL.get(&given.params(PARAMS)?) != "threads" {
+            point.remove(HAND_OFF.param.name);
+        }
+        Ok(point)
     }
 
     fn measures(&self) -> Vec<String> {
@@ -69,7 +82,8 @@ impl Trial for Tasks {
     }
 
     fn expected_time(&self, point: &Fields) -> Duration {
-        point.duration("duration").unwrap_or_default() + Duration::from_millis(20)
+        let length = point.params(PARAMS).map(|params| DURATION.get(&params));
+        length.unwrap_or_default() + Duration::from_millis(20)
     }
 }
 
@@ -86,23 +100,35 @@ fn measure(point: &Fields) -> io::Result<Outcome> {
     let window = OnceLock::new();
     let mut usage_at_start = None;
     let usage_at_end = OnceLock::new();
-    let serve = || {
-        let done = take_turns(&file, tasks / threads, *window.wait(), yields);
+    let hands_off = HAND_OFF.get(&params);
+    let serve = |dispatcher: mpsc::Sender<Thread>| {
+        let after_task = || {
+            if yields {
+                thread::yield_now();
+            } else if hands_off && dispatcher.send(thread::current()).is_ok() {
+                thread::park();
+            }
+        };
+        let done = take_turns(&file, tasks / threads, *window.wait(), after_task);
         // By the first to stop, so that ending thousands of threads is not counted.
         usage_at_end.get_or_init(Usage::now);
         done
     };
     let done = thread::scope(|scope| {
-        let spawn = |_| {
+        let (dispatcher, idle) = mpsc::channel();
+        let spawn = move |_| {
+            let dispatcher = dispatcher.clone();
             thread::Builder::new()
                 .stack_size(STACK_BYTES)
-                .spawn_scoped(scope, serve)
+                .spawn_scoped(scope, move || serve(dispatcher))
         };
         let spawned: io::Result<Vec<_>> = (0..threads).map(spawn).collect();
         usage_at_start = Usage::now();
         // The threads watch the clock themselves: one that told them to stop would be starved.
         let now = Instant::now();
         window.get_or_init(|| (now, if spawned.is_ok() { now + length } else { now }));
+        // This thread is the dispatcher, until the last of the others has dropped its sender.
+        idle.into_iter().for_each(|thread| thread.unpark());
         let done = spawned?
             .into_iter()
             .map(|thread| thread.join().expect("it doesn't panic"));
@@ -136,7 +162,7 @@ fn take_turns(
     file: &File,
     clients: usize,
     (start, end): (Instant, Instant),
-    yields: bool,
+    after_task: impl Fn(),
 ) -> io::Result<Done> {
     let mut latency_ns = histogram(2);
     let mut counts = vec![0; clients];
@@ -156,9 +182,7 @@ fn take_turns(
             now - std::mem::replace(&mut since[client], now),
         );
         counts[client] += 1;
-        if yields {
-            thread::yield_now();
-        }
+        after_task();
     }
     since
         .into_iter()

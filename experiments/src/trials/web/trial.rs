@@ -29,7 +29,11 @@ fn settings(fields: &Fields) -> Result<(Model, Params), BadSetting> {
 }
 
 fn length(params: &Params) -> Duration {
-    WARM_UP.get(params) + DURATION.get(params)
+    WARM_UP.get(params) + SETTLE.get(params) + DURATION.get(params)
+}
+
+fn all_clients(params: &Params) -> usize {
+    (CLIENTS.get(params) + SPIKE_CLIENTS.get(params)) as usize
 }
 
 impl Trial for Web {
@@ -57,7 +61,7 @@ impl Trial for Web {
             ),
             (
                 "clients",
-                CLIENTS.get(&params) == 0 && STATIC_RATE.get(&params) + load == 0.0,
+                all_clients(&params) == 0 && STATIC_RATE.get(&params) + load == 0.0,
                 "there is no load: set `clients`, `static_rate` or `costly_load`",
             ),
             (
@@ -118,7 +122,7 @@ fn measure(run: &Run) -> Result<Outcome, BoxError> {
     // Both ends of each connection are in this process, and no arrival need be answered in time.
     let rate = STATIC_RATE.get(&params) + costly_rate(COSTLY_LOAD.get(&params));
     let arrivals = MOST_ARRIVALS.min((rate * length(&params).as_secs_f64()) as usize);
-    let clients = CLIENTS.get(&params) as usize;
+    let clients = all_clients(&params);
     let needed = 2 * (clients + arrivals) + SPARE_DESCRIPTORS;
     if let Some(limit) = raise_descriptor_limit().filter(|&limit| limit < needed as u64) {
         return Ok(Outcome::unsupported(format!(
@@ -140,7 +144,9 @@ fn measure(run: &Run) -> Result<Outcome, BoxError> {
     on(Side::Generator, isolate, || {
         let plan = Clients {
             count: clients,
+            in_spike: SPIKE_CLIENTS.get(&params) as usize,
             think: THINK.get(&params),
+            refused_pause: REFUSED_PAUSE.get(&params),
             reconnect: RECONNECT.get(&params),
             costly_share: COSTLY_SHARE.get(&params),
             miss_share: MISS_SHARE.get(&params),
@@ -154,11 +160,13 @@ fn measure(run: &Run) -> Result<Outcome, BoxError> {
             costly_rate(COSTLY_LOAD.get(&params).min(CALM_LOAD)),
         );
         generator.run_for(WARM_UP.get(&params))?;
+        generator.start_spike();
+        generator.set_rate(Class::Costly, costly_rate(COSTLY_LOAD.get(&params)));
+        generator.run_for(SETTLE.get(&params))?;
 
         let counted = server.counts();
         let used = cores::used_by_others();
         generator.statistics.restart();
-        generator.set_rate(Class::Costly, costly_rate(COSTLY_LOAD.get(&params)));
         generator.run_for(DURATION.get(&params))?;
         let counts = server.counts();
         let used = used.zip(cores::used_by_others());
