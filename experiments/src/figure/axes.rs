@@ -119,7 +119,11 @@ impl<'a> Placed<'a> {
 
     fn marker_strip(&self) -> f64 {
         match self.panel.marks {
-            Marks::Bars { .. } if !self.y.is_log() => BAR_MARKER_STRIP - 2.0,
+            Marks::Bars { ref series, .. }
+                if !self.y.is_log() && series.iter().any(|one| !one.name.is_empty()) =>
+            {
+                BAR_MARKER_STRIP - 2.0
+            }
             _ => 0.0,
         }
     }

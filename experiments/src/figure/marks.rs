@@ -51,11 +51,11 @@ impl Plot<'_, '_> {
     pub fn rules(&self, panel: &Panel) {
         const SIZE: f64 = super::layout::SMALL;
         let frame = self.frame;
-        let marks: Vec<_> = (panel.samples().iter())
+        let mut marks: Vec<_> = (panel.samples().iter())
             .map(|sample| self.clamped(sample.x, sample.y))
             .collect();
         // Of the places for a label's centre, the first of those with most room around it.
-        let write = |label: &str, places: &[Point]| {
+        let mut write = |label: &str, places: &[Point]| {
             let half = self.canvas.typeface.width(label, SIZE) / 2.0;
             let room = |(x, y): Point| {
                 let gap = |mark: &Point| {
@@ -75,13 +75,10 @@ impl Plot<'_, '_> {
                 .iter()
                 .rev()
                 .max_by(|a, b| room(**a).total_cmp(&room(**b)));
-            self.canvas.text(
-                label,
-                *best.expect("there are places"),
-                SIZE,
-                Align::Centre,
-                MUTED,
-            );
+            let (x, y) = *best.expect("there are places");
+            self.canvas.text(label, (x, y), SIZE, Align::Centre, MUTED);
+            // Later labels keep clear of this one.
+            marks.extend([-1.0, -0.5, 0.0, 0.5, 1.0].map(|along| (x + along * half, y)));
         };
         for (label, &value) in &panel.x.rules {
             let (x, aside) = (
@@ -91,9 +88,11 @@ impl Plot<'_, '_> {
             if (frame.left..=frame.right).contains(&x) {
                 self.canvas
                     .line(&[(x, frame.top), (x, frame.bottom)], 0.5, MUTED);
-                let places =
-                    [frame.top + 2.5, frame.bottom - 5.0].map(|y| [(x + aside, y), (x - aside, y)]);
-                write(label, places.as_flattened());
+                // A label names what starts at its rule, so it goes on the left only if it must.
+                let fits_right = x + 2.0 * aside - 2.0 <= frame.right;
+                let x = if fits_right { x + aside } else { x - aside };
+                let heights = [frame.top + 2.5, frame.bottom - 5.0, frame.at(0.0, 0.5).1];
+                write(label, &heights.map(|y| (x, y)));
             }
         }
         for (label, &value) in &panel.y.rules {
@@ -257,6 +256,10 @@ impl Plot<'_, '_> {
                 }
                 self.canvas.fill(frame, series.style.colour);
                 self.error_bar(&Sample { x, ..*sample }, INK, 0.0);
+                // The marker beneath a bar points to the legend, which lacks a series with no name.
+                if series.name.is_empty() {
+                    continue;
+                }
                 let beneath = (
                     (left + right) / 2.0,
                     self.frame.bottom + 0.6 * BAR_MARKER_STRIP,
