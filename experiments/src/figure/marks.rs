@@ -54,6 +54,15 @@ impl Plot<'_, '_> {
         let mut marks: Vec<_> = (panel.samples().iter())
             .map(|sample| self.clamped(sample.x, sample.y))
             .collect();
+        // A bar that crosses a rule would hide a label there.
+        if matches!(panel.marks, Marks::Bars { .. }) {
+            for bar in panel.samples() {
+                for &y in panel.y.rules.values().filter(|&&y| y < bar.y) {
+                    marks
+                        .extend([-0.5, 0.0, 0.5].map(|side| self.clamped(bar.x + side * GROUP, y)));
+                }
+            }
+        }
         // Of the places for a label's centre, the first of those with most room around it.
         let mut write = |label: &str, places: &[Point]| {
             let half = self.canvas.typeface.width(label, SIZE) / 2.0;
