@@ -1,10 +1,13 @@
 //! Tells outputs that differ between replicas from those that only come in another order.
 //!
 //! An engine that gives up order can deliver an output with a neighbouring batch, so no single batch
-//! shows which it is. The outputs of differing batches are matched over the whole run.
+//! shows which it is. The outputs of differing batches are matched across batches.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+
+/// The most outputs that wait for their match. Beyond it, those that do are taken as changed.
+const MAX_UNMATCHED: usize = 1 << 18;
 
 /// How the outputs of one replica compare with those of another.
 #[derive(Default)]
@@ -13,6 +16,8 @@ pub(super) struct Differences {
     surplus: BTreeMap<u64, i64>,
     /// The first's outputs in whose place the second has another, or none.
     displaced: u64,
+    /// Those of them that are no longer in `surplus`.
+    given_up: u64,
 }
 
 impl Differences {
@@ -28,14 +33,16 @@ impl Differences {
                 }
             }
         }
+        if self.surplus.len() > MAX_UNMATCHED {
+            self.given_up = self.changed();
+            self.surplus.clear();
+        }
     }
 
     /// The first's outputs that the second never gave.
     pub fn changed(&self) -> u64 {
-        self.surplus
-            .values()
-            .map(|&count| count.max(0) as u64)
-            .sum()
+        let unmatched = self.surplus.values().map(|&count| count.max(0) as u64);
+        self.given_up + unmatched.sum::<u64>()
     }
 
     /// Those that it gave in another place.
@@ -52,5 +59,13 @@ mod tests {
         differences.add(&[1, 2, 3], &[1, 4, 2]);
         differences.add(&[4, 5], &[3, 9]);
         assert_eq!((differences.changed(), differences.moved()), (1, 3));
+    }
+
+    #[test]
+    fn outputs_that_never_match_take_bounded_memory() {
+        let mut differences = super::Differences::default();
+        (0..150_000).for_each(|output| differences.add(&[2 * output], &[2 * output + 1]));
+        assert!(differences.surplus.len() <= super::MAX_UNMATCHED);
+        assert_eq!((differences.changed(), differences.moved()), (150_000, 0));
     }
 }

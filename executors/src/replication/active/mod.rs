@@ -223,7 +223,17 @@ impl<'j> Group<'_, 'j> {
             }
             news.tell_sink(self.common.job, self.common.forwards)?;
             if let News::Final { vote, .. } = news {
-                *self.delivered.lock() += 1;
+                let mut delivered = self.delivered.lock();
+                *delivered += 1;
+                let done = *delivered;
+                drop(delivered);
+                // The replicas may long have reported, and the source waits for room.
+                if link > 0 {
+                    self.upstream.acknowledged(Ack {
+                        done,
+                        ..Ack::default()
+                    });
+                }
                 if vote.is_last() {
                     self.close();
                 }

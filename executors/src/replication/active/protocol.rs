@@ -115,7 +115,7 @@ impl<'j> Common<'j> {
 
     fn fingerprint(&self, outputs: &mut Outputs) -> u64 {
         match &self.witness {
-            Some(witness) => witness(outputs),
+            Some(witness) => witness(outputs).wrapping_add(outputs.count() as u64),
             None => outputs.count() as u64,
         }
     }

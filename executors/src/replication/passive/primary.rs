@@ -105,8 +105,8 @@ impl<'l, 'j, P: Clone> Primary<'l, 'j, P> {
             tentative,
         } = self;
         tentative.keep_open(node.open());
-        // A step of its own, so that the barrier's outputs have left. The operators after this one
-        // then pause at the same time as it does, and not one after another.
+        // A step of its own, so that the barrier's speculative outputs have left. The operators after
+        // this one then pause at the same time as it does, and not one after another.
         if node.owes_checkpoint && !tentative.failed {
             let state = tentative.state.checkpoint()?;
             tentative.count("checkpoints", 1);
