@@ -8,6 +8,7 @@ mod bench;
 mod figures;
 mod golden;
 mod graphs;
+mod guards;
 mod nats;
 mod outsider;
 mod own_recovery;
@@ -51,6 +52,7 @@ fn main() -> ExitCode {
         golden::TESTS,
         graphs::TESTS,
         graphs::on_nats(),
+        guards::TESTS,
         protocols::TESTS,
         replay::TESTS,
         report::TESTS,
