@@ -48,3 +48,20 @@ elastic:
   author: [Schneider, Andrade, Gedik, Biem, Wu]
   date: 2009
   parent: { type: proceedings, title: IPDPS }
+aria:
+  type: article
+  title: "Aria: A fast and practical deterministic OLTP database"
+  author: [Lu, Yu, Cao, Madden]
+  date: 2020
+  parent: { type: proceedings, title: VLDB }
+bohm:
+  type: article
+  title: Rethinking serializable multiversion concurrency control
+  author: [Faleiro, Abadi]
+  date: 2015
+  parent: { type: proceedings, title: VLDB }
+survey:
+  type: article
+  title: A survey on transactional stream processing
+  date: 2023
+  parent: { type: periodical, title: The VLDB Journal }
