@@ -1,14 +1,19 @@
 #!/usr/bin/env bash
-# Makes results/reference again from one full run of every built-in experiment.
+# Makes results/reference again from a full run of every built-in experiment, on one build.
 #
 #   scripts/reproduce.sh [--pin] [--fresh]   measures; run it again to resume
 #   scripts/reproduce.sh --links             only chooses again which files git keeps
 #
+# The host of a virtual machine can take its cores away, and two threads then measure as one. An experiment
+# that lost over $STEAL_LIMIT per cent of its time is run again, up to $ATTEMPTS times. The attempt that lost
+# least is kept, whatever its verdicts, and NAME/steal.txt has its loss.
 # The old reference stays until every run has gone well.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 reference=results/reference
 draft=results/latest/.reference
+attempt=results/latest/.attempt
+steal_limit=${STEAL_LIMIT:-2}
 
 # Git keeps the record, the summaries, the PDFs and whatever a page links to.
 # `inorder plot results/reference` makes the rest again.
@@ -18,22 +23,61 @@ write_gitignore() {
         sort -u | sed 's|^reference|!|'
 } >"$reference/.gitignore"
 
+# The clock ticks that the host has taken, and all ticks. See proc_stat(5).
+ticks() {
+    awk '$1 == "cpu" { print $9, $2 + $3 + $4 + $5 + $6 + $7 + $8 + $9 }' /proc/stat
+}
+
+# Whether the draft has experiment $1, and it lost at most $2 per cent.
+is_within() {
+    [[ -f $draft/$1/steal.txt ]] && awk -v limit="$2" '{ exit !($1 <= limit) }' "$draft/$1/steal.txt"
+}
+
+measure() {
+    local name=$1 before steal
+    rm -rf "$attempt"
+    before=$(ticks)
+    if ! "$inorder" run "$name" --out "$attempt" "${flags[@]}"; then
+        echo "$reference is unchanged. The failed runs are in $attempt." >&2
+        exit 1
+    fi
+    steal=$(echo "$before $(ticks)" | awk '{ printf "%.1f", 100 * ($3 - $1) / ($4 - $2) }')
+    echo "$name: the host took $steal% of the time" >&2
+    if ! is_within "$name" "$steal"; then
+        echo "$steal" >"$attempt/$name/steal.txt"
+        rm -rf "${draft:?}/$name"
+        mv "$attempt/$name" "$draft/"
+    fi
+}
+
 if [[ $* == --links ]]; then
     write_gitignore
     exit
 fi
+flags=()
 for flag in "$@"; do
-    if [[ $flag != --pin && $flag != --fresh ]]; then
+    case $flag in
+    --pin) flags+=("$flag") ;;
+    --fresh) rm -rf "$draft" ;;
+    *)
         echo "usage: $0 [--pin] [--fresh] | --links" >&2
         exit 2
-    fi
+        ;;
+    esac
 done
 
-if ! cargo run --release --locked -- run all --out "$draft" "$@"; then
-    echo "$reference is unchanged. What has run is in $draft." >&2
-    exit 1
-fi
-rm -rf "$reference" "$draft/.replaced"
+# The draft has its own copy of the program, so that a resumed run never mixes builds.
+inorder=$draft/.build/bin/inorder
+[[ -x $inorder ]] || cargo install --locked --path experiments --target-dir target --root "$draft/.build"
+
+for _ in $(seq "${ATTEMPTS:-3}"); do
+    for file in experiments/builtin/{thesis,seda,graphs,engine}/*.toml; do
+        name=$(basename "$file" .toml)
+        is_within "$name" "$steal_limit" || measure "$name"
+    done
+done
+"$inorder" plot "$draft"
+rm -rf "$reference" "$attempt" "$draft/.build"
 mv "$draft" "$reference"
 write_gitignore
 echo "The report is now $reference/index.html" >&2
