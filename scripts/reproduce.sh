@@ -37,7 +37,7 @@ measure() {
     local name=$1 before steal
     rm -rf "$attempt"
     before=$(ticks)
-    if ! "$inorder" run "$name" --out "$attempt" "${flags[@]}"; then
+    if ! "$inorder" run experiments/builtin/*/"$name".toml --out "$attempt" "${flags[@]}"; then
         echo "$reference is unchanged. The failed runs are in $attempt." >&2
         exit 1
     fi
