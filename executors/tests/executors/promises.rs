@@ -94,7 +94,7 @@ fn a_race_is_shrunk_on_real_threads() {
 }
 
 #[test]
-#[ignore = "it takes a minute"]
+#[ignore = "it takes many minutes: lower CONFORM_SEEDS for a shorter run"]
 fn no_correct_executor_is_accused() {
     let seeds = std::env::var("CONFORM_SEEDS").map_or(1000, |text| text.parse().unwrap());
     let mut executors = built_ins();
