@@ -1,27 +1,91 @@
 // Reads numbers, verdicts and figures from the reference run.
 
 #let root = "/results/reference/"
-#let claims = csv(root + "claims.csv", row-type: dictionary)
+#let rows-of(file) = csv(root + file + ".csv", row-type: dictionary)
+#let findings = rows-of("findings")
 #let machine = json(root + "targets/manifest.json").machine
 
-// The median of `field` at the one point with these settings. Durations are in nanoseconds.
-#let median(experiment, field, ..settings) = {
-  let matches(row) = settings.named().pairs().all(((name, value)) => {
-    row.at(name) == if type(value) == bool { repr(value) } else { str(value) }
-  })
-  let rows = csv(root + experiment + "/summary.csv", row-type: dictionary).filter(matches)
-  assert.eq(rows.len(), 1, message: experiment + ": " + repr(settings) + " is not one point")
-  float(rows.first().at(field + "_median"))
+// The lines of a table that have these settings. An array is any of its values. Durations are in nanoseconds.
+#let select(file, settings) = {
+  let spelling(value) = if type(value) == bool { repr(value) } else { str(value) }
+  let matches(row) = settings.pairs().all(((name, values)) => row.at(name) in (values,).flatten().map(spelling))
+  let rows = rows-of(file).filter(matches)
+  assert(rows.len() > 0, message: file + " has no " + repr(settings))
+  rows
+}
+#let only(values) = {
+  assert.eq(values.len(), 1, message: "not one point: " + repr(values))
+  values.first()
 }
 
+// A statistic of `field` at each point with these settings, or at the only one.
+#let column(experiment, name, settings) = select(experiment + "/summary", settings).map(row => float(row.at(name)))
+#let means(experiment, field, ..settings) = column(experiment, field + "_mean", settings.named())
+#let medians(experiment, field, ..settings) = column(experiment, field + "_median", settings.named())
+#let mean(..point) = only(means(..point))
+#let median(..point) = only(medians(..point))
+
+// The fields of each run of an experiment, with its settings.
+#let runs(experiment) = read(root + experiment + "/runs.jsonl").trim().split("\n").map(line => {
+  let run = json(bytes(line))
+  run.point + run.fields
+})
+
+// The marks that a figure draws, each with its `y`, `low` and `high`.
+#let marks(figure, ..settings) = select(figure, settings.named())
+
 #let fixed(number, places) = {
-  let digits = str(calc.round(number, digits: places)).split(".")
+  let digits = str(calc.round(float(number), digits: places)).split(".")
   let fraction = digits.at(1, default: "")
   digits.first() + if places > 0 { "." + fraction + "0" * (places - fraction.len()) }
 }
+#let whole(number) = fixed(number, 0).clusters().rev().chunks(3).map(array.join).join(",").rev()
 #let times(number, places: 2) = fixed(number, places) + "×"
-#let percent(share) = fixed(100 * share, 0) + "%"
-#let ms(microseconds) = fixed(microseconds / 1000, if microseconds < 1e4 { 2 } else { 0 }) + "\u{a0}ms"
+#let percent(share, places: 0) = fixed(100 * share, places) + "%"
+#let ms(microseconds) = fixed(microseconds / 1e3, if microseconds < 2e3 { 2 } else if microseconds < 1e4 { 1 } else { 0 }) + "\u{a0}ms"
+#let seconds(microseconds) = fixed(microseconds / 1e6, 1) + "\u{a0}s"
+#let span(values, format) = (calc.min(..values), calc.max(..values)).map(format).dedup().join(" to ")
 
-#let count(verdict) = claims.filter(claim => claim.verdict == verdict).len()
+// The prose explains particular verdicts. If a new run changes one, the build stops until the prose is read again.
+#let claim(id, verdict) = {
+  let found = only(findings.filter(finding => finding.claim == id)).verdict
+  assert.eq(found, verdict, message: id + " now " + found)
+  strong(id + if verdict == "inconclusive" { " is inconclusive." } else { " " + verdict + "." })
+}
+
+// The mean that decided a check, which is that of its worst point, and its 95% interval.
+#let decided(experiment, id, check: 0, format: number => fixed(number, 2)) = {
+  let evidence = only(select("claims", (experiment: experiment, claim: id))).evidence.split("; ").at(check)
+  let numbers = evidence.match(regex("(\\S+) \\(95% interval (\\S+) to (\\S+)\\)")).captures
+  let (mean, low, high) = numbers.map(float).map(format)
+  [#mean \[#low,~#high\]]
+}
+
+#let name-of(claim) = claim.experiment + "/" + claim.claim
+#let published = findings.map(finding => finding.tested_by.split("; ")).flatten()
+#let (tests, targets) = (true, false).map(wanted => rows-of("claims").filter(claim => (name-of(claim) in published) == wanted))
+#let count(claims, verdict) = claims.filter(claim => claim.verdict == verdict).len()
+
 #let plot(name, caption) = figure(image(root + name + ".pdf"), caption: caption, placement: auto)
+
+// A row for each finding, under its short wording.
+#let verdicts(wordings) = {
+  assert.eq(wordings.keys().sorted(), findings.map(finding => finding.claim).sorted())
+  set text(size: 8pt)
+  set par(justify: false)
+  table(
+    columns: (auto, 1fr, auto, auto, auto),
+    align: left,
+    stroke: none,
+    inset: (x: 4pt, y: 2.2pt),
+    table.hline(),
+    table.header[][*Claim*][*Evidence*][*Verdict*][*Tests*],
+    table.hline(stroke: 0.5pt),
+    ..for (id, wording) in wordings {
+      let finding = only(findings.filter(finding => finding.claim == id))
+      let own = tests.filter(test => name-of(test) in finding.tested_by.split("; "))
+      (id, wording, finding.mode.replace("measured and simulated", "both"), finding.verdict, [#count(own, "holds") of #own.len()])
+    },
+    table.hline(),
+  )
+}
