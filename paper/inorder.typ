@@ -383,7 +383,7 @@ and are not corrected for the number of checks.
 }
 *The stored run was disturbed.* The host also takes the cores away. A busy sequential run had #core-share("targets") of a core while we
 measured @headline, but only #core-share("granularity") later, when the kernel counted about a fifth of all time as stolen, and two threads at
-times measured as one. Further attempts were no quieter. We kept the first, but for T7's experiment, which ran again with its new
+times measured as one. Further attempts were no quieter. We kept the first, but for the experiment behind T7, which ran again with its new
 set-up and lost #read(root + "failover/steal.txt").trim()% of its time. This inflates the latencies of replication and the cluster, widens the intervals behind
 T5, T8, T10, S2, S3, S5 and S6, and accounts for some of our missed targets. It doesn't touch the simulated claims, or checks of exactness.
 
