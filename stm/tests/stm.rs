@@ -232,3 +232,24 @@ fn no_wait_ends_before_its_deadline() {
     wait();
     runtime::simulate(Costs::default(), 1, wait);
 }
+
+#[test]
+fn a_simulated_notification_pays_for_its_update_and_for_a_line_that_a_waiter_spins_on() {
+    let notifying_ns = |workers| {
+        let signal = Signal::default();
+        let work = |worker| {
+            runtime::sleep_until([100_000, 90_000][worker]);
+            let start = runtime::now();
+            match worker {
+                0 => signal.notify(),
+                _ => signal.wait(0),
+            }
+            Ok(runtime::now() - start)
+        };
+        let run = || runtime::run_workers(workers, || (), work);
+        runtime::simulate(Costs::default(), 1, run).unwrap()[0] as f64
+    };
+    let costs = Costs::default();
+    assert_eq!(notifying_ns(1), costs.lock_ns / 2.0);
+    assert_eq!(notifying_ns(2), costs.lock_ns / 2.0 + costs.hand_over_ns);
+}

@@ -12,7 +12,7 @@ use crate::access::{Exclusive, InPlace, Shared, Speculative};
 use crate::error::Error;
 use crate::hints::Hints;
 use crate::operator::Operator;
-use crate::runtime::Lock;
+use crate::runtime::{Lock, LockGuard};
 use crate::stream::{Batch, Delivery, Encoder, Notice, Pull, Request, Sink, Source, Stamp};
 use crate::sync::{AtomicBool, Ordering};
 
@@ -105,6 +105,8 @@ impl<O: Operator, R: Source<O::Event>, W: Sink<O::Output>> AnyJob for Typed<'_, 
     ) -> Result<(), Error> {
         self.encode(outputs);
         let mut outlet = self.outlet.lock();
+        // The sink's own state, which it only points to.
+        LockGuard::fetch_lines(&outlet, 1);
         if outlet.failed {
             outputs.clear();
             return Err(Error::Cancelled);
@@ -176,6 +178,8 @@ struct TypedBatch<'j, 'a, O: Operator, R: Source<O::Event>, W> {
 impl<O: Operator, R: Source<O::Event>, W: Send> AnyBatch for TypedBatch<'_, '_, O, R, W> {
     fn pull(&mut self, request: Request) -> Pulled {
         let mut intake = self.job.intake.lock();
+        // The source's own state, which it only points to.
+        LockGuard::fetch_lines(&intake, 1);
         let pull = if intake.ended {
             Ok(Pull::End)
         } else if self.job.cancelled.load(Ordering::Relaxed) {

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::{Lock, Signal, cores, now, run_workers};
-use crate::access::{Transaction, Worker};
+use crate::access::{Overlay, Seen, Transaction, Worker};
+use crate::state::KeyRef;
 use crate::sync::{AtomicU64, Ordering};
 use crate::{Array, Calibration, Context, Job, Operator, Reject, Schema, stream};
 
@@ -95,11 +96,6 @@ impl Costs {
             lock_ns: median_ns(1000, || *black_box(&lock).lock() += 1),
             lookup_ns: lookup_ns(),
             miss_ns: miss_ns(),
-            unwind_ns: median_ns(20, || {
-                drop(std::panic::catch_unwind(|| {
-                    std::panic::resume_unwind(Box::new(()))
-                }));
-            }),
             ..Self::default()
         };
         costs.measure_accesses();
@@ -174,6 +170,24 @@ impl Costs {
                 );
             }
         });
+        // Through a real execution, since unwinding pays for every frame.
+        self.unwind_ns = median_ns(20, || {
+            transaction.clear();
+            let into = (&mut transaction, &mut outputs);
+            chunk.speculate(0..1, &state, Some(&mut Interrupter), &mut worker, into);
+        });
+    }
+}
+
+struct Interrupter;
+
+impl Overlay for Interrupter {
+    fn read(&mut self, _: KeyRef<'_>) -> Seen {
+        Seen::Interrupt
+    }
+
+    fn may_continue(&mut self) -> bool {
+        true
     }
 }
 

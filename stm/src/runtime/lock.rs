@@ -1,5 +1,5 @@
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::atomic::AtomicU16;
 
 use super::{Activity, Cost, charge_many, is_simulated, profile, simulator, span, spin_until};
 use crate::sync::{Mutex, MutexGuard};
@@ -28,7 +28,7 @@ pub(super) struct Release(pub(super) usize, pub(super) usize);
 
 impl Drop for Release {
     fn drop(&mut self) {
-        simulator::wake(self.0, self.1);
+        simulator::release(self.0, self.1);
     }
 }
 
@@ -95,8 +95,7 @@ pub(super) fn acquire_simulated<G>(
     simulator::let_earlier_workers_run();
     loop {
         if let Some(guard) = try_lock() {
-            let worker = simulator::current_worker() as u16;
-            let moved = last_holder.swap(worker, Ordering::Relaxed) != worker;
+            let moved = simulator::take_line(last_holder);
             simulator::touch_line(moved);
             return (guard, address, moved);
         }

@@ -1,3 +1,4 @@
+use std::sync::atomic::AtomicU16;
 use std::time::Duration;
 
 use super::{Activity, is_simulated, now, profile, simulator, span, spin_until};
@@ -30,6 +31,8 @@ pub struct Signal {
     word: AtomicU64,
     mutex: Mutex<()>,
     condvar: Condvar,
+    /// Only a simulation uses it, to charge for moving the word between cores.
+    last_notifier: AtomicU16,
 }
 
 const PARKED: u64 = 1;
@@ -53,7 +56,7 @@ impl Signal {
             self.condvar.notify_all();
         }
         if is_simulated() {
-            simulator::wake(self.address(), usize::MAX);
+            simulator::notify(self.address(), &self.last_notifier);
         }
     }
 

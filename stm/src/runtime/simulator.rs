@@ -7,6 +7,7 @@
 use std::cell::{Cell, RefCell};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use super::SPIN_NS;
 use super::caches::Caches;
@@ -208,6 +209,12 @@ pub(super) fn current_place() -> usize {
     with_world(|world| world.places[world.current])
 }
 
+/// Notes that this worker now has a cache line, and says whether another had it last.
+pub(super) fn take_line(last_holder: &AtomicU16) -> bool {
+    let worker = current_worker() as u16;
+    last_holder.swap(worker, Ordering::Relaxed) != worker
+}
+
 /// Charges for taking a lock, and for fetching it and its data if another worker had it last.
 /// Others may find the lock taken meanwhile.
 pub(super) fn touch_line(moved: bool) {
@@ -236,7 +243,7 @@ pub(super) fn let_earlier_workers_run() {
     }
 }
 
-/// Waits for [`wake`] on `address`, or until the deadline.
+/// Waits for a [`release`] or [`notify`] of `address`, or until the deadline.
 pub(super) fn block(address: usize, deadline_ns: u64) {
     let timed = deadline_ns != u64::MAX;
     if with_world(|world| world.waits.len() == 1 + world.free.len()) {
@@ -268,28 +275,51 @@ pub(super) fn block(address: usize, deadline_ns: u64) {
     }
 }
 
-/// Wakes up to `count` of the workers blocked on `address`, the longest waiting first.
-pub(super) fn wake(address: usize, count: usize) {
+/// Frees the lock at `address`, for up to `count` of its waiters.
+pub(super) fn release(address: usize, count: usize) {
+    with_world(|world| world.wake(address, count, false));
+}
+
+/// Wakes all who wait for the signal at `address`. That takes one atomic update, where a lock has two.
+#[cold]
+pub(super) fn notify(address: usize, last_notifier: &AtomicU16) {
+    let moved = take_line(last_notifier);
     with_world(|world| {
-        for _ in 0..count {
-            let Some(waiter) = (world.blocked.get_mut(&address)).and_then(VecDeque::pop_front)
-            else {
-                break;
-            };
-            let parked = world.now.saturating_sub(waiter.since) > SPIN_NS * PS_PER_NS;
-            let delay_ns = match parked {
-                true => world.costs.wake_ns,
-                false => world.costs.hand_over_ns,
-            };
-            world.schedule(
-                waiter.worker,
-                world.now.max(waiter.since) + picoseconds(delay_ns),
-            );
-        }
+        world.now += picoseconds(world.costs.lock_ns / 2.0);
+        world.wake(address, usize::MAX, moved);
     });
 }
 
+impl Waiter {
+    fn is_parked(&self, now: u64) -> bool {
+        now.saturating_sub(self.since) > SPIN_NS * PS_PER_NS
+    }
+}
+
 impl World {
+    /// Wakes up to `count` of the workers blocked on `address`, the longest waiting first. The waker
+    /// must first fetch that line, if it has `moved` or a waiter spins on it.
+    fn wake(&mut self, address: usize, count: usize, moved: bool) {
+        let latest = self.blocked.get(&address).and_then(VecDeque::back);
+        if moved || latest.is_some_and(|waiter| !waiter.is_parked(self.now)) {
+            self.now += picoseconds(self.costs.hand_over_ns);
+        }
+        for _ in 0..count {
+            let Some(waiter) = (self.blocked.get_mut(&address)).and_then(VecDeque::pop_front)
+            else {
+                break;
+            };
+            let delay_ns = match waiter.is_parked(self.now) {
+                true => self.costs.wake_ns,
+                false => self.costs.hand_over_ns,
+            };
+            self.schedule(
+                waiter.worker,
+                self.now.max(waiter.since) + picoseconds(delay_ns),
+            );
+        }
+    }
+
     fn start_worker(&mut self, parent: usize, place: usize) -> usize {
         let worker = self.free.pop().unwrap_or_else(|| {
             self.waits.push(0);
