@@ -29,12 +29,12 @@
 inorder runs one stateful stream operator under interchangeable executors, and checks each against its promise. We use it to
 test #findings.len() published claims about speculation, replication and staged servers: #count(findings, "holds") hold on our
 set-ups, #count(findings, "fails") fail and #count(findings, "inconclusive") are inconclusive. Of those verdicts, #findings.filter(finding => finding.mode == "simulated").len()
-rest on simulation alone, and one failure is by exceeding the published figures. Our speculative engine keeps the
+rest on simulation alone. One failure is by exceeding the published figures, and another is only in the tail. Our speculative engine keeps the
 sequential result. On two cores, with 1~µs of synthetic work in each transfer, its median throughput is
 #times(headline("speculative", "10k").y) that of a hand-written loop among 10,000 accounts, #times(headline("speculative", 100).y)
 among 100 and #times(headline("speculative", 2).y) among two. With no work, the loop wins. Through five processes whose logs each
 have 5~ms of injected delay, speculation cuts median latency from #ms(processes(false, 5000000)) to #ms(processes(true, 5000000)).
-Results for more than two cores are simulated.
+Results for more than two cores are simulated, and optimistic.
 
 = Problem
 
@@ -100,10 +100,11 @@ hand-written loop, which doesn't pay for our state layer. An operator's latency 
 violations are counted by a checker outside the executors, in a second run that notes the write that each access saw.
 
 For more workers, a simulator runs the real executors as coroutines in virtual time, and charges for accesses, locks, cache
-misses and lines that move between cores. @threats gives its error.
+misses and lines that move between cores. Its prices are fixed, from another host whose cores share a cache. @threats gives its error.
 
 Each claim has _checks_, which test its sentence, and _guards_, which show that its mechanism ran: that events did abort, say,
-or that a checkpoint was taken. A direction is tested against 1, and a published range from both sides. A check holds or fails
+or that a checkpoint was taken. A direction is tested against 1, and a published range or number (B1, S4, S6) from both sides. The collapse
+in S1 and the gap in S7 must be at least as large as published, while S3 is judged by its directions alone. A check holds or fails
 if its whole 95% interval lies on one side, at every point but for the peak in S1. Checks of exactness must hold in every run. A claim _holds_ if all its checks and guards
 do, and _fails_ if one check fails under guards that hold, so one bad point is enough. Otherwise it is _inconclusive_.
 
@@ -169,11 +170,14 @@ horizon: #horizon(8) at 8, and next to nothing, #horizon(128), at 128, because r
 #times(counter("measured", 2, true)) and #times(counter("simulated", 32, true), places: 1).
 
 #let delayed(executor, share) = ms(median("disorder", "latency_p50_us", part: "share", executor: executor, disorder: share))
-#claim("T5", "holds") On one thread, with 3% of events delayed by an injected 1~ms, starting on the others lowers median latency from
+#let conflicting = mark("disorder/conflicts", x: 1)
+#claim("T5", "inconclusive") There is a gain, but near saturation we can't tell it from noise. On one thread at half load, with no conflicts and 3% of events delayed by an injected 1~ms, starting on the others lowers median latency from
 #delayed("sequential", 0.03) to #delayed("speculative", 0.03), and with 10% from #delayed("sequential", 0.1) to
 #delayed("speculative", 0.1) (medians of runs). The gain shrinks as more are late: the worst ratio, with up to 30%, is
-#decided("disorder", "T5", format: ratio => fixed(ratio, 3)). With 60% the median event is itself late, and both take about the
-delay: #delayed("sequential", 0.6) and #delayed("speculative", 0.6). We don't judge that point.
+#decided("disorder", "T5", format: ratio => fixed(ratio, 3)). With 10% late it is #decided("disorder", "T5-conflicts") where half of the events
+conflict, and #decided("disorder", "T5-conflicts", check: 1) at nine tenths of capacity. We don't judge 1% late or fewer, where the median
+event hardly waits, nor two points where no executor could gain. With 60% late that event is itself late, and both take #delayed("speculative", 0.6). Where every event conflicts, all early work is lost, and the median ratio is
+#fixed(conflicting.y, 3).
 
 #plot("predictors/horizon")[Basic speculation on eight simulated workers with skewed keys. A predictor holds back the events that it expects to abort.] <predictors>
 
@@ -183,8 +187,8 @@ skewed keys and a horizon of 256, learning the hot keys raises the speed-up from
 to #times(throttled("speedup", "learned", part: "horizon", horizon: 256)) (@predictors), and with the adaptive horizon from
 #times(throttled("speedup", "none", part: "skew", skew: 0.99)) to #times(throttled("speedup", "learned", part: "skew", skew: 0.99)). At our
 lowest skew, though, there is little to save, and the worse of our two predictors has
-#decided("predictors", "T6-parallelism", format: ratio => fixed(ratio, 3)) of the throughput of none. On two real cores they gain only at
-the highest skew, and the worst ratio is #decided("predictors", "T6-measured"). The loss is in our bookkeeping more than in waiting: every access consults a shared
+#decided("predictors", "T6-parallelism", format: ratio => fixed(ratio, 3)) of the throughput of none. On two real cores only the predictor with hints
+gains, at the highest skew, and the worst ratio is #decided("predictors", "T6-measured"). The loss is in our bookkeeping more than in waiting: every access consults a shared
 table, and at the lowest skew the learning predictor holds back only #whole(throttled("held_back", "learned", part: "measured", skew: 0.6)) of
 #whole(throttled("events", "learned", part: "measured", skew: 0.6)) events. A cheaper predictor might pass.
 
@@ -220,11 +224,12 @@ the median run, #diverged("fine-locks", "changed_share", 10) of outputs have ano
 #diverged("fine-locks", "changed_share", 100000) do, and #diverged("fine-locks", "moved_share", 100000) only come in another place.
 
 #let agreed(speculate) = ms(mean("active-latency", "latency_p50_us", part: "agreement", speculate: speculate, agreement_latency: 1000000))
-#claim("T10", "holds") Here the two replicas have one thread each. With 1~ms each of modelled agreement and work, and no wrong guess, median latency falls from #agreed(false) to
+#claim("T10", "fails") It fails in the tail alone. Here the two replicas have one thread each. With 1~ms each of modelled agreement and work, and no wrong guess, median latency falls from #agreed(false) to
 #agreed(true). With 100~µs of work behind 4~ms of agreement there is little to hide. The worst ratio of median latency, over injected
 misordering, is #decided("active-latency", "T10") where conflicts are rare. On four keys it is #decided("active-latency", "T10-conflicts")
 up to a chance of misordering of 0.3, and #decided("active-latency", "T10-wrong-guesses") at 0.9. Forwarding speculative results gives at worst
-#decided("active-latency", "T10-forwarding") of the latency of forwarding final ones.
+#decided("active-latency", "T10-forwarding") of the latency of forwarding final ones. But a wrong guess that conflicts is redone, and on four keys
+the 99th percentile rises to as much as #decided("active-latency", "T10-tail") times that of replicas that wait.
 
 == Stages and servers
 
@@ -293,7 +298,6 @@ other's. That is the published direction, with a wider gap than its 49% and 88%.
 }
 #claim("S8", "fails") With 16 stages, a pool for each makes #switches("pool-per-stage") context switches for 1,000 events, and a shared pool
 #switches("shared-pool"). Yet the shared pool's throughput is #shared(16) of the other's, and with four stages #shared(4).
-The loss is small, and in other runs the two pools tied at 16 stages.
 
 #let phases(field) = (1, 2, 3).map(phase => field(str(phase)))
 #let elastic(field) = mean("elastic", field, part: "blocking", controller: "elastic")
@@ -330,8 +334,9 @@ their loop, sessions with string keys at #over-loop("sessions", work: 0), price 
 On two cores (@protocols) the engine is level with the best or ahead. It gains #protocol("ycsb", "speculative", part: "measured") on YCSB,
 #protocol("smallbank", "speculative", part: "measured") on SmallBank and #protocol("tpcc", "speculative", part: "measured") on TPC-C. On the last,
 its own basic scheme gains #protocol("tpcc", "speculative-basic", part: "measured") and _ordered-locks_
-#protocol("tpcc", "ordered-locks", part: "measured"). It doesn't win everywhere. On 16 simulated workers and YCSB at a skew of 0.9, it gains #skewed("speculative"), Block-STM
-#skewed("block-stm") and Aria #skewed("aria"). Bohm gains #skewed("bohm"): it is told every key, and throws nothing away.
+#protocol("tpcc", "ordered-locks", part: "measured"). On 16 simulated workers and YCSB at a skew of 0.9, it gains #skewed("speculative"), Block-STM
+#skewed("block-stm") and Aria #skewed("aria"). Bohm gains #skewed("bohm"): it is told every key, and throws nothing away. That ranking is weak evidence, since the
+simulator flatters these rivals more than the engine (@threats).
 
 == On real processes
 
@@ -349,11 +354,12 @@ after a lease of 300~ms. The worst latency is then #ms(median("cluster", "latenc
 
 #let half-load(executor, field) = median("targets", field, part: "half load", executor: executor)
 #let micros(executor, field) = [#whole(half-load(executor, field))~µs]
+#let far-tail(executor) = span(runs("targets").filter(run => run.part == "half load" and run.executor == executor).map(run => run.latency_p999_us), whole)
 #let saturated(executor) = median("replication-cost", "throughput", part: "saturated", executor: executor, work: 10000)
 *The tail, and a core.* At half of one thread's capacity, in medians of runs, the engine's median latency is #micros("speculative", "latency_p50_us")
 and the sequential executor's #micros("sequential", "latency_p50_us"). But their 99th percentiles are #micros("speculative", "latency_p99_us") and
-#micros("sequential", "latency_p99_us"), and their 99.9th #micros("speculative", "latency_p999_us") and #micros("sequential", "latency_p999_us").
-Outputs leave in order, so a pause of either thread holds up all of them. The engine also keeps
+#micros("sequential", "latency_p99_us"). Outputs leave in order, so a pause of either thread holds up all of them. The 99.9th is too noisy to
+rank: over the runs it is #far-tail("speculative")~µs and #far-tail("sequential")~µs. The engine also keeps
 #fixed(half-load("speculative", "busy_cores"), 1) cores busy there, against #fixed(half-load("sequential", "busy_cores"), 1), since waiting workers spin.
 
 *Wasted work.* Among ten accounts the engine throws away #percent(transfers("speculative", "wasted_work", 10)) of its synthetic work, and the basic scheme
@@ -369,13 +375,14 @@ throughput at 10~µs an event, as a ratio of medians.
 
 *Sources.* We had only the abstracts of Brito's papers and thesis, his summary and a survey's account. We test his sentences on our own
 workloads, and don't say that we match his figures. E1 rests on an abstract, and S8 on a second-hand account of Welsh's retrospective. Block-STM,
-Bohm and Aria are our implementations. Words such as "little" and "near" needed a tolerance, which is ours: under half of the possible gain
+Bohm and Aria are our implementations, and at 1~µs of work they and _fine-locks_ miss the speed-ups that we set as their targets, so stronger ones may exist. Words such as "little" and "near" needed a tolerance, which is ours: under half of the possible gain
 in T1, 20% in S2, 90 to 98% of the best throughput in S5, half the target in S6 and S7, and 5% in E1.
 
 *Set-ups were not fixed in advance.* We revised them after seeing results, and the stored runs were made afterwards. T5 first judged the point
 where most events are late, and failed there. T10 first ran at a heavier load, where speculation lost; that case remains above, as a cost. For T8
 we changed the protocol, so that outputs leave before a checkpoint's pause. S6 first used open-loop load, and failed; it now has the published
 closed-loop users, and leaves out the first half of the spike, which would fail too. T7 got more crashes, so that every run revokes an output.
+Two tests came after the stored runs, and each cost a claim its _holds_: the tail in T10, and conflicts and load in T5.
 
 *The machine.* Two shared cores are few and noisy. The host moves them, so the time to pass a cache line between them changes severalfold from one
 run to the next, and results at 1~µs of work and below move with it. Intervals don't cover other machines or days,
@@ -388,12 +395,21 @@ showed costs that the simulator didn't charge.
 
 #let errors(..settings) = marks("calibration/error", ..settings).map(mark => float(mark.y))
 #let within(ratios) = ratios.filter(ratio => calc.abs(ratio - 1) <= 0.15).len()
+#let flattery(workload, ..point) = {
+  let throughputs(..part) = select("protocols/summary", (workload: workload, threads: 2) + part.named() + point.named())
+    .sorted(key: row => row.executor).map(row => float(row.throughput_median))
+  let ratios = throughputs(part: "workers").zip(throughputs(part: "measured"), exact: true).map(((simulated, measured)) => simulated / measured)
+  span(ratios, ratio => fixed(ratio, 2))
+}
 #let (every, coarse) = (errors(), errors(x: (2000, 10000, 100000)))
-*The simulator* knows nothing of memory bandwidth or sockets, and can be checked only on two workers. There, over five executors, 10 to a million
+*The simulator* knows nothing of memory bandwidth or sockets, and can be checked only on two workers. There, with prices measured on our host, on transfers under five executors with 10 to a million
 accounts and 1 to 100~µs of work, median simulated throughput is #span(every, ratio => fixed(ratio, 2)) times the measured one, and within 15%
 at #within(every) of #every.len() points. From 2~µs up it is #span(coarse, ratio => fixed(ratio, 2)) times, and within 15% at #within(coarse) of
-#coarse.len(). It flatters Block-STM and the basic scheme where short events often conflict. We added charges after seeing its errors at
-these points, so it may do worse at others. The simulated queues behind S6, S7 and E1 have service times of our choosing.
+#coarse.len(). We added charges after seeing its errors at these points, and it does worse at others. With the fixed prices that our
+results use, and shorter runs, median simulated throughput is #flattery("smallbank") times the measured one on SmallBank, #flattery("ycsb") on YCSB and #flattery("tpcc") on TPC-C,
+over the nine executors of @protocols. It charges nothing for an operator's own computation or for allocating memory, and too little for the rivals' tables of versions.
+On YCSB it overrates the engine #flattery("ycsb", executor: "speculative") times and Bohm #flattery("ycsb", executor: "bohm") times, which is enough to explain
+Bohm's simulated lead. The simulated verdicts use only transfers, counters and synthetic events, with few accesses each. The simulated queues behind S6, S7 and E1 have service times of our choosing.
 
 *Models.* Outside the cluster, replication runs in one process: logs and syncs are real, while the network, agreement and crashes are modelled. The cluster's
 processes share two cores with their load. A web server has one core, and its load the other.
@@ -401,7 +417,7 @@ processes share two cores with their load. A web server has one core, and its lo
 = Conclusion
 
 Speculation that commits in order does keep the sequential result, and a second core pays from a few hundred nanoseconds of work an event, unless
-most events conflict. Its clearest gain is in median latency, where it hides slow logs along a chain. It costs a longer tail and a busy core, and protocols that are told an
+most events conflict. Its clearest gain is in median latency, where it hides slow logs along a chain. It costs a busy core, and can lengthen the tail, and a protocol that is told an
 event's keys can beat it. Of SEDA, an event loop still outruns threads, though they no longer collapse, and a bounded pool is still unfair.
 Admission control reaches its target, but only late in a spike. One command makes these results again, and a machine with more cores could replace the simulated ones.
 
