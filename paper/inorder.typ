@@ -29,12 +29,12 @@
 inorder runs one stateful stream operator under interchangeable executors, and checks each against its promise. We use it to
 test #findings.len() published claims about speculation, replication and staged servers: #count(findings, "holds") hold on our
 set-ups, #count(findings, "fails") fail and #count(findings, "inconclusive") are inconclusive. Of those verdicts, #findings.filter(finding => finding.mode == "simulated").len()
-rest on simulation alone. One failure is by exceeding the published figures, and another is only in the tail. Our speculative engine keeps the
+rest on simulation alone. One failure is by exceeding the published figures. Our speculative engine keeps the
 sequential result. On two cores, with 1~µs of synthetic work in each transfer, its median throughput is
 #times(headline("speculative", "10k").y) that of a hand-written loop among 10,000 accounts, #times(headline("speculative", 100).y)
 among 100 and #times(headline("speculative", 2).y) among two. With no work, the loop wins. Through five processes whose logs each
 have 5~ms of injected delay, speculation cuts median latency from #ms(processes(false, 5000000)) to #ms(processes(true, 5000000)).
-Results for more than two cores are simulated, and optimistic.
+Results for more than two cores are simulated, and probably optimistic.
 
 = Problem
 
@@ -100,7 +100,7 @@ hand-written loop, which doesn't pay for our state layer. An operator's latency 
 violations are counted by a checker outside the executors, in a second run that notes the write that each access saw.
 
 For more workers, a simulator runs the real executors as coroutines in virtual time, and charges for accesses, locks, cache
-misses and lines that move between cores. Its prices are fixed, from another host whose cores share a cache. @threats gives its error.
+misses and lines that move between cores. Its prices are fixed, from another host whose cores share a cache; B1 also runs with the dearer prices of cores that don't. @threats gives its error.
 
 Each claim has _checks_, which test its sentence, and _guards_, which show that its mechanism ran: that events did abort, say,
 or that a checkpoint was taken. A direction is tested against 1, and a published range or number (B1, S4, S6) from both sides. The collapse
@@ -171,13 +171,15 @@ horizon: #horizon(8) at 8, and next to nothing, #horizon(128), at 128, because r
 
 #let delayed(executor, share) = ms(median("disorder", "latency_p50_us", part: "share", executor: executor, disorder: share))
 #let conflicting = mark("disorder/conflicts", x: 1)
-#claim("T5", "inconclusive") There is a gain, but near saturation we can't tell it from noise. On one thread at half load, with no conflicts and 3% of events delayed by an injected 1~ms, starting on the others lowers median latency from
+#let late-tail(executor) = medians("disorder", "latency_p99_us", part: "share", executor: executor, disorder: (0.03, 0.1, 0.3))
+#claim("T5", "inconclusive") There is a gain, but at a tenth of capacity and near saturation we can't tell it from noise. On one thread at half load, with no conflicts and 3% of events delayed by an injected 1~ms, starting on the others lowers median latency from
 #delayed("sequential", 0.03) to #delayed("speculative", 0.03), and with 10% from #delayed("sequential", 0.1) to
 #delayed("speculative", 0.1) (medians of runs). The gain shrinks as more are late: the worst ratio, with up to 30%, is
 #decided("disorder", "T5", format: ratio => fixed(ratio, 3)). With 10% late it is #decided("disorder", "T5-conflicts") where half of the events
 conflict, and #decided("disorder", "T5-conflicts", check: 1) at nine tenths of capacity. We don't judge 1% late or fewer, where the median
 event hardly waits, nor two points where no executor could gain. With 60% late that event is itself late, and both take #delayed("speculative", 0.6). Where every event conflicts, all early work is lost, and the median ratio is
-#fixed(conflicting.y, 3).
+#fixed(conflicting.y, 3). Unlike T8 and T10, T5 is not judged by its tail: the event at the 99th percentile is itself late, so no executor could gain. From 3 to 30% late, that
+percentile is #span(late-tail("speculative").zip(late-tail("sequential")).map(((early, waiting)) => early / waiting), ratio => fixed(ratio, 3)) times the sequential one, as ratios of medians.
 
 #plot("predictors/horizon")[Basic speculation on eight simulated workers with skewed keys. A predictor holds back the events that it expects to abort.] <predictors>
 
@@ -224,12 +226,14 @@ the median run, #diverged("fine-locks", "changed_share", 10) of outputs have ano
 #diverged("fine-locks", "changed_share", 100000) do, and #diverged("fine-locks", "moved_share", 100000) only come in another place.
 
 #let agreed(speculate) = ms(mean("active-latency", "latency_p50_us", part: "agreement", speculate: speculate, agreement_latency: 1000000))
-#claim("T10", "fails") It fails in the tail alone. Here the two replicas have one thread each. With 1~ms each of modelled agreement and work, and no wrong guess, median latency falls from #agreed(false) to
+#let crowded(speculate) = mean("active-latency", "latency_p99_us", part: "crowded", speculate: speculate)
+#claim("T10", "fails") At a light load it fails only in the tail. Here the two replicas have one thread each. With 1~ms each of modelled agreement and work, and no wrong guess, median latency falls from #agreed(false) to
 #agreed(true). With 100~µs of work behind 4~ms of agreement there is little to hide. The worst ratio of median latency, over injected
 misordering, is #decided("active-latency", "T10") where conflicts are rare. On four keys it is #decided("active-latency", "T10-conflicts")
 up to a chance of misordering of 0.3, and #decided("active-latency", "T10-wrong-guesses") at 0.9. Forwarding speculative results gives at worst
 #decided("active-latency", "T10-forwarding") of the latency of forwarding final ones. But a wrong guess that conflicts is redone, and on four keys
-the 99th percentile rises to as much as #decided("active-latency", "T10-tail") times that of replicas that wait.
+the 99th percentile rises to as much as #decided("active-latency", "T10-tail") times that of replicas that wait. At four times the load, with most guesses wrong, redone
+work competes for the cores. The median then rises too, to #decided("active-latency", "active-crowded") times theirs, and that percentile to #fixed(crowded(true) / crowded(false), 1) times, as a ratio of means.
 
 == Stages and servers
 
@@ -330,13 +334,14 @@ their loop, sessions with string keys at #over-loop("sessions", work: 0), price 
 #plot("protocols/measured")[Speed-up on two cores, with 10~µs of work an event and a skew of 0.6. The third workload is derived from TPC-C.] <protocols>
 
 #let protocol(workload, executor, ..point) = times(mean("protocols", "speedup", workload: workload, executor: executor, ..point))
-#let skewed(executor) = protocol("ycsb", executor, part: "skew", skew: 0.9)
+#let skewed(executor, workload: "ycsb") = protocol(workload, executor, part: "skew", skew: 0.9)
 On two cores (@protocols) the engine is level with the best or ahead. It gains #protocol("ycsb", "speculative", part: "measured") on YCSB,
 #protocol("smallbank", "speculative", part: "measured") on SmallBank and #protocol("tpcc", "speculative", part: "measured") on TPC-C. On the last,
 its own basic scheme gains #protocol("tpcc", "speculative-basic", part: "measured") and _ordered-locks_
 #protocol("tpcc", "ordered-locks", part: "measured"). On 16 simulated workers and YCSB at a skew of 0.9, it gains #skewed("speculative"), Block-STM
 #skewed("block-stm") and Aria #skewed("aria"). Bohm gains #skewed("bohm"): it is told every key, and throws nothing away. That ranking is weak evidence, since the
-simulator flatters these rivals more than the engine (@threats).
+simulator flatters these rivals more than the engine (@threats). That doesn't explain TPC-C, where _ordered-locks_ gains
+#skewed("ordered-locks", workload: "tpcc") and the engine #skewed("speculative", workload: "tpcc").
 
 == On real processes
 
@@ -354,18 +359,20 @@ after a lease of 300~ms. The worst latency is then #ms(median("cluster", "latenc
 
 #let half-load(executor, field) = median("targets", field, part: "half load", executor: executor)
 #let micros(executor, field) = [#whole(half-load(executor, field))~µs]
-#let far-tail(executor) = span(runs("targets").filter(run => run.part == "half load" and run.executor == executor).map(run => run.latency_p999_us), whole)
+#let tail(executor, field) = {
+  let latencies = runs("targets").filter(run => run.part == "half load" and run.executor == executor).map(run => run.at(field))
+  [#micros(executor, field) (#span(latencies, whole))]
+}
 #let saturated(executor) = median("replication-cost", "throughput", part: "saturated", executor: executor, work: 10000)
 *The tail, and a core.* At half of one thread's capacity, in medians of runs, the engine's median latency is #micros("speculative", "latency_p50_us")
-and the sequential executor's #micros("sequential", "latency_p50_us"). But their 99th percentiles are #micros("speculative", "latency_p99_us") and
-#micros("sequential", "latency_p99_us"). Outputs leave in order, so a pause of either thread holds up all of them. The 99.9th is too noisy to
-rank: over the runs it is #far-tail("speculative")~µs and #far-tail("sequential")~µs. The engine also keeps
+and the sequential executor's #micros("sequential", "latency_p50_us"). Their 99th percentiles are #tail("speculative", "latency_p99_us") and
+#tail("sequential", "latency_p99_us"), and their 99.9th #tail("speculative", "latency_p999_us") and #tail("sequential", "latency_p999_us"). The ranges overlap, but the engine's tail is
+usually the longer: outputs leave in order, so a pause of either thread holds up all of them. The engine also keeps
 #fixed(half-load("speculative", "busy_cores"), 1) cores busy there, against #fixed(half-load("sequential", "busy_cores"), 1), since waiting workers spin.
 
 *Wasted work.* Among ten accounts the engine throws away #percent(transfers("speculative", "wasted_work", 10)) of its synthetic work, and the basic scheme
-#percent(transfers("speculative-basic", "wasted_work", 10)): most of the engine's aborts there stop at a read, before the work. Active replicas on four
-keys, with most guesses wrong and four times the load of T10, have #decided("active-latency", "active-crowded") times the median latency of
-replicas that wait. Passive replication with a real sync keeps #percent(saturated("passive") / saturated("speculative")) of the unreplicated
+#percent(transfers("speculative-basic", "wasted_work", 10)): most of the engine's aborts there stop at a read, before the work.
+Passive replication with a real sync keeps #percent(saturated("passive") / saturated("speculative")) of the unreplicated
 throughput at 10~µs an event, as a ratio of medians.
 
 *Our own targets* stand apart from the published claims. Most are judged by medians. Of #targets.len(), #count(targets, "holds") are met, #count(targets, "fails") missed and
@@ -379,14 +386,14 @@ Bohm and Aria are our implementations, and at 1~µs of work they and _fine-locks
 in T1, 20% in S2, 90 to 98% of the best throughput in S5, half the target in S6 and S7, and 5% in E1.
 
 *Set-ups were not fixed in advance.* We revised them after seeing results, and the stored runs were made afterwards. T5 first judged the point
-where most events are late, and failed there. T10 first ran at a heavier load, where speculation lost; that case remains above, as a cost. For T8
+where most events are late, and failed there. T10 first ran at a heavier load, where speculation lost; that case is reported with it. For T8
 we changed the protocol, so that outputs leave before a checkpoint's pause. S6 first used open-loop load, and failed; it now has the published
 closed-loop users, and leaves out the first half of the spike, which would fail too. T7 got more crashes, so that every run revokes an output.
 Two tests came after the stored runs, and each cost a claim its _holds_: the tail in T10, and conflicts and load in T5.
 
 *The machine.* Two shared cores are few and noisy. The host moves them, so the time to pass a cache line between them changes severalfold from one
-run to the next, and results at 1~µs of work and below move with it. Intervals don't cover other machines or days,
-and are not corrected for the number of checks.
+run to the next, and results at 1~µs of work and below move with it. Intervals don't cover other machines or days: in runs that we didn't keep, the loss in S8 ranged from none to a quarter.
+Nor are they corrected for the number of checks.
 
 #let stolen = rows-of("claims").map(claim => claim.experiment).dedup().map(name => float(read(root + name + "/steal.txt").trim()))
 The host can also take the cores away. By the kernel's count it took at most #fixed(calc.max(..stolen), 1)% of the time of any stored experiment. We set
