@@ -8,8 +8,9 @@ use inorder_stm::runtime::{self, Lock, now};
 use inorder_stm::{Error, Report};
 
 use super::journal::Journal;
-use super::node::{Record, Synced, Wiring};
+use super::node::Wiring;
 use super::primary::{Logic, Primary};
+use super::records::{Record, Synced};
 use super::{CHECKPOINT_INTERVAL, COUNTERS, LOG_DIR, LOG_LATENCY, RETAINED_BYTES};
 use crate::Setup;
 use crate::replication::SPECULATE;

@@ -8,8 +8,8 @@ use inorder_stm::{BoxError, Error, Job, Operator, Report, Schema, State};
 
 use super::cluster::{self, Arrival, Member, Origin};
 use super::fed_job::FedJob;
-use super::node::{Decision, Taken};
 use super::primary::Logic;
+use super::records::{Decision, Taken};
 use crate::Setup;
 use crate::replication::engine::Engines;
 use crate::replication::faults::Faults;

@@ -10,8 +10,8 @@ use inorder_stm::{Error, Job, Report, Schema, State};
 
 use super::cluster::{self, Arrival, Member, Origin};
 use super::fed_job::{FedJob, index_of};
-use super::node::Decision;
 use super::primary::Logic;
+use super::records::Decision;
 use crate::Setup;
 use crate::replication::engine::Engines;
 use crate::replication::faults::Faults;

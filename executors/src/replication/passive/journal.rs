@@ -4,7 +4,7 @@ use std::path::Path;
 
 use inorder_stm::Error;
 
-use super::node::{Durable, Record};
+use super::records::{Durable, Record};
 use crate::replication::log::Log;
 
 pub(super) struct Journal {

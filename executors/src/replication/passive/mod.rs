@@ -8,6 +8,7 @@ mod journal;
 mod node;
 mod primary;
 pub mod processes;
+mod records;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,8 +27,8 @@ use super::upstream::{Computed, Events, tap_job};
 use crate::{Executor, Setup};
 use cluster::{Arrival, Member, Origin};
 pub use flow::Flow;
-use node::Decision;
 use primary::Logic;
+use records::Decision;
 
 const OPERATORS: Typed<u64> = Typed::integer(
     "operators",

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use inorder_stm::drive::{Chunk, Outputs};
 use inorder_stm::{Error, Job, Report, State};
 
-use super::node::{Decision, Durable, Node, Record, Synced, Wiring};
+use super::node::{Node, Wiring};
+use super::records::{Decision, Durable, Record, Synced};
 use crate::replication::engine::Engine;
 use crate::replication::link::{Ack, Feed, Mark};
 use crate::replication::tentative::{TentativeState, Unit, UnitId};

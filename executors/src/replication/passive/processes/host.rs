@@ -14,8 +14,9 @@ use crate::replication::engine::Engine;
 use crate::replication::link::{Ack, Feed};
 use crate::replication::network::Mailbox;
 use crate::replication::passive::groups::GroupLogic;
-use crate::replication::passive::node::{Durable, Record, Synced, Wiring};
+use crate::replication::passive::node::Wiring;
 use crate::replication::passive::primary::Primary;
+use crate::replication::passive::records::{Durable, Record, Synced};
 
 const HEARTBEATS_A_LEASE: u64 = 5;
 /// Tells every process to look whether the job has ended.

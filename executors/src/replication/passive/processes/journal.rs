@@ -5,7 +5,7 @@ use inorder_stm::Error;
 use serde::{Deserialize, Serialize};
 
 use super::{HEAD_BYTES, Log, Transport, open, seal, unfit};
-use crate::replication::passive::node::{Durable, Record};
+use crate::replication::passive::records::{Durable, Record};
 
 #[derive(Serialize, Deserialize)]
 struct Head {
