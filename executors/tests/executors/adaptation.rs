@@ -1,8 +1,10 @@
 //! What the engine's tuning achieves, in virtual time so that no test depends on the host.
 
-use inorder_stm::runtime::{Activity, record_timeline};
+use inorder_stm::runtime::{Activity, now, record_timeline, sleep_until};
+use inorder_stm::stream::{Batch, Pull, Request, Source, Stamp};
 use inorder_stm::{
-    Array, Context, Engine, Hints, Job, Operator, Reject, Schema, Work, WorkerLimit, stream,
+    Array, BoxError, Context, Engine, Hints, Job, Operator, Reject, Schema, Work, WorkerLimit,
+    stream,
 };
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -73,6 +75,83 @@ fn it_follows_a_change_of_contention() {
     let phases = [events(5_000, 2), events(5_000, 10_000)].concat().repeat(2);
     // Run apart, the phases give 1 and 2, and so 4/3 together.
     assert!(speedup("speculative", 2, 10_000, &phases) > 4.0 / 3.0 * 0.9);
+}
+
+/// Events whose first decoding is slow, as on cold caches and fresh pages.
+struct ColdStart<'a> {
+    events: &'a [[usize; 2]],
+    taken: usize,
+    stall_ns: u64,
+    pulls: &'a mut usize,
+}
+
+#[derive(Default)]
+struct ColdBatch {
+    events: Vec<[usize; 2]>,
+    before: usize,
+    stall_ns: u64,
+}
+
+impl Source<[usize; 2]> for ColdStart<'_> {
+    type Batch = ColdBatch;
+
+    fn pull(&mut self, batch: &mut ColdBatch, request: Request) -> Result<Pull, BoxError> {
+        let rest = &self.events[self.taken..];
+        *batch = ColdBatch {
+            events: rest[..request.max.min(rest.len())].to_vec(),
+            before: self.taken,
+            stall_ns: std::mem::take(&mut self.stall_ns),
+        };
+        self.taken += batch.events.len();
+        *self.pulls += 1;
+        Ok(if rest.is_empty() {
+            Pull::End
+        } else {
+            Pull::Ready
+        })
+    }
+}
+
+impl Batch<[usize; 2]> for ColdBatch {
+    fn decode(&mut self) -> Result<(), BoxError> {
+        if self.stall_ns > 0 {
+            sleep_until(now() + self.stall_ns);
+        }
+        Ok(())
+    }
+
+    fn events(&self) -> &[[usize; 2]] {
+        &self.events
+    }
+
+    fn stamp(&self, index: usize) -> Stamp {
+        Stamp::new((self.before + index + 1) as u64, 0)
+    }
+}
+
+#[test]
+fn a_slow_start_does_not_keep_chunks_small() {
+    for (work_ns, count) in [(300, 150_000), (3_000, 40_000)] {
+        let events = events(count, 10_000);
+        let [warm, cold] = [0, 100_000].map(|stall_ns| {
+            let ((schema, operator), mut outputs, mut pulls) = (pairs(work_ns), Vec::new(), 0);
+            let source = ColdStart {
+                events: &events,
+                taken: 0,
+                stall_ns,
+                pulls: &mut pulls,
+            };
+            let job = Job::new(&operator, source, &mut outputs);
+            simulated(1, || Engine::new(2).run(&job, &mut schema.state())).unwrap();
+            drop(job);
+            assert_eq!(outputs.len(), count);
+            pulls
+        });
+        assert!(
+            cold < count / 5,
+            "{work_ns} ns: {cold} chunks, and {warm} when warm"
+        );
+    }
 }
 
 #[test]

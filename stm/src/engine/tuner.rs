@@ -35,6 +35,8 @@ const CHEAP_EVENT_NS: f64 = 2_000.0;
 const WARM_UP_NS: u64 = 500_000;
 /// The least and the most that they run in parallel before the next measurement.
 const CHEAP_PHASE_NS: (u64, u64) = (4_000_000, 256_000_000);
+/// A speed-up of this much for each worker shows that the plain loop's cost is out of date.
+const IMPOSSIBLE_GAIN: f64 = 1.5;
 
 /// Of a parallel phase's chunks. It is odd, so that workers who take turns are all timed.
 pub(super) const TIMED_ONE_IN: u32 = 7;
@@ -350,11 +352,12 @@ impl Tuner {
         }
     }
 
-    /// A clear win needs no second look.
+    /// A clear win needs no second look, but an impossible one does. A first look that met a page
+    /// fault takes cheap events for costly ones, and would keep their chunks tiny for good.
     fn solo_cost_is_stale(&self, now_ns: u64, event_ns: f64) -> bool {
         let is_clear = self.solo_ns > CHEAP_EVENT_NS / 4.0 && event_ns * 1.5 < self.solo_ns;
-        self.solo_ns < CHEAP_EVENT_NS
-            && !is_clear
+        let is_impossible = event_ns * self.workers as f64 * IMPOSSIBLE_GAIN < self.solo_ns;
+        (is_impossible || (self.solo_ns < CHEAP_EVENT_NS && !is_clear))
             && !self.settings.always_speculate
             && now_ns - self.phase_start_ns >= self.cheap_phase_ns
     }
