@@ -133,6 +133,27 @@ impl<'a> Cells<'a> {
         self.skip(count).any(|cell| !cell.is_empty())
     }
 
+    /// Passes over so many cells.
+    #[inline(always)]
+    pub(super) fn pass(&mut self, count: usize) {
+        for _ in 0..count {
+            if self.next_unquoted().is_none() && self.next().is_none() {
+                return;
+            }
+        }
+    }
+
+    /// Takes the next cell, unless it is quoted.
+    #[inline(always)]
+    pub(super) fn next_unquoted(&mut self) -> Option<&'a [u8]> {
+        let text = self.start()?;
+        let quoted = self.dialect.quotes && text.first() == Some(&b'"');
+        if quoted {
+            return None;
+        }
+        Some(self.take(text, 0).trim_ascii())
+    }
+
     /// Takes the text up to the first delimiter at or after `from`.
     #[inline(always)]
     fn take(&mut self, text: &'a [u8], from: usize) -> &'a [u8] {
@@ -182,24 +203,11 @@ impl<'a> Cells<'a> {
 impl<'a> Iterator for Cells<'a> {
     type Item = Cow<'a, [u8]>;
 
-    #[inline(always)]
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let text = self.start()?;
-        Some(match text.first() {
-            Some(b'"') if self.dialect.quotes => self.take_quoted(text),
-            _ => self.take(text, 0).trim_ascii().into(),
-        })
-    }
-
-    #[inline(always)]
-    fn nth(&mut self, skipped: usize) -> Option<Self::Item> {
-        for _ in 0..skipped {
-            let text = self.start()?;
-            match text.first() {
-                Some(b'"') if self.dialect.quotes => drop(self.take_quoted(text)),
-                _ => _ = self.take(text, 0),
-            }
+        match self.next_unquoted() {
+            Some(cell) => Some(cell.into()),
+            None => self.start().map(|text| self.take_quoted(text)),
         }
-        self.next()
     }
 }

@@ -114,12 +114,18 @@ impl<'a> Row<'a> {
         let mut cells = dialect.cells(self.record);
         let mut taken = 0;
         for pick in &table.picks {
-            let cell = match pick.index.checked_sub(taken) {
-                Some(skipped) => cells.nth(skipped).unwrap_or_default(),
+            let Some(skipped) = pick.index.checked_sub(taken) else {
                 // Two fields share the cell.
-                None => self.cell(dialect, pick.index),
+                self.cells[pick.field] = Cell::Text(self.cell(dialect, pick.index));
+                continue;
             };
-            self.cells[pick.field] = Cell::Text(cell);
+            cells.pass(skipped);
+            // Apart, so that a plain cell goes from registers to its place. Copying a `Cow` that
+            // was just written to the stack stalls the core.
+            match cells.next_unquoted() {
+                Some(text) => self.cells[pick.field] = Cell::Text(text.into()),
+                None => self.cells[pick.field] = Cell::Text(cells.next().unwrap_or_default()),
+            }
             taken = pick.index + 1;
         }
         self.misfit = table.misfit(self.record, &mut cells, taken);
