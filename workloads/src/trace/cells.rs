@@ -210,4 +210,10 @@ impl<'a> Iterator for Cells<'a> {
             None => self.start().map(|text| self.take_quoted(text)),
         }
     }
+
+    #[inline]
+    fn nth(&mut self, skipped: usize) -> Option<Self::Item> {
+        self.pass(skipped);
+        self.next()
+    }
 }
