@@ -98,7 +98,7 @@ pub(super) struct Tuner {
     /// How long to stay solo after a parallel phase has lost. It grows while they keep losing.
     rest_ns: u64,
     rest_until_ns: u64,
-    /// How long cheap events may now run in parallel. It grows while that keeps winning.
+    /// How long a parallel phase may now run on a doubtful `solo_ns`. It grows while they win.
     cheap_phase_ns: u64,
     /// When to look at conflicts again, while solo.
     next_probe_ns: u64,
