@@ -6,6 +6,7 @@ use async_nats::header::NATS_EXPECTED_LAST_SEQUENCE;
 use async_nats::jetstream::Context;
 use async_nats::jetstream::consumer::{DeliverPolicy, push::OrderedConfig};
 use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use inorder_executors::recovery::broker::{Delivery, Stream, Subscription};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{self, Receiver};
@@ -16,6 +17,8 @@ use crate::streams::{Answer, Streams};
 
 /// The most messages that wait to be taken.
 const QUEUED: usize = 64;
+/// How long a request for a consumer may go unanswered before another joins it.
+const ASK_AGAIN: Duration = Duration::from_millis(500);
 
 pub(crate) struct Consumer {
     deliveries: Receiver<Delivery>,
@@ -49,18 +52,17 @@ impl Consumer {
                 }
             });
         }
-        let config = OrderedConfig {
-            deliver_subject: client.new_inbox(),
-            deliver_policy: DeliverPolicy::ByStartSequence {
-                start_sequence: first,
-            },
-            ..OrderedConfig::default()
-        };
-        let consumer = streams
-            .handle(context, stream)
-            .await?
-            .create_consumer(config)
-            .await?;
+        let handle = streams.handle(context, stream).await?;
+        let consumer = first_answer(|| {
+            handle.create_consumer(OrderedConfig {
+                deliver_subject: client.new_inbox(),
+                deliver_policy: DeliverPolicy::ByStartSequence {
+                    start_sequence: first,
+                },
+                ..OrderedConfig::default()
+            })
+        })
+        .await?;
         let mut stored = Box::pin(consumer.messages().await?);
         tasks.spawn(async move {
             // Another subject is that of a later job of this name.
@@ -81,6 +83,21 @@ impl Consumer {
             runtime: Handle::current(),
             _tasks: tasks,
         })
+    }
+}
+
+/// Asks again and again, and keeps listening to every request, since the link may only be slow.
+///
+/// A cluster puts each consumer on a random server of its stream, even a dead one, and then never
+/// answers (<https://github.com/nats-io/natscli/issues/1067>). Waiting longer cannot help there.
+/// The servers delete a spare consumer, to which no one listens, after 30 s.
+async fn first_answer<F: Future>(ask: impl Fn() -> F) -> F::Output {
+    let mut asked = FuturesUnordered::new();
+    loop {
+        asked.push(ask());
+        if let Ok(Some(answer)) = timeout(ASK_AGAIN, asked.next()).await {
+            return answer;
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Faults of the servers and of the way to them.
 
-use std::io::{Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,7 @@ crate::tests![
     a_message_that_a_lost_leader_only_proposed_is_sent_again,
     a_stopped_server_is_left_for_another,
     messages_are_cut_to_the_servers_max_payload,
+    a_consumer_that_the_servers_never_make_is_asked_for_again,
     a_slow_link_gets_the_time_that_it_needs,
     a_server_without_jetstream_and_a_denied_permission_are_named,
     a_changed_operator_is_refused,
@@ -124,35 +125,63 @@ fn messages_are_cut_to_the_servers_max_payload() {
     assert!(site.run("read", 0).out == site.expected);
 }
 
-/// Forwards each connection at so many bytes a second towards the server, and returns its port.
-fn throttle(server: u16, rate: usize) -> u16 {
+/// Forwards each connection to the server, with `upstream` on the way there, and returns its port.
+fn proxy(server: u16, upstream: fn(&TcpStream, &TcpStream) -> io::Result<()>) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
-    let forward = |mut from: TcpStream, mut to: TcpStream, rate: usize| {
-        std::thread::spawn(move || {
-            let mut buffer = [0; 512];
-            while let Ok(read @ 1..) = from.read(&mut buffer) {
-                std::thread::sleep(Duration::from_secs_f64(read as f64 / rate as f64));
-                if to.write_all(&buffer[..read]).is_err() {
-                    break;
-                }
-            }
-            drop(to.shutdown(Shutdown::Both));
-        })
-    };
     std::thread::spawn(move || {
         for near in listener.incoming().map_while(Result::ok) {
             let far = TcpStream::connect(("127.0.0.1", server)).unwrap();
-            forward(near.try_clone().unwrap(), far.try_clone().unwrap(), rate);
-            forward(far, near, usize::MAX);
+            let (mut from, mut to) = (far.try_clone().unwrap(), near.try_clone().unwrap());
+            std::thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
+            std::thread::spawn(move || (upstream(&near, &far), far.shutdown(Shutdown::Both)));
         }
     });
     port
 }
 
+fn throttle(mut from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
+    const BYTES_A_SECOND: f64 = 6000.0;
+    let mut buffer = [0; 512];
+    while let read @ 1.. = from.read(&mut buffer)? {
+        std::thread::sleep(Duration::from_secs_f64(read as f64 / BYTES_A_SECOND));
+        to.write_all(&buffer[..read])?;
+    }
+    Ok(())
+}
+
+/// As a cluster does when it picks its dead server many times in a row. Later requests are slow:
+/// each arrives only when the client has sent the next.
+fn lose_consumers(from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
+    const LOST: usize = 9;
+    let (mut lines, mut requests, mut held) = (BufReader::new(from).lines(), 0, String::new());
+    while let Some(line) = lines.next().transpose()? {
+        if !line.contains("CONSUMER.CREATE") {
+            write!(to, "{line}\r\n")?;
+            continue;
+        }
+        let body = lines.next().transpose()?.unwrap_or_default();
+        let previous = std::mem::replace(&mut held, format!("{line}\r\n{body}\r\n"));
+        requests += 1;
+        if requests > LOST + 1 {
+            to.write_all(previous.as_bytes())?;
+        }
+    }
+    Ok(())
+}
+
+fn a_consumer_that_the_servers_never_make_is_asked_for_again() {
+    let site = Site::with(prepared(200), 1, "");
+    site.run(&format!("feed in.csv {BARS}"), 0);
+    site.run("run --mode active", 0);
+    let port = proxy(site.port(0), lose_consumers);
+    let read = format!("replica read --server 127.0.0.1:{port} --job bars");
+    assert!(site.sandbox.run(&read, 0).out == site.expected);
+}
+
 fn a_slow_link_gets_the_time_that_it_needs() {
     let site = Site::with(prepared(900), 1, "");
-    let port = throttle(site.port(0), 6000);
+    let port = proxy(site.port(0), throttle);
     let start = Instant::now();
     site.sandbox.run(
         &format!("replica feed in.csv {BARS} --server 127.0.0.1:{port} --job bars"),

@@ -94,7 +94,11 @@ impl Drop for Site {
             for path in files.map(|file| file.unwrap().path()) {
                 if path.extension().is_some_and(|end| end == "err") {
                     let said = std::fs::read_to_string(&path).unwrap_or_default();
-                    eprintln!("--- {}\n{said}", path.display());
+                    eprintln!("--- {}", path.display());
+                    // A server repeats this every second while another is down.
+                    (said.lines())
+                        .filter(|line| !line.contains("trying to connect to route"))
+                        .for_each(|line| eprintln!("{line}"));
                 }
             }
         }
