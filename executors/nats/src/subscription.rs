@@ -90,7 +90,7 @@ impl Consumer {
 ///
 /// A cluster puts each consumer on a random server of its stream, even a dead one, and then never
 /// answers (<https://github.com/nats-io/natscli/issues/1067>). Waiting longer cannot help there.
-/// The servers delete a spare consumer, to which no one listens, after 30 s.
+/// A live server deletes a spare consumer, to which no one listens, after 30 s.
 async fn first_answer<F: Future>(ask: impl Fn() -> F) -> F::Output {
     let mut asked = FuturesUnordered::new();
     loop {

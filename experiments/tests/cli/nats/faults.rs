@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use super::site::{Site, eventually};
@@ -150,11 +151,13 @@ fn throttle(mut from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
     Ok(())
 }
 
+const LOST_CONSUMERS: usize = 9;
+static CONSUMERS_ASKED: AtomicUsize = AtomicUsize::new(0);
+
 /// As a cluster does when it picks its dead server many times in a row. Later requests are slow:
 /// each arrives only when the client has sent the next.
 fn lose_consumers(from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
-    const LOST: usize = 9;
-    let (mut lines, mut requests, mut held) = (BufReader::new(from).lines(), 0, String::new());
+    let (mut lines, mut held) = (BufReader::new(from).lines(), String::new());
     while let Some(line) = lines.next().transpose()? {
         if !line.contains("CONSUMER.CREATE") {
             write!(to, "{line}\r\n")?;
@@ -162,8 +165,7 @@ fn lose_consumers(from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
         }
         let body = lines.next().transpose()?.unwrap_or_default();
         let previous = std::mem::replace(&mut held, format!("{line}\r\n{body}\r\n"));
-        requests += 1;
-        if requests > LOST + 1 {
+        if CONSUMERS_ASKED.fetch_add(1, SeqCst) > LOST_CONSUMERS {
             to.write_all(previous.as_bytes())?;
         }
     }
@@ -177,6 +179,7 @@ fn a_consumer_that_the_servers_never_make_is_asked_for_again() {
     let port = proxy(site.port(0), lose_consumers);
     let read = format!("replica read --server 127.0.0.1:{port} --job bars");
     assert!(site.sandbox.run(&read, 0).out == site.expected);
+    assert!(CONSUMERS_ASKED.load(SeqCst) > LOST_CONSUMERS);
 }
 
 fn a_slow_link_gets_the_time_that_it_needs() {
