@@ -1,5 +1,6 @@
 mod any_trace;
 mod misreads;
+mod tried;
 
 use std::io::{self, Read, Write};
 
