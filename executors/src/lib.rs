@@ -21,9 +21,9 @@ mod stripes;
 pub mod toolkit;
 mod unordered_stm;
 
+pub use inorder_dataflow::{channel, dataflow, graph, stage};
 #[cfg(feature = "server")]
 pub use inorder_server as server;
-pub use inorder_stages::{channel, dataflow, graph, stage};
 pub use inorder_stm::{Executor, Promise, Setup};
 
 /// Every built-in executor, `sequential` first.

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use inorder_stages::dataflow::{Dataflow, Description, Event, GraphError, Output};
+use inorder_dataflow::dataflow::{Dataflow, Description, Event, GraphError, Output};
 use inorder_stm::drive::Chunk;
 use inorder_stm::params::{ParamError, Params};
 use inorder_stm::stream::{Emitted, Encoder};

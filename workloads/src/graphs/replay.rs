@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, Write};
 
-use inorder_stages::dataflow::{Event, Output};
+use inorder_dataflow::dataflow::{Event, Output};
 use inorder_stm::runtime::now;
 use inorder_stm::stream::{Batch, Delivery, Encoder, Pull, Request, Sink, Source, Stamp};
 use inorder_stm::{BoxError, Error, Job, Report, State};

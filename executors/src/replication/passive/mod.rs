@@ -13,7 +13,7 @@ mod records;
 use std::sync::Arc;
 use std::time::Duration;
 
-use inorder_stages::dataflow::Dataflow;
+use inorder_dataflow::dataflow::Dataflow;
 use inorder_stm::drive::{Chunk, Outputs};
 use inorder_stm::params::{Param, Typed};
 use inorder_stm::runtime::Lock;

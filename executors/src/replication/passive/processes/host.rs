@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inorder_stages::dataflow::{Dataflow, Output};
+use inorder_dataflow::dataflow::{Dataflow, Output};
 use inorder_stm::Error;
 use inorder_stm::runtime::{Lock, now, run_workers};
 use inorder_stm::stream::Encoder;

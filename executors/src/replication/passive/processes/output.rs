@@ -1,6 +1,6 @@
 //! The output log. It holds the bytes of the final outputs, each once and in order.
 
-use inorder_stages::dataflow::Output;
+use inorder_dataflow::dataflow::Output;
 use inorder_stm::Error;
 use inorder_stm::runtime::now;
 use inorder_stm::stream::Encoder;
