@@ -126,7 +126,7 @@ pub fn log(folder: &Path) {
 }
 
 pub fn packets(folder: &Path) {
-    let trace = fs::read_to_string(folder.join("../trace.csv")).unwrap();
+    let trace = fs::read_to_string(folder.join("../traces/trace.csv")).unwrap();
     let trace = String::from_iter(trace.split_inclusive('\n').take(60));
     for name in ["ledger", "visits", "moving-average", "ohlcv", "price-drop"] {
         let operator = operators()

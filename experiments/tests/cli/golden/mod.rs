@@ -1,6 +1,7 @@
 //! What released versions stored still opens. `tests/golden` says how each file was made.
 
 mod library;
+pub mod nats;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,10 +17,20 @@ crate::tests![
     result_folders_are_drawn_merged_and_compared,
 ];
 
-pub fn path(name: &str) -> PathBuf {
+const RELEASES: [&str; 2] = ["v1", "v2"];
+
+fn path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("tests/golden/v1")
+        .join("tests/golden")
         .join(name)
+}
+
+/// A sandbox with the files of a folder two levels under a release's, and that release's traces.
+fn with_traces(case: &Path) -> Sandbox {
+    let sandbox = Sandbox::new();
+    copy(case, &sandbox.path(""));
+    copy(&case.join("../../traces"), &sandbox.path(""));
+    sandbox
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
@@ -33,7 +44,7 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// Copies a file, or all that is in a folder.
-pub fn copy(from: &Path, to: &Path) {
+fn copy(from: &Path, to: &Path) {
     if from.is_dir() {
         fs::create_dir_all(to).unwrap();
         entries(from)
@@ -45,27 +56,27 @@ pub fn copy(from: &Path, to: &Path) {
 }
 
 fn checkpoints_of_every_kind_of_state_resume() {
-    library::checkpoints(&path("library"));
+    library::checkpoints(&path("v1/library"));
 }
 
 fn a_log_is_read() {
-    library::log(&path("library"));
+    library::log(&path("v1/library"));
 }
 
 fn packets_of_each_operator_run() {
-    library::packets(&path("library"));
+    library::packets(&path("v1/library"));
 }
 
 fn half_finished_state_folders_resume() {
-    for case in entries(&path("state")) {
-        let sandbox = Sandbox::new();
-        copy(&case, &sandbox.path(""));
-        copy(&path("trace.csv"), &sandbox.path("trace.csv"));
+    for case in RELEASES
+        .map(|release| entries(&path(release).join("state")))
+        .concat()
+    {
+        let sandbox = with_traces(&case);
         let (arguments, expected) = (sandbox.read("arguments"), sandbox.read("expected.csv"));
         assert!(sandbox.read("out.csv").len() < expected.len());
-        let line = format!(
-            "replay trace.csv {arguments} --executor passive --state-dir state --output out.csv"
-        );
+        let line =
+            format!("replay {arguments} --executor passive --state-dir state --output out.csv");
         // The second run resumes from a checkpoint of today's, in the release's log.
         for _ in 0..2 {
             assert!(
@@ -79,7 +90,9 @@ fn half_finished_state_folders_resume() {
 
 fn experiment_files_are_planned() {
     let sandbox = Sandbox::new();
-    copy(&path("experiments"), &sandbox.path(""));
+    for release in RELEASES {
+        copy(&path(release).join("experiments"), &sandbox.path(""));
+    }
     let files = entries(&sandbox.path(""));
     let names = Vec::from_iter(
         files
@@ -97,20 +110,22 @@ fn experiment_files_are_planned() {
 }
 
 fn result_folders_are_drawn_merged_and_compared() {
-    let sandbox = Sandbox::new();
-    copy(&path("results"), &sandbox.path(""));
-    let stored = sandbox.csv("whole/small/runs.csv");
-    sandbox.run("plot whole", 0);
-    let drawn = sandbox.csv("whole/small/runs.csv");
-    for field in stored[0].keys() {
-        assert_eq!(column(&drawn, field), column(&stored, field), "{field}");
+    for release in RELEASES {
+        let sandbox = Sandbox::new();
+        copy(&path(release).join("results"), &sandbox.path(""));
+        let stored = sandbox.csv("whole/small/runs.csv");
+        sandbox.run("plot whole", 0);
+        let drawn = sandbox.csv("whole/small/runs.csv");
+        for field in stored[0].keys() {
+            assert_eq!(column(&drawn, field), column(&stored, field), "{field}");
+        }
+        assert!(sandbox.path("whole/small/speed.pdf").exists());
+        sandbox.run("plot first second --out merged", 0);
+        assert_eq!(sandbox.csv("merged/small/runs.csv").len(), stored.len());
+        assert_eq!(
+            column(&sandbox.csv("merged/claims.csv"), "verdict"),
+            ["holds"]
+        );
+        assert!(sandbox.run("compare whole whole", 0).out.contains("small"));
     }
-    assert!(sandbox.path("whole/small/speed.pdf").exists());
-    sandbox.run("plot first second --out merged", 0);
-    assert_eq!(sandbox.csv("merged/small/runs.csv").len(), stored.len());
-    assert_eq!(
-        column(&sandbox.csv("merged/claims.csv"), "verdict"),
-        ["holds"]
-    );
-    assert!(sandbox.run("compare whole whole", 0).out.contains("small"));
 }

@@ -6,13 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use super::site::{Site, eventually};
-use crate::golden;
 use crate::own_recovery::as_version;
 use crate::recovery::{BARS, prepared};
 use crate::sandbox::Sandbox;
 
 crate::tests![
-    a_job_that_the_release_left_half_done_is_finished,
     a_reordering_feed_that_was_paused_and_killed_carries_on,
     a_message_that_a_lost_leader_only_proposed_is_sent_again,
     a_stopped_server_is_left_for_another,
@@ -28,28 +26,6 @@ fn stored(site: &Site, stream: &str) -> u64 {
     let info = site.wire().ask_within(Duration::from_secs(2), &request, "");
     info.and_then(|info| info["state"]["last_seq"].as_u64())
         .unwrap_or(0)
-}
-
-fn a_job_that_the_release_left_half_done_is_finished() {
-    let sandbox = Sandbox::new();
-    golden::copy(
-        &golden::path("nats"),
-        &sandbox.path("s0/jetstream/$G/streams"),
-    );
-    golden::copy(&golden::path("trace.csv"), &sandbox.path("in.csv"));
-    let expected = std::fs::read_to_string(golden::path("state/ohlcv/expected.csv")).unwrap();
-    let site = Site::with((sandbox, expected), 1, "");
-    assert_eq!(stored(&site, "in"), 74);
-    site.run(
-        "feed in.csv --operator ohlcv --set window=2s --reorder 3s --batch 2",
-        0,
-    );
-    assert!(
-        site.run("run --mode active", 0)
-            .err
-            .contains("starting after input message 74")
-    );
-    assert!(site.run("read", 0).out == site.expected);
 }
 
 fn a_reordering_feed_that_was_paused_and_killed_carries_on() {

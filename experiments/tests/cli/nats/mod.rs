@@ -2,7 +2,7 @@
 
 mod faults;
 mod kills;
-mod site;
+pub mod site;
 mod wire;
 
 use std::process::Command;
@@ -28,7 +28,13 @@ crate::tests![
 ];
 
 pub fn all() -> Vec<(&'static str, fn())> {
-    [TESTS, faults::TESTS, kills::TESTS].concat()
+    [
+        TESTS,
+        faults::TESTS,
+        kills::TESTS,
+        crate::golden::nats::TESTS,
+    ]
+    .concat()
 }
 
 fn active_replicas_are_killed_and_rejoin() {
