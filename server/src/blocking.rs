@@ -17,7 +17,7 @@ use super::listener::{ACCEPT_RETRY, Accepted, Listener, WAKER, turn_away};
 use super::response::NO_ROOM;
 use super::service::{Service, Session, Step};
 use super::settings;
-use super::socket::{Buffers, LINGER};
+use super::socket::{Buffers, LINGER, sweep_period};
 
 struct Shared {
     service: Arc<Service>,
@@ -139,7 +139,11 @@ impl Client {
         let mut stream = &*self.stream;
         stream.set_nonblocking(false)?;
         stream.set_read_timeout(service.client_timeout)?;
-        stream.set_write_timeout(service.client_timeout)?;
+        stream.set_write_timeout(
+            service
+                .client_timeout
+                .map(|limit| sweep_period(Some(limit))),
+        )?;
         let session = &mut Session::default();
         let buffers = &mut Buffers::default();
         let mut waiting_since = None::<Instant>;
@@ -176,11 +180,30 @@ impl Client {
                     return Ok(());
                 }
             }
-            buffers.write_to(stream)?;
+            send(buffers, stream, service.client_timeout)?;
             waiting_since = None;
             if std::mem::take(&mut shortened) {
                 stream.set_read_timeout(service.client_timeout)?;
             }
+        }
+    }
+}
+
+/// Writes all of the output, unless the client takes none of it for `timeout`. The socket's own
+/// timeout is only a part of that: it starts again after a write that moved a single byte.
+fn send(buffers: &mut Buffers, stream: &TcpStream, timeout: Option<Duration>) -> io::Result<()> {
+    let mut stalled_since = None;
+    loop {
+        match buffers.write_to(stream) {
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
+                if std::mem::take(&mut buffers.progressed) {
+                    stalled_since = None;
+                }
+                if Some(stalled_since.get_or_insert_with(Instant::now).elapsed()) >= timeout {
+                    return Err(error);
+                }
+            }
+            written => return written,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
@@ -14,7 +14,8 @@ const WHOLE_BYTES: u64 = 1 << 20;
 /// A larger one comes in pieces of this size, so a slow consumer holds little memory.
 const PIECE_BYTES: u64 = 256 << 10;
 
-/// A folder whose regular files may be read. No path leads out of it, by dots or by links.
+/// A folder whose regular files may be read. No path leads out of it, by dots or by links, nor to
+/// anything hidden: a name that starts with a dot, other than `.well-known`.
 ///
 /// ```
 /// use inorder_server::file::{FileRead, Folder};
@@ -96,7 +97,7 @@ impl Folder {
         self.abandoned.store(true, Relaxed);
     }
 
-    /// Reads a piece, and blocks meanwhile. What lies outside the folder is `NotFound`.
+    /// Reads a piece, and blocks meanwhile. What is hidden or outside the folder is `NotFound`.
     pub fn read(&self, read: FileRead) -> io::Result<Piece> {
         if self.abandoned.load(Relaxed) {
             return Err(ErrorKind::Interrupted.into());
@@ -159,6 +160,9 @@ impl Folder {
         // One answer for every failure, so that links tell nothing of what lies outside.
         let real = (self.root.join(path).canonicalize()).map_err(|_| ErrorKind::NotFound)?;
         let inside = (real.strip_prefix(&self.root)).map_err(|_| ErrorKind::NotFound)?;
+        if is_hidden(path) || is_hidden(inside) {
+            return Err(ErrorKind::NotFound.into());
+        }
         let file = open_without_links(&self.root, inside)?;
         let about = file.metadata()?;
         if about.is_dir() {
@@ -173,6 +177,13 @@ impl Folder {
             modified: about.modified().ok(),
         })
     }
+}
+
+/// Such names hold secrets and history, as `.env` and `.git` do. RFC 8615's is meant to be served.
+fn is_hidden(path: &Path) -> bool {
+    path.components().any(|part| {
+        matches!(part, Component::Normal(name) if name.as_encoded_bytes().starts_with(b".") && name != ".well-known")
+    })
 }
 
 /// SEDA's pool controller, set for a queue in which each event is a waiting client. Its samples are

@@ -15,7 +15,7 @@ pub struct Buffers {
     shared: Option<Arc<Vec<u8>>>,
     written: usize,
     /// Input was consumed or output written, which earns the peer a new deadline.
-    pub(super) progressed: bool,
+    pub(crate) progressed: bool,
 }
 
 impl Buffers {

@@ -18,6 +18,17 @@ use inorder_dataflow::stage::{Queue, Stages};
 /// How long a closing connection's input is discarded for.
 pub(super) const LINGER: Duration = Duration::from_secs(1);
 
+/// How often deadlines are checked, and a write that found no room is tried again.
+///
+/// The system reports room only once a third of a socket's megabytes has gone, which takes a slow
+/// reader longer than its timeout. A write succeeds as soon as the peer has taken anything.
+pub(super) fn sweep_period(timeout: Option<Duration>) -> Duration {
+    const LONGEST: Duration = Duration::from_millis(250);
+    timeout.map_or(LONGEST, |timeout| {
+        (timeout / 4).clamp(Duration::from_millis(1), LONGEST)
+    })
+}
+
 /// What [`Sockets`] put up with.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

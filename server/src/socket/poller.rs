@@ -15,11 +15,9 @@ use parking_lot::Mutex;
 use slab::Slab;
 
 use super::buffers::{Buffers, READ_BYTES};
-use super::{LINGER, Limits};
+use super::{LINGER, Limits, sweep_period};
 use crate::listener::{ACCEPT_RETRY, Accepted, LISTENER, Listener, WAKER, turn_away};
 
-/// Deadlines are checked this often, or four times within the limit if that is shorter.
-const SWEEP: Duration = Duration::from_millis(250);
 /// So that a flood of new clients, or of unwanted input, cannot starve the others.
 const MOST_IN_A_TURN: usize = 256;
 
@@ -180,6 +178,8 @@ impl<S> Connection<S> {
         let table = self.table.clone();
         if std::mem::take(&mut self.buffers.progressed) || self.deadline.is_none() {
             self.deadline = table.limits.timeout.map(|limit| Instant::now() + limit);
+        } else if want == Want::Room && self.deadline <= Some(Instant::now()) {
+            return None;
         }
         let mut guard = table.slots.lock();
         let phase = guard.1;
@@ -268,10 +268,11 @@ impl<S: Default> Poller<S> {
         let starts_draining = phase > Phase::Serving && self.listener.take().is_some();
         if now >= self.next_sweep || starts_draining {
             let timeout = self.table.limits.timeout;
-            self.next_sweep = now + timeout.map_or(SWEEP, |limit| SWEEP.min(limit / 4));
+            self.next_sweep = now + sweep_period(timeout);
             for (_, slot) in slots.iter_mut() {
                 let is_due = |(want, connection): &mut (Want, Box<Connection<S>>)| {
-                    connection.deadline.is_some_and(|deadline| deadline <= now)
+                    (connection.deadline)
+                        .is_some_and(|deadline| deadline <= now || *want == Want::Room)
                         || (starts_draining && *want == Want::Input)
                 };
                 match slot.waiting.take_if(is_due) {
@@ -280,6 +281,7 @@ impl<S: Default> Poller<S> {
                         ready.push((Cause::Readable, connection));
                     }
                     Some((Want::Input, connection)) => ready.push((Cause::Silent, connection)),
+                    Some((Want::Room, connection)) => ready.push((Cause::Writable, connection)),
                     other => expired.extend(other),
                 }
             }

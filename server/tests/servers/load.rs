@@ -1,7 +1,7 @@
 //! Many clients, slow clients, overload and stopping.
 
-use std::io::Write;
-use std::time::Duration;
+use std::io::{Read, Write};
+use std::time::{Duration, Instant};
 
 use inorder_server::Model;
 
@@ -47,6 +47,26 @@ fn clients_that_are_silent_drip_or_never_read_time_out() {
         assert_eq!(dripping.answer().status, 408);
         assert_eq!(silent.rest(), 0);
         assert_eq!(site.server.drain(Duration::from_secs(90)), 0);
+    });
+}
+
+/// The reader is too slow to empty a third of the server's buffer within the timeout, and only
+/// that would make the system report room.
+#[test]
+fn the_timeout_counts_from_the_last_byte_that_a_client_took() {
+    const TIMEOUT: Duration = Duration::from_secs(4);
+    on_each(&[("client_timeout", "4s")], |site| {
+        let bytes = site.file("large", 12 << 20);
+        let [mut slow, mut deaf] = [(); 2].map(|()| site.connect());
+        let whole = [&mut slow, &mut deaf].map(|client| client.ask("/large").head().status);
+        assert_eq!(whole, [200; 2]);
+        let (start, mut left) = (Instant::now(), bytes.len() as u64);
+        while start.elapsed() < TIMEOUT * 7 / 4 {
+            left -= slow.0.read(&mut [0; 8192]).unwrap() as u64;
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        assert!(deaf.rest() < bytes.len() as u64, "it was kept");
+        assert_eq!(slow.rest(), left, "it was cut off");
     });
 }
 
@@ -153,7 +173,7 @@ fn reads_that_still_wait_when_draining_gives_up_are_not_made() {
         .for_each(|client| _ = client.ask("/a.txt"));
     eventually(|| site.server.counts().misses > 0);
     // Making them all would take 90 s.
-    let start = std::time::Instant::now();
+    let start = Instant::now();
     site.server.drain(Duration::ZERO);
     assert!(start.elapsed() < Duration::from_secs(45));
 }

@@ -333,3 +333,30 @@ fn a_file_that_shrinks_while_it_is_sent_ends_the_connection() {
         assert!(client.rest() < 1 << 30);
     });
 }
+
+#[cfg(unix)]
+#[test]
+fn hidden_names_are_not_served_however_they_are_reached() {
+    on_each(&[], |site| {
+        for name in [
+            ".env",
+            ".git/config",
+            ".git/index.html",
+            "a dir/.key",
+            ".well-known/a",
+        ] {
+            std::fs::create_dir_all(site.root.join(name).parent().unwrap()).unwrap();
+            site.file(name, 4);
+        }
+        for (link, target) in [("env", ".env"), ("git", ".git"), (".link", "a.txt")] {
+            std::os::unix::fs::symlink(target, site.root.join(link)).unwrap();
+        }
+        let hidden = "/.env /%2eenv //./.env /.git /.git/ /.git/config /a%20dir/.key /env /git/config /.link";
+        for target in hidden.split(' ') {
+            assert_eq!(site.get(target).status, 404, "{target}");
+        }
+        for target in ["/./a.txt", "/.well-known/a"] {
+            assert_eq!(site.get(target).status, 200, "{target}");
+        }
+    });
+}
