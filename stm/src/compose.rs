@@ -2,15 +2,16 @@
 
 use std::marker::PhantomData;
 
-use crate::access::{Backend, backend_methods, forward};
-use crate::nest::Visit;
-use crate::{Access, Context, Hints, Operator, Reject, Work};
+use crate::access::{Access, Context, DynContext, Reject, Sealed};
+use crate::hints::Hints;
+use crate::operator::Operator;
+use crate::work::Work;
 
 /// Joins operators whose tables come from one [`Schema`](crate::Schema) into a single operator,
 /// which any executor runs as one transaction an event.
 ///
-/// So a rejection or a roll-back in any part applies to the whole input event. The parts are one
-/// node: between the nodes of a graph, a rejection undoes only the step of the node that makes it.
+/// So a rejection or a roll-back in any part applies to the whole input event. For parts that fail
+/// alone, there are [`Subtransactions`](crate::drive::Subtransactions).
 ///
 /// ```
 /// use inorder_stm::{Compose, Context, Job, Operator, Reject, Schema, stream};
@@ -80,21 +81,21 @@ impl<A: Operator, B: Operator<Event = A::Output>> Operator for Then<A, B> {
 
     #[inline]
     fn process(&self, event: &A::Event, cx: &mut impl Context<B::Output>) -> Result<(), Reject> {
-        let mut relay = Relay::new(cx);
-        self.0.process(event, &mut relay)?;
-        relay.pass_to(&self.1)
+        let mut pipe = Pipe::new(cx);
+        self.0.process(event, &mut pipe)?;
+        pipe.pass_to(&self.1)
     }
 
     fn finish(&self, cx: &mut impl Context<B::Output>) -> Result<(), Reject> {
-        let mut relay = Relay::new(cx);
-        self.0.finish(&mut relay)?;
-        relay.pass_to(&self.1)?;
+        let mut pipe = Pipe::new(cx);
+        self.0.finish(&mut pipe)?;
+        pipe.pass_to(&self.1)?;
         self.1.finish(cx)
     }
 }
 
 /// The context of the first of two operators: it keeps the outputs for the second.
-struct Relay<'c, C, T, U> {
+struct Pipe<'c, C, T, U> {
     cx: &'c mut C,
     /// Apart, so that one output needs no allocation.
     first: Option<T>,
@@ -102,7 +103,7 @@ struct Relay<'c, C, T, U> {
     output: PhantomData<U>,
 }
 
-impl<'c, C: Context<U>, T, U> Relay<'c, C, T, U> {
+impl<'c, C: Context<U>, T, U> Pipe<'c, C, T, U> {
     #[inline]
     fn new(cx: &'c mut C) -> Self {
         Self {
@@ -119,7 +120,7 @@ impl<'c, C: Context<U>, T, U> Relay<'c, C, T, U> {
     }
 }
 
-impl<C: Context<U>, T, U> Context<T> for Relay<'_, C, T, U> {
+impl<C: Context<U>, T, U> Context<T> for Pipe<'_, C, T, U> {
     #[inline]
     fn emit(&mut self, output: T) {
         match self.first {
@@ -133,13 +134,9 @@ impl<C: Context<U>, T, U> Context<T> for Relay<'_, C, T, U> {
         self.rest.clear();
         self.cx.roll_back();
     }
-
-    fn reveal(&mut self, visit: &mut Visit<'_>) {
-        self.cx.reveal(visit);
-    }
 }
 
-impl<C: Access, T, U> Access for Relay<'_, C, T, U> {
+impl<C: Access, T, U> Access for Pipe<'_, C, T, U> {
     fn event(&self) -> u64 {
         self.cx.event()
     }
@@ -148,12 +145,25 @@ impl<C: Access, T, U> Access for Relay<'_, C, T, U> {
         self.cx.clock_ns()
     }
 
-    forward! { cx:
-        random() -> u64;
-        work(work: Work, input: u64) -> u64;
+    fn random(&mut self) -> u64 {
+        self.cx.random()
+    }
+
+    #[inline(always)]
+    fn work(&mut self, work: Work, input: u64) -> u64 {
+        self.cx.work(work, input)
     }
 }
 
-impl<C: Access, T, U> Backend for Relay<'_, C, T, U> {
-    backend_methods!(forward, cx);
+impl<C: Access, T, U> Sealed for Pipe<'_, C, T, U> {
+    type Backend = C::Backend;
+
+    #[inline(always)]
+    fn backend(&mut self) -> &mut C::Backend {
+        self.cx.backend()
+    }
+
+    fn as_dyn<V>(&mut self) -> DynContext<'_, V> {
+        self.cx.as_dyn()
+    }
 }

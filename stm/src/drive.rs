@@ -3,7 +3,6 @@
 //! An executor pulls [`Chunk`]s of events, runs them on a [`Worker`], and delivers their
 //! [`Outputs`]. An event runs either in place, or into a [`Transaction`] that is committed later.
 
-pub use crate::access::{Outcome, Overlay, Seen, Transaction, Worker};
-pub use crate::job::{Chunk, ChunkSizer, Outputs, Stint};
-pub use crate::nest::{Nest, Step};
+pub use crate::access::{DynContext, Outcome, Overlay, Seen, Subtransactions, Transaction, Worker};
+pub use crate::job::{Chunk, ChunkSizer, Outputs, PartialRun};
 pub use crate::state::{Key, KeyRef, Version};

@@ -52,6 +52,25 @@ pub enum Error {
     Checkpoint(String),
 }
 
+/// The payload that unwinds an event which broke its hints, with the access that did.
+pub(crate) struct FalseHint(pub(crate) String);
+
+impl Error {
+    /// Why an event that ran in place unwound.
+    pub(crate) fn of_unwinding(event: u64, payload: Box<dyn Any + Send>) -> Self {
+        match payload.downcast() {
+            Ok(hint) => {
+                let FalseHint(access) = *hint;
+                Self::FalseHint { event, access }
+            }
+            Err(payload) => {
+                let message = describe_panic(&*payload);
+                Self::Panic { event, message }
+            }
+        }
+    }
+}
+
 thread_local! {
     /// A count, not a flag: simulated workers share one thread and leave in any order.
     static CONTAINING: Cell<usize> = const { Cell::new(0) };

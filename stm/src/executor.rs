@@ -1,6 +1,9 @@
+use crate::error::Error;
+use crate::job::Job;
 use crate::measure::Measure;
 use crate::params::{Param, Params};
-use crate::{Error, Job, Report, State};
+use crate::report::Report;
+use crate::state::State;
 
 /// A way to run any operator. Test yours with `inorder_executors::conformance`.
 ///

@@ -1,4 +1,4 @@
-use crate::work::mix;
+use crate::hash::mix;
 
 /// Where a key lives, for locking and predicting. Two keys may share a location.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

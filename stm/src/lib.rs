@@ -12,15 +12,15 @@
 mod access;
 pub mod audit;
 mod compose;
-mod containers;
 pub mod drive;
 mod engine;
 mod error;
 mod executor;
+mod hash;
 mod hints;
+mod host_costs;
 mod job;
 pub mod measure;
-mod nest;
 mod operator;
 pub mod params;
 mod report;
@@ -28,19 +28,18 @@ pub mod runtime;
 mod state;
 pub mod stream;
 mod sync;
+mod tables;
 mod work;
 
-pub use access::Loader;
+pub use access::{Access, Context, Loader, Reject};
 pub use compose::Compose;
-pub use containers::{Cursor, OrderedMap, Queues, Timers};
 pub use engine::{Engine, FromHints, HotKeys, NoPrediction, Predictor, WorkerLimit};
 pub use error::{BoxError, Error};
 pub use executor::{Executor, Promise, Setup};
 pub use hints::{Hint, Hints, Location};
 pub use job::Job;
-pub use operator::{Access, Context, Operator, Reject};
+pub use operator::{Downcast, Operator};
 pub use report::{AbortCause, Report};
-pub use state::{
-    Array, BorrowedKey, Counter, Map, Ref, Saved, Saver, Schema, State, StateKey, StateValue,
-};
+pub use state::{BorrowedKey, Counter, Ref, Saved, Saver, Schema, State, StateKey, StateValue};
+pub use tables::{Array, Cursor, Map, OrderedMap, Queues, Timers};
 pub use work::{Calibration, Work};

@@ -1,9 +1,7 @@
 use std::any::Any;
 
-use crate::access::Backend;
+use crate::access::{Context, Reject};
 use crate::hints::Hints;
-use crate::nest::Revealed;
-use crate::work::Work;
 
 /// A deterministic function of one event and the state, which emits zero or more outputs.
 ///
@@ -80,46 +78,27 @@ pub trait Operator: Sync {
         Ok(())
     }
 
-    /// Shows the operator to [`Job::operator`](crate::Job::operator), as a graph does in order to
-    /// be taken apart.
-    #[doc(hidden)]
-    fn reflect(&self) -> Option<&dyn Any> {
-        None
-    }
-
-    #[doc(hidden)]
-    fn reflect_event(_event: &Self::Event) -> Option<&dyn Any> {
+    /// Lets an executor that knows this operator's type get it and its events back from a job,
+    /// with [`Job::operator`](crate::Job::operator). It may then run the parts of a composite
+    /// operator apart. Other executors never ask.
+    fn downcast(&self) -> Option<Downcast<'_, Self::Event>> {
         None
     }
 }
 
-/// An operator's refusal of an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reject;
-
-/// One execution's door to state, time, chance and synthetic work. Tables take it as `cx`.
-pub trait Access: Backend {
-    /// The number that the source gave the event.
-    fn event(&self) -> u64;
-
-    /// The clock in nanoseconds, as the source stamped it when it admitted the event.
-    fn clock_ns(&self) -> u64;
-
-    /// A random number: a pure function of the job's seed, the event and the count of its draws.
-    fn random(&mut self) -> u64;
-
-    /// Computes on `input` for as long as `work` says, and returns a value that depends on it.
-    fn work(&mut self, work: Work, input: u64) -> u64;
+/// An operator's leave to be taken for its own type. A job cannot do that unasked, as an operator
+/// and its events may borrow, and then have no [`Any`].
+pub struct Downcast<'a, E> {
+    pub(crate) operator: &'a dyn Any,
+    pub(crate) event: fn(&E) -> &dyn Any,
 }
 
-/// [`Access`], and a place for outputs of type `T`.
-pub trait Context<T>: Access {
-    /// Adds an output of this event.
-    fn emit(&mut self, output: T);
-
-    /// Drops the event's writes and outputs so far, as a rejection does, and carries on.
-    fn roll_back(&mut self);
-
-    #[doc(hidden)]
-    fn reveal(&mut self, visit: &mut dyn FnMut(Revealed<'_, '_, '_, '_>));
+impl<'a, E: 'static> Downcast<'a, E> {
+    /// The answer of `operator` to [`Operator::downcast`].
+    pub fn of(operator: &'a (impl Operator<Event = E> + 'static)) -> Option<Self> {
+        Some(Self {
+            operator,
+            event: |event| event,
+        })
+    }
 }

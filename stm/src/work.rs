@@ -94,12 +94,3 @@ impl Calibration {
         Work::from_steps((duration.as_secs_f64() * 1e6 * self.steps_per_us).round() as u64)
     }
 }
-
-/// SplitMix64's output function.
-#[inline]
-pub(crate) fn mix(value: u64) -> u64 {
-    let value = value.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let value = (value ^ (value >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let value = (value ^ (value >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    value ^ (value >> 31)
-}

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use inorder_stm::drive::{Nest, Transaction, Worker};
+use inorder_stm::drive::{Subtransactions, Transaction, Worker};
 use inorder_stm::runtime::{Costs, simulate};
 use inorder_stm::{
     Context, Engine, Error, Job, Map, Operator, OrderedMap, Queues, Reject, Schema, State, Timers,
@@ -448,9 +448,9 @@ impl Operator for Steps {
     type Output = ();
 
     fn process(&self, (): &(), cx: &mut impl Context<()>) -> Result<(), Reject> {
-        Nest::run(cx, |nest| {
+        Subtransactions::scope(cx, |scope| {
             for (amount, ending) in [(1, Ok(())), (10, Err(Reject))] {
-                let _ = nest.step::<()>(stream::Stamp::default(), 0, |cx| {
+                scope.run::<()>(stream::Stamp::default(), 0, |cx| {
                     let work = |total: &mut u64| {
                         *total += amount;
                         Work::from_steps(1000).run(0);

@@ -2,46 +2,19 @@
 
 use std::collections::HashMap;
 
-use super::describe::Draft;
+use inorder_stm::Schema;
+
+use super::error::{GraphError, MAX_NODES};
 use super::folded::Dataflow;
-use super::vertex::{Role, Vertex};
+use super::vertex::{Role, Vertex, topological_order};
 
-/// The most nodes in a graph.
-pub const MAX_NODES: usize = 1024;
-
-/// Why a graph cannot run.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum GraphError {
-    /// The node of this name takes, by some way, its own values.
-    #[error("node `{0}` is part of a cycle")]
-    Cycle(String),
-    /// Nothing that the node of this name emits can reach an output.
-    #[error("node `{0}` leads to no output")]
-    LeadsNowhere(String),
-    /// No node has this name.
-    #[error("the graph has no node `{0}`")]
-    Unknown(String),
-    /// A node, or its placement, makes no sense.
-    #[error("node `{node}`: {cause}")]
-    Invalid {
-        /// Its name.
-        node: String,
-        /// What is wrong.
-        cause: String,
-    },
-    /// It has no nodes, or more than [`MAX_NODES`].
-    #[error("a graph has 1 to {MAX_NODES} nodes, not {0}")]
-    Size(usize),
-}
-
-impl GraphError {
-    pub(super) fn invalid(node: &str, cause: impl ToString) -> Self {
-        Self::Invalid {
-            node: node.to_owned(),
-            cause: cause.to_string(),
-        }
-    }
+#[derive(Default)]
+pub(super) struct Draft {
+    pub nodes: Vec<Vertex>,
+    pub schema: Schema,
+    pub seed: u64,
+    /// The first that was made.
+    pub mistake: Option<GraphError>,
 }
 
 pub(super) fn build(mut draft: Draft) -> Result<Dataflow, GraphError> {
@@ -105,29 +78,4 @@ fn resolve_references(nodes: &mut [Vertex]) -> Result<(), GraphError> {
         *input = targets[*input];
     }
     Ok(())
-}
-
-/// Each of `0..count` after its inputs, and otherwise in order. The error is one on a cycle.
-pub(super) fn topological_order<'a>(
-    count: usize,
-    inputs: impl Fn(usize) -> &'a [usize],
-) -> Result<Vec<usize>, usize> {
-    let mut entered = vec![false; count];
-    let mut placed = vec![false; count];
-    let mut order = Vec::new();
-    for root in 0..count {
-        let mut path = Vec::from_iter((!placed[root]).then_some(root));
-        while let Some(&node) = path.last() {
-            entered[node] = true;
-            match inputs(node).iter().find(|&&input| !placed[input]) {
-                Some(&input) if entered[input] => return Err(input),
-                Some(&input) => path.push(input),
-                None => {
-                    placed[node] = true;
-                    order.extend(path.pop());
-                }
-            }
-        }
-    }
-    Ok(order)
 }

@@ -5,10 +5,11 @@ use std::marker::PhantomData;
 
 use inorder_stm::{Operator, Schema, StateKey, StateValue};
 
-use super::check::{self, GraphError};
+use super::check::{self, Draft};
+use super::error::GraphError;
 use super::folded::Dataflow;
 use super::value::{Value, ValueType};
-use super::vertex::{Emit, Hosted, Role, Vertex};
+use super::vertex::{Emit, NodeOperator, Role, Vertex};
 use crate::graph::combine::{LatestJoin, Merge, Side, WindowJoin};
 use crate::graph::{Aggregate, JoinKey, JoinWindow, Window, Windowed, Windows};
 
@@ -17,15 +18,6 @@ use crate::graph::{Aggregate, JoinKey, JoinWindow, Window, Windowed, Windows};
 /// Every node has a name of its own, by which it is placed, drawn and blamed.
 #[derive(Default)]
 pub struct Description(RefCell<Draft>);
-
-#[derive(Default)]
-pub(super) struct Draft {
-    pub nodes: Vec<Vertex>,
-    pub schema: Schema,
-    pub seed: u64,
-    /// The first that was made.
-    pub mistake: Option<GraphError>,
-}
 
 /// The values that one node emits. Each method adds a node that takes them, and an edge may be
 /// used any number of times.
@@ -197,7 +189,7 @@ impl<'g, T: StateValue> Edge<'g, T> {
         O: Operator<Event = T, Output: StateValue> + Send + 'static,
     {
         self.graph.add(name, "operator", vec![self.node], |schema| {
-            Role::Stateful(Box::new(Hosted::new(make(schema))))
+            Role::Stateful(Box::new(NodeOperator::new(make(schema))))
         })
     }
 
@@ -219,9 +211,9 @@ impl<'g, T: StateValue> Edge<'g, T> {
             "window",
             vec![self.node],
             |schema| match Windows::new(schema, name, window, key, aggregate) {
-                Ok(windows) => Role::Stateful(Box::new(Hosted {
+                Ok(windows) => Role::Stateful(Box::new(NodeOperator {
                     late: Windows::late,
-                    ..Hosted::new(windows)
+                    ..NodeOperator::new(windows)
                 })),
                 Err(bad) => {
                     self.graph.refuse(name, bad);
@@ -248,9 +240,9 @@ impl<'g, T: StateValue> Edge<'g, T> {
         let inputs = self.with_others(name, others);
         let count = inputs.len();
         let edge = self.graph.add(name, "merge", inputs, |schema| {
-            Role::Stateful(Box::new(Hosted {
+            Role::Stateful(Box::new(NodeOperator {
                 convert: Some(|port, value| (port, value.typed::<T>().clone())),
-                ..Hosted::new(Merge::new(schema, name, count, time, idle))
+                ..NodeOperator::new(Merge::new(schema, name, count, time, idle))
             }))
         });
         edge.detailed(format!("idle {idle}"))
@@ -274,7 +266,7 @@ impl<'g, T: StateValue> Edge<'g, T> {
         }
         let inputs = vec![self.node, self.node_for(name, right)];
         let edge = self.graph.add(name, "join", inputs, |schema| {
-            Role::Stateful(Box::new(Hosted {
+            Role::Stateful(Box::new(NodeOperator {
                 operator: WindowJoin::new(schema, name, window, keys),
                 convert: Some(side::<T, R>),
                 late: WindowJoin::late,
@@ -294,9 +286,9 @@ impl<'g, T: StateValue> Edge<'g, T> {
     ) -> Edge<'g, (T, Option<R>)> {
         let inputs = vec![self.node, self.node_for(name, right)];
         let edge = self.graph.add(name, "join-latest", inputs, |schema| {
-            Role::Stateful(Box::new(Hosted {
+            Role::Stateful(Box::new(NodeOperator {
                 convert: Some(side::<T, R>),
-                ..Hosted::new(LatestJoin::new(schema, name, max_age, keys))
+                ..NodeOperator::new(LatestJoin::new(schema, name, max_age, keys))
             }))
         });
         edge.detailed(format!("age {max_age}"))

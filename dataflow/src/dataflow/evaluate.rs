@@ -2,14 +2,14 @@
 //! its nodes or on some.
 
 use inorder_stm::Schema;
-use inorder_stm::drive::Nest;
+use inorder_stm::drive::Subtransactions;
 use inorder_stm::stream::Stamp;
 
 use super::value::{Item, Value};
-use super::vertex::{Occasion, Role, Vertex};
+use super::vertex::{Role, Vertex};
 
 /// A checked graph. A node's number is greater than those of its inputs.
-pub(super) struct Blueprint {
+pub(super) struct Topology {
     pub nodes: Vec<Vertex>,
     pub schema: Schema,
     pub seed: u64,
@@ -54,13 +54,13 @@ pub(super) fn emitted_by(items: &[Item], node: usize) -> std::ops::Range<usize> 
     items.partition_point(|item| item.node < node)..items.partition_point(|item| item.node <= node)
 }
 
-impl Blueprint {
+impl Topology {
     /// Takes a pass through `nodes`, and returns all that they emit. Like it, `imported` is in
     /// order of node, and holds what the nodes before them emitted.
     pub fn evaluate(
         &self,
         nodes: impl Iterator<Item = usize>,
-        nest: &mut Nest<'_>,
+        scope: &mut Subtransactions<'_>,
         pass: Pass,
         imported: &[Item],
     ) -> Vec<Item> {
@@ -68,26 +68,26 @@ impl Blueprint {
         for node in nodes {
             for (port, &from) in self.nodes[node].inputs.iter().enumerate() {
                 for item in &imported[emitted_by(imported, from)] {
-                    self.step(node, Some(nest), pass, Some((port, item)), &mut emitted);
+                    self.step(node, Some(scope), pass, Some((port, item)), &mut emitted);
                 }
                 for place in emitted_by(&emitted, from) {
                     let item = emitted[place].clone();
-                    self.step(node, Some(nest), pass, Some((port, &item)), &mut emitted);
+                    self.step(node, Some(scope), pass, Some((port, &item)), &mut emitted);
                 }
             }
             if pass.is_end {
-                self.step(node, Some(nest), pass, None, &mut emitted);
+                self.step(node, Some(scope), pass, None, &mut emitted);
             }
         }
         emitted
     }
 
     /// One node's handling of the item at a port or, without one, of the end of the stream. Only a
-    /// stateful node needs the nest.
+    /// stateful node needs a scope of subtransactions.
     pub fn step(
         &self,
         node: usize,
-        nest: Option<&mut Nest<'_>>,
+        scope: Option<&mut Subtransactions<'_>>,
         pass: Pass,
         input: Option<(usize, &Item)>,
         emitted: &mut Vec<Item>,
@@ -110,11 +110,9 @@ impl Blueprint {
             (Role::Stateful(operator), _) => {
                 let own_clock_ns = pass.own_clock_ns.filter(|_| vertex.own_clock);
                 let clock_ns = own_clock_ns.unwrap_or(pass.stamp.clock_ns);
-                let occasion = Occasion {
-                    stamp: Stamp::new(pass.stamp.event, clock_ns),
-                    seed: mix(mix(self.seed, pass.stamp.event), step),
-                };
-                operator.step(nest.expect("it has state"), occasion, input, emit);
+                let stamp = Stamp::new(pass.stamp.event, clock_ns);
+                let seed = mix(mix(self.seed, pass.stamp.event), step);
+                operator.step(scope.expect("it has state"), (stamp, seed), input, emit);
             }
             (Role::Stateless(expand), Some((_, value))) => expand(value, emit),
             (Role::Output, Some((_, value))) => emit(value.clone()),

@@ -1,18 +1,17 @@
 //! A graph as one operator.
 
-use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use inorder_stm::drive::Nest;
+use inorder_stm::drive::Subtransactions;
 use inorder_stm::stream::Stamp;
-use inorder_stm::{Context, Operator, Reject, Schema, State, StateValue};
+use inorder_stm::{Context, Downcast, Operator, Reject, Schema, State, StateValue};
 use serde::{Serialize, Serializer};
 
-use super::check::GraphError;
 use super::cut::{self, Group};
-use super::evaluate::{Blueprint, Pass};
+use super::error::GraphError;
+use super::evaluate::{Pass, Topology};
 use super::value::{Item, Value, ValueType};
 use super::vertex::{Role, Vertex};
 use crate::graph::dot;
@@ -21,7 +20,7 @@ use crate::graph::dot;
 /// hints. Clones share the graph. The [module](super) has an example.
 #[derive(Clone)]
 pub struct Dataflow {
-    pub(super) blueprint: Arc<Blueprint>,
+    pub(super) topology: Arc<Topology>,
     groups: Arc<[Group]>,
 }
 
@@ -102,24 +101,24 @@ impl fmt::Debug for Output {
 
 impl Dataflow {
     pub(super) fn new(nodes: Vec<Vertex>, schema: Schema, seed: u64) -> Result<Self, GraphError> {
-        let blueprint = Arc::new(Blueprint {
+        let topology = Arc::new(Topology {
             nodes,
             schema,
             seed,
         });
         Ok(Self {
-            groups: cut::groups(&blueprint)?.into(),
-            blueprint,
+            groups: cut::groups(&topology)?.into(),
+            topology,
         })
     }
 
     /// The tables of all its nodes.
     pub fn schema(&self) -> &Schema {
-        &self.blueprint.schema
+        &self.topology.schema
     }
 
     pub(super) fn node(&self, name: &str) -> Result<usize, GraphError> {
-        (self.blueprint.nodes.iter())
+        (self.topology.nodes.iter())
             .position(|node| node.name == name)
             .ok_or_else(|| GraphError::Unknown(name.to_owned()))
     }
@@ -127,7 +126,7 @@ impl Dataflow {
     /// The input of this name and type.
     pub fn input<T: StateValue>(&self, name: &str) -> Result<Input<T>, GraphError> {
         let node = self.node(name)?;
-        let Vertex { role, emits, .. } = &self.blueprint.nodes[node];
+        let Vertex { role, emits, .. } = &self.topology.nodes[node];
         let wanted = ValueType::of::<T>();
         if !matches!(role, Role::Input) || emits.id != wanted.id {
             let cause = format!("it is no input of {}", wanted.name);
@@ -142,17 +141,17 @@ impl Dataflow {
     /// The names of its outputs, in the order in which each event's values come.
     pub fn output_names(&self) -> impl Iterator<Item = &str> {
         let is_output = |node: &&Vertex| matches!(node.role, Role::Output);
-        (self.blueprint.nodes.iter().filter(is_output)).map(|node| &*node.name)
+        (self.topology.nodes.iter().filter(is_output)).map(|node| &*node.name)
     }
 
     /// The name of the output that this value is of.
     pub fn name_of(&self, output: &Output) -> &str {
-        &self.blueprint.nodes[output.node].name
+        &self.topology.nodes[output.node].name
     }
 
     /// The name of the input that this event is for.
     pub fn input_of(&self, event: &Event) -> &str {
-        &self.blueprint.nodes[event.0.node].name
+        &self.topology.nodes[event.0.node].name
     }
 
     /// How many values its windows and joins have left out of `state` because they came too late.
@@ -161,7 +160,7 @@ impl Dataflow {
             Role::Stateful(operator) => operator.late(state),
             _ => 0,
         };
-        self.blueprint.nodes.iter().map(late).sum()
+        self.topology.nodes.iter().map(late).sum()
     }
 
     /// The names of the groups that passive replication cuts it into, each after those that feed it.
@@ -182,7 +181,7 @@ impl Dataflow {
     /// A line for each node, with its kind, windows, inputs and group. It tells a changed graph from the one
     /// that a stored job was made with, as far as anything but the code of its operators can.
     pub fn outline(&self) -> Vec<String> {
-        let nodes = &self.blueprint.nodes;
+        let nodes = &self.topology.nodes;
         let line = |(id, node): (usize, &Vertex)| {
             let inputs = Vec::from_iter(node.inputs.iter().map(|&input| &*nodes[input].name));
             let of = if inputs.is_empty() { "" } else { " of " };
@@ -201,16 +200,16 @@ impl Dataflow {
 
     /// The graph in Graphviz's DOT language.
     pub fn dot(&self) -> String {
-        dot(self.blueprint.nodes.iter().enumerate().map(|(id, node)| {
+        dot(self.topology.nodes.iter().enumerate().map(|(id, node)| {
             let detail = format!("{} (group {})", node.kind, self.group_of(id));
             (&*node.name, detail, &*node.inputs)
         }))
     }
 
     fn pass(&self, pass: Pass, imported: &[Item], cx: &mut impl Context<Output>) {
-        let Blueprint { nodes, .. } = &*self.blueprint;
-        let emitted = Nest::run(cx, |nest| {
-            (self.blueprint).evaluate(0..nodes.len(), nest, pass, imported)
+        let Topology { nodes, .. } = &*self.topology;
+        let emitted = Subtransactions::scope(cx, |scope| {
+            (self.topology).evaluate(0..nodes.len(), scope, pass, imported)
         });
         (emitted.into_iter())
             .filter(|item| matches!(nodes[item.node].role, Role::Output))
@@ -233,11 +232,7 @@ impl Operator for Dataflow {
         Ok(())
     }
 
-    fn reflect(&self) -> Option<&dyn Any> {
-        Some(self)
-    }
-
-    fn reflect_event(event: &Event) -> Option<&dyn Any> {
-        Some(event)
+    fn downcast(&self) -> Option<Downcast<'_, Event>> {
+        Downcast::of(self)
     }
 }

@@ -36,13 +36,14 @@ mod check;
 #[doc(hidden)]
 pub mod cut;
 mod describe;
+mod error;
 mod evaluate;
 mod folded;
 mod staged;
 mod value;
 mod vertex;
 
-pub use check::{GraphError, MAX_NODES};
 pub use describe::{Description, Edge};
+pub use error::{GraphError, MAX_NODES};
 pub use folded::{Dataflow, Event, Input, Output};
 pub use staged::Staging;

@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use inorder_stm::drive::{Chunk, Nest, Outputs};
+use inorder_stm::drive::{Chunk, Outputs, Subtransactions};
 use inorder_stm::runtime::{Lock, MAX_THREADS};
 use inorder_stm::stream::{Emitted, Pull, Request, Stamp};
 use inorder_stm::{Context, Error, Job, Operator, Reject, Report, State};
 
-use super::check::GraphError;
-use super::evaluate::{Blueprint, Pass};
+use super::error::GraphError;
+use super::evaluate::{Pass, Topology};
 use super::folded::{Dataflow, Event, Output};
 use super::value::Item;
 use super::vertex::Role;
@@ -48,7 +48,7 @@ pub struct Staging<'a> {
 
 /// An item, with what its next node must know of it.
 #[derive(Clone)]
-struct Carried {
+struct Message {
     stamp: Stamp,
     port: usize,
     item: Item,
@@ -60,7 +60,7 @@ impl<'a> Staging<'a> {
         Self {
             dataflow,
             threads,
-            placements: dataflow.blueprint.nodes.iter().map(|_| None).collect(),
+            placements: dataflow.topology.nodes.iter().map(|_| None).collect(),
         }
     }
 
@@ -73,7 +73,7 @@ impl<'a> Staging<'a> {
             Placement::Executor(_, setup) => setup.threads,
             Placement::Shared | Placement::Fused => 1,
         };
-        let cause = match (&self.dataflow.blueprint.nodes[id].role, &node.placement) {
+        let cause = match (&self.dataflow.topology.nodes[id].role, &node.placement) {
             _ if self.placements[id].is_some() => "it is placed twice".to_owned(),
             _ if node.capacity == Some(0) => "its queue needs room for a parcel".to_owned(),
             _ if !(1..=MAX_THREADS).contains(&threads) => {
@@ -104,17 +104,16 @@ impl<'a> Staging<'a> {
 
     /// Like [`Staging::run`], and returns what each stage did.
     pub fn run_observed(self, job: &Job<'_>, state: &mut State) -> Result<GraphRun, Error> {
-        let blueprint = &*self.dataflow.blueprint;
-        if !(job.operator::<Dataflow>()).is_some_and(|own| std::ptr::eq(&*own.blueprint, blueprint))
-        {
+        let topology = &*self.dataflow.topology;
+        if !(job.operator::<Dataflow>()).is_some_and(|own| std::ptr::eq(&*own.topology, topology)) {
             return Err(Error::Unsupported("the job is not this graph's".to_owned()));
         }
-        let is_stateful = |&node: &usize| matches!(blueprint.nodes[node].role, Role::Stateful(_));
-        let stateful = Vec::from_iter((0..blueprint.nodes.len()).filter(is_stateful));
-        let mut states = Vec::from_iter(stateful.iter().map(|_| blueprint.schema.state()));
+        let is_stateful = |&node: &usize| matches!(topology.nodes[node].role, Role::Stateful(_));
+        let stateful = Vec::from_iter((0..topology.nodes.len()).filter(is_stateful));
+        let mut states = Vec::from_iter(stateful.iter().map(|_| topology.schema.state()));
         let mut exchange = |states: &mut [State]| {
             for (&node, own) in stateful.iter().zip(states) {
-                own.swap_tables(state, blueprint.nodes[node].tables.clone());
+                own.swap_tables(state, topology.nodes[node].tables.clone());
             }
         };
         exchange(&mut states);
@@ -122,13 +121,13 @@ impl<'a> Staging<'a> {
         let graph = Graph::with_threads(self.threads);
         let events = graph.feed("source", |events| Ok(ends.admit(events)));
         wire(
-            blueprint,
+            topology,
             events,
             self.placements,
             &mut states,
             &ends.clock_ns,
         )
-        .tap(|carried| ends.gather(carried))
+        .tap(|message| ends.gather(message))
         .progress(|admitted| ends.deliver_through(admitted))
         .for_each(drop);
         let ran = graph.run();
@@ -137,16 +136,16 @@ impl<'a> Staging<'a> {
     }
 }
 
-/// Adds every node of the blueprint, and returns the union of its outputs.
+/// Adds every node of the topology, and returns the union of its outputs.
 fn wire<'g, 'a, 'p: 'a>(
-    blueprint: &'a Blueprint,
-    events: Stream<'g, 'a, Carried>,
+    topology: &'a Topology,
+    events: Stream<'g, 'a, Message>,
     placements: Vec<Option<Node<'p>>>,
     states: &'a mut [State],
     clock_ns: &'a AtomicU64,
-) -> Stream<'g, 'a, Carried> {
-    let nodes = &blueprint.nodes;
-    let copies = |mut stream: Stream<'g, 'a, Carried>, count: usize| {
+) -> Stream<'g, 'a, Message> {
+    let nodes = &topology.nodes;
+    let copies = |mut stream: Stream<'g, 'a, Message>, count: usize| {
         let mut copies = Vec::new();
         for _ in 1..count {
             let (copy, rest) = stream.fork();
@@ -156,18 +155,18 @@ fn wire<'g, 'a, 'p: 'a>(
         copies.push(stream);
         copies
     };
-    let union = |first: Stream<'g, 'a, Carried>, second| first.fused().union(second);
+    let union = |first: Stream<'g, 'a, Message>, second| first.fused().union(second);
     let inputs = nodes.iter().filter(|node| matches!(node.role, Role::Input));
     let mut sources = copies(events, inputs.count());
     let mut states = states.iter_mut();
-    let mut untaken: Vec<Vec<Stream<'g, 'a, Carried>>> = Vec::new();
+    let mut untaken: Vec<Vec<Stream<'g, 'a, Message>>> = Vec::new();
     let mut outputs = Vec::new();
     for (node, (vertex, placement)) in nodes.iter().zip(placements).enumerate() {
         let ports = vertex.inputs.iter().enumerate().map(|(port, &from)| {
             let stream = untaken[from].pop().expect("there is a copy for each port");
             stream
                 .fused()
-                .map(move |carried| Carried { port, ..carried })
+                .map(move |message| Message { port, ..message })
         });
         let named = Node::named(&vertex.name);
         let placement: Option<Node<'a>> = placement;
@@ -176,10 +175,10 @@ fn wire<'g, 'a, 'p: 'a>(
                 .pop()
                 .expect("there is a copy for each input")
                 .fused())
-            .filter(move |carried| carried.item.node == node),
+            .filter(move |message| message.item.node == node),
             (Some(taken), Role::Stateful(_)) => {
                 let stage = StatefulStage {
-                    blueprint,
+                    topology,
                     node,
                     clock_ns,
                 };
@@ -187,7 +186,7 @@ fn wire<'g, 'a, 'p: 'a>(
                 taken.on(placement.unwrap_or(named)).operator(stage, state)
             }
             (Some(taken), _) => (taken.on(placement.unwrap_or(named.fused())))
-                .flat_map(move |carried| carried.step(blueprint, node, None)),
+                .flat_map(move |message| message.step(topology, node, None)),
         };
         let takers = nodes.iter().flat_map(|other| &other.inputs);
         let takers = takers.filter(|&&input| input == node).count();
@@ -199,48 +198,53 @@ fn wire<'g, 'a, 'p: 'a>(
     outputs.into_iter().reduce(union).expect("it has an output")
 }
 
-impl Carried {
-    fn step(&self, blueprint: &Blueprint, node: usize, nest: Option<&mut Nest<'_>>) -> Vec<Self> {
+impl Message {
+    fn step(
+        &self,
+        topology: &Topology,
+        node: usize,
+        scope: Option<&mut Subtransactions<'_>>,
+    ) -> Vec<Self> {
         let mut emitted = Vec::new();
         let input = Some((self.port, &self.item));
-        blueprint.step(node, nest, Pass::of(self.stamp), input, &mut emitted);
+        topology.step(node, scope, Pass::of(self.stamp), input, &mut emitted);
         Self::all(self.stamp, emitted)
     }
 
     fn all(stamp: Stamp, items: Vec<Item>) -> Vec<Self> {
-        let carried = |item| Self {
+        let message = |item| Self {
             stamp,
             port: 0,
             item,
         };
-        items.into_iter().map(carried).collect()
+        items.into_iter().map(message).collect()
     }
 }
 
 struct StatefulStage<'a> {
-    blueprint: &'a Blueprint,
+    topology: &'a Topology,
     node: usize,
     clock_ns: &'a AtomicU64,
 }
 
 impl Operator for StatefulStage<'_> {
-    type Event = Carried;
-    type Output = Carried;
+    type Event = Message;
+    type Output = Message;
 
-    fn process(&self, carried: &Carried, cx: &mut impl Context<Carried>) -> Result<(), Reject> {
-        let outputs = Nest::run(cx, |nest| {
-            carried.step(self.blueprint, self.node, Some(nest))
+    fn process(&self, message: &Message, cx: &mut impl Context<Message>) -> Result<(), Reject> {
+        let outputs = Subtransactions::scope(cx, |scope| {
+            message.step(self.topology, self.node, Some(scope))
         });
         outputs.into_iter().for_each(|output| cx.emit(output));
         Ok(())
     }
 
-    fn finish(&self, cx: &mut impl Context<Carried>) -> Result<(), Reject> {
+    fn finish(&self, cx: &mut impl Context<Message>) -> Result<(), Reject> {
         let pass = Pass::end(self.clock_ns.load(Ordering::Relaxed));
-        let emitted = Nest::run(cx, |nest| {
-            (self.blueprint).evaluate([self.node].into_iter(), nest, pass, &[])
+        let emitted = Subtransactions::scope(cx, |scope| {
+            (self.topology).evaluate([self.node].into_iter(), scope, pass, &[])
         });
-        (Carried::all(pass.stamp, emitted).into_iter()).for_each(|output| cx.emit(output));
+        (Message::all(pass.stamp, emitted).into_iter()).for_each(|output| cx.emit(output));
         Ok(())
     }
 }
@@ -279,13 +283,13 @@ impl<'j> Ends<'j> {
     }
 
     /// One chunk becomes one parcel. Returns whether more may come.
-    fn admit(&self, events: &mut Vec<Carried>) -> bool {
+    fn admit(&self, events: &mut Vec<Message>) -> bool {
         let mut chunk = self.job.chunk();
         let pull = chunk.pull(Request::up_to(PARCEL));
         if pull == Pull::Ready {
             chunk.decode();
             (self.clock_ns).fetch_max(chunk.latest_clock_ns(), Ordering::Relaxed);
-            events.extend(chunk.events::<Event>().map(|(event, stamp)| Carried {
+            events.extend(chunk.events::<Event>().map(|(event, stamp)| Message {
                 stamp,
                 port: 0,
                 item: event.0.clone(),
@@ -295,9 +299,9 @@ impl<'j> Ends<'j> {
         pull != Pull::End
     }
 
-    fn gather(&self, carried: &Carried) {
+    fn gather(&self, message: &Message) {
         let mut sink = self.sink.lock();
-        let output = Emitted::new(carried.stamp.event, Output::new(carried.item.clone()));
+        let output = Emitted::new(message.stamp.event, Output::new(message.item.clone()));
         match output.event {
             u64::MAX => sink.at_end.push(output),
             _ => sink.outputs.push(output),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use inorder_stm::drive::Nest;
+use inorder_stm::drive::Subtransactions;
 use inorder_stm::stream::Stamp;
 use inorder_stm::{Operator, State, StateValue};
 
@@ -35,33 +35,26 @@ pub(super) enum Role {
     Stateful(Box<dyn AnyOperator>),
 }
 
-/// What fixes a step, beside its value and the state.
-#[derive(Clone, Copy)]
-pub(super) struct Occasion {
-    pub stamp: Stamp,
-    pub seed: u64,
-}
-
 pub(super) trait AnyOperator: Send + Sync {
     /// Without a port and its value, this is the end-of-stream call.
     fn step(
         &self,
-        nest: &mut Nest<'_>,
-        occasion: Occasion,
+        scope: &mut Subtransactions<'_>,
+        stamp_and_seed: (Stamp, u64),
         input: Option<(usize, &Value)>,
         emit: &mut Emit<'_>,
     );
     fn late(&self, state: &State) -> u64;
 }
 
-pub(super) struct Hosted<O: Operator> {
+pub(super) struct NodeOperator<O: Operator> {
     pub operator: O,
     /// Makes an event of a port and its value. Without it, the value is the event.
     pub convert: Option<fn(usize, &Value) -> O::Event>,
     pub late: fn(&O, &State) -> u64,
 }
 
-impl<O: Operator> Hosted<O> {
+impl<O: Operator> NodeOperator<O> {
     pub fn new(operator: O) -> Self {
         Self {
             operator,
@@ -71,24 +64,51 @@ impl<O: Operator> Hosted<O> {
     }
 }
 
-impl<O: Operator<Event: 'static, Output: StateValue> + Send> AnyOperator for Hosted<O> {
+impl<O: Operator<Event: 'static, Output: StateValue> + Send> AnyOperator for NodeOperator<O> {
     fn step(
         &self,
-        nest: &mut Nest<'_>,
-        Occasion { stamp, seed }: Occasion,
+        scope: &mut Subtransactions<'_>,
+        (stamp, seed): (Stamp, u64),
         input: Option<(usize, &Value)>,
         emit: &mut Emit<'_>,
     ) {
         let converted = (input.zip(self.convert)).map(|((port, value), make)| make(port, value));
         let event = (converted.as_ref()).or_else(|| input.map(|(_, value)| value.typed()));
-        let outputs = nest.step(stamp, seed, |cx| match event {
+        let outputs = scope.run(stamp, seed, |cx| match event {
             Some(event) => self.operator.process(event, cx),
             None => self.operator.finish(cx),
         });
-        outputs.for_each(|output| emit(Value::new(output)));
+        outputs
+            .into_iter()
+            .for_each(|output| emit(Value::new(output)));
     }
 
     fn late(&self, state: &State) -> u64 {
         (self.late)(&self.operator, state)
     }
+}
+
+/// Each of `0..count` after its inputs, and otherwise in order. The error is one on a cycle.
+pub(super) fn topological_order<'a>(
+    count: usize,
+    inputs: impl Fn(usize) -> &'a [usize],
+) -> Result<Vec<usize>, usize> {
+    let mut entered = vec![false; count];
+    let mut placed = vec![false; count];
+    let mut order = Vec::new();
+    for root in 0..count {
+        let mut path = Vec::from_iter((!placed[root]).then_some(root));
+        while let Some(&node) = path.last() {
+            entered[node] = true;
+            match inputs(node).iter().find(|&&input| !placed[input]) {
+                Some(&input) if entered[input] => return Err(input),
+                Some(&input) => path.push(input),
+                None => {
+                    placed[node] = true;
+                    order.extend(path.pop());
+                }
+            }
+        }
+    }
+    Ok(order)
 }

@@ -90,13 +90,13 @@ impl Intake for OwnSource<'_, '_> {
         // One pull at least, so that no interval is too short to make progress.
         let first = Lock::new(true);
         let go_on = || now() < deadline_ns || std::mem::take(&mut *first.lock());
-        let stint = self
+        let ran = self
             .job
             .run_while(&go_on, |part| self.engine.run(part, &mut self.state));
-        let stint = stint.map_err(|error| self.recovery.blame(error))?;
-        self.events += stint.events;
-        self.report.merge(stint.report);
-        Ok(if stint.ended {
+        let ran = ran.map_err(|error| self.recovery.blame(error))?;
+        self.events += ran.events;
+        self.report.merge(ran.report);
+        Ok(if ran.ended {
             Advance::Ended
         } else {
             Advance::More

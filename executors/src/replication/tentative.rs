@@ -300,7 +300,11 @@ fn attempt(
 }
 
 fn abort(transaction: &Transaction, worker: &mut Worker) {
-    (0..transaction.attempts()).for_each(|attempt| worker.count_abort(transaction.effort(attempt)));
+    for attempt in 0..transaction.attempts() {
+        // No key is at fault, so it has no cause.
+        worker.report.aborts += 1;
+        worker.report.wasted_effort += transaction.effort(attempt);
+    }
 }
 
 /// Under an overlay an add shows among the writes, where undoing needs it.

@@ -1,7 +1,7 @@
 //! An executor that gives up order, with one flaw or none. The command line's tests use it too.
 
 use inorder_stm::drive::{Chunk, KeyRef, Outcome, Outputs, Overlay, Seen, Transaction, Worker};
-use inorder_stm::{Error, Executor, Job, Location, Promise, Report, Setup, State};
+use inorder_stm::{AbortCause, Error, Executor, Job, Location, Promise, Report, Setup, State};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flawed {
@@ -81,7 +81,9 @@ impl Flawed {
             };
             let mut checked = reads.iter().filter(is_checked);
             if log.outcome(0) != Outcome::Finished || checked.any(|read| written.contains(read)) {
-                worker.count_abort(log.effort(0));
+                worker
+                    .report
+                    .count_abort(AbortCause::StaleRead, log.effort(0));
                 stale.push(index..index + 1);
                 continue;
             }

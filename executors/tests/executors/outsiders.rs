@@ -5,7 +5,7 @@ use inorder_executors::{Executor, Setup};
 use inorder_stm::drive::{Transaction, Worker};
 use inorder_stm::params::Params;
 use inorder_stm::runtime::{Lock, Signal, run_workers};
-use inorder_stm::{Engine, Error, Hint, Job, Location, Predictor, Report, State};
+use inorder_stm::{AbortCause, Engine, Error, Hint, Job, Location, Predictor, Report, State};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -70,7 +70,9 @@ impl Executor for TakeTurns {
                         log.writes(0)
                             .for_each(|(key, version)| state.install(key, &version));
                     } else {
-                        worker.count_abort(log.effort(0));
+                        worker
+                            .report
+                            .count_abort(AbortCause::StaleRead, log.effort(0));
                         outputs.clear();
                         ran = chunk.run_shared(0..1, state, None, &mut worker, &mut outputs);
                     }

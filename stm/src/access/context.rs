@@ -1,102 +1,177 @@
-//! The [`Context`] that operators get, over any backend.
+//! The [`Context`] that operators get: over one backend, or over any.
 
-use super::{Backend, backend_methods, forward};
-use crate::nest::{Reveal, Visit};
-use crate::operator::{Access, Context, Reject};
+use super::backend::Backend;
+use super::layer::Layer;
+use crate::hash::mix;
 use crate::stream::{Emitted, Stamp};
-use crate::work::{Work, mix};
+use crate::work::Work;
 
-/// A backend that can take an event's writes back.
-pub(crate) trait Isolation: Backend + Reveal {
-    fn overflowed(&self) -> bool;
-    /// Whether a roll-back would drop anything. Only a step of a nest may wrongly say yes.
-    fn has_written(&mut self) -> bool;
-    /// Drops the event's writes so far, and forgets an overflow.
-    fn roll_back(&mut self);
-    /// Whether a roll-back would take writes back. It would not after [`Isolation::forgo_undo`].
-    fn can_undo(&mut self) -> bool {
-        true
-    }
-    /// Learns that no event will be rolled back once it has written.
-    fn forgo_undo(&mut self) {}
-    /// Notes a step that a runaway execution might repeat without end.
-    fn tick(&mut self) {}
+/// An operator's refusal of an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reject;
+
+/// What tables need of a context. It cannot be named outside the crate, which seals [`Access`].
+pub trait Sealed {
+    #[doc(hidden)]
+    type Backend: Backend + ?Sized;
+
+    #[doc(hidden)]
+    fn backend(&mut self) -> &mut Self::Backend;
+
+    /// The same event, with a list of outputs of its own.
+    #[doc(hidden)]
+    fn as_dyn<T>(&mut self) -> DynContext<'_, T>;
 }
 
+/// One execution's door to state, time, chance and synthetic work. Tables take it as `cx`.
+pub trait Access: Sealed {
+    /// The number that the source gave the event.
+    fn event(&self) -> u64;
+
+    /// The clock in nanoseconds, as the source stamped it when it admitted the event.
+    fn clock_ns(&self) -> u64;
+
+    /// A random number: a pure function of the job's seed, the event and the count of its draws.
+    fn random(&mut self) -> u64;
+
+    /// Computes on `input` for as long as `work` says, and returns a value that depends on it.
+    fn work(&mut self, work: Work, input: u64) -> u64;
+}
+
+/// [`Access`], and a place for outputs of type `T`.
+pub trait Context<T>: Access {
+    /// Adds an output of this event.
+    fn emit(&mut self, output: T);
+
+    /// Drops the event's writes and outputs so far, as a rejection does, and carries on.
+    fn roll_back(&mut self);
+}
+
+/// A sequence of random numbers. Stored outputs depend on each `formula`, so none may change.
+pub(crate) struct Draws {
+    pub(super) seed: u64,
+    pub(super) count: u64,
+    /// Of the seed and the count.
+    pub(super) formula: fn(u64, u64) -> u64,
+}
+
+impl Draws {
+    #[inline(always)]
+    pub(crate) fn of_event(job_seed: u64, event: u64) -> Self {
+        Self {
+            seed: job_seed ^ event,
+            count: 0,
+            formula: |seed, count| mix(mix(seed) ^ count),
+        }
+    }
+
+    #[inline(always)]
+    fn next(&mut self) -> u64 {
+        self.count += 1;
+        (self.formula)(self.seed, self.count)
+    }
+}
+
+/// A batch without its type, so that a loop is compiled once for all sources.
+pub(crate) trait Stamped {
+    fn stamp(&self, index: usize) -> Stamp;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Stamps<'a> {
+    batch: &'a dyn Stamped,
+    /// The first event's number, if the others count up from it. Then only the clock takes a call.
+    first_event: Option<u64>,
+}
+
+impl<'a> Stamps<'a> {
+    #[inline]
+    pub(crate) fn new(batch: &'a dyn Stamped, first_event: Option<u64>) -> Self {
+        Self { batch, first_event }
+    }
+}
+
+/// The context of consecutive events on one backend.
 pub(crate) struct Execution<'a, B, T> {
     pub(crate) backend: B,
     pub(crate) outputs: &'a mut Vec<Emitted<T>>,
+    /// Where the running event's outputs start.
     pub(crate) first_output: usize,
-    pub(crate) stamp: Stamp,
     /// Steps of synthetic work so far.
     pub(crate) steps: u64,
-    /// What the operator promised in [`Operator::rejects_before_writing`](crate::Operator).
-    rejects_before_writing: bool,
+    stamps: Stamps<'a>,
+    index: usize,
+    event: u64,
     seed: u64,
-    draws: u64,
+    draws: Draws,
 }
 
-impl<'a, B: Isolation, T> Execution<'a, B, T> {
+impl<'a, B: Backend + Layer, T> Execution<'a, B, T> {
     #[inline(always)]
     pub(crate) fn new(
-        mut backend: B,
+        backend: B,
         outputs: &'a mut Vec<Emitted<T>>,
+        stamps: Stamps<'a>,
         seed: u64,
-        rejects_before_writing: bool,
     ) -> Self {
-        if rejects_before_writing {
-            backend.forgo_undo();
-        }
         Self {
-            rejects_before_writing,
             backend,
             first_output: outputs.len(),
             outputs,
-            stamp: Stamp::default(),
             steps: 0,
+            stamps,
+            index: 0,
+            event: 0,
             seed,
-            draws: 0,
+            draws: Draws::of_event(seed, 0),
         }
     }
 
-    /// Runs one event, and takes it back if it is rejected.
+    /// Runs the event at `index`, and takes it back if it is rejected.
     #[inline(always)]
-    pub(crate) fn run(&mut self, stamp: Stamp, body: impl FnOnce(&mut Self) -> Result<(), Reject>) {
-        self.stamp = stamp;
-        self.draws = 0;
+    pub(crate) fn run(&mut self, index: usize, body: impl FnOnce(&mut Self) -> Result<(), Reject>) {
+        self.index = index;
+        self.event = match self.stamps.first_event {
+            Some(first) => first.wrapping_add(index as u64),
+            None => self.stamps.batch.stamp(index).event,
+        };
+        (self.draws.seed, self.draws.count) = (self.seed ^ self.event, 0);
         self.first_output = self.outputs.len();
         if body(self).is_err() || self.backend.overflowed() {
-            Context::roll_back(self);
+            self.roll_back();
         }
     }
+}
 
-    /// Drops the event's outputs, and its writes as far as the backend can.
+impl<B: Backend + Layer, T> Sealed for Execution<'_, B, T> {
+    type Backend = B;
+
+    #[inline(always)]
+    fn backend(&mut self) -> &mut B {
+        &mut self.backend
+    }
+
     #[inline]
-    pub(crate) fn discard(&mut self) {
-        self.backend.roll_back();
-        self.outputs.truncate(self.first_output);
+    fn as_dyn<U>(&mut self) -> DynContext<'_, U> {
+        let stamp = self.stamps.batch.stamp(self.index);
+        DynContext::new(&mut self.backend, stamp, &mut self.draws, &mut self.steps)
     }
 }
 
-impl<B: Isolation, T> Backend for Execution<'_, B, T> {
-    backend_methods!(forward, backend);
-}
-
-impl<B: Isolation, T> Access for Execution<'_, B, T> {
+impl<B: Backend + Layer, T> Access for Execution<'_, B, T> {
     #[inline]
     fn event(&self) -> u64 {
-        self.stamp.event
+        self.event
     }
 
     #[inline]
     fn clock_ns(&self) -> u64 {
-        self.stamp.clock_ns
+        self.stamps.batch.stamp(self.index).clock_ns
     }
 
     #[inline]
     fn random(&mut self) -> u64 {
-        self.draws += 1;
-        mix(mix(self.seed ^ self.stamp.event) ^ self.draws)
+        self.draws.next()
     }
 
     #[inline(always)]
@@ -106,26 +181,103 @@ impl<B: Isolation, T> Access for Execution<'_, B, T> {
     }
 }
 
-impl<B: Isolation, T> Context<T> for Execution<'_, B, T> {
+impl<B: Backend + Layer, T> Context<T> for Execution<'_, B, T> {
     #[inline(always)]
     fn emit(&mut self, value: T) {
         self.backend.tick();
-        let event = self.stamp.event;
-        self.outputs.push(Emitted { event, value });
+        self.outputs.push(Emitted::new(self.event, value));
     }
 
     #[inline]
     fn roll_back(&mut self) {
-        // Also where the backend could undo it, so that every executor ends the same way.
-        assert!(
-            !(self.rejects_before_writing && self.backend.has_written()),
-            "the event was rejected or rolled back after a write, or one of its adds overflowed, \
-             but its operator promises to reject before writing"
-        );
-        self.discard();
+        self.backend.roll_back();
+        self.outputs.truncate(self.first_output);
+    }
+}
+
+/// A [`Context`] of one event whose type is the same under every executor, at the price of a few
+/// calls for each access. An operator behind `dyn` runs on it: see
+/// [`Subtransactions`](super::Subtransactions).
+pub struct DynContext<'a, T> {
+    pub(crate) layer: &'a mut dyn Layer,
+    pub(crate) stamp: Stamp,
+    pub(crate) draws: &'a mut Draws,
+    pub(crate) steps: &'a mut u64,
+    outputs: Vec<T>,
+}
+
+impl<'a, T> DynContext<'a, T> {
+    #[inline]
+    pub(crate) fn new(
+        layer: &'a mut dyn Layer,
+        stamp: Stamp,
+        draws: &'a mut Draws,
+        steps: &'a mut u64,
+    ) -> Self {
+        Self {
+            layer,
+            stamp,
+            draws,
+            steps,
+            outputs: Vec::new(),
+        }
     }
 
-    fn reveal(&mut self, visit: &mut Visit<'_>) {
-        self.backend.reveal(visit);
+    /// Returns the outputs of `body` or, having taken it back, its rejection.
+    #[inline]
+    pub(crate) fn run(
+        mut self,
+        body: impl FnOnce(&mut Self) -> Result<(), Reject>,
+    ) -> Result<Vec<T>, Reject> {
+        if body(&mut self).is_err() || self.layer.overflowed() {
+            self.layer.roll_back();
+            return Err(Reject);
+        }
+        Ok(self.outputs)
+    }
+}
+
+impl<'a, T> Sealed for DynContext<'a, T> {
+    type Backend = dyn Layer + 'a;
+
+    #[inline(always)]
+    fn backend(&mut self) -> &mut Self::Backend {
+        self.layer
+    }
+
+    fn as_dyn<U>(&mut self) -> DynContext<'_, U> {
+        DynContext::new(self.layer, self.stamp, self.draws, self.steps)
+    }
+}
+
+impl<T> Access for DynContext<'_, T> {
+    fn event(&self) -> u64 {
+        self.stamp.event
+    }
+
+    fn clock_ns(&self) -> u64 {
+        self.stamp.clock_ns
+    }
+
+    fn random(&mut self) -> u64 {
+        self.draws.next()
+    }
+
+    fn work(&mut self, work: Work, input: u64) -> u64 {
+        *self.steps += work.steps();
+        work.run(input)
+    }
+}
+
+impl<T> Context<T> for DynContext<'_, T> {
+    fn emit(&mut self, output: T) {
+        // An endless loop of outputs, on a state that never exists, must be cut off too.
+        self.layer.tick();
+        self.outputs.push(output);
+    }
+
+    fn roll_back(&mut self) {
+        self.layer.roll_back();
+        self.outputs.clear();
     }
 }

@@ -1,82 +1,88 @@
 //! Runs events straight on the state, with an undo log for rejections.
+//!
+//! The caller keeps other writers off an event's keys. Speculating readers may come at any moment,
+//! and see a write that is later undone. That is harmless: each write draws a token that no other
+//! has had and an undo brings back the old one, so such a read never stands. A word has no token,
+//! but is validated by its value, and an equal value gives an equal execution.
 
+use super::backend::{Backend, Edit, Isolation, add_word_now, check_promise, sum};
 use super::undo::Undo;
-use super::{Backend, Edit, Isolation, Worker};
+use super::worker::Worker;
+use crate::error::FalseHint;
 use crate::hints::{Hints, Location};
-use crate::nest::{Kind, Revealed, Visit};
 use crate::runtime::{self, Cost};
-use crate::state::{Address, BorrowedKey, Part, Ref, Slot, Stamped, Table, Tokens};
+use crate::state::{Address, BorrowedKey, Delta, Part, Ref, Slot, State, Table, Tokens, Versioned};
 use crate::sync::{AtomicU64, Ordering};
 
-/// How a thread holds the tables.
-pub(crate) trait Hold: Sized {
-    fn reveal(backend: &mut InPlace<'_, Self>, visit: &mut Visit<'_>);
-    /// Whether other threads go on using the state after an event has panicked.
-    const SHARED: bool;
-    fn tables(&self) -> &[Table];
-    fn with_part<P: Part, R>(&mut self, at: Address, act: impl FnOnce(&mut P) -> R) -> R;
-    /// Called before each access.
-    fn admit(&self, _at: Address, _hinted_as: impl FnOnce() -> Location, _write: bool) {}
+/// A value and not a type, as a branch that is always predicted costs next to nothing, and a type
+/// would have every operator compiled once more.
+enum Tables<'a> {
+    /// No other thread is about, so nothing is locked.
+    Exclusive(&'a mut [Table]),
+    Shared(&'a [Table]),
 }
 
-/// No other thread is about, so nothing is locked.
-pub(crate) struct Exclusive<'a>(pub(crate) &'a mut [Table]);
-
-impl Hold for Exclusive<'_> {
-    fn reveal(backend: &mut InPlace<'_, Self>, visit: &mut Visit<'_>) {
-        visit(Revealed(Kind::Exclusive(backend)));
-    }
-
-    const SHARED: bool = false;
-
-    #[inline]
-    fn tables(&self) -> &[Table] {
-        self.0
+impl Tables<'_> {
+    #[inline(always)]
+    fn all(&self) -> &[Table] {
+        match self {
+            Self::Exclusive(tables) => tables,
+            Self::Shared(tables) => tables,
+        }
     }
 
     #[inline(always)]
     fn with_part<P: Part, R>(&mut self, at: Address, act: impl FnOnce(&mut P) -> R) -> R {
-        act(self.0[at.table as usize].part_mut(at.hash))
+        let mut locked;
+        act(match self {
+            Self::Exclusive(tables) => tables[at.table as usize].part_mut(at.hash),
+            Self::Shared(tables) => {
+                locked = tables[at.table as usize].lock_for_operator(at.hash);
+                &mut *locked.0
+            }
+        })
     }
 }
 
-pub(crate) struct Shared<'a> {
-    pub(crate) tables: &'a [Table],
+/// What comes before each access, where there is anything: a simulation's charge, and the hints.
+pub(crate) struct Watch<'a> {
+    tables: &'a [Table],
     /// If given, the only accesses allowed.
-    pub(crate) hints: Option<&'a Hints>,
+    hints: Option<&'a Hints>,
 }
 
-/// The payload that unwinds an event which broke its hints.
-pub(crate) struct FalseHint(pub(crate) String);
-
-impl Hold for Shared<'_> {
-    fn reveal(backend: &mut InPlace<'_, Self>, visit: &mut Visit<'_>) {
-        visit(Revealed(Kind::Shared(backend)));
-    }
-
-    const SHARED: bool = true;
-
+impl<'a> Watch<'a> {
     #[inline]
-    fn tables(&self) -> &[Table] {
-        self.tables
-    }
-
-    #[inline(always)]
-    fn with_part<P: Part, R>(&mut self, at: Address, act: impl FnOnce(&mut P) -> R) -> R {
-        P::charge_lookup();
-        let _held = runtime::hold_real_lock();
-        act(&mut self.tables[at.table as usize].part(at.hash).lock())
+    pub(crate) fn new(state: &'a State, hints: Option<&'a Hints>) -> Option<Self> {
+        let tables = &*state.tables;
+        (hints.is_some() || runtime::is_simulated()).then_some(Self { tables, hints })
     }
 
     #[inline(always)]
     fn admit(&self, at: Address, hinted_as: impl FnOnce() -> Location, write: bool) {
         if runtime::is_simulated() {
             runtime::charge(Cost::Access);
-            runtime::touch_state(at, write);
+            runtime::touch_state(at.line(), write);
         }
         if (self.hints).is_some_and(|hints| !hints.allow(hinted_as(), write)) {
             refuse(&self.tables[at.table as usize], at.hash, write);
         }
+    }
+
+    /// The address comes in parts, which travel in registers.
+    #[inline(never)]
+    fn admit_word(&self, hash: u64, table: u32, word: u32, write: bool) {
+        let at = Address { hash, table, word };
+        self.admit(at, || at.location(), write);
+    }
+
+    #[inline(never)]
+    fn admit_slot<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &self,
+        slot: Slot<'_, P, Q>,
+        write: bool,
+    ) {
+        self.admit(slot.address, || slot.hinted_as(), write);
     }
 }
 
@@ -91,10 +97,12 @@ fn refuse(table: &Table, hash: u64, write: bool) -> ! {
 /// registers, or drops them if the operator never rejects.
 const NEAR_UNDOS: usize = 2;
 
-pub(crate) struct InPlace<'a, H: Hold> {
+pub struct InPlace<'a> {
     words: &'a [AtomicU64],
-    hold: H,
+    tables: Tables<'a>,
+    watch: Option<&'a Watch<'a>>,
     worker: &'a mut Worker,
+    /// The event's first writes of words. Any others are in the worker's log, and so are newer.
     near: [Option<(u32, u64)>; NEAR_UNDOS],
     /// Whether writes are logged at all.
     undoable: bool,
@@ -104,13 +112,38 @@ pub(crate) struct InPlace<'a, H: Hold> {
     overflowed: bool,
 }
 
-impl<'a, H: Hold> InPlace<'a, H> {
+impl<'a> InPlace<'a> {
     #[inline]
-    pub(crate) fn new(words: &'a [AtomicU64], hold: H, worker: &'a mut Worker) -> Self {
+    pub(crate) fn exclusive(state: &'a mut State, worker: &'a mut Worker) -> Self {
+        Self::new(
+            &state.words,
+            Tables::Exclusive(&mut state.tables),
+            None,
+            worker,
+        )
+    }
+
+    #[inline]
+    pub(crate) fn shared(
+        state: &'a State,
+        watch: Option<&'a Watch<'a>>,
+        worker: &'a mut Worker,
+    ) -> Self {
+        Self::new(&state.words, Tables::Shared(&state.tables), watch, worker)
+    }
+
+    #[inline]
+    fn new(
+        words: &'a [AtomicU64],
+        tables: Tables<'a>,
+        watch: Option<&'a Watch<'a>>,
+        worker: &'a mut Worker,
+    ) -> Self {
         worker.tokens.mark();
         Self {
             words,
-            hold,
+            tables,
+            watch,
             worker,
             near: [None; NEAR_UNDOS],
             undoable: true,
@@ -120,7 +153,14 @@ impl<'a, H: Hold> InPlace<'a, H> {
         }
     }
 
-    /// Lets the event's writes stand.
+    /// Learns that no event will be rolled back once it has written.
+    #[inline(always)]
+    pub(crate) fn forgo_undo(&mut self) {
+        self.undoable = false;
+    }
+
+    /// Lets the event's writes stand. The mark moves with the log, so that a token drawn since the
+    /// mark is always that of a write which the log can undo.
     #[inline(always)]
     pub(crate) fn settle(&mut self) {
         self.near = [None; NEAR_UNDOS];
@@ -132,6 +172,26 @@ impl<'a, H: Hold> InPlace<'a, H> {
         }
     }
 
+    /// Newest first, so that a word which was written twice ends with its oldest value.
+    #[inline(always)]
+    fn undo(&mut self) {
+        if self.logged {
+            self.worker.undo.undo(self.words, self.tables.all());
+        }
+        let [first, second] = self.near;
+        for (word, old) in [second, first].into_iter().flatten() {
+            self.words[word as usize].store(old, Ordering::Relaxed);
+        }
+        self.settle();
+    }
+
+    #[inline(always)]
+    fn admit_word(&self, at: Address, write: bool) {
+        if let Some(watch) = self.watch {
+            watch.admit_word(at.hash, at.table, at.word, write);
+        }
+    }
+
     /// Runs a write on its part, with a fresh token and the log that its undo record goes to.
     #[inline(always)]
     fn write<P: Part, Q: BorrowedKey<P::Key> + ?Sized, R>(
@@ -140,7 +200,9 @@ impl<'a, H: Hold> InPlace<'a, H> {
         act: impl FnOnce(&mut P, u64, Log<'_, P>) -> R,
     ) -> R {
         let at = slot.address;
-        self.hold.admit(at, || slot.hinted_as(), true);
+        if let Some(watch) = self.watch {
+            watch.admit_slot(slot, true);
+        }
         self.logged |= self.undoable;
         let Worker { tokens, undo, .. } = &mut *self.worker;
         let token = tokens.fresh();
@@ -150,7 +212,7 @@ impl<'a, H: Hold> InPlace<'a, H> {
             tokens,
             written: &mut self.written,
         };
-        self.hold.with_part(
+        self.tables.with_part(
             at,
             #[inline(always)]
             |part| act(part, token, log),
@@ -178,25 +240,25 @@ impl<P: Part> Log<'_, P> {
 
 /// An event that unwinds should not leave half of its writes for others to trip over. One without
 /// an undo log does, but its panic ends the run, and is reported before those of later events.
-impl<H: Hold> Drop for InPlace<'_, H> {
+impl Drop for InPlace<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if H::SHARED {
-            self.roll_back();
+        if self.undoable && matches!(self.tables, Tables::Shared(_)) {
+            self.undo();
         }
     }
 }
 
-impl<H: Hold> Backend for InPlace<'_, H> {
+impl Backend for InPlace<'_> {
     #[inline(always)]
     fn get_word(&mut self, at: Address) -> u64 {
-        self.hold.admit(at, || at.location(), false);
+        self.admit_word(at, false);
         self.words[at.word as usize].load(Ordering::Relaxed)
     }
 
     #[inline(always)]
     fn put_word(&mut self, at: Address, bits: u64) {
-        self.hold.admit(at, || at.location(), true);
+        self.admit_word(at, true);
         let word = &self.words[at.word as usize];
         let old = (at.word, word.load(Ordering::Relaxed));
         self.written = true;
@@ -213,31 +275,24 @@ impl<H: Hold> Backend for InPlace<'_, H> {
     }
 
     #[inline(always)]
-    fn get<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
-        &mut self,
-        slot: Slot<'_, P, Q>,
-    ) -> Option<Ref<P::Value>> {
-        let at = slot.address;
-        self.hold.admit(at, || slot.hinted_as(), false);
-        self.hold.with_part(
-            at,
-            #[inline(always)]
-            |part: &mut P| Some(Ref::share(&mut part.get(at.hash, slot.key)?.value)),
-        )
+    fn add_word(&mut self, at: Address, delta: Delta) {
+        self.overflowed |= add_word_now(self, at, delta);
     }
 
     #[inline(always)]
     fn read<P: Part, Q: BorrowedKey<P::Key> + ?Sized, R>(
         &mut self,
         slot: Slot<'_, P, Q>,
-        look: impl FnOnce(&P::Value) -> R,
+        look: impl FnOnce(&mut Ref<P::Value>) -> R,
     ) -> Option<R> {
         let at = slot.address;
-        self.hold.admit(at, || slot.hinted_as(), false);
-        self.hold.with_part(
+        if let Some(watch) = self.watch {
+            watch.admit_slot(slot, false);
+        }
+        self.tables.with_part(
             at,
             #[inline(always)]
-            |part: &mut P| Some(look(&part.get(at.hash, slot.key)?.value)),
+            |part: &mut P| Some(look(&mut part.get(at.hash, slot.key)?.value)),
         )
     }
 
@@ -255,7 +310,7 @@ impl<H: Hold> Backend for InPlace<'_, H> {
             #[inline(always)]
             |part, token, mut log| match (part.find(hash, slot.key), value) {
                 (Some(place), Some(value)) => {
-                    let old = std::mem::replace(part.at(place), Stamped { token, value });
+                    let old = std::mem::replace(part.at(place), Versioned { token, value });
                     log.note(|_| Undo::Replaced { token, old });
                 }
                 (Some(place), None) => {
@@ -264,7 +319,7 @@ impl<H: Hold> Backend for InPlace<'_, H> {
                 }
                 (None, Some(value)) => {
                     let key = slot.key.to_key().into_owned();
-                    part.insert(hash, key, Stamped { token, value });
+                    part.insert(hash, key, Versioned { token, value });
                     log.note(|_| Undo::Inserted { token });
                 }
                 (None, None) => {}
@@ -288,26 +343,27 @@ impl<H: Hold> Backend for InPlace<'_, H> {
             |part, token, mut log| {
                 let place = part.find(hash, slot.key);
                 let value = place.map(|place| {
-                    let stamped = part.at(place);
-                    // Logged first, in case the closure panics.
-                    log.note(|tokens| match stamped.token {
+                    let versioned = part.at(place);
+                    // Logged first, in case the closure panics. Only the event's first change
+                    // copies the value, as the undo of that one brings it back.
+                    log.note(|tokens| match versioned.token {
                         old_token if tokens.drew_since_mark(old_token) => {
-                            Undo::Restamped { token, old_token }
+                            Undo::Rewritten { token, old_token }
                         }
                         _ => Undo::Replaced {
                             token,
-                            old: stamped.clone(),
+                            old: versioned.clone(),
                         },
                     });
-                    stamped.token = token;
-                    Ref::make_mut(&mut stamped.value)
+                    versioned.token = token;
+                    Ref::make_mut(&mut versioned.value)
                 });
                 let (outcome, result) = edit(value);
                 match (outcome, place) {
                     (Edit::Insert(value), None) => {
                         let key = slot.key.to_key().into_owned();
                         let value = Ref::owned(value);
-                        part.insert(hash, key, Stamped { token, value });
+                        part.insert(hash, key, Versioned { token, value });
                         log.note(|_| Undo::Inserted { token });
                     }
                     (Edit::Remove, Some(place)) => {
@@ -334,47 +390,49 @@ impl<H: Hold> Backend for InPlace<'_, H> {
             };
             log.note(|_| {
                 let (token, value) = (old.token, value.clone());
-                Undo::Removed(key, Stamped { token, value })
+                Undo::Removed(key, Versioned { token, value })
             });
             Some(value)
         })
     }
 
-    #[inline]
-    fn overflow(&mut self) {
-        self.overflowed = true;
+    #[inline(always)]
+    fn add<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        delta: Delta,
+    ) {
+        self.overflowed |= self.edit(
+            slot,
+            #[inline(always)]
+            |value| sum(value, delta),
+        );
     }
 }
 
-impl<H: Hold> Isolation for InPlace<'_, H> {
+impl Isolation for InPlace<'_> {
+    fn overflow(&mut self) {
+        self.overflowed = true;
+    }
+
     #[inline(always)]
     fn overflowed(&self) -> bool {
         self.overflowed
     }
 
     #[inline(always)]
-    fn has_written(&mut self) -> bool {
+    fn has_written(&self) -> bool {
         self.written
     }
 
-    fn can_undo(&mut self) -> bool {
+    #[inline(always)]
+    fn can_undo(&self) -> bool {
         self.undoable
     }
 
     #[inline(always)]
-    fn forgo_undo(&mut self) {
-        self.undoable = false;
-    }
-
-    #[inline(always)]
     fn roll_back(&mut self) {
-        if self.logged {
-            self.worker.undo.undo(self.words, self.hold.tables());
-        }
-        let [first, second] = self.near;
-        for (word, old) in [second, first].into_iter().flatten() {
-            self.words[word as usize].store(old, Ordering::Relaxed);
-        }
-        self.settle();
+        check_promise(self);
+        self.undo();
     }
 }

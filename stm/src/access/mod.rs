@@ -1,42 +1,33 @@
 //! The ways in which an execution reaches state: in place, or through a transaction.
+//!
+//! A table calls the backend under its context. There are two, `InPlace` and `Speculative`, and
+//! an operator is compiled once for each. All else that runs one, such as the audit or a
+//! subtransaction, uses a [`DynContext`], which reaches either backend through calls.
+//!
+//! Every backend keeps two invariants, and argues them where it does:
+//! 1. An event that is rolled back leaves nothing: no value, no key and no token.
+//! 2. Equal tokens of a key mean equal values. Validation compares nothing else.
 
 mod backend;
 mod context;
 mod in_place;
+mod layer;
 mod loader;
 mod speculative;
+mod subtransactions;
 mod transaction;
 mod undo;
+mod worker;
 mod write_buffer;
 
-pub use backend::{Backend, Edit};
-pub(crate) use backend::{backend_methods, forward};
-pub(crate) use context::{Execution, Isolation};
-pub(crate) use in_place::{Exclusive, FalseHint, Hold, InPlace, Shared};
+pub(crate) use backend::{Backend, Edit, Isolation};
+pub use context::{Access, Context, DynContext, Reject};
+pub(crate) use context::{Draws, Execution, Sealed, Stamped, Stamps};
+pub(crate) use in_place::{InPlace, Watch};
+pub(crate) use layer::{AnySlot, Layer, Mode, Perform};
 pub use loader::Loader;
-pub(crate) use speculative::{Interrupted, Speculative};
+pub(crate) use speculative::Speculative;
 pub use speculative::{Overlay, Seen};
+pub use subtransactions::Subtransactions;
 pub use transaction::{Outcome, Transaction};
-
-use crate::report::Report;
-use crate::state::Tokens;
-use undo::UndoLog;
-
-/// One thread's scratch memory and counts. It serves one [`State`](crate::State).
-#[derive(Default)]
-pub struct Worker {
-    /// Running an event adds its effort here. The other counts are the executor's to keep.
-    pub report: Report,
-    pub(crate) undo: UndoLog,
-    pub(crate) tokens: Tokens,
-    /// Whether nearly all of its events run in place, as in a solo phase.
-    pub(crate) runs_in_place: bool,
-}
-
-impl Worker {
-    /// Counts an execution of the given effort as thrown away.
-    pub fn count_abort(&mut self, effort: u64) {
-        self.report.aborts += 1;
-        self.report.wasted_effort += effort;
-    }
-}
+pub use worker::Worker;

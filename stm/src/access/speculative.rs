@@ -1,12 +1,19 @@
 //! Runs events into a [`Transaction`], leaving the state as it is.
+//!
+//! For each key that an event reads before it has put it, the log says what the key must hold just
+//! before the event. That is so wherever the value came from: the state, an overlay, or an earlier
+//! event of the transaction. So validation needs nothing but the state, and each event of a
+//! transaction stands or falls alone. A roll-back drops writes and keeps reads, which decided it.
 
-use super::backend::{add_now, add_word_now};
+use std::any::Any;
+
+use super::backend::{Backend, Edit, Isolation, add_word_now, check_promise, sum};
 use super::transaction::{Outcome, Read, Transaction};
-use super::{Backend, Edit, Isolation};
+use crate::error::describe_panic;
 use crate::runtime::{self, Cost};
 use crate::state::{
-    Address, BorrowedKey, Delta, KeyRef, MISSING, Part, Ref, Slot, Stamped, State, Tokens, Version,
-    from_word, to_word,
+    Address, BorrowedKey, Delta, KeyRef, MISSING, Part, Ref, Slot, State, Tokens, Version,
+    Versioned, from_word, to_word,
 };
 use crate::sync::Ordering;
 
@@ -40,7 +47,7 @@ pub enum Seen {
 }
 
 /// The payload that unwinds an interrupted attempt.
-pub(crate) struct Interrupted;
+struct Interrupted;
 
 const ACCESSES_BETWEEN_CHECKS: u32 = 1 << 8;
 /// A loop is suspect after so many checks, and a recursion once it has used so much stack.
@@ -69,25 +76,26 @@ enum Origin<V> {
     Elsewhere(Option<Ref<V>>),
 }
 
-pub(crate) struct Speculative<'a, 'o> {
+pub struct Speculative<'a> {
     state: &'a State,
     transaction: &'a mut Transaction,
-    overlay: Option<&'a mut (dyn Overlay + 'o)>,
+    overlay: Option<&'a mut dyn Overlay>,
     tokens: &'a mut Tokens,
     /// Where the running event's writes start.
     first_write: usize,
     accesses_left: u32,
     checks: u32,
     stack_start: usize,
+    undoable: bool,
     has_adds: bool,
     overflowed: bool,
 }
 
-impl<'a, 'o> Speculative<'a, 'o> {
+impl<'a> Speculative<'a> {
     pub(crate) fn new(
         state: &'a State,
         transaction: &'a mut Transaction,
-        overlay: Option<&'a mut (dyn Overlay + 'o)>,
+        overlay: Option<&'a mut dyn Overlay>,
         tokens: &'a mut Tokens,
     ) -> Self {
         Self {
@@ -99,6 +107,7 @@ impl<'a, 'o> Speculative<'a, 'o> {
             accesses_left: ACCESSES_BETWEEN_CHECKS,
             checks: 0,
             stack_start: stack_position(),
+            undoable: true,
             has_adds: false,
             overflowed: false,
         }
@@ -112,8 +121,21 @@ impl<'a, 'o> Speculative<'a, 'o> {
         (self.accesses_left, self.checks) = (ACCESSES_BETWEEN_CHECKS, 0);
     }
 
-    pub(crate) fn note_panic(&mut self, message: String) {
-        self.transaction.note_panic(message);
+    /// Learns that no event will be rolled back once it has written.
+    #[inline(always)]
+    pub(crate) fn forgo_undo(&mut self) {
+        self.undoable = false;
+    }
+
+    /// Ends an attempt that unwound, which keeps its reads and nothing else.
+    #[cold]
+    pub(crate) fn abandon_attempt(&mut self, payload: Box<dyn Any + Send>, effort: u64) {
+        self.transaction.writes.truncate(self.first_write);
+        if payload.is::<Interrupted>() {
+            return self.close_attempt(Outcome::Interrupted, 0, effort);
+        }
+        self.transaction.panic_message = describe_panic(&*payload);
+        self.close_attempt(Outcome::Panicked, 0, effort);
     }
 
     #[cold]
@@ -135,7 +157,7 @@ impl<'a, 'o> Speculative<'a, 'o> {
     #[inline(always)]
     fn log_read(&mut self, address: Address, token: u64) {
         if runtime::is_simulated() {
-            runtime::touch_state(address, false);
+            runtime::touch_state(address.line(), false);
         }
         self.transaction.reads.push(Read { address, token });
     }
@@ -236,12 +258,123 @@ impl<'a, 'o> Speculative<'a, 'o> {
         Origin::Elsewhere(Some(Ref::new(from_word(sum))))
     }
 
-    /// Reads a key that is not a word, and lends its value.
     #[inline(always)]
-    fn with_value<P: Part, Q: BorrowedKey<P::Key> + ?Sized, R>(
+    fn buffer_put<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
         &mut self,
         slot: Slot<'_, P, Q>,
-        act: impl FnOnce(&mut Ref<P::Value>) -> R,
+        value: Option<Ref<P::Value>>,
+    ) {
+        self.tick();
+        let token = self.tokens.fresh();
+        let written = value.map(|value| Versioned { token, value });
+        self.transaction.writes.put(slot, written);
+    }
+
+    /// The place of the running event's own put of a key, if that is the key's newest write.
+    #[inline]
+    fn own_put<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &self,
+        slot: Slot<'_, P, Q>,
+    ) -> Option<usize> {
+        let newest = (self.has_written()).then(|| self.transaction.writes.places(slot).next())?;
+        newest.filter(|&place| self.is_own_put(place))
+    }
+
+    #[inline]
+    fn copy<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+    ) -> Option<Ref<P::Value>> {
+        let spare = self.transaction.writes.spare::<P>(slot.address.table);
+        self.read(slot, |value| Ref::copy_of(&**value, spare))
+    }
+
+    /// Leaves an add for the commit if it may, and says whether it did.
+    #[inline]
+    pub(super) fn defer_word(&mut self, at: Address, delta: Delta) -> bool {
+        let newest = self.transaction.writes.places_at(at).next();
+        (self
+            .may_defer(newest)
+            .then(|| self.transaction.writes.add_word(at, delta)))
+        .is_some()
+    }
+
+    /// Like [`Self::defer_word`], for any other key.
+    #[inline]
+    pub(super) fn defer<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        delta: Delta,
+    ) -> bool {
+        let newest = self.transaction.writes.places(slot).next();
+        (self
+            .may_defer(newest)
+            .then(|| self.transaction.writes.add(slot, delta)))
+        .is_some()
+    }
+
+    /// Whether an add may wait for the commit, given the place of the key's newest write. After the
+    /// event's own put it may not: the commit applies an attempt's adds before its puts.
+    fn may_defer(&mut self, newest: Option<usize>) -> bool {
+        let deferred = !newest.is_some_and(|place| self.is_own_put(place))
+            && (self.overlay.as_ref()).is_none_or(|overlay| overlay.defers_adds());
+        if deferred {
+            self.tick();
+            self.has_adds = true;
+        }
+        deferred
+    }
+}
+
+#[inline(always)]
+fn token_of<V>(versioned: Option<&Versioned<V>>) -> u64 {
+    versioned.map_or(MISSING, |versioned| versioned.token)
+}
+
+#[inline(always)]
+fn stack_position() -> usize {
+    let marker = 0_u8;
+    (&raw const marker).addr()
+}
+
+#[cold]
+fn interrupt() -> ! {
+    runtime::charge(Cost::Unwind);
+    runtime::note_interruption();
+    std::panic::resume_unwind(Box::new(Interrupted))
+}
+
+impl Backend for Speculative<'_> {
+    #[inline(always)]
+    fn get_word(&mut self, at: Address) -> u64 {
+        self.tick();
+        if !self.reads_state_directly(at) {
+            return self.resolve_word(at);
+        }
+        let bits = self.state.words[at.word as usize].load(Ordering::Relaxed);
+        self.log_read(at, bits);
+        bits
+    }
+
+    #[inline(always)]
+    fn put_word(&mut self, at: Address, bits: u64) {
+        self.tick();
+        self.transaction.writes.put_word(at, bits);
+    }
+
+    #[inline]
+    fn add_word(&mut self, at: Address, delta: Delta) {
+        if !self.defer_word(at, delta) {
+            self.overflowed |= add_word_now(self, at, delta);
+        }
+    }
+
+    /// The value and the token that is logged come from under one lock, and so belong together.
+    #[inline]
+    fn read<P: Part, Q: BorrowedKey<P::Key> + ?Sized, R>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+        look: impl FnOnce(&mut Ref<P::Value>) -> R,
     ) -> Option<R> {
         self.tick();
         let at = slot.address;
@@ -264,99 +397,7 @@ impl<'a, 'o> Speculative<'a, 'o> {
             Origin::Elsewhere(value) => value.as_mut()?,
         };
         let _held = runtime::hold_real_lock();
-        Some(act(value))
-    }
-
-    #[inline(always)]
-    fn buffer_put<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
-        &mut self,
-        slot: Slot<'_, P, Q>,
-        value: Option<Ref<P::Value>>,
-    ) {
-        self.tick();
-        let token = self.tokens.fresh();
-        let written = value.map(|value| Stamped { token, value });
-        self.transaction.writes.put(slot, written);
-    }
-
-    #[inline(always)]
-    fn edit_a_copy<P: Part, Q: BorrowedKey<P::Key> + ?Sized, R>(
-        &mut self,
-        slot: Slot<'_, P, Q>,
-        edit: impl FnOnce(Option<&mut P::Value>) -> (Edit<P::Value>, R),
-    ) -> R {
-        let spare = self.transaction.writes.spare::<P>(slot.address.table);
-        let mut copy = self.with_value(slot, |value| Ref::copy_of(&**value, spare));
-        let (outcome, result) = edit(copy.as_mut().map(Ref::make_mut));
-        if let Some(new) = outcome.into_write(copy, Ref::new) {
-            self.buffer_put(slot, new);
-        }
-        result
-    }
-
-    /// Whether an add may wait for the commit, given the place of the key's newest write.
-    fn may_defer(&mut self, newest: Option<usize>) -> bool {
-        let deferred = !newest.is_some_and(|place| self.is_own_put(place))
-            && (self.overlay.as_ref()).is_none_or(|overlay| overlay.defers_adds());
-        if deferred {
-            self.tick();
-            self.has_adds = true;
-        }
-        deferred
-    }
-}
-
-#[inline(always)]
-fn token_of<V>(stamped: Option<&Stamped<V>>) -> u64 {
-    stamped.map_or(MISSING, |stamped| stamped.token)
-}
-
-#[inline(always)]
-fn stack_position() -> usize {
-    let marker = 0_u8;
-    (&raw const marker).addr()
-}
-
-#[cold]
-fn interrupt() -> ! {
-    runtime::charge(Cost::Unwind);
-    runtime::note_interruption();
-    std::panic::resume_unwind(Box::new(Interrupted))
-}
-
-impl Backend for Speculative<'_, '_> {
-    #[inline(always)]
-    fn get_word(&mut self, at: Address) -> u64 {
-        self.tick();
-        if !self.reads_state_directly(at) {
-            return self.resolve_word(at);
-        }
-        let bits = self.state.words[at.word as usize].load(Ordering::Relaxed);
-        self.log_read(at, bits);
-        bits
-    }
-
-    #[inline(always)]
-    fn put_word(&mut self, at: Address, bits: u64) {
-        self.tick();
-        self.transaction.writes.put_word(at, bits);
-    }
-
-    #[inline]
-    fn get<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
-        &mut self,
-        slot: Slot<'_, P, Q>,
-    ) -> Option<Ref<P::Value>> {
-        self.with_value(slot, Ref::share)
-    }
-
-    #[inline]
-    fn read<P: Part, Q: BorrowedKey<P::Key> + ?Sized, R>(
-        &mut self,
-        slot: Slot<'_, P, Q>,
-        look: impl FnOnce(&P::Value) -> R,
-    ) -> Option<R> {
-        self.with_value(slot, |value| look(value))
+        Some(look(value))
     }
 
     #[inline]
@@ -376,36 +417,42 @@ impl Backend for Speculative<'_, '_> {
         slot: Slot<'_, P, Q>,
         edit: impl FnOnce(Option<&mut P::Value>) -> (Edit<P::Value>, R),
     ) -> R {
-        let own_put = (self.has_written())
-            .then(|| self.transaction.writes.places(slot).next())
-            .flatten()
-            .filter(|&place| self.is_own_put(place));
-        let Some(place) = own_put else {
-            return self.edit_a_copy(slot, edit);
+        let own_put = self.own_put(slot);
+        let mut copy = None;
+        let value = match own_put {
+            Some(place) => {
+                self.tick();
+                P::charge_lookup();
+                (self.transaction.writes.written::<P>(place).as_mut()).map(|own| &mut own.value)
+            }
+            None => {
+                copy = self.copy(slot);
+                copy.as_mut()
+            }
         };
-        self.tick();
-        P::charge_lookup();
-        let written = self.transaction.writes.written::<P>(place);
-        let (outcome, result) = edit(written.as_mut().map(|own| Ref::make_mut(&mut own.value)));
-        match outcome {
-            Edit::Keep => {}
-            Edit::Insert(value) => self.put(slot, Some(value)),
-            Edit::Remove => *written = None,
-        }
+        let (outcome, result) = edit(value.map(Ref::make_mut));
+        let new = match (outcome, own_put) {
+            (Edit::Keep, _) if copy.is_none() => return result,
+            (Edit::Keep, _) => copy,
+            (Edit::Insert(value), _) => Some(Ref::new(value)),
+            (Edit::Remove, None) => None,
+            (Edit::Remove, Some(place)) => {
+                *self.transaction.writes.written::<P>(place) = None;
+                return result;
+            }
+        };
+        self.buffer_put(slot, new);
         result
     }
 
-    fn overflow(&mut self) {
-        self.overflowed = true;
-    }
-
     #[inline]
-    fn add_word(&mut self, at: Address, delta: Delta) {
-        let newest = self.transaction.writes.places_at(at).next();
-        match self.may_defer(newest) {
-            true => self.transaction.writes.add_word(at, delta),
-            false => add_word_now(self, at, delta),
-        }
+    fn take<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &mut self,
+        slot: Slot<'_, P, Q>,
+    ) -> Option<Ref<P::Value>> {
+        let value = self.read(slot, Ref::share)?;
+        self.put(slot, None);
+        Some(value)
     }
 
     #[inline]
@@ -414,17 +461,15 @@ impl Backend for Speculative<'_, '_> {
         slot: Slot<'_, P, Q>,
         delta: Delta,
     ) {
-        let newest = self.transaction.writes.places(slot).next();
-        match self.may_defer(newest) {
-            true => self.transaction.writes.add(slot, delta),
-            false => add_now(self, slot, delta),
+        if !self.defer(slot, delta) {
+            self.overflowed |= self.edit(slot, |value| sum(value, delta));
         }
     }
 }
 
-impl Isolation for Speculative<'_, '_> {
-    fn has_written(&mut self) -> bool {
-        self.transaction.writes.len() > self.first_write
+impl Isolation for Speculative<'_> {
+    fn overflow(&mut self) {
+        self.overflowed = true;
     }
 
     #[inline]
@@ -432,7 +477,17 @@ impl Isolation for Speculative<'_, '_> {
         self.overflowed
     }
 
+    #[inline]
+    fn has_written(&self) -> bool {
+        self.transaction.writes.len() > self.first_write
+    }
+
+    fn can_undo(&self) -> bool {
+        self.undoable
+    }
+
     fn roll_back(&mut self) {
+        check_promise(self);
         self.transaction.writes.truncate(self.first_write);
         self.overflowed = false;
     }

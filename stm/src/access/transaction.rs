@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::Worker;
+use super::worker::Worker;
 use super::write_buffer::WriteBuffer;
 use crate::hints::Location;
 use crate::runtime::{self, Activity, Cost};
@@ -18,7 +18,7 @@ pub struct Transaction {
     pub(super) writes: WriteBuffer,
     attempts: Vec<Attempt>,
     /// Why the last attempt panicked. Speculation stops at a panic.
-    panic_message: String,
+    pub(super) panic_message: String,
 }
 
 pub(super) struct Read {
@@ -178,8 +178,9 @@ impl Transaction {
     fn charge_commit(&self, attempt: usize) {
         let (reads, writes) = self.spans(attempt);
         runtime::charge_many(Cost::Validation, reads.len() + writes.len());
-        (self.reads[reads].iter()).for_each(|read| runtime::touch_state(read.address, false));
-        writes.for_each(|place| runtime::touch_state(self.writes.address(place), true));
+        (self.reads[reads].iter())
+            .for_each(|read| runtime::touch_state(read.address.line(), false));
+        writes.for_each(|place| runtime::touch_state(self.writes.address(place).line(), true));
     }
 
     #[inline(always)]
@@ -206,10 +207,6 @@ impl Transaction {
             has_adds,
             effort,
         });
-    }
-
-    pub(super) fn note_panic(&mut self, message: String) {
-        self.panic_message = message;
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use crate::state::{Part, Stamped, Table, Tagged};
+use crate::state::{Part, Table, Tagged, Versioned};
 use crate::sync::{AtomicU64, Ordering};
 
 #[derive(Default)]
@@ -27,14 +27,14 @@ pub(super) enum Undo<P: Part> {
     },
     Replaced {
         token: u64,
-        old: Stamped<P::Value>,
+        old: Versioned<P::Value>,
     },
     /// The event changed its own write, and the record of that one brings back the old value.
-    Restamped {
+    Rewritten {
         token: u64,
         old_token: u64,
     },
-    Removed(P::Key, Stamped<P::Value>),
+    Removed(P::Key, Versioned<P::Value>),
 }
 
 impl<P: Part> Undo<P> {
@@ -51,7 +51,7 @@ impl<P: Part> Undo<P> {
                     *part.at(place) = old;
                 }
             }
-            Self::Restamped { token, old_token } => {
+            Self::Rewritten { token, old_token } => {
                 if let Some(place) = part.find_token(hash, token) {
                     part.at(place).token = old_token;
                 }

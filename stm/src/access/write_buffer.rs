@@ -4,8 +4,8 @@ use std::any::Any;
 use std::ops::Range;
 
 use crate::state::{
-    Address, AnyKey, BorrowedKey, Delta, KeyRef, Part, Ref, Slot, Stamped, State, Table, Tagged,
-    Version,
+    Address, AnyKey, BorrowedKey, Delta, KeyRef, Part, Ref, Slot, State, Table, Tagged, Version,
+    Versioned,
 };
 use crate::sync::Ordering;
 
@@ -49,7 +49,7 @@ impl Kind {
 }
 
 /// `None` for a removal or an add.
-pub(super) type Written<P> = Option<Stamped<<P as Part>::Value>>;
+pub(super) type Written<P> = Option<Versioned<<P as Part>::Value>>;
 
 struct Entries<P: Part> {
     /// Those past the last value are kept for their allocations.
@@ -90,7 +90,7 @@ impl<P: Part> AnyEntries for Entries<P> {
         P::charge_lookup();
         let new = self.values[entry]
             .take()
-            .map(|Stamped { token, value }| Stamped {
+            .map(|Versioned { token, value }| Versioned {
                 token,
                 value: match unshared && Ref::is_reusable(&value) {
                     true => Ref::owned(Ref::into_owned(value)),

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::fmt::Write;
 
-use super::{Record, Touch};
+use super::auditor::{Record, Touch};
 use crate::hints::Location;
 use crate::state::State;
 use crate::stream::Emitted;

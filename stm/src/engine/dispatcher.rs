@@ -3,8 +3,9 @@
 
 use crossbeam_utils::CachePadded;
 
+use super::sample::Sample;
 use super::scheduler::{Scheduler, Task};
-use super::tuner::{Sample, Tuner};
+use super::tuner::Tuner;
 use crate::runtime::{self, Cost, Lock, LockGuard, Signal};
 use crate::sync::{AtomicU64, Ordering};
 
@@ -184,7 +185,7 @@ mod models {
     use loom::sync::Arc;
 
     use super::*;
-    use crate::Engine;
+    use crate::engine::Engine;
 
     #[test]
     fn whoever_finds_its_turn_sees_the_commit_before() {

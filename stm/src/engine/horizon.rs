@@ -6,7 +6,7 @@
 //! keeps its room for one execution of its own, and for about one more behind a repair. Throughput
 //! is highest where the two are equal. That may well be fewer chunks than there are workers.
 
-use super::tuner::Sample;
+use super::sample::Sample;
 
 /// Older commits count for half each time that this many repairs, or chunks, have been seen.
 const REMEMBERED_ABORTS: f64 = 48.0;

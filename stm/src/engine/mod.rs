@@ -15,6 +15,7 @@ mod parallel;
 mod predictor;
 mod previews;
 mod probe;
+mod sample;
 mod scheduler;
 mod solo;
 mod tuner;

@@ -4,8 +4,9 @@ use super::dispatcher::{Dispatcher, Locked, Supplies};
 use super::in_flight::{InFlight, Local};
 use super::model::Strategy;
 use super::previews::Previews;
+use super::sample::Sample;
 use super::scheduler::{Scheduler, Task};
-use super::tuner::{Sample, TIMED_ONE_IN};
+use super::tuner::TIMED_ONE_IN;
 use super::version_table::{Blocker, Footprint, StaleReads, VersionTable};
 use super::{Run, Settings};
 use crate::access::{Outcome, Overlay, Seen};
@@ -43,7 +44,7 @@ pub(super) fn run(run: &mut Run<'_, '_>, strategy: Strategy, state: &State) -> R
         phase.job.cancel();
         phase.dispatcher.stop();
     };
-    let locals = runtime::run_workers(workers, stop, |me| Participant::new(&phase, me).work())?;
+    let locals = runtime::run_workers(workers, stop, |me| PhaseWorker::new(&phase, me).work())?;
     let queue = phase.dispatcher.close();
     run.ended = queue.ended;
     run.next_ticket = queue.scheduler.turn();
@@ -73,7 +74,7 @@ struct Phase<'r, 'a, 'p> {
 }
 
 /// One worker. Each of its tasks ends with the dispatcher locked, where it gets the next.
-struct Participant<'c, 'r, 'a, 'p> {
+struct PhaseWorker<'c, 'r, 'a, 'p> {
     phase: &'c Phase<'r, 'a, 'p>,
     me: usize,
     local: Local,
@@ -87,7 +88,7 @@ struct Participant<'c, 'r, 'a, 'p> {
 
 type Queue<'c, 'r> = Locked<'c, 'r, Flight<'r>>;
 
-impl<'c, 'r, 'a, 'p> Participant<'c, 'r, 'a, 'p> {
+impl<'c, 'r, 'a, 'p> PhaseWorker<'c, 'r, 'a, 'p> {
     fn new(phase: &'c Phase<'r, 'a, 'p>, me: usize) -> Self {
         Self {
             phase,

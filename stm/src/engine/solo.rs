@@ -3,7 +3,7 @@
 use super::Run;
 use super::in_flight::{InFlight, Local};
 use super::probe::Probe;
-use super::tuner::Sample;
+use super::sample::Sample;
 use crate::error::Error;
 use crate::job::ChunkSizer;
 use crate::runtime::now;

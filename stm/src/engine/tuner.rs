@@ -1,8 +1,10 @@
 //! Picks each phase's strategy, chunk size and horizon from what was measured. Time is passed in.
 
+use super::Settings;
 use super::horizon::RepairRate;
+use super::limit::WorkerLimit;
 use super::model::{Accesses, Conflicts, Model, Strategy};
-use super::{Settings, WorkerLimit};
+use super::sample::Sample;
 
 /// The least and the most that a chunk is taken to cost. Between cores on different dies it costs
 /// several times what it does on one, and a virtual machine's cores move.
@@ -40,40 +42,6 @@ const IMPOSSIBLE_GAIN: f64 = 1.5;
 
 /// Of a parallel phase's chunks. It is odd, so that workers who take turns are all timed.
 pub(super) const TIMED_ONE_IN: u32 = 7;
-
-/// What happened to some chunks.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Sample {
-    pub(super) chunks: u32,
-    pub(super) events: u32,
-    pub(super) aborts: u32,
-    /// The sum, over the events, of how many chunks ahead of the turn each began.
-    pub(super) leads: u64,
-    /// The times below are of this many events. Reading the clock for all would cost too much.
-    pub(super) timed_events: u32,
-    pub(super) stateless_ns: u64,
-    pub(super) operator_ns: u64,
-    pub(super) timed_pulls: u32,
-    pub(super) pull_ns: u64,
-}
-
-impl Sample {
-    pub(super) fn add(&mut self, other: Sample) {
-        self.chunks += other.chunks;
-        self.events += other.events;
-        self.aborts += other.aborts;
-        self.leads += other.leads;
-        self.timed_events += other.timed_events;
-        self.timed_pulls += other.timed_pulls;
-        self.pull_ns += other.pull_ns;
-        self.stateless_ns += other.stateless_ns;
-        self.operator_ns += other.operator_ns;
-    }
-
-    fn per_event(&self, ns: u64) -> Option<f64> {
-        (self.timed_events > 0).then(|| ns as f64 / f64::from(self.timed_events))
-    }
-}
 
 pub(super) struct Tuner {
     settings: Settings,

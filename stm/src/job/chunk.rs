@@ -2,8 +2,8 @@ use std::ops::Range;
 
 use super::loops::Until;
 use super::outputs::Outputs;
-use crate::access::{Exclusive, InPlace, Overlay, Shared, Speculative, Transaction, Worker};
-use crate::error::Error;
+use crate::access::{InPlace, Overlay, Speculative, Stamped, Transaction, Watch, Worker};
+use crate::error::{Error, contain};
 use crate::hints::Hints;
 use crate::runtime::{self, Activity, Cost};
 use crate::state::State;
@@ -28,32 +28,44 @@ pub(super) struct Pulled {
     pub(super) ticket: u64,
 }
 
-pub(super) trait AnyBatch: Send + Sync {
+/// Numbers the pulls of a source that give something to deliver: events, or a failure.
+#[derive(Default)]
+pub(super) struct Tickets {
+    next: u64,
+    /// Whether every further pull is to give the end.
+    pub(super) closed: bool,
+}
+
+impl Tickets {
+    #[inline]
+    pub(super) fn issue(&mut self, pull: Result<Pull, Error>) -> Pulled {
+        let ticket = self.next;
+        self.next += u64::from(matches!(pull, Ok(Pull::Ready) | Err(_)));
+        self.closed = matches!(pull, Ok(Pull::End) | Err(_));
+        Pulled { pull, ticket }
+    }
+}
+
+pub(super) trait AnyBatch: Stamped + Send + Sync {
     fn pull(&mut self, request: Request) -> Pulled;
     fn decode(&mut self) -> (usize, Result<(), Error>);
-    fn stamp(&self, index: usize) -> Stamp;
-    fn reflect(&self, _index: usize) -> Option<&dyn std::any::Any> {
+    fn event(&self, _index: usize) -> Option<&dyn std::any::Any> {
         None
     }
     fn latest_clock_ns(&self) -> u64;
     fn size_in_bytes(&self) -> usize;
     fn hints(&self, index: usize, hints: &mut Hints) -> bool;
-    fn run_exclusive(
+    fn run_in_place(
         &self,
         range: Range<usize>,
-        backend: InPlace<'_, Exclusive<'_>>,
+        backend: InPlace<'_>,
         outputs: &mut Outputs,
-    ) -> super::loops::Ran;
-    fn run_shared(
-        &self,
-        range: Range<usize>,
-        backend: InPlace<'_, Shared<'_>>,
-        outputs: &mut Outputs,
-    ) -> super::loops::Ran;
+        running: &mut u64,
+    ) -> u64;
     fn speculate(
         &self,
         range: Range<usize>,
-        backend: Speculative<'_, '_>,
+        backend: Speculative<'_>,
         outputs: &mut Outputs,
         until: Option<Until<'_>>,
     ) -> u64;
@@ -130,11 +142,13 @@ impl<'j> Chunk<'j> {
         self.batch.stamp(index).event
     }
 
-    /// The events and their stamps, for a job whose [`Job::operator`](crate::Job::operator) shows.
-    #[doc(hidden)]
+    /// The events and their stamps, if the operator allows a [downcast](crate::Operator::downcast).
+    ///
+    /// # Panics
+    /// If it doesn't, or its events are of another type.
     pub fn events<E: 'static>(&self) -> impl Iterator<Item = (&E, Stamp)> {
         (0..self.len).map(|index| {
-            let event = (self.batch.reflect(index)).and_then(|event| event.downcast_ref());
+            let event = (self.batch.event(index)).and_then(|event| event.downcast_ref());
             (
                 event.expect("events of another type"),
                 self.batch.stamp(index),
@@ -177,10 +191,9 @@ impl<'j> Chunk<'j> {
             return self.run_shared(range, state, None, worker, outputs);
         }
         let _span = self.span(Activity::Run, &range);
-        let backend = InPlace::new(&state.words, Exclusive(&mut state.tables), worker);
-        let ran = self.batch.run_exclusive(range, backend, outputs);
-        worker.report.effort += ran.effort;
-        ran.result.map_err(|error| *error)
+        let backend = InPlace::exclusive(state, worker);
+        worker.report.effort += self.run_in_place(range, backend, outputs)?;
+        Ok(())
     }
 
     /// Like [`Chunk::run`], on a state that other threads use. Keeping them off these events' keys
@@ -196,11 +209,31 @@ impl<'j> Chunk<'j> {
     ) -> Result<(), Error> {
         let _span = self.span(Activity::Run, &range);
         runtime::charge(Cost::Call);
-        let tables = &*state.tables;
-        let backend = InPlace::new(&state.words, Shared { tables, hints }, worker);
-        let ran = self.batch.run_shared(range, backend, outputs);
-        worker.report.effort += ran.effort;
-        ran.result.map_err(|error| *error)
+        let watch = Watch::new(state, hints);
+        let backend = InPlace::shared(state, watch.as_ref(), worker);
+        worker.report.effort += self.run_in_place(range, backend, outputs)?;
+        Ok(())
+    }
+
+    /// Returns the effort spent.
+    #[inline(always)]
+    fn run_in_place(
+        &self,
+        range: Range<usize>,
+        backend: InPlace<'_>,
+        outputs: &mut Outputs,
+    ) -> Result<u64, Error> {
+        let (events, mut running) = (range.len() as u64, 0);
+        match contain(|| {
+            self.batch
+                .run_in_place(range, backend, outputs, &mut running)
+        }) {
+            Ok(steps) => Ok(events + steps),
+            Err(payload) => {
+                outputs.drop_last_of(running);
+                Err(Error::of_unwinding(running, payload))
+            }
+        }
     }
 
     /// Runs events without changing the state, and adds an attempt to `transaction` for each. It

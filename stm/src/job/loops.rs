@@ -1,15 +1,13 @@
-//! The loops over a batch: the only code that is compiled anew for each operator.
+//! The two loops over a slice of events: all that is compiled anew for each operator, whatever its
+//! source and sink.
 
-use std::any::Any;
 use std::ops::Range;
 
-use crate::access::{
-    Execution, FalseHint, Hold, InPlace, Interrupted, Isolation, Outcome, Speculative,
-};
-use crate::error::{Error, contain, describe_panic};
+use super::outputs::Outputs;
+use crate::access::{Access, Execution, InPlace, Outcome, Speculative, Stamps};
+use crate::error::contain;
 use crate::operator::Operator;
 use crate::runtime::{self, Cost};
-use crate::stream::{Batch, Emitted, Stamp};
 use crate::sync::{AtomicU64, Ordering};
 
 /// An operator and the seed of its random numbers.
@@ -18,108 +16,61 @@ pub(super) struct Program<'a, O> {
     pub(super) seed: u64,
 }
 
-/// What a loop cost, and how it ended.
-pub(super) struct Ran {
-    pub(super) effort: u64,
-    /// Boxed, so that the whole comes back in registers.
-    pub(super) result: Result<(), Box<Error>>,
-}
-
 /// Stops speculation once a counter reaches a value.
 #[derive(Clone, Copy)]
 pub(crate) struct Until<'a>(pub(crate) &'a AtomicU64, pub(crate) u64);
 
+/// Each is its own function, so that the execution is a local that lives in registers.
 impl<O: Operator> Program<'_, O> {
-    #[inline(always)]
-    fn execution<'e, B: Isolation>(
-        &self,
-        backend: B,
-        outputs: &'e mut Vec<Emitted<O::Output>>,
-    ) -> Execution<'e, B, O::Output> {
-        let promise = self.operator.rejects_before_writing();
-        Execution::new(backend, outputs, self.seed, promise)
-    }
-
-    #[inline]
-    pub(super) fn run_in_place<H: Hold>(
-        &self,
-        batch: &impl Batch<O::Event>,
-        range: Range<usize>,
-        backend: InPlace<'_, H>,
-        outputs: &mut Vec<Emitted<O::Output>>,
-    ) -> Ran {
-        let events = range.len() as u64;
-        let mut running = range.start;
-        match contain(|| self.in_place_loop(batch, range, backend, outputs, &mut running)) {
-            Ok(steps) => Ran {
-                effort: events + steps,
-                result: Ok(()),
-            },
-            Err(payload) => failed(batch.stamp(running).event, payload, outputs),
-        }
-    }
-
-    /// Its own function, so that the execution is a local that lives in registers.
+    /// Returns the steps of synthetic work. After a panic, `running` is the number of its event.
     #[inline(never)]
-    fn in_place_loop<H: Hold>(
+    pub(super) fn run_in_place(
         &self,
-        batch: &impl Batch<O::Event>,
-        range: Range<usize>,
-        backend: InPlace<'_, H>,
-        outputs: &mut Vec<Emitted<O::Output>>,
-        running: &mut usize,
+        (events, range): (&[O::Event], Range<usize>),
+        stamps: Stamps<'_>,
+        mut backend: InPlace<'_>,
+        outputs: &mut Outputs,
+        running: &mut u64,
     ) -> u64 {
         let operator = self.operator;
-        let mut cx = self.execution(backend, outputs);
-        for (index, event) in (range.start..).zip(&batch.events()[range]) {
-            *running = index;
+        if operator.rejects_before_writing() {
+            backend.forgo_undo();
+        }
+        let mut cx = Execution::new(backend, outputs.typed(), stamps, self.seed);
+        for (index, event) in (range.start..).zip(&events[range]) {
             cx.backend.settle();
-            cx.run(batch.stamp(index), |cx| operator.process(event, cx));
+            cx.run(index, |cx| {
+                *running = cx.event();
+                operator.process(event, cx)
+            });
         }
         cx.backend.settle();
         cx.steps
     }
 
-    pub(super) fn finish<H: Hold>(
-        &self,
-        backend: InPlace<'_, H>,
-        outputs: &mut Vec<Emitted<O::Output>>,
-        clock_ns: u64,
-    ) -> Result<(), Error> {
-        let mut cx = self.execution(backend, outputs);
-        let stamp = Stamp::new(u64::MAX, clock_ns);
-        let ran = contain(move || {
-            cx.run(stamp, |cx| self.operator.finish(cx));
-            cx.backend.settle();
-        });
-        ran.or_else(|payload| {
-            failed(stamp.event, payload, outputs)
-                .result
-                .map_err(|error| *error)
-        })
-    }
-
     /// Returns the effort spent.
+    #[inline(never)]
     pub(super) fn speculate(
         &self,
-        batch: &impl Batch<O::Event>,
-        range: Range<usize>,
-        backend: Speculative<'_, '_>,
-        outputs: &mut Vec<Emitted<O::Output>>,
+        (events, range): (&[O::Event], Range<usize>),
+        stamps: Stamps<'_>,
+        mut backend: Speculative<'_>,
+        outputs: &mut Outputs,
         until: Option<Until<'_>>,
     ) -> u64 {
-        let mut cx = self.execution(backend, outputs);
+        if self.operator.rejects_before_writing() {
+            backend.forgo_undo();
+        }
+        let mut cx = Execution::new(backend, outputs.typed(), stamps, self.seed);
         let mut total = 0;
-        let mut close = |cx: &mut Execution<'_, Speculative<'_, '_>, O::Output>, outcome| {
-            let effort = 1 + std::mem::take(&mut cx.steps);
-            total += effort;
-            (cx.backend).close_attempt(outcome, cx.outputs.len() - cx.first_output, effort);
-        };
         let unwound = contain(|| {
-            for (index, event) in (range.start..).zip(&batch.events()[range]) {
+            for (index, event) in (range.start..).zip(&events[range]) {
                 runtime::charge(Cost::LoggedAccess);
-                cx.run(batch.stamp(index), |cx| self.operator.process(event, cx));
-                close(&mut cx, Outcome::Finished);
+                cx.run(index, |cx| self.operator.process(event, cx));
+                let effort = 1 + std::mem::take(&mut cx.steps);
+                let outputs = cx.outputs.len() - cx.first_output;
+                (cx.backend).close_attempt(Outcome::Finished, outputs, effort);
+                total += effort;
                 // Relaxed: this only says when to stop. The caller reads the counter again.
                 if until.is_some_and(|Until(now, due)| now.load(Ordering::Relaxed) == due) {
                     break;
@@ -127,33 +78,10 @@ impl<O: Operator> Program<'_, O> {
             }
         });
         if let Err(payload) = unwound {
-            cx.discard();
-            if payload.is::<Interrupted>() {
-                close(&mut cx, Outcome::Interrupted);
-            } else {
-                cx.backend.note_panic(describe_panic(&*payload));
-                close(&mut cx, Outcome::Panicked);
-            }
+            cx.outputs.truncate(cx.first_output);
+            cx.backend.abandon_attempt(payload, 1 + cx.steps);
+            total += 1 + cx.steps;
         }
         total
-    }
-}
-
-/// Drops the outputs of an event that unwound, and says why it did.
-fn failed<T>(event: u64, payload: Box<dyn Any + Send>, outputs: &mut Vec<Emitted<T>>) -> Ran {
-    while outputs.pop_if(|output| output.event == event).is_some() {}
-    let error = match payload.downcast() {
-        Ok(hint) => {
-            let FalseHint(access) = *hint;
-            Error::FalseHint { event, access }
-        }
-        Err(payload) => {
-            let message = describe_panic(&*payload);
-            Error::Panic { event, message }
-        }
-    };
-    Ran {
-        effort: 0,
-        result: Err(Box::new(error)),
     }
 }

@@ -1,17 +1,19 @@
 use std::any::Any;
 use std::collections::VecDeque;
 
+use crate::state::Tagged;
 use crate::stream::Emitted;
 
 /// A queue of one job's outputs, from [`Job::outputs`](crate::Job::outputs).
 pub struct Outputs {
-    queue: Box<dyn AnyQueue>,
+    queue: Tagged<dyn AnyQueue>,
     /// The outputs as the sink's encoder wrote them, if it has run.
     pub(super) encoded: Vec<u8>,
 }
 
 trait AnyQueue: Any + Send {
     fn move_front(&mut self, count: usize, to: Option<&mut Outputs>);
+    fn drop_last_of(&mut self, event: u64);
     fn clear(&mut self);
     fn len(&self) -> usize;
 }
@@ -27,9 +29,14 @@ impl<T> Queue<T> {
     #[inline]
     fn filling(&mut self) -> &mut Vec<Emitted<T>> {
         if self.draining.capacity() > 0 {
-            self.filling = std::mem::take(&mut self.draining).into();
+            self.stop_draining();
         }
         &mut self.filling
+    }
+
+    #[inline(never)]
+    fn stop_draining(&mut self) {
+        self.filling = std::mem::take(&mut self.draining).into();
     }
 
     fn draining(&mut self) -> &mut VecDeque<Emitted<T>> {
@@ -42,11 +49,15 @@ impl<T> Queue<T> {
 
 impl<T: Send + 'static> AnyQueue for Queue<T> {
     fn move_front(&mut self, count: usize, to: Option<&mut Outputs>) {
-        match to.map(|to| downcast::<T>(&mut *to.queue)) {
+        match to.map(|to| downcast::<T>(&mut to.queue)) {
             Some(to) if AnyQueue::len(to) == 0 && count == self.len() => std::mem::swap(self, to),
             Some(to) => to.filling().extend(self.draining().drain(..count)),
             None => drop(self.draining().drain(..count)),
         }
+    }
+
+    fn drop_last_of(&mut self, event: u64) {
+        while self.filling().pop_if(|last| last.event == event).is_some() {}
     }
 
     fn clear(&mut self) {
@@ -60,19 +71,17 @@ impl<T: Send + 'static> AnyQueue for Queue<T> {
 }
 
 #[inline]
-fn downcast<T: 'static>(queue: &mut dyn AnyQueue) -> &mut Queue<T> {
-    (queue as &mut dyn Any)
-        .downcast_mut()
-        .expect("outputs of another job")
+fn downcast<T: 'static>(queue: &mut Tagged<dyn AnyQueue>) -> &mut Queue<T> {
+    queue.downcast_mut().expect("outputs of another job")
 }
 
 impl Outputs {
     pub(super) fn new<T: Send + 'static>() -> Self {
         Self {
-            queue: Box::new(Queue::<T> {
+            queue: Tagged::new(Box::new(Queue::<T> {
                 filling: Vec::new(),
                 draining: VecDeque::new(),
-            }),
+            })),
             encoded: Vec::new(),
         }
     }
@@ -82,10 +91,12 @@ impl Outputs {
         self.queue.len()
     }
 
-    /// Adds an output, which must be of the job's type.
-    #[doc(hidden)]
+    /// Adds an output, for an executor that makes them in a way of its own.
+    ///
+    /// # Panics
+    /// If it is not of the job's type.
     pub fn push<T: 'static>(&mut self, output: Emitted<T>) {
-        self.with_vec(|outputs, _| outputs.push(output));
+        self.typed().push(output);
     }
 
     /// Moves the first `count` outputs to the back of `to`.
@@ -108,12 +119,23 @@ impl Outputs {
         self.encoded.clear();
     }
 
-    /// Lends the outputs, and their encoding.
+    /// Drops the last outputs, as far as they are of `event`.
+    pub(super) fn drop_last_of(&mut self, event: u64) {
+        self.queue.drop_last_of(event);
+    }
+
+    /// Has `encoder` write the outputs, unless it has.
+    pub(super) fn encode(&mut self, encoder: &dyn Fn(&mut Self, &mut Vec<u8>)) {
+        if self.encoded.is_empty() {
+            let mut bytes = std::mem::take(&mut self.encoded);
+            encoder(self, &mut bytes);
+            self.encoded = bytes;
+        }
+    }
+
+    /// The outputs, which must be of this type.
     #[inline]
-    pub(super) fn with_vec<T: 'static, R>(
-        &mut self,
-        act: impl FnOnce(&mut Vec<Emitted<T>>, &mut Vec<u8>) -> R,
-    ) -> R {
-        act(downcast(&mut *self.queue).filling(), &mut self.encoded)
+    pub(super) fn typed<T: 'static>(&mut self) -> &mut Vec<Emitted<T>> {
+        downcast(&mut self.queue).filling()
     }
 }

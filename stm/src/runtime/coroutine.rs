@@ -1,4 +1,5 @@
-//! Coroutines for the simulator: the project's only unsafe code. No real run uses it.
+//! Coroutines for the simulator, which take unsafe code to borrow their body and to find their
+//! yielder. No real run uses them.
 //!
 //! Threads that pass a baton would need none, but a switch between them takes microseconds, and a
 //! simulated event takes dozens of switches.

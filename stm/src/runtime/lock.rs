@@ -74,15 +74,21 @@ impl<T> Lock<T> {
     }
 }
 
+/// The guard is all that is generic in these, so that the waiting is compiled once for all locks.
 #[cold]
-pub(super) fn acquire_contended<G>(poll: impl Fn() -> Option<G>, park: impl FnOnce() -> G) -> G {
-    let _span = span(Activity::Wait, || None);
+pub(super) fn acquire_contended<G>(poll: impl Fn() -> Option<G>, park: impl Fn() -> G) -> G {
+    fn wait(acquire: &mut dyn FnMut(bool) -> bool) {
+        let _span = span(Activity::Wait, || None);
+        if !spin_until(u64::MAX, &mut || acquire(false)) {
+            profile::blocked(|| acquire(true));
+        }
+    }
     let mut guard = None;
-    spin_until(u64::MAX, || {
-        guard = poll();
+    wait(&mut |may_park| {
+        guard = if may_park { Some(park()) } else { poll() };
         guard.is_some()
     });
-    guard.unwrap_or_else(|| profile::blocked(park))
+    guard.expect("parking ends with the lock")
 }
 
 /// Returns the guard, the address on which other workers block, and whether another had it last.
@@ -91,17 +97,23 @@ pub(super) fn acquire_simulated<G>(
     last_holder: &AtomicU16,
     try_lock: impl Fn() -> Option<G>,
 ) -> (G, usize, bool) {
-    let address = std::ptr::from_ref(last_holder).addr();
-    simulator::let_earlier_workers_run();
-    loop {
-        if let Some(guard) = try_lock() {
-            let moved = simulator::take_line(last_holder);
-            simulator::touch_line(moved);
-            return (guard, address, moved);
+    fn wait(last_holder: &AtomicU16, try_lock: &mut dyn FnMut() -> bool) -> (usize, bool) {
+        let address = std::ptr::from_ref(last_holder).addr();
+        simulator::let_earlier_workers_run();
+        while !try_lock() {
+            let _span = span(Activity::Wait, || None);
+            simulator::block(address, u64::MAX);
         }
-        let _span = span(Activity::Wait, || None);
-        simulator::block(address, u64::MAX);
+        let moved = simulator::take_line(last_holder);
+        simulator::touch_line(moved);
+        (address, moved)
     }
+    let mut guard = None;
+    let (address, moved) = wait(last_holder, &mut || {
+        guard = try_lock();
+        guard.is_some()
+    });
+    (guard.expect("waiting ends with the lock"), address, moved)
 }
 
 impl<T> LockGuard<'_, T> {

@@ -3,6 +3,7 @@
 //! Code that takes all four from here runs unchanged inside [`simulate`], on any number of virtual
 //! workers in virtual time. So a simulation runs the real executors, not a model of them.
 
+mod activity;
 mod caches;
 mod coroutine;
 mod costs;
@@ -19,6 +20,7 @@ mod workers;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+pub use activity::Activity;
 pub use costs::{Cost, Costs};
 pub use key_lock::{KeyGuard, KeyLock};
 pub use lock::{Lock, LockGuard};
@@ -26,9 +28,9 @@ pub(crate) use profile::note_interruption;
 pub use profile::profile;
 pub use shares::{Profile, Shares};
 pub use signal::Signal;
+pub(crate) use simulator::{RealLockHeld, hold_real_lock, simulate_work, touch_state};
 pub use simulator::{charge, charge_many, is_simulated, simulate};
-pub(crate) use simulator::{hold_real_lock, simulate_work, touch_state};
-pub use span::{Activity, OpenSpan, span};
+pub use span::{OpenSpan, span};
 pub use timeline::{Span, record_timeline};
 pub(crate) use workers::check_thread_count;
 pub use workers::{MAX_THREADS, cores, run_workers, with_pinning};
@@ -62,7 +64,7 @@ pub fn sleep_until(deadline_ns: u64) {
         profile::blocked(|| std::thread::sleep(Duration::from_nanos(asleep)));
     }
     while now() < deadline_ns {
-        if !spin_until(deadline_ns, || false) {
+        if !spin_until(deadline_ns, &mut || false) {
             profile::blocked(std::thread::yield_now);
         }
     }
@@ -73,7 +75,7 @@ const SPIN_NS: u64 = 50_000;
 
 /// Polls `done` for [`SPIN_NS`] at most, or to the deadline, and returns its last answer.
 #[inline(never)]
-fn spin_until(deadline_ns: u64, mut done: impl FnMut() -> bool) -> bool {
+fn spin_until(deadline_ns: u64, done: &mut dyn FnMut() -> bool) -> bool {
     /// After this long a spinner offers its core, in case the thread that it waits for needs it.
     const POLITE_NS: u64 = 5_000;
     if MODEL_CHECKED {

@@ -11,10 +11,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+use super::activity::{Activity, skip_next};
 use super::shares::{Profile, Times};
-use super::{Activity, is_simulated, now, simulator, span, timeline};
+use super::{is_simulated, now, simulator, timeline};
+use crate::hash::mix;
 use crate::sync::MODEL_CHECKED;
-use crate::work::mix;
 
 /// Timing a span costs about 100 ns, so this makes it a quarter of one per cent.
 const SAMPLE_INTERVAL_NS: u64 = 40_000;
@@ -152,7 +153,7 @@ impl Sampler {
         let inside_ns = (end_ns - start_ns).saturating_sub(waited_ns);
         match open.last_mut() {
             Some(outer) => outer.nested_ns += inside_ns + 2 * clock_ns,
-            None => span::skip_next(std::mem::take(&mut self.to_skip) as u32),
+            None => skip_next(std::mem::take(&mut self.to_skip) as u32),
         }
         let activity = match timed.interrupted {
             true => Activity::Abort,
@@ -264,7 +265,7 @@ pub(super) fn within<R>(profiler: Option<Arc<Profiler>>, body: impl FnOnce() -> 
         return body();
     };
     let _restore = Restore(SAMPLER.replace(Sampler::join(profiler)));
-    span::skip_next(0);
+    skip_next(0);
     present(body)
 }
 

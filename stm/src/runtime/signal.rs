@@ -83,7 +83,7 @@ impl Signal {
             if self.epoch() == seen {
                 simulator::block(self.address(), deadline_ns);
             }
-        } else if !spin_until(deadline_ns, || self.epoch() != seen) {
+        } else if !spin_until(deadline_ns, &mut || self.epoch() != seen) {
             profile::blocked(|| self.park(seen, deadline_ns));
         }
     }

@@ -12,8 +12,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use super::SPIN_NS;
 use super::caches::Caches;
 use super::costs::{Cost, Costs};
-use crate::state::Address;
-use crate::work::mix;
+use crate::hash::mix;
 
 /// Clocks count picoseconds, since a charge can be a fraction of a nanosecond.
 const PS_PER_NS: u64 = 1000;
@@ -144,13 +143,9 @@ pub fn charge_many(cost: Cost, count: usize) {
     }
 }
 
-/// Charges for the cache line of a key. Only a simulation may call it.
+/// Charges for a cache line of the state. Only a simulation may call it.
 #[cold]
-pub(crate) fn touch_state(at: Address, write: bool) {
-    let line = match at.is_word() {
-        true => u64::from(at.word / 8),
-        false => at.location().fingerprint(),
-    };
+pub(crate) fn touch_state(line: u64, write: bool) {
     with_world(|world| {
         let wait = (world.caches).access(line, world.places[world.current], write);
         world.now += picoseconds(wait.map_or(0.0, |cost| world.costs.of(cost)));

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Activity, is_simulated, now, simulator, span};
+use super::activity::{Activity, skip_next};
+use super::{is_simulated, now, simulator};
 
 /// A stretch of one worker's time. A worker's spans nest, and otherwise don't overlap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +40,7 @@ pub(super) fn recorder() -> Option<Arc<Recorder>> {
 
 pub(super) fn join(recorder: Option<Arc<Recorder>>, worker: usize) {
     RECORDING.set(recorder.is_some());
-    span::skip_next(0);
+    skip_next(0);
     RECORDER.set(recorder.map(|recorder| (recorder, worker)));
 }
 

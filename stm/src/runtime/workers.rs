@@ -56,6 +56,19 @@ pub fn run_workers<T: Send>(
     body: impl Fn(usize) -> Result<T, Error> + Sync,
 ) -> Result<Vec<T>, Error> {
     check_thread_count(count)?;
+    // Nobody waits for these locks, so no simulation or model checker needs to see them.
+    let values = Vec::from_iter((0..count).map(|_| parking_lot::Mutex::new(None)));
+    run_team(count, &stop, &|worker| {
+        body(worker).map(|value| *values[worker].lock() = Some(value))
+    })?;
+    let values = values.into_iter().map(parking_lot::Mutex::into_inner);
+    Ok(values.flatten().collect())
+}
+
+type Body<'b> = dyn Fn(usize) -> Result<(), Error> + Sync + 'b;
+
+/// Behind `dyn`, so that starting threads and coroutines is compiled once.
+fn run_team(count: usize, stop: &(dyn Fn() + Sync), body: &Body<'_>) -> Result<(), Error> {
     let guarded = |worker| {
         catch_unwind(AssertUnwindSafe(|| body(worker)))
             .unwrap_or_else(|payload| Err(Error::Worker(describe_panic(&*payload))))
@@ -66,7 +79,7 @@ pub fn run_workers<T: Send>(
         true => profile::standing_aside(|| {
             simulator::run_workers(count, &|worker| profile::present(|| guarded(worker)))
         }),
-        false => run_threads(count, &guarded, &stop),
+        false => run_threads(count, &guarded, stop),
     };
     let cause = |result: &_| !matches!(result, Ok(_) | Err(Error::Cancelled));
     if let Some(first) = results.iter().position(cause) {
@@ -83,11 +96,7 @@ pub(crate) fn check_thread_count(count: usize) -> Result<(), Error> {
     Err(Error::Unsupported(reason))
 }
 
-fn run_threads<T: Send>(
-    count: usize,
-    body: &(impl Fn(usize) -> Result<T, Error> + Sync),
-    stop: &impl Fn(),
-) -> Vec<Result<T, Error>> {
+fn run_threads(count: usize, body: &Body<'_>, stop: &dyn Fn()) -> Vec<Result<(), Error>> {
     let pinning = PINNING.get();
     let (recorder, profiler) = (timeline::recorder(), profile::profiler());
     thread::scope(|scope| {

@@ -1,29 +1,14 @@
 //! A state's digest and its serialised form.
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::stored_form::Stored;
+use super::schema::Stored;
+use super::stored_form::{SavedTable, bad, misfit};
 use super::{Contents, Saved, Saver, Schema, State, Tokens};
 use crate::error::Error;
 use crate::sync::Ordering;
 
 const FORMAT_VERSION: u32 = 1;
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct SavedTable {
-    pub(super) name: String,
-    /// Sorted, so that equal states give equal bytes.
-    pub(super) entries: Vec<Vec<u8>>,
-}
-
-fn bad(cause: impl ToString) -> Error {
-    Error::Checkpoint(cause.to_string())
-}
-
-pub(super) fn misfit(table: &str) -> Error {
-    bad(format!("table `{table}` does not fit"))
-}
 
 impl State {
     /// Visits each stored entry, with the number of its stored table.
@@ -122,7 +107,7 @@ impl Schema {
             (own, rest) = rest.split_at(stored.tables());
             match stored {
                 Stored::Table(table) => state.restore_table(table, &own[0])?,
-                Stored::Form(form) => state.fill(|cx| (form.restore)(&Saved(own), cx))?,
+                Stored::Form(form) => (form.restore)(&Saved(own), &mut state)?,
             }
         }
         Ok(state)

@@ -1,38 +1,35 @@
 //! Typed tables, and the state that holds their contents.
 
-mod array;
 mod borrowed;
 mod checkpoint;
 mod key;
-mod map;
 mod part;
 mod schema;
-mod share;
 mod store;
 mod stored_form;
 mod tagged;
 mod value;
 
-use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use array::Array;
 pub use borrowed::BorrowedKey;
 pub(crate) use borrowed::Pair;
 pub(crate) use key::{Address, AnyKey};
 pub use key::{Key, KeyRef};
-pub use map::Map;
-pub(crate) use part::Part;
+pub(crate) use part::{Cell, NO_MISSING_CELLS, Part, SHARDS, Shard};
+pub(crate) use schema::Recipe;
 pub use schema::Schema;
+pub(crate) use store::Store;
 pub use stored_form::{Saved, Saver};
 pub(crate) use tagged::Tagged;
 pub use value::{Counter, Ref, StateKey, StateValue, Version};
-pub(crate) use value::{Delta, MISSING, Stamped, Tokens, from_word, to_word};
+pub(crate) use value::{Delta, MISSING, Tokens, Versioned, from_word, is_word, to_word};
 
 use crate::hints::Location;
-use crate::sync::{AtomicU64, Mutex, Ordering};
-use store::{AnyStore, Store};
+use crate::runtime::{RealLockHeld, hold_real_lock};
+use crate::sync::{AtomicU64, Mutex, MutexGuard, Ordering};
+use store::AnyStore;
 
 /// The contents of a [`Schema`]'s tables.
 ///
@@ -68,13 +65,23 @@ impl Table {
     }
 
     #[inline]
-    fn typed<P: Part>(&self) -> &Store<P> {
+    pub(crate) fn typed<P: Part>(&self) -> &Store<P> {
         self.store().downcast_ref().expect(FOREIGN_HANDLE)
     }
 
     #[inline]
     pub(crate) fn part<P: Part>(&self, hash: u64) -> &Mutex<P> {
         self.typed().part(hash)
+    }
+
+    /// Locks a part while an operator's closure runs on it.
+    #[inline(never)]
+    pub(crate) fn lock_for_operator<P: Part>(
+        &self,
+        hash: u64,
+    ) -> (MutexGuard<'_, P>, Option<RealLockHeld>) {
+        P::charge_lookup();
+        (self.part(hash).lock(), hold_real_lock())
     }
 
     #[inline(always)]
@@ -138,6 +145,22 @@ impl State {
         }
     }
 
+    /// Exchanges the contents of these tables with those in another state of the same schema.
+    pub fn swap_tables(&mut self, other: &mut Self, tables: Range<usize>) {
+        for table in tables {
+            match (&self.tables[table].contents, &other.tables[table].contents) {
+                (Contents::Words(cells), Contents::Words(_)) => {
+                    for cell in cells.clone() {
+                        let own = self.words[cell].load(Ordering::Relaxed);
+                        let others = other.words[cell].swap(own, Ordering::Relaxed);
+                        self.words[cell].store(others, Ordering::Relaxed);
+                    }
+                }
+                _ => std::mem::swap(&mut self.tables[table], &mut other.tables[table]),
+            }
+        }
+    }
+
     /// Names the key at a location, such as `accounts[7]`.
     pub fn describe(&self, location: Location) -> String {
         self.tables[location.table as usize].describe(location.hash)
@@ -151,7 +174,7 @@ pub(crate) type Locate<K> = fn(u32, &K) -> Location;
 pub struct Slot<'k, P: Part, Q: ?Sized> {
     pub(crate) address: Address,
     pub(crate) key: &'k Q,
-    locate: Option<Locate<P::Key>>,
+    pub(crate) locate: Option<Locate<P::Key>>,
 }
 
 impl<P: Part, Q: ?Sized> Clone for Slot<'_, P, Q> {
@@ -162,7 +185,16 @@ impl<P: Part, Q: ?Sized> Clone for Slot<'_, P, Q> {
 
 impl<P: Part, Q: ?Sized> Copy for Slot<'_, P, Q> {}
 
-impl<P: Part, Q: BorrowedKey<P::Key> + ?Sized> Slot<'_, P, Q> {
+impl<'k, P: Part, Q: BorrowedKey<P::Key> + ?Sized> Slot<'k, P, Q> {
+    #[inline(always)]
+    pub(crate) fn new(address: Address, key: &'k Q, locate: Option<Locate<P::Key>>) -> Self {
+        Self {
+            address,
+            key,
+            locate,
+        }
+    }
+
     /// The location that a hint must name to cover this key.
     #[inline]
     pub(crate) fn hinted_as(self) -> Location {
@@ -180,35 +212,4 @@ impl<P: Part, Q: BorrowedKey<P::Key> + ?Sized> Slot<'_, P, Q> {
             exact: (!P::DENSE).then_some(&*key),
         })
     }
-}
-
-/// A [`Slot`] that outlives its caller's key.
-pub(crate) struct OwnedSlot<P: Part> {
-    address: Address,
-    key: P::Key,
-    locate: Option<Locate<P::Key>>,
-}
-
-impl<P: Part> OwnedSlot<P> {
-    pub(crate) fn new<Q: BorrowedKey<P::Key> + ?Sized>(slot: Slot<'_, P, Q>) -> Self {
-        Self {
-            address: slot.address,
-            key: slot.key.to_key().into_owned(),
-            locate: slot.locate,
-        }
-    }
-
-    pub(crate) fn slot(&self) -> Slot<'_, P, P::Key> {
-        Slot {
-            address: self.address,
-            key: &self.key,
-            locate: self.locate,
-        }
-    }
-}
-
-/// Unseeded, so that simulated runs repeat.
-#[inline]
-pub(crate) fn hash_key(key: &(impl Hash + ?Sized)) -> u64 {
-    foldhash::quality::FixedState::default().hash_one(key)
 }

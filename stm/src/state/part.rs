@@ -3,7 +3,7 @@
 use hashbrown::HashTable;
 
 use super::borrowed::BorrowedKey;
-use super::value::{MISSING, Stamped, StateKey, StateValue};
+use super::value::{MISSING, StateKey, StateValue, Versioned};
 use crate::runtime::{self, Cost};
 
 /// A *place* names an entry until the part next gains or loses one.
@@ -22,10 +22,10 @@ pub trait Part: Send + Sized + 'static {
     fn find_token(&self, hash: u64, token: u64) -> Option<usize>;
     /// Some key with this hash.
     fn key_with(&self, hash: u64) -> Option<Self::Key>;
-    fn at(&mut self, place: usize) -> &mut Stamped<Self::Value>;
+    fn at(&mut self, place: usize) -> &mut Versioned<Self::Value>;
     /// The key must be missing.
-    fn insert(&mut self, hash: u64, key: Self::Key, stamped: Stamped<Self::Value>);
-    fn remove(&mut self, place: usize) -> (Self::Key, Stamped<Self::Value>);
+    fn insert(&mut self, hash: u64, key: Self::Key, versioned: Versioned<Self::Value>);
+    fn remove(&mut self, place: usize) -> (Self::Key, Versioned<Self::Value>);
     /// Whether a key with this hash still has this token. It may wrongly say no, never yes.
     fn holds(&self, hash: u64, token: u64) -> bool;
     /// Visits each key and value, given the part's own index.
@@ -36,7 +36,7 @@ pub trait Part: Send + Sized + 'static {
         &mut self,
         hash: u64,
         key: &Q,
-    ) -> Option<&mut Stamped<Self::Value>> {
+    ) -> Option<&mut Versioned<Self::Value>> {
         self.find(hash, key).map(|place| self.at(place))
     }
 
@@ -46,8 +46,8 @@ pub trait Part: Send + Sized + 'static {
         &mut self,
         hash: u64,
         key: &Self::Key,
-        new: Option<Stamped<Self::Value>>,
-    ) -> Option<Stamped<Self::Value>> {
+        new: Option<Versioned<Self::Value>>,
+    ) -> Option<Versioned<Self::Value>> {
         match (self.find(hash, key), new) {
             (Some(place), Some(new)) => Some(std::mem::replace(self.at(place), new)),
             (Some(place), None) => Some(self.remove(place).1),
@@ -68,9 +68,9 @@ pub trait Part: Send + Sized + 'static {
     }
 }
 
-pub struct Cell<V>(pub(crate) Stamped<V>);
+pub struct Cell<V>(pub(crate) Versioned<V>);
 
-pub(super) const NO_MISSING_CELLS: &str = "an array has no missing cells";
+pub(crate) const NO_MISSING_CELLS: &str = "an array has no missing cells";
 
 impl<V: StateValue> Part for Cell<V> {
     type Key = usize;
@@ -101,15 +101,15 @@ impl<V: StateValue> Part for Cell<V> {
     }
 
     #[inline]
-    fn at(&mut self, _: usize) -> &mut Stamped<V> {
+    fn at(&mut self, _: usize) -> &mut Versioned<V> {
         &mut self.0
     }
 
-    fn insert(&mut self, _: u64, _: usize, _: Stamped<V>) {
+    fn insert(&mut self, _: u64, _: usize, _: Versioned<V>) {
         unreachable!("{NO_MISSING_CELLS}")
     }
 
-    fn remove(&mut self, _: usize) -> (usize, Stamped<V>) {
+    fn remove(&mut self, _: usize) -> (usize, Versioned<V>) {
         unreachable!("{NO_MISSING_CELLS}")
     }
 
@@ -138,7 +138,7 @@ pub struct Shard<K, V> {
 struct Entry<K, V> {
     hash: u64,
     key: K,
-    stamped: Stamped<V>,
+    versioned: Versioned<V>,
 }
 
 /// A shard and its lock fill one cache line, so that two shards never share one.
@@ -183,7 +183,7 @@ impl<K: StateKey, V: StateValue> Part for Shard<K, V> {
 
     #[inline]
     fn hash(key: &K) -> u64 {
-        super::hash_key(key)
+        crate::hash::hash_key(key)
     }
 
     #[inline(always)]
@@ -193,7 +193,7 @@ impl<K: StateKey, V: StateValue> Part for Shard<K, V> {
 
     #[inline]
     fn find_token(&self, hash: u64, token: u64) -> Option<usize> {
-        self.find_by(hash, |entry| entry.stamped.token == token)
+        self.find_by(hash, |entry| entry.versioned.token == token)
     }
 
     fn key_with(&self, hash: u64) -> Option<K> {
@@ -202,22 +202,30 @@ impl<K: StateKey, V: StateValue> Part for Shard<K, V> {
     }
 
     #[inline(always)]
-    fn at(&mut self, place: usize) -> &mut Stamped<V> {
-        &mut self.entries[place].stamped
+    fn at(&mut self, place: usize) -> &mut Versioned<V> {
+        &mut self.entries[place].versioned
     }
 
     #[inline(never)]
-    fn insert(&mut self, hash: u64, key: K, stamped: Stamped<V>) {
+    fn insert(&mut self, hash: u64, key: K, versioned: Versioned<V>) {
         let Self { places, entries } = self;
         let place = u32::try_from(entries.len()).expect("a shard holds under 2^32 keys");
         places.insert_unique(hash, place, |&place| entries[place as usize].hash);
-        entries.push(Entry { hash, key, stamped });
+        entries.push(Entry {
+            hash,
+            key,
+            versioned,
+        });
     }
 
-    fn remove(&mut self, place: usize) -> (K, Stamped<V>) {
+    fn remove(&mut self, place: usize) -> (K, Versioned<V>) {
         const INDEXED: &str = "every entry has its place in the hash table";
         let Self { places, entries } = self;
-        let Entry { hash, key, stamped } = entries.swap_remove(place);
+        let Entry {
+            hash,
+            key,
+            versioned,
+        } = entries.swap_remove(place);
         let found = places.find_entry(hash, |&other| other as usize == place);
         found.unwrap_or_else(|_| unreachable!("{INDEXED}")).remove();
         if let Some(moved) = entries.get(place) {
@@ -227,7 +235,7 @@ impl<K: StateKey, V: StateValue> Part for Shard<K, V> {
         if entries.capacity() > KEPT_ROOM.max(entries.len() * 3) {
             self.shrink();
         }
-        (key, stamped)
+        (key, versioned)
     }
 
     #[inline]
@@ -239,6 +247,6 @@ impl<K: StateKey, V: StateValue> Part for Shard<K, V> {
     }
 
     fn for_each(&self, _: usize, mut visit: impl FnMut(&K, &V)) {
-        (self.entries.iter()).for_each(|entry| visit(&entry.key, &entry.stamped.value));
+        (self.entries.iter()).for_each(|entry| visit(&entry.key, &entry.versioned.value));
     }
 }

@@ -1,12 +1,10 @@
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::part::{Cell, SHARDS, Shard};
-use super::store::{AnyStore, Store};
-use super::stored_form::StoredForm;
-use super::value::{Ref, Stamped, StateKey, StateValue, is_word, to_word};
-use super::{Array, Contents, Locate, Map, State, Table, Tagged, hash_key};
-use crate::access::Loader;
-use crate::hints::Location;
+use super::store::AnyStore;
+use super::stored_form::{Saved, Saver};
+use super::{Contents, State, Table, Tagged};
+use crate::error::Error;
 use crate::sync::AtomicU64;
 
 /// Declares an operator's tables, and makes fresh states of them.
@@ -25,19 +23,33 @@ use crate::sync::AtomicU64;
 /// ```
 #[derive(Clone, Default)]
 pub struct Schema {
-    pub(super) tables: Vec<(Arc<str>, Recipe)>,
-    words: usize,
-    loads: Vec<Load>,
-    pub(super) forms: Vec<StoredForm>,
+    tables: Vec<(Arc<str>, Recipe)>,
+    pub(crate) words: usize,
+    pub(crate) loads: Vec<Load>,
+    forms: Vec<StoredForm>,
 }
 
-type Load = Arc<dyn Fn(&mut Loader<'_>) + Send + Sync>;
+/// It also gets the count of random numbers that earlier loads have drawn.
+type Load = Arc<dyn Fn(&mut State, &mut u64) + Send + Sync>;
 
 #[derive(Clone)]
-pub(super) enum Recipe {
+pub(crate) enum Recipe {
     Words { len: usize, initial: u64 },
     Store(Arc<dyn Fn() -> Box<dyn AnyStore> + Send + Sync>),
 }
+
+#[derive(Clone)]
+pub(super) struct StoredForm {
+    /// The tables in memory.
+    pub(super) tables: Range<usize>,
+    /// The names of the tables that are stored in their place.
+    pub(super) names: Vec<Arc<str>>,
+    pub(super) save: Arc<Save>,
+    pub(super) restore: Arc<Restore>,
+}
+
+type Save = dyn Fn(&State, &mut Saver<'_>) + Send + Sync;
+type Restore = dyn Fn(&Saved<'_>, &mut State) -> Result<(), Error> + Send + Sync;
 
 impl Schema {
     /// A schema with no tables.
@@ -45,81 +57,20 @@ impl Schema {
         Self::default()
     }
 
-    /// Declares a dense table of `len` cells, each holding `initial`.
-    ///
-    /// # Panics
-    /// If the schema's arrays of numbers would exceed 2³² − 1 cells in all.
-    pub fn array<V: StateValue>(&mut self, name: &str, len: usize, initial: V) -> Array<V> {
-        let first_word = self.words as u32;
-        let initial = Ref::new(initial);
-        let table = if is_word::<V>() {
-            self.words = self.words.saturating_add(len);
-            assert!(self.words < u32::MAX as usize, "too many array cells");
-            let initial = to_word(&*initial);
-            self.declare(name, Recipe::Words { len, initial })
-        } else {
-            // Writes draw tokens far above 1.
-            let value = initial.clone();
-            let cell = Stamped { token: 1, value };
-            let make = move || Box::new(Store::new(len, None, || Cell(cell.clone()))) as _;
-            self.declare(name, Recipe::Store(Arc::new(make)))
-        };
-        Array::new(table, first_word, len, initial)
+    /// How many tables are declared. They are numbered from 0 in the order of declaration.
+    pub fn table_count(&self) -> usize {
+        self.tables.len()
     }
 
-    /// Declares a keyed table, empty at first.
-    pub fn map<K: StateKey, V: StateValue>(&mut self, name: &str) -> Map<K, V> {
-        self.located_map(name, None)
-    }
-
-    /// Declares a map whose keys are hinted where `locate` says.
-    pub(crate) fn located_map<K: StateKey, V: StateValue>(
-        &mut self,
-        name: &str,
-        locate: Option<Locate<K>>,
-    ) -> Map<K, V> {
-        let make = move || Box::new(Store::new(SHARDS, locate, Shard::<K, V>::default)) as _;
-        Map::new(self.declare(name, Recipe::Store(Arc::new(make))), locate)
-    }
-
-    /// Declares a table keyed by pairs, where a hint on one pair covers all with the same first
-    /// half. An event can then hint keys that depend on the state, such as a symbol's orders.
-    pub fn grouped_map<G: StateKey, K: StateKey, V: StateValue>(
-        &mut self,
-        name: &str,
-    ) -> Map<(G, K), V> {
-        let locate: Locate<(G, K)> = |table, (group, _)| Location {
-            table,
-            hash: hash_key(group),
-        };
-        self.located_map(name, Some(locate))
-    }
-
-    fn declare(&mut self, name: &str, recipe: Recipe) -> u32 {
+    pub(crate) fn declare(&mut self, name: &str, recipe: Recipe) -> u32 {
         self.tables.push((name.into(), recipe));
         self.tables.len() as u32 - 1
     }
 
-    /// Adds a load phase: `fill` runs on every fresh state, before any event and any clock. It must
-    /// do the same each time. It does not run on a restored checkpoint, which holds its writes.
-    ///
-    /// ```
-    /// use inorder_stm::{Map, Schema};
-    ///
-    /// let mut schema = Schema::new();
-    /// let prices: Map<u32, u64> = schema.map("prices");
-    /// let loaded = prices.clone();
-    /// schema.load(move |cx| (0..1000).for_each(|item| loaded.put(cx, &item, 250)));
-    /// assert_eq!(prices.peek(&schema.state(), &7).as_deref(), Some(&250));
-    /// ```
-    pub fn load(&mut self, fill: impl Fn(&mut Loader<'_>) + Send + Sync + 'static) {
-        self.loads.push(Arc::new(fill));
-    }
-
     /// A state with every table as declared and [loaded](Schema::load).
     pub fn state(&self) -> State {
-        let mut state = self.unloaded_state();
-        state.fill(|cx| self.loads.iter().for_each(|load| load(cx)));
+        let (mut state, mut drawn) = (self.unloaded_state(), 0);
+        (self.loads.iter()).for_each(|load| load(&mut state, &mut drawn));
         state
     }
 
@@ -139,6 +90,72 @@ impl Schema {
             tables: tables.collect(),
             words: words.into(),
             schema: self.clone(),
+        }
+    }
+}
+
+/// Stored forms.
+impl Schema {
+    /// How many tables and forms there are so far, for [`Schema::add_form`].
+    pub(crate) fn mark(&self) -> (usize, usize) {
+        (self.tables.len(), self.forms.len())
+    }
+
+    /// Has the tables since a mark stored under `names`. It speaks for any form among them.
+    pub(crate) fn add_form(
+        &mut self,
+        (first_table, first_form): (usize, usize),
+        names: &[&str],
+        (save, restore): (Arc<Save>, Arc<Restore>),
+    ) {
+        self.forms.truncate(first_form);
+        self.forms.push(StoredForm {
+            tables: first_table..self.tables.len(),
+            names: names.iter().map(|&name| name.into()).collect(),
+            save,
+            restore,
+        });
+    }
+
+    /// Drops every stored form, so that a checkpoint brings back the layout in memory too.
+    pub(crate) fn store_tables_as_they_are(&mut self) {
+        self.forms.clear();
+    }
+
+    /// What is stored, in order.
+    pub(super) fn stored(&self) -> Vec<Stored<'_>> {
+        let mut stored = Vec::new();
+        let mut next = 0;
+        for form in &self.forms {
+            stored.extend((next..form.tables.start).map(Stored::Table));
+            stored.push(Stored::Form(form));
+            next = form.tables.end;
+        }
+        stored.extend((next..self.tables.len()).map(Stored::Table));
+        stored
+    }
+
+    pub(super) fn stored_names(&self) -> impl Iterator<Item = &str> {
+        let names = self.stored().into_iter().flat_map(|stored| match stored {
+            Stored::Table(table) => std::slice::from_ref(&self.tables[table].0),
+            Stored::Form(form) => &form.names,
+        });
+        names.map(|name| &**name)
+    }
+}
+
+pub(super) enum Stored<'a> {
+    /// The table of this number, as it is.
+    Table(usize),
+    Form(&'a StoredForm),
+}
+
+impl Stored<'_> {
+    /// How many tables a checkpoint has for it.
+    pub(super) fn tables(&self) -> usize {
+        match self {
+            Self::Table(_) => 1,
+            Self::Form(form) => form.names.len(),
         }
     }
 }

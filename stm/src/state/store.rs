@@ -4,7 +4,7 @@ use std::any::Any;
 
 use super::key::KeyRef;
 use super::part::Part;
-use super::value::{Ref, Stamped, Tokens, Version};
+use super::value::{Ref, Tokens, Version, Versioned};
 use super::{Locate, Saver};
 use crate::hints::Location;
 use crate::sync::Mutex;
@@ -81,7 +81,7 @@ impl<P: Part> AnyStore for Store<P> {
 
     fn load(&self, key: KeyRef<'_>) -> Version {
         self.with_key(key, |part, hash, key| {
-            part.get(hash, key).map(Stamped::share)
+            part.get(hash, key).map(Versioned::share)
         })
         .map_or(Version::MISSING, Version::from)
     }
@@ -112,12 +112,12 @@ impl<P: Part> AnyStore for Store<P> {
             return false;
         };
         let hash = P::hash(&key);
-        let stamped = Stamped {
+        let versioned = Versioned {
             token: tokens.fresh(),
             value: Ref::owned(value),
         };
         (self.parts.get_mut(P::index(hash)))
-            .map(|locked| locked.part.get_mut().replace(hash, &key, Some(stamped)))
+            .map(|locked| locked.part.get_mut().replace(hash, &key, Some(versioned)))
             .is_some()
     }
 }

@@ -194,12 +194,12 @@ impl Delta {
 
 /// A stored value, with a token that no other write has had.
 #[derive(Clone)]
-pub struct Stamped<V> {
+pub struct Versioned<V> {
     pub(crate) token: u64,
     pub(crate) value: Ref<V>,
 }
 
-impl<V: StateValue> Stamped<V> {
+impl<V: StateValue> Versioned<V> {
     #[inline]
     pub(crate) fn share(&mut self) -> Self {
         Self {
@@ -262,7 +262,7 @@ impl Version {
     }
 
     #[inline]
-    pub(crate) fn typed<V: StateValue>(&self) -> Option<Stamped<V>> {
+    pub(crate) fn typed<V: StateValue>(&self) -> Option<Versioned<V>> {
         const WRONG_TYPE: &str = "a version of another table";
         let held = match &self.payload {
             Payload::Missing => return None,
@@ -272,15 +272,15 @@ impl Version {
             }
             Payload::Shared(any) => Held::Shared(Arc::clone(any).downcast().expect(WRONG_TYPE)),
         };
-        Some(Stamped {
+        Some(Versioned {
             token: self.token,
             value: Ref(held),
         })
     }
 }
 
-impl<V: StateValue> From<Stamped<V>> for Version {
-    fn from(Stamped { token, value }: Stamped<V>) -> Self {
+impl<V: StateValue> From<Versioned<V>> for Version {
+    fn from(Versioned { token, value }: Versioned<V>) -> Self {
         match value.0 {
             Held::Inline(value) => Self::new(token, value),
             Held::Shared(value) => Self {

@@ -1,6 +1,5 @@
 //! An application's graph for some parameters, with the ways to read and write its ends.
 
-use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -8,7 +7,7 @@ use inorder_dataflow::dataflow::{Dataflow, Description, Event, GraphError, Outpu
 use inorder_stm::drive::Chunk;
 use inorder_stm::params::{ParamError, Params};
 use inorder_stm::stream::{Emitted, Encoder};
-use inorder_stm::{Calibration, Context, Operator, Reject, Schema};
+use inorder_stm::{Calibration, Context, Downcast, Operator, Reject, Schema};
 
 use super::{Application, Builder, FromRow, ToLine};
 use crate::replay::{Field, Line, ReplayOperator, RowOperator};
@@ -48,8 +47,8 @@ impl<T: FromRow> Operator for Reader<T> {
         Ok(())
     }
 
-    fn reflect_event(event: &T) -> Option<&dyn Any> {
-        Some(event)
+    fn downcast(&self) -> Option<Downcast<'_, T>> {
+        Downcast::of(self)
     }
 }
 

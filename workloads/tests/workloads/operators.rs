@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use inorder_stm::drive::{Transaction, Worker};
-use inorder_stm::{Error, Job, Report, State};
+use inorder_stm::{AbortCause, Error, Job, Report, State};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
@@ -52,7 +52,7 @@ fn all_at_once(job: &Job<'_>, state: &mut State) -> Result<Report, Error> {
             if transaction.commit(0, state, &mut worker).is_ok() {
                 tentative.move_front(transaction.outputs(0), &mut outputs);
             } else {
-                worker.count_abort(1);
+                worker.report.count_abort(AbortCause::StaleRead, 1);
                 chunk.run(at..at + 1, state, &mut worker, &mut outputs)?;
             }
         }

@@ -8,17 +8,17 @@ mod slice;
 use std::ops::Range;
 use std::sync::Arc;
 
-use inorder_stm::drive::Nest;
+use inorder_stm::drive::Subtransactions;
 use inorder_stm::{Context, Operator, Reject};
 
-use super::check::{GraphError, topological_order};
-use super::evaluate::{Blueprint, Pass, emitted_by};
+use super::error::GraphError;
+use super::evaluate::{Pass, Topology, emitted_by};
 use super::value::Item;
-use super::vertex::Role;
+use super::vertex::{Role, topological_order};
 pub use slice::{Entry, Slice};
 
 pub struct Group {
-    blueprint: Arc<Blueprint>,
+    topology: Arc<Topology>,
     name: String,
     nodes: Vec<usize>,
     /// The groups that feed it.
@@ -47,7 +47,7 @@ impl Group {
     }
 
     pub fn tables(&self) -> impl Iterator<Item = Range<usize>> {
-        (self.nodes.iter()).map(|&node| self.blueprint.nodes[node].tables.clone())
+        (self.nodes.iter()).map(|&node| self.topology.nodes[node].tables.clone())
     }
 
     pub(super) fn holds(&self, node: usize) -> bool {
@@ -61,8 +61,8 @@ impl Operator for Group {
 
     fn process(&self, arrival: &Arrival, cx: &mut impl Context<Entry>) -> Result<(), Reject> {
         let Arrival { row, pass, items } = arrival;
-        let emitted = Nest::run(cx, |nest| {
-            (self.blueprint).evaluate(self.nodes.iter().copied(), nest, *pass, items)
+        let emitted = Subtransactions::scope(cx, |scope| {
+            (self.topology).evaluate(self.nodes.iter().copied(), scope, *pass, items)
         });
         for &node in &self.exports {
             // An input's item is handed on as it came.
@@ -81,10 +81,10 @@ impl Operator for Group {
 }
 
 /// Names the groups, and says which each node is in.
-fn assign(blueprint: &Blueprint) -> Result<(Vec<String>, Vec<usize>), GraphError> {
+fn assign(topology: &Topology) -> Result<(Vec<String>, Vec<usize>), GraphError> {
     let mut names: Vec<String> = Vec::new();
     let mut group_of: Vec<usize> = Vec::new();
-    for node in &blueprint.nodes {
+    for node in &topology.nodes {
         let own = matches!(node.role, Role::Stateful(_)).then_some(&node.name);
         let group = match node.group.as_ref().or(own) {
             Some(_) if matches!(node.role, Role::Input) => {
@@ -103,7 +103,7 @@ fn assign(blueprint: &Blueprint) -> Result<(Vec<String>, Vec<usize>), GraphError
         };
         group_of.push(group);
     }
-    let is_output = |&node: &usize| matches!(blueprint.nodes[node].role, Role::Output);
+    let is_output = |&node: &usize| matches!(topology.nodes[node].role, Role::Output);
     let outputs = Vec::from_iter((0..group_of.len()).filter(is_output));
     if names.is_empty() || (outputs.iter()).any(|&node| group_of[node] != group_of[outputs[0]]) {
         let mut name = "outputs".to_owned();
@@ -116,10 +116,10 @@ fn assign(blueprint: &Blueprint) -> Result<(Vec<String>, Vec<usize>), GraphError
     Ok((names, group_of))
 }
 
-pub(super) fn groups(blueprint: &Arc<Blueprint>) -> Result<Vec<Group>, GraphError> {
-    let (names, group_of) = assign(blueprint)?;
+pub(super) fn groups(topology: &Arc<Topology>) -> Result<Vec<Group>, GraphError> {
+    let (names, group_of) = assign(topology)?;
     let empty = |name| Group {
-        blueprint: Arc::clone(blueprint),
+        topology: Arc::clone(topology),
         name,
         nodes: Vec::new(),
         inputs: Vec::new(),
@@ -127,7 +127,7 @@ pub(super) fn groups(blueprint: &Arc<Blueprint>) -> Result<Vec<Group>, GraphErro
         exports: Vec::new(),
     };
     let mut groups: Vec<_> = names.into_iter().map(empty).collect();
-    for (id, node) in blueprint.nodes.iter().enumerate() {
+    for (id, node) in topology.nodes.iter().enumerate() {
         let own = group_of[id];
         groups[own].nodes.push(id);
         match node.role {
@@ -153,7 +153,7 @@ pub(super) fn groups(blueprint: &Arc<Blueprint>) -> Result<Vec<Group>, GraphErro
         topological_order(groups.len(), |group| &groups[group].inputs).map_err(|group| {
             let Group { name, nodes, .. } = &groups[group];
             let cause = format!("its group `{name}` both feeds another group and is fed by it");
-            GraphError::invalid(&blueprint.nodes[nodes[nodes.len() - 1]].name, cause)
+            GraphError::invalid(&topology.nodes[nodes[nodes.len() - 1]].name, cause)
         })?;
     let mut places = vec![0; order.len()];
     (order.iter().enumerate()).for_each(|(place, &group)| places[group] = place);

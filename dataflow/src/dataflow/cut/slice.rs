@@ -105,8 +105,7 @@ impl Slice {
         let mut entries = Vec::new();
         while !bytes.is_empty() {
             let (row, event, clock_ns, node, lineage): (_, _, _, usize, _) = take(&mut bytes)?;
-            let vertex =
-                (dataflow.blueprint.nodes.get(node)).ok_or("a value of an unknown node")?;
+            let vertex = (dataflow.topology.nodes.get(node)).ok_or("a value of an unknown node")?;
             let value = (vertex.emits.decode)(&mut bytes).map_err(|cause| {
                 format!("a value of node `{}` does not fit: {cause}", vertex.name)
             })?;

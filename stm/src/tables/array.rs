@@ -1,12 +1,13 @@
-use super::key::{Address, KeyRef};
-use super::part::{Cell, NO_MISSING_CELLS};
-use super::value::{Counter, Delta, Ref, StateValue, from_word, is_word, to_word};
-use super::{Slot, State};
-use crate::access::Edit;
-use crate::hints::Hints;
-use crate::operator::Access;
+use std::sync::Arc;
 
-/// The handle of a dense table, from [`Schema::array`](crate::Schema::array).
+use crate::access::{Access, Backend, Edit};
+use crate::hints::Hints;
+use crate::state::{
+    Address, Cell, Counter, Delta, KeyRef, NO_MISSING_CELLS, Recipe, Ref, Schema, Slot, State,
+    StateValue, Store, Versioned, from_word, is_word, to_word,
+};
+
+/// The handle of a dense table, from [`Schema::array`].
 ///
 /// Arrays of `u64`, `i64`, `f64`, `u32` and `usize` are plain memory, and the fastest tables.
 /// Every method panics on an index out of range.
@@ -18,16 +19,36 @@ pub struct Array<V> {
     initial: Ref<V>,
 }
 
-impl<V: StateValue> Array<V> {
-    pub(super) fn new(table: u32, first_word: u32, len: usize, initial: Ref<V>) -> Self {
-        Self {
+impl Schema {
+    /// Declares a dense table of `len` cells, each holding `initial`.
+    ///
+    /// # Panics
+    /// If the schema's arrays of numbers would exceed 2³² − 1 cells in all.
+    pub fn array<V: StateValue>(&mut self, name: &str, len: usize, initial: V) -> Array<V> {
+        let first_word = self.words as u32;
+        let initial = Ref::new(initial);
+        let table = if is_word::<V>() {
+            self.words = self.words.saturating_add(len);
+            assert!(self.words < u32::MAX as usize, "too many array cells");
+            let initial = to_word(&*initial);
+            self.declare(name, Recipe::Words { len, initial })
+        } else {
+            // Writes draw tokens far above 1.
+            let value = initial.clone();
+            let cell = Versioned { token: 1, value };
+            let make = move || Box::new(Store::new(len, None, || Cell(cell.clone()))) as _;
+            self.declare(name, Recipe::Store(Arc::new(make)))
+        };
+        Array {
             table,
             first_word,
             len,
             initial,
         }
     }
+}
 
+impl<V: StateValue> Array<V> {
     #[inline(always)]
     fn address(&self, index: usize) -> Address {
         if index >= self.len {
@@ -45,20 +66,16 @@ impl<V: StateValue> Array<V> {
 
     #[inline]
     fn slot<'k>(&self, index: &'k usize) -> Slot<'k, Cell<V>, usize> {
-        Slot {
-            address: self.address(*index),
-            key: index,
-            locate: None,
-        }
+        Slot::new(self.address(*index), index, None)
     }
 
     /// Reads a cell.
     #[inline(always)]
     pub fn get(&self, cx: &mut impl Access, index: usize) -> Ref<V> {
         if is_word::<V>() {
-            return Ref::new(from_word(cx.get_word(self.address(index))));
+            return Ref::new(from_word(cx.backend().get_word(self.address(index))));
         }
-        (cx.get(self.slot(&index))).expect(NO_MISSING_CELLS)
+        (cx.backend().read(self.slot(&index), Ref::share)).expect(NO_MISSING_CELLS)
     }
 
     /// Looks at a cell where it lies, as [`Map::read`](crate::Map::read) does.
@@ -67,7 +84,7 @@ impl<V: StateValue> Array<V> {
         if is_word::<V>() {
             return look(&self.get(cx, index));
         }
-        (cx.read(self.slot(&index), look)).expect(NO_MISSING_CELLS)
+        (cx.backend().read(self.slot(&index), |value| look(value))).expect(NO_MISSING_CELLS)
     }
 
     /// Changes a cell in place, as [`Map::update`](crate::Map::update) does.
@@ -84,7 +101,7 @@ impl<V: StateValue> Array<V> {
             self.put(cx, index, value);
             return result;
         }
-        cx.edit(self.slot(&index), |value| {
+        cx.backend().edit(self.slot(&index), |value| {
             (Edit::Keep, change(value.expect(NO_MISSING_CELLS)))
         })
     }
@@ -93,9 +110,9 @@ impl<V: StateValue> Array<V> {
     #[inline(always)]
     pub fn put(&self, cx: &mut impl Access, index: usize, value: V) {
         if is_word::<V>() {
-            cx.put_word(self.address(index), to_word(&value));
+            cx.backend().put_word(self.address(index), to_word(&value));
         } else {
-            cx.put(self.slot(&index), Some(value));
+            cx.backend().put(self.slot(&index), Some(value));
         }
     }
 
@@ -131,7 +148,8 @@ impl<V: Counter> Array<V> {
     #[inline]
     pub fn add(&self, cx: &mut impl Access, index: usize, amount: i64) {
         let signed = V::SIGNED;
-        cx.add_word(self.address(index), Delta { amount, signed });
+        cx.backend()
+            .add_word(self.address(index), Delta { amount, signed });
     }
 }
 

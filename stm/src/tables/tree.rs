@@ -10,10 +10,10 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::access::Edit;
+use super::map::Map;
+use crate::access::{Access, Edit};
 use crate::hints::Hints;
-use crate::operator::Access;
-use crate::state::{BorrowedKey, Map, Pair, Ref, Schema, State, StateKey, StateValue};
+use crate::state::{BorrowedKey, Pair, Ref, Schema, State, StateKey, StateValue};
 
 const ROOT: u64 = 0;
 /// A speculating event can see nodes of different moments, and its panic is then contained.

@@ -2,11 +2,11 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
+use super::map::Map;
 use super::tree::{End, Tree};
-use crate::access::Edit;
+use crate::access::{Access, Edit};
 use crate::hints::Hints;
-use crate::operator::Access;
-use crate::state::{BorrowedKey, Map, Pair, Ref, Schema, State, StateKey, StateValue};
+use crate::state::{BorrowedKey, Pair, Ref, Schema, State, StateKey, StateValue};
 
 /// A table whose keys are in order within each group, such as the price levels of each symbol. For
 /// one order over all keys, make the group `()`.

@@ -1,16 +1,16 @@
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
-use super::borrowed::BorrowedKey;
-use super::key::Address;
-use super::part::{Part, Shard};
-use super::value::{Counter, Delta, Ref, StateKey, StateValue};
-use super::{Locate, Slot, State, hash_key};
-use crate::access::Edit;
+use crate::access::{Access, Backend, Edit};
+use crate::hash::hash_key;
 use crate::hints::{Hints, Location};
-use crate::operator::Access;
+use crate::state::{
+    Address, BorrowedKey, Counter, Delta, Locate, Part, Recipe, Ref, SHARDS, Schema, Shard, Slot,
+    State, StateKey, StateValue, Store,
+};
 
-/// The handle of a keyed table, from [`Schema::map`](crate::Schema::map). It takes keys as `&Q`,
+/// The handle of a keyed table, from [`Schema::map`]. It takes keys as `&Q`,
 /// which is `&K` unless it is [borrowed](Map::borrowed).
 ///
 /// The closures that its methods take may run under a lock, so they should be short, and must
@@ -78,15 +78,41 @@ impl<K, V, Q: ?Sized> Map<K, V, Q> {
     }
 }
 
-impl<K: StateKey, V: StateValue> Map<K, V> {
-    pub(super) fn new(table: u32, locate: Option<Locate<K>>) -> Self {
-        Self {
-            table,
+impl Schema {
+    /// Declares a keyed table, empty at first.
+    pub fn map<K: StateKey, V: StateValue>(&mut self, name: &str) -> Map<K, V> {
+        self.located_map(name, None)
+    }
+
+    /// Declares a map whose keys are hinted where `locate` says.
+    pub(crate) fn located_map<K: StateKey, V: StateValue>(
+        &mut self,
+        name: &str,
+        locate: Option<Locate<K>>,
+    ) -> Map<K, V> {
+        let make = move || Box::new(Store::new(SHARDS, locate, Shard::<K, V>::default)) as _;
+        Map {
+            table: self.declare(name, Recipe::Store(Arc::new(make))),
             locate,
             types: PhantomData,
         }
     }
 
+    /// Declares a table keyed by pairs, where a hint on one pair covers all with the same first
+    /// half. An event can then hint keys that depend on the state, such as a symbol's orders.
+    pub fn grouped_map<G: StateKey, K: StateKey, V: StateValue>(
+        &mut self,
+        name: &str,
+    ) -> Map<(G, K), V> {
+        let locate: Locate<(G, K)> = |table, (group, _)| Location {
+            table,
+            hash: hash_key(group),
+        };
+        self.located_map(name, Some(locate))
+    }
+}
+
+impl<K: StateKey, V: StateValue> Map<K, V> {
     /// A handle of the same table that takes borrowed keys: `&str` for `String`, or `&[T]` for
     /// `Vec<T>`. A key is then copied only when it is new to the table.
     pub fn borrowed<Q: BorrowedKey<K> + ?Sized>(&self) -> Map<K, V, Q> {
@@ -96,36 +122,32 @@ impl<K: StateKey, V: StateValue> Map<K, V> {
 
 impl<K: StateKey, V: StateValue, Q: BorrowedKey<K> + ?Sized> Map<K, V, Q> {
     #[inline(always)]
-    fn slot<'k>(&self, key: &'k Q) -> Slot<'k, Shard<K, V>, Q> {
+    pub(crate) fn slot<'k>(&self, key: &'k Q) -> Slot<'k, Shard<K, V>, Q> {
         let address = Address {
             hash: hash_key(key),
             table: self.table,
             word: Address::NO_WORD,
         };
-        Slot {
-            address,
-            key,
-            locate: self.locate,
-        }
+        Slot::new(address, key, self.locate)
     }
 
     /// Reads a key. Finding it missing is a read too.
     #[inline(always)]
     pub fn get(&self, cx: &mut impl Access, key: &Q) -> Option<Ref<V>> {
-        cx.get(self.slot(key))
+        cx.backend().read(self.slot(key), Ref::share)
     }
 
     /// Looks at a key's value where it lies, which is cheaper than [`Map::get`] for a value on the
     /// heap.
     #[inline(always)]
     pub fn read<R>(&self, cx: &mut impl Access, key: &Q, look: impl FnOnce(&V) -> R) -> Option<R> {
-        cx.read(self.slot(key), look)
+        cx.backend().read(self.slot(key), |value| look(value))
     }
 
     /// Writes a key.
     #[inline(always)]
     pub fn put(&self, cx: &mut impl Access, key: &Q, value: V) {
-        cx.put(self.slot(key), Some(value));
+        cx.backend().put(self.slot(key), Some(value));
     }
 
     /// Changes a key's value, if it has one, with one look-up.
@@ -171,19 +193,19 @@ impl<K: StateKey, V: StateValue, Q: BorrowedKey<K> + ?Sized> Map<K, V, Q> {
         key: &Q,
         edit: impl FnOnce(Option<&mut V>) -> (Edit<V>, R),
     ) -> R {
-        cx.edit(self.slot(key), edit)
+        cx.backend().edit(self.slot(key), edit)
     }
 
     /// Removes a key, if it is there. That is a write, and no read.
     #[inline]
     pub fn remove(&self, cx: &mut impl Access, key: &Q) {
-        cx.put(self.slot(key), None);
+        cx.backend().put(self.slot(key), None);
     }
 
     /// Removes a key, and returns what it held.
     #[inline]
     pub fn take(&self, cx: &mut impl Access, key: &Q) -> Option<Ref<V>> {
-        cx.take(self.slot(key))
+        cx.backend().take(self.slot(key))
     }
 
     /// Hints that the event may read a key.
@@ -233,6 +255,6 @@ impl<K: StateKey, V: Counter, Q: BorrowedKey<K> + ?Sized> Map<K, V, Q> {
     #[inline(always)]
     pub fn add(&self, cx: &mut impl Access, key: &Q, amount: i64) {
         let signed = V::SIGNED;
-        cx.add(self.slot(key), Delta { amount, signed });
+        cx.backend().add(self.slot(key), Delta { amount, signed });
     }
 }

@@ -1,7 +1,7 @@
 use super::element::Element;
 use super::tree::{End, Tree};
+use crate::access::Access;
 use crate::hints::Hints;
-use crate::operator::Access;
 use crate::state::{Ref, Schema, StateValue};
 
 /// Event-time timers. They live in the state and fire inside the event that passes their time, so

@@ -4,10 +4,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::element::Element;
-use crate::access::Edit;
+use super::map::Map;
+use crate::access::{Access, Edit};
 use crate::hints::Hints;
-use crate::operator::Access;
-use crate::state::{BorrowedKey, Map, Pair, Ref, Schema, State, StateKey, StateValue};
+use crate::state::{BorrowedKey, Pair, Ref, Schema, State, StateKey, StateValue};
 
 /// A double-ended queue for each key, such as a window. Every operation is O(1), also under
 /// speculation, and an empty queue takes no memory.

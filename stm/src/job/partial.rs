@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
-use super::chunk::{AnyBatch, Chunk, Pulled};
-use super::loops::{Ran, Until};
-use super::{AnyJob, Fingerprinter, Job, Outputs};
-use crate::access::{Exclusive, InPlace, Shared, Speculative, Worker};
+use super::Job;
+use super::chunk::{AnyBatch, Chunk, Pulled, Tickets};
+use super::feed::AnyFeed;
+use super::loops::Until;
+use super::outlet::{AnyOutlet, Encoder};
+use super::outputs::Outputs;
+use crate::access::{InPlace, Speculative, Stamped};
 use crate::error::Error;
 use crate::hints::Hints;
 use crate::report::Report;
@@ -16,7 +19,7 @@ use crate::stream::{Pull, Request, Stamp};
 /// What [`Job::run_while`] did.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Stint {
+pub struct PartialRun {
     /// The executor's report.
     pub report: Report,
     /// How many events it ran.
@@ -24,6 +27,8 @@ pub struct Stint {
     /// Whether the source has ended.
     pub ended: bool,
 }
+
+type Fingerprinter = Box<dyn Fn(&mut Outputs) -> u64 + Send + Sync>;
 
 /// What replication needs: to run events again, on several states, and deliver their outputs later.
 impl Job<'_> {
@@ -36,11 +41,7 @@ impl Job<'_> {
     ) -> (Vec<Outputs>, Result<Report, Error>) {
         let (intake, kept) = (Lock::default(), Lock::new(Kept::default()));
         let part = Part::Chunks(chunks, &kept);
-        let result = execute(&Job(Box::new(Relay {
-            whole: &*self.0,
-            part,
-            intake: &intake,
-        })));
+        let result = execute(&self.partial(part, &intake));
         let Kept {
             mut outputs,
             failed,
@@ -63,15 +64,11 @@ impl Job<'_> {
         &self,
         go_on: &(dyn Fn() -> bool + Sync),
         execute: impl FnOnce(&Job<'_>) -> Result<Report, Error>,
-    ) -> Result<Stint, Error> {
+    ) -> Result<PartialRun, Error> {
         let (intake, events) = (Lock::default(), Lock::new(0));
         let part = Part::While(go_on, &events);
-        let report = execute(&Job(Box::new(Relay {
-            whole: &*self.0,
-            part,
-            intake: &intake,
-        })))?;
-        Ok(Stint {
+        let report = execute(&self.partial(part, &intake))?;
+        Ok(PartialRun {
             report,
             events: events.into_inner(),
             ended: intake.into_inner().source_ended,
@@ -85,41 +82,52 @@ impl Job<'_> {
         clock_ns: u64,
         outputs: &mut Outputs,
     ) -> Result<(), Error> {
-        let (tables, mut worker) = (&*state.tables, Worker::default());
-        let backend = InPlace::new(
-            &state.words,
-            Shared {
-                tables,
-                hints: None,
-            },
-            &mut worker,
-        );
-        self.0.finish_into(backend, clock_ns, outputs)
+        self.feed.finish(state, clock_ns, outputs)
     }
 
     /// A hash of outputs, from [`Sink::witness`](crate::stream::Sink::witness).
     pub fn fingerprinter(&self) -> Option<Fingerprinter> {
-        self.0.fingerprinter()
+        let witness = self.outlet.witness()?;
+        Some(Box::new(move |outputs| {
+            let mut bytes = Vec::new();
+            witness(outputs, &mut bytes);
+            xxhash_rust::xxh3::xxh3_64(&bytes)
+        }))
     }
 
     /// Shows the sink outputs that are not yet final.
     pub fn announce(&self, outputs: &mut Outputs) {
-        self.0.foresee(Some(outputs), 0);
+        self.outlet.foresee(Some(outputs), 0);
     }
 
     /// Withdraws the last `outputs` that were announced, as
     /// [`Notice::Revoked`](crate::stream::Notice::Revoked).
     pub fn revoke(&self, outputs: usize) {
-        self.0.foresee(None, outputs);
+        self.outlet.foresee(None, outputs);
+    }
+
+    fn partial<'r>(&'r self, part: Part<'r>, intake: &'r Lock<Intake>) -> Job<'r> {
+        let whole = self;
+        let partial = Partial {
+            whole,
+            part,
+            intake,
+        };
+        Job {
+            feed: Box::new(partial),
+            outlet: Box::new(partial),
+        }
     }
 }
 
-struct Relay<'r> {
-    whole: &'r (dyn AnyJob + 'r),
+#[derive(Clone, Copy)]
+struct Partial<'r> {
+    whole: &'r Job<'r>,
     part: Part<'r>,
     intake: &'r Lock<Intake>,
 }
 
+#[derive(Clone, Copy)]
 enum Part<'r> {
     Chunks(&'r [&'r Chunk<'r>], &'r Lock<Kept>),
     /// With the count of delivered events.
@@ -128,10 +136,9 @@ enum Part<'r> {
 
 #[derive(Default)]
 struct Intake {
-    next_ticket: u64,
+    tickets: Tickets,
     /// The next event to lend: its chunk, and its place there.
     next: (usize, usize),
-    closed: bool,
     source_ended: bool,
 }
 
@@ -143,20 +150,18 @@ struct Kept {
     failed: bool,
 }
 
-impl AnyJob for Relay<'_> {
-    fn set_seed(&mut self, _: u64) {}
-
+impl AnyFeed for Partial<'_> {
     fn cancel(&self) {
         match self.part {
-            Part::Chunks(..) => self.intake.lock().closed = true,
+            Part::Chunks(..) => self.intake.lock().tickets.closed = true,
             Part::While(..) => self.whole.cancel(),
         }
     }
 
     fn batch(&self) -> Box<dyn AnyBatch + '_> {
-        let own = matches!(self.part, Part::While(..)).then(|| self.whole.batch());
-        Box::new(RelayBatch {
-            relay: self,
+        let own = matches!(self.part, Part::While(..)).then(|| self.whole.feed.batch());
+        Box::new(PartialBatch {
+            partial: self,
             own,
             chunk: 0,
             lent: 0..0,
@@ -166,15 +171,11 @@ impl AnyJob for Relay<'_> {
     fn outputs(&self) -> Outputs {
         self.whole.outputs()
     }
+}
 
-    fn encodes(&self) -> bool {
-        matches!(self.part, Part::While(..)) && self.whole.encodes()
-    }
-
-    fn encode(&self, outputs: &mut Outputs) {
-        if self.encodes() {
-            self.whole.encode(outputs);
-        }
+impl AnyOutlet for Partial<'_> {
+    fn encoder(&self) -> Option<&Encoder> {
+        (self.whole.outlet.encoder()).filter(|_| matches!(self.part, Part::While(..)))
     }
 
     fn deliver(
@@ -187,7 +188,7 @@ impl AnyJob for Relay<'_> {
             Part::Chunks(chunks, kept) => (chunks, kept),
             Part::While(_, delivered) => {
                 *delivered.lock() += events as u64;
-                return self.whole.deliver((events, clock_ns), outputs, then);
+                return self.whole.outlet.deliver((events, clock_ns), outputs, then);
             }
         };
         let mut kept = kept.lock();
@@ -197,48 +198,32 @@ impl AnyJob for Relay<'_> {
         }
         while kept.awaited <= 0 && kept.outputs.len() < chunks.len() {
             kept.awaited += chunks[kept.outputs.len()].len() as isize;
-            kept.outputs.push(self.outputs());
+            kept.outputs.push(self.whole.outputs());
         }
         kept.awaited -= events as isize;
         if let Some(last) = kept.outputs.last_mut() {
             outputs.move_front(outputs.count(), last);
         }
         kept.failed = then.is_err();
-        drop(kept);
-        then.inspect_err(|_| self.cancel())
+        then
     }
 
-    fn finish(&self, _: InPlace<'_, Shared<'_>>) -> Result<(), Error> {
-        Ok(())
+    fn witness(&self) -> Option<Encoder> {
+        self.whole.outlet.witness()
     }
-
-    fn finish_into(
-        &self,
-        _: InPlace<'_, Shared<'_>>,
-        _: u64,
-        _: &mut Outputs,
-    ) -> Result<(), Error> {
-        Ok(())
-    }
-
-    fn fingerprinter(&self) -> Option<Fingerprinter> {
-        self.whole.fingerprinter()
-    }
-
-    fn foresee(&self, _: Option<&mut Outputs>, _: usize) {}
 }
 
 /// A batch of the whole job's source, or some events of one of its chunks.
-struct RelayBatch<'b, 'r> {
-    relay: &'b Relay<'r>,
+struct PartialBatch<'b, 'r> {
+    partial: &'b Partial<'r>,
     own: Option<Box<dyn AnyBatch + 'b>>,
     chunk: usize,
     lent: Range<usize>,
 }
 
-impl RelayBatch<'_, '_> {
+impl PartialBatch<'_, '_> {
     fn inner(&self) -> &dyn AnyBatch {
-        match (&self.own, &self.relay.part) {
+        match (&self.own, &self.partial.part) {
             (Some(own), _) => &**own,
             (None, Part::Chunks(chunks, _)) => &*chunks[self.chunk].batch,
             (None, Part::While(..)) => unreachable!("it has a batch of its own"),
@@ -250,11 +235,17 @@ impl RelayBatch<'_, '_> {
     }
 }
 
-impl AnyBatch for RelayBatch<'_, '_> {
+impl Stamped for PartialBatch<'_, '_> {
+    fn stamp(&self, index: usize) -> Stamp {
+        self.inner().stamp(self.lent.start + index)
+    }
+}
+
+impl AnyBatch for PartialBatch<'_, '_> {
     fn pull(&mut self, request: Request) -> Pulled {
-        let mut intake = self.relay.intake.lock();
-        let pull = match (&self.relay.part, &mut self.own) {
-            _ if intake.closed => Ok(Pull::End),
+        let mut intake = self.partial.intake.lock();
+        let pull = match (&self.partial.part, &mut self.own) {
+            _ if intake.tickets.closed => Ok(Pull::End),
             (Part::While(go_on, _), Some(own)) if go_on() => {
                 let pull = own.pull(request).pull;
                 intake.source_ended = matches!(pull, Ok(Pull::End));
@@ -276,18 +267,11 @@ impl AnyBatch for RelayBatch<'_, '_> {
                 }))
             }
         };
-        let ticket = intake.next_ticket;
-        intake.next_ticket += u64::from(matches!(pull, Ok(Pull::Ready) | Err(_)));
-        intake.closed = matches!(pull, Ok(Pull::End) | Err(_));
-        Pulled { pull, ticket }
+        intake.tickets.issue(pull)
     }
 
     fn decode(&mut self) -> (usize, Result<(), Error>) {
         (self.own.as_mut()).map_or((self.lent.len(), Ok(())), |own| own.decode())
-    }
-
-    fn stamp(&self, index: usize) -> Stamp {
-        self.inner().stamp(self.lent.start + index)
     }
 
     fn latest_clock_ns(&self) -> u64 {
@@ -303,30 +287,20 @@ impl AnyBatch for RelayBatch<'_, '_> {
         self.inner().hints(self.lent.start + index, hints)
     }
 
-    fn run_exclusive(
+    fn run_in_place(
         &self,
         range: Range<usize>,
-        backend: InPlace<'_, Exclusive<'_>>,
+        backend: InPlace<'_>,
         outputs: &mut Outputs,
-    ) -> Ran {
-        self.inner()
-            .run_exclusive(self.shifted(range), backend, outputs)
-    }
-
-    fn run_shared(
-        &self,
-        range: Range<usize>,
-        backend: InPlace<'_, Shared<'_>>,
-        outputs: &mut Outputs,
-    ) -> Ran {
-        self.inner()
-            .run_shared(self.shifted(range), backend, outputs)
+        running: &mut u64,
+    ) -> u64 {
+        (self.inner()).run_in_place(self.shifted(range), backend, outputs, running)
     }
 
     fn speculate(
         &self,
         range: Range<usize>,
-        backend: Speculative<'_, '_>,
+        backend: Speculative<'_>,
         outputs: &mut Outputs,
         until: Option<Until<'_>>,
     ) -> u64 {

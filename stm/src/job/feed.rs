@@ -1,0 +1,203 @@
+//! An operator and its source, with their types erased.
+
+use std::any::Any;
+use std::ops::Range;
+
+use crossbeam_utils::CachePadded;
+
+use super::chunk::{AnyBatch, Pulled, Tickets};
+use super::loops::{Program, Until};
+use super::outputs::Outputs;
+use crate::access::{Draws, DynContext, InPlace, Speculative, Stamped, Stamps, Watch, Worker};
+use crate::error::{Error, contain};
+use crate::hints::Hints;
+use crate::operator::Operator;
+use crate::runtime::{Lock, LockGuard};
+use crate::state::State;
+use crate::stream::{Batch, Emitted, Pull, Request, Source, Stamp};
+use crate::sync::{AtomicBool, Ordering};
+
+pub(super) trait AnyFeed: Send + Sync {
+    fn set_seed(&mut self, _seed: u64) {}
+    fn cancel(&self);
+    fn operator(&self) -> Option<&dyn Any> {
+        None
+    }
+    fn batch(&self) -> Box<dyn AnyBatch + '_>;
+    fn outputs(&self) -> Outputs;
+    /// Makes the end-of-stream call, if the stream is its own.
+    fn finish(&self, _: &State, _clock_ns: u64, _: &mut Outputs) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+pub(super) struct Feed<'a, O, R> {
+    program: Program<'a, O>,
+    /// Relaxed: the flag carries no data, and a late sight of it costs one more chunk.
+    cancelled: AtomicBool,
+    intake: CachePadded<Lock<(R, Tickets)>>,
+}
+
+impl<'a, O, R> Feed<'a, O, R> {
+    pub(super) fn new(operator: &'a O, source: R) -> Self {
+        Self {
+            program: Program { operator, seed: 0 },
+            cancelled: AtomicBool::new(false),
+            intake: CachePadded::new(Lock::new((source, Tickets::default()))),
+        }
+    }
+}
+
+impl<O: Operator, R: Source<O::Event>> AnyFeed for Feed<'_, O, R> {
+    fn set_seed(&mut self, seed: u64) {
+        self.program.seed = seed;
+    }
+
+    fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    fn operator(&self) -> Option<&dyn Any> {
+        Some(self.program.operator.downcast()?.operator)
+    }
+
+    fn batch(&self) -> Box<dyn AnyBatch + '_> {
+        Box::new(FeedBatch {
+            feed: self,
+            batch: R::Batch::default(),
+            first_event: None,
+        })
+    }
+
+    fn outputs(&self) -> Outputs {
+        Outputs::new::<O::Output>()
+    }
+
+    fn finish(&self, state: &State, clock_ns: u64, outputs: &mut Outputs) -> Result<(), Error> {
+        let Program { operator, seed } = self.program;
+        let stamp = Stamp::new(u64::MAX, clock_ns);
+        let promise = operator.rejects_before_writing();
+        run_once(state, stamp, seed, promise, &mut |cx| {
+            let cx = DynContext::new(cx.layer, cx.stamp, cx.draws, cx.steps);
+            for value in cx.run(|cx| operator.finish(cx)).unwrap_or_default() {
+                outputs.typed().push(Emitted::new(stamp.event, value));
+            }
+        })
+    }
+}
+
+/// Runs one event in place. It is no loop, and so not worth compiling for each operator.
+fn run_once(
+    state: &State,
+    stamp: Stamp,
+    seed: u64,
+    rejects_before_writing: bool,
+    body: &mut dyn FnMut(DynContext<'_, ()>),
+) -> Result<(), Error> {
+    let (watch, mut worker) = (Watch::new(state, None), Worker::default());
+    let ran = contain(|| {
+        let mut backend = InPlace::shared(state, watch.as_ref(), &mut worker);
+        if rejects_before_writing {
+            backend.forgo_undo();
+        }
+        let mut draws = Draws::of_event(seed, stamp.event);
+        body(DynContext::new(&mut backend, stamp, &mut draws, &mut 0));
+        backend.settle();
+    });
+    ran.map_err(|payload| Error::of_unwinding(stamp.event, payload))
+}
+
+struct FeedBatch<'f, 'a, O: Operator, R: Source<O::Event>> {
+    feed: &'f Feed<'a, O, R>,
+    batch: R::Batch,
+    /// From [`first_of_consecutive`].
+    first_event: Option<u64>,
+}
+
+/// The first event's number, if the others count up from it. Where a batch numbers its events
+/// like that by construction, the compiler leaves no loop here.
+fn first_of_consecutive<E>(batch: &impl Batch<E>) -> Option<u64> {
+    let mut firsts =
+        (0..batch.events().len()).map(|index| batch.stamp(index).event.wrapping_sub(index as u64));
+    let first = firsts.next()?;
+    firsts.all(|other| other == first).then_some(first)
+}
+
+impl<O: Operator, R: Source<O::Event>> Stamped for FeedBatch<'_, '_, O, R> {
+    fn stamp(&self, index: usize) -> Stamp {
+        self.batch.stamp(index)
+    }
+}
+
+impl<O: Operator, R: Source<O::Event>> AnyBatch for FeedBatch<'_, '_, O, R> {
+    fn pull(&mut self, request: Request) -> Pulled {
+        let mut intake = self.feed.intake.lock();
+        // The source's own state, which it only points to.
+        LockGuard::fetch_lines(&intake, 1);
+        let (source, tickets) = &mut *intake;
+        tickets.issue(if tickets.closed {
+            Ok(Pull::End)
+        } else if self.feed.cancelled.load(Ordering::Relaxed) {
+            Err(Error::Cancelled)
+        } else {
+            source.pull(&mut self.batch, request).map_err(Error::Source)
+        })
+    }
+
+    fn decode(&mut self) -> (usize, Result<(), Error>) {
+        let result = self.batch.decode().map_err(Error::Source);
+        self.first_event = first_of_consecutive(&self.batch);
+        (self.batch.events().len(), result)
+    }
+
+    fn event(&self, index: usize) -> Option<&dyn Any> {
+        let downcast = self.feed.program.operator.downcast()?;
+        Some((downcast.event)(&self.batch.events()[index]))
+    }
+
+    fn latest_clock_ns(&self) -> u64 {
+        self.batch.latest_clock_ns()
+    }
+
+    fn size_in_bytes(&self) -> usize {
+        self.batch.size_in_bytes()
+    }
+
+    fn hints(&self, index: usize, hints: &mut Hints) -> bool {
+        (self.feed.program.operator).hints(&self.batch.events()[index], hints)
+    }
+
+    fn run_in_place(
+        &self,
+        range: Range<usize>,
+        backend: InPlace<'_>,
+        outputs: &mut Outputs,
+        running: &mut u64,
+    ) -> u64 {
+        let events = (self.batch.events(), range);
+        (self.feed.program).run_in_place(
+            events,
+            Stamps::new(self, self.first_event),
+            backend,
+            outputs,
+            running,
+        )
+    }
+
+    fn speculate(
+        &self,
+        range: Range<usize>,
+        backend: Speculative<'_>,
+        outputs: &mut Outputs,
+        until: Option<Until<'_>>,
+    ) -> u64 {
+        let events = (self.batch.events(), range);
+        (self.feed.program).speculate(
+            events,
+            Stamps::new(self, self.first_event),
+            backend,
+            outputs,
+            until,
+        )
+    }
+}
