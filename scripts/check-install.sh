@@ -31,10 +31,12 @@ check() {
     for figure in "$root"/empty/results/latest/*/*.pdf; do
         grep -aq DejaVuSans "$figure" || { echo "$figure has no text" >&2 && exit 1; }
     done
+    "$root/bin/inorder" replica --help >/dev/null
+    "$root/bin/inorder" serve --help >/dev/null
     echo "The install from $1 works."
 }
 
-cargo install --locked --git "file://$repository" --root "$scratch/git" inorder
+cargo install --locked --features full --git "file://$repository" --root "$scratch/git" inorder
 check git
 
 git clone --quiet "$repository" "$scratch/source"
@@ -50,5 +52,5 @@ for name in inorder{,-stm,-dataflow,-server,-executors,-nats,-workloads}; do
 done
 cd "inorder-$version"
 cargo update --workspace
-cargo install --locked --path . --root "$scratch/package"
+cargo install --locked --features full --path . --root "$scratch/package"
 check package

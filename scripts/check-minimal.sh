@@ -1,12 +1,27 @@
 #!/usr/bin/env bash
-# Checks that `inorder` compiles without its optional features, and that it then
-# depends on no async runtime, TLS, NATS client or HTTP parser.
+# Checks the build with no optional feature: that it depends on nothing that only those need, and
+# that each command which it lacks says how to get it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-crates=$(cargo tree --locked --package inorder --no-default-features --edges normal,build --prefix none)
-if grep -E '^(tokio|rustls|ring|async-nats|httparse)' <<<"$crates"; then
+crates=$(cargo tree --locked --package inorder --edges normal,build --prefix none)
+if grep -E '^(tokio|rustls|ring|async-nats|httparse|mio|proptest) ' <<<"$crates"; then
     echo "the build without features must not depend on these" >&2
     exit 1
 fi
-cargo clippy --locked --package inorder --no-default-features -- -D warnings
+cargo clippy --locked --package inorder -- -D warnings
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+lacks() {
+    local status=0 said
+    said=$(cargo run --quiet --release -- "${@:2}" 2>&1) || status=$?
+    if ((status != 2)) || [[ $said != *"cargo add inorder --features $1"* ]]; then
+        echo "inorder ${*:2} ended with status $status, and said: $said" >&2
+        exit 1
+    fi
+}
+lacks server serve --help
+lacks server run web --quick --out "$scratch"
+lacks nats replica run --job bars
+lacks nats graph up trades.csv --operator trading

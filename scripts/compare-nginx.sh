@@ -15,7 +15,7 @@ refuse() { echo "error: $*" >&2; exit 2; }
 for tool in nginx wrk curl taskset; do
     command -v "$tool" >/dev/null || refuse "$tool is not installed"
 done
-[[ -x $inorder ]] || refuse "$inorder is not a program: run cargo build --release"
+[[ -x $inorder ]] || refuse "$inorder is not a program: run cargo build --release --features server"
 [[ $rounds$seconds =~ ^[0-9]+$ && $rounds -gt 0 && $seconds -gt 0 ]] || refuse "ROUNDS and RUN_SECONDS are whole numbers above 0"
 ulimit -Sn hard
 [[ $(ulimit -n) -ge 2048 ]] || refuse "1,024 connections need more descriptors: raise ulimit -Hn"

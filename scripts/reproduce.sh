@@ -68,7 +68,7 @@ done
 
 # The draft has its own copy of the program, so that a resumed run never mixes builds.
 inorder=$draft/.build/bin/inorder
-[[ -x $inorder ]] || cargo install --locked --path experiments --target-dir target --root "$draft/.build"
+[[ -x $inorder ]] || cargo install --locked --path experiments --features full --target-dir target --root "$draft/.build"
 
 for _ in $(seq "${ATTEMPTS:-3}"); do
     for file in experiments/builtin/{thesis,seda,graphs,engine}/*.toml; do

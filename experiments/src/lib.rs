@@ -18,6 +18,8 @@ mod cli;
 #[cfg(feature = "nats")]
 mod deployment;
 mod error;
+#[cfg(not(all(feature = "nats", feature = "server")))]
+mod features;
 mod figure;
 mod graph_jobs;
 mod machine;

@@ -170,6 +170,12 @@ impl Registry {
         };
         all()
             .find(|trial| trial.name() == name)
-            .ok_or_else(|| unknown("trial", name, all().map(Trial::name)))
+            .ok_or_else(|| match name {
+                #[cfg(not(feature = "server"))]
+                "web" | "tasks" => {
+                    crate::features::lacking(&format!("the trial `{name}`"), "server")
+                }
+                _ => unknown("trial", name, all().map(Trial::name)),
+            })
     }
 }

@@ -1,45 +1,25 @@
-//! Cuts a failing input down, by proptest's shrinking.
-
-use proptest::strategy::{Strategy, ValueTree};
-use proptest::test_runner::TestRunner;
+//! Cuts a failing input down.
 
 /// Leaves out as many of `items` as it can while they still fail: long stretches first, and
 /// single items last.
 pub(super) fn thin_out<T: Clone>(mut items: Vec<T>, mut fails: impl FnMut(&[T]) -> bool) -> Vec<T> {
     let mut stretch = items.len().div_ceil(2);
     while !items.is_empty() {
-        let fewer = drop_stretches(&items, stretch, &mut fails);
-        if stretch == 1 && fewer.len() == items.len() {
+        let (before, mut start) = (items.len(), 0);
+        while start < items.len() {
+            let end = items.len().min(start + stretch);
+            let candidate = [&items[..start], &items[end..]].concat();
+            match fails(&candidate) {
+                true => items = candidate,
+                false => start = end,
+            }
+        }
+        if stretch == 1 && items.len() == before {
             break;
         }
-        items = fewer;
         stretch = stretch.min(items.len()).div_ceil(2);
     }
     items
-}
-
-fn drop_stretches<T: Clone>(
-    items: &[T],
-    stretch: usize,
-    fails: &mut impl FnMut(&[T]) -> bool,
-) -> Vec<T> {
-    // A flag for each stretch, which starts true and shrinks to false.
-    let flags = vec![proptest::bool::weighted(1.0); items.len().div_ceil(stretch)];
-    let mut kept =
-        (flags.new_tree(&mut TestRunner::deterministic())).expect("flags are never rejected");
-    let mut fewest = items.to_vec();
-    while kept.simplify() {
-        let stretches = items.chunks(stretch).zip(kept.current());
-        let candidate: Vec<_> = (stretches.filter(|&(_, keep)| keep))
-            .flat_map(|(items, _)| items.iter().cloned())
-            .collect();
-        if fails(&candidate) {
-            fewest = candidate;
-        } else {
-            kept.complicate();
-        }
-    }
-    fewest
 }
 
 #[test]

@@ -6,6 +6,8 @@ mod conform;
 mod destination;
 mod graph;
 mod identity;
+#[cfg(not(all(feature = "nats", feature = "server")))]
+mod lacking;
 mod list;
 #[cfg(feature = "nats")]
 mod nats;
@@ -69,9 +71,13 @@ enum Command {
     /// Serves a folder over HTTP, with one of four concurrency models
     #[cfg(feature = "server")]
     Serve(serve::Serve),
+    #[cfg(not(feature = "server"))]
+    Serve(lacking::Lacking),
     /// Runs one replica of an operator, on NATS JetStream
     #[cfg(feature = "nats")]
     Replica(replica::Replica),
+    #[cfg(not(feature = "nats"))]
+    Replica(lacking::Lacking),
     /// Prints a built-in experiment's file, as a start for your own
     Show {
         /// The experiment's name
@@ -119,8 +125,12 @@ fn dispatch(command: Command, registry: &Registry) -> Result<()> {
         Command::Replay(replay) => replay.execute(registry),
         #[cfg(feature = "server")]
         Command::Serve(serve) => serve.execute(),
+        #[cfg(not(feature = "server"))]
+        Command::Serve(lacking) => lacking.refuse("serve", "server"),
         #[cfg(feature = "nats")]
         Command::Replica(replica) => replica.execute(registry),
+        #[cfg(not(feature = "nats"))]
+        Command::Replica(lacking) => lacking.refuse("replica", "nats"),
         Command::Show { experiment } => {
             let names = registry.experiments.iter().map(|builtin| builtin.name);
             let found = registry

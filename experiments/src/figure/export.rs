@@ -2,12 +2,10 @@
 
 use std::path::PathBuf;
 
-use krilla::geom::Size;
-use krilla::page::PageSettings;
-use krilla_svg::{SurfaceExt, SvgSettings};
 use resvg::{tiny_skia, usvg};
 
-use super::Font;
+use super::font::Font;
+use super::pdf;
 use crate::error::{At, Result};
 use crate::store::write_atomically;
 
@@ -32,23 +30,18 @@ pub fn save(svg: &str, font: Option<&Font>, paths: &[PathBuf]) -> Result<()> {
     let tree = parse(svg, font).at(&paths[0])?;
     paths.iter().try_for_each(
         |path| match path.extension().and_then(|kind| kind.to_str()) {
-            Some("pdf") => write_atomically(path, pdf(&tree).at(path)?),
+            Some("pdf") => write_atomically(path, pdf(&tree, font).at(path)?),
             Some("png") => write_atomically(path, png(&tree).at(path)?),
             _ => write_atomically(path, svg),
         },
     )
 }
 
-fn pdf(tree: &usvg::Tree) -> Result<Vec<u8>, String> {
-    let size =
-        Size::from_wh(tree.size().width(), tree.size().height()).ok_or("the figure has no area")?;
-    let mut document = krilla::Document::new();
-    let mut page = document.start_page_with(PageSettings::new(size));
-    let mut surface = page.surface();
-    surface.draw_svg(tree, size, SvgSettings::default());
-    surface.finish();
-    page.finish();
-    document.finish().map_err(|error| format!("{error:?}"))
+fn pdf(tree: &usvg::Tree, font: Option<&Font>) -> Result<Vec<u8>, String> {
+    // A collection's file has several faces, of which the first is the font.
+    let faces = tree.fontdb().faces().filter(|face| face.index == 0);
+    let files = Font::in_order(font).map(Font::bytes);
+    pdf::write(tree, &Vec::from_iter(faces.map(|face| face.id).zip(files)))
 }
 
 fn png(tree: &usvg::Tree) -> Result<Vec<u8>, String> {
@@ -82,7 +75,7 @@ mod tests {
         let [written, blank] = [svg, with("")].map(|svg| parse(&svg, None).unwrap());
         assert_ne!(png(&written), png(&blank));
         let embeds_font =
-            |tree| String::from_utf8_lossy(&pdf(tree).unwrap()).contains("DejaVuSans");
+            |tree| String::from_utf8_lossy(&pdf(tree, None).unwrap()).contains("DejaVuSans");
         assert!(embeds_font(&written) && !embeds_font(&blank));
     }
 }

@@ -12,6 +12,7 @@ mod legend;
 mod marks;
 mod names;
 mod numbers;
+mod pdf;
 mod samples;
 mod scale;
 mod style;

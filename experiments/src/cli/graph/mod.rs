@@ -61,6 +61,9 @@ enum Action {
     #[cfg(feature = "nats")]
     #[command(flatten)]
     Processes(Box<processes::Action>),
+    #[cfg(not(feature = "nats"))]
+    #[command(visible_aliases = ["up", "feed", "node", "read", "remove"])]
+    Local(super::lacking::Lacking),
 }
 
 #[derive(Args)]
@@ -131,6 +134,8 @@ impl Graph {
             Action::Stages(stages) => stages.execute(registry),
             #[cfg(feature = "nats")]
             Action::Processes(action) => action.execute(registry),
+            #[cfg(not(feature = "nats"))]
+            Action::Local(lacking) => lacking.refuse("graph", "nats"),
         }
     }
 }

@@ -129,6 +129,6 @@ impl Trial for Cluster {
 
     #[cfg(not(feature = "nats"))]
     fn run(&self, _: &Run) -> Outcome {
-        Outcome::unsupported("this program was built without the feature `nats`")
+        Outcome::unsupported(crate::features::lacking("the trial `cluster`", "nats"))
     }
 }
