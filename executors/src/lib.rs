@@ -13,23 +13,26 @@ mod global_lock;
 mod ordered_locks;
 mod outbox;
 mod partitioned;
-pub mod recovery;
-pub mod replication;
 mod sequential;
-mod speculative;
 mod stripes;
 pub mod toolkit;
 mod unordered_stm;
 
+use std::sync::{Arc, LazyLock};
+
 pub use inorder_dataflow::{channel, dataflow, graph, stage};
+pub use inorder_replication::{self as replication, recovery};
 #[cfg(feature = "server")]
 pub use inorder_server as server;
 pub use inorder_stm::{Executor, Promise, Setup};
 
 /// Every built-in executor, `sequential` first.
 pub fn built_ins() -> Vec<Box<dyn Executor>> {
+    static REPLICATED: LazyLock<(replication::Passive, replication::Active)> =
+        LazyLock::new(|| replication::on_engines(unreplicated().into_iter().map(Arc::from)));
+    let (passive, active) = REPLICATED.clone();
     let mut executors = unreplicated();
-    executors.extend(replication::executors());
+    executors.extend([Box::new(passive) as _, Box::new(active) as _]);
     executors
 }
 
@@ -40,8 +43,8 @@ fn unreplicated() -> Vec<Box<dyn Executor>> {
         Box::new(fine_locks::FineLocks),
         Box::new(ordered_locks::OrderedLocks),
         Box::new(partitioned::Partitioned),
-        Box::new(speculative::Speculative),
-        Box::new(speculative::SpeculativeBasic),
+        Box::new(inorder_stm::Speculative),
+        Box::new(inorder_stm::SpeculativeBasic),
         Box::new(block_stm::BlockStm),
         Box::new(unordered_stm::UnorderedStm),
         Box::new(bohm::Bohm),

@@ -7,14 +7,21 @@ use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use inorder_executors::replication::processes::Settings;
+use inorder_nats::{ConnectError, Servers};
 
 use crate::Value;
 
 /// Names the server's program, in place of a search.
 const PROGRAM: &str = "INORDER_NATS_SERVER";
 pub const HOW_TO_GET_A_SERVER: &str = "there is no nats-server on the PATH; install it (apt install nats-server, brew install nats-server, or from nats.io/download), or name it in INORDER_NATS_SERVER";
+
+pub const PASSWORD: &str = "NATS_PASSWORD";
+pub const TOKEN: &str = "NATS_TOKEN";
+/// Unless `--patience` says otherwise.
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Debian keeps it in `sbin`, which is beside a user's PATH and not on it.
 pub fn server_program() -> Option<PathBuf> {
@@ -62,13 +69,6 @@ impl Guard {
             address.ok_or_else(|| io::Error::other("nats-server did not start"))??,
         ))
     }
-
-    /// Removes the job that these flags name.
-    pub fn of_job(flags: &[OsString]) -> io::Result<Self> {
-        let mut command = this_program("remove")?;
-        command.args(flags).args(["--tethered", "--patience=5s"]);
-        Self::start(command)
-    }
 }
 
 impl Drop for Guard {
@@ -78,32 +78,93 @@ impl Drop for Guard {
     }
 }
 
-/// The arguments after `inorder graph node`. Groups count from 1 there.
-pub fn node_arguments(job: &[OsString], group: usize, settings: &Settings) -> Vec<OsString> {
-    let own = [
-        format!("--group={}", group + 1),
-        format!("--threads={}", settings.threads),
-        format!("--speculate={}", settings.speculate),
-        format!("--log-latency={}", Value::from(settings.log_latency)),
-        format!("--lease={}", Value::from(settings.lease)),
+/// What another process needs to reach a job.
+pub struct JobAddress {
+    pub flags: Vec<OsString>,
+    /// A variable and its value. Unlike an argument, that is hidden from other users.
+    pub secret: Option<(&'static str, String)>,
+}
+
+impl JobAddress {
+    pub const FLAGS: [&str; 9] = [
+        "--server",
+        "--job",
+        "--user",
+        "--creds",
+        "--nkey",
+        "--tlsca",
+        "--tlscert",
+        "--tlskey",
+        "--patience",
     ];
-    job.iter().cloned().chain(own.map(OsString::from)).collect()
+
+    pub fn new(servers: &Servers, job: &str, patience: Duration) -> Result<Self, ConnectError> {
+        let servers = servers.with_login_apart()?;
+        let (certificate, key) = servers.tls_certificate.unzip();
+        let values: [Option<OsString>; 9] = [
+            Some(servers.urls.join(",").into()),
+            Some(job.into()),
+            servers.user.map(Into::into),
+            servers.credentials.map(Into::into),
+            servers.nkey.map(Into::into),
+            servers.tls_authority.map(Into::into),
+            certificate.map(Into::into),
+            key.map(Into::into),
+            (patience != PATIENCE).then(|| Value::from(patience).to_string().into()),
+        ];
+        let joined = |(flag, value): (&str, Option<OsString>)| {
+            Some(OsString::from_iter([flag.into(), "=".into(), value?]))
+        };
+        Ok(Self {
+            flags: Self::FLAGS
+                .into_iter()
+                .zip(values)
+                .filter_map(joined)
+                .collect(),
+            secret: (Some(PASSWORD).zip(servers.password)).or(Some(TOKEN).zip(servers.token)),
+        })
+    }
+
+    fn command(&self, subcommand: &str) -> io::Result<Command> {
+        let mut command = this_program(subcommand)?;
+        command.arg("--tethered").envs(self.secret.clone());
+        Ok(command)
+    }
+
+    /// Removes the job in the end.
+    pub fn guard(&self) -> io::Result<Guard> {
+        let mut command = self.command("remove")?;
+        command.args(&self.flags);
+        Guard::start(command)
+    }
+
+    /// The arguments after `inorder graph node`. Groups count from 1 there.
+    pub fn node_arguments(&self, group: usize, settings: &Settings) -> Vec<OsString> {
+        let own = [
+            format!("--group={}", group + 1),
+            format!("--threads={}", settings.threads),
+            format!("--speculate={}", settings.speculate),
+            format!("--log-latency={}", Value::from(settings.log_latency)),
+            format!("--lease={}", Value::from(settings.lease)),
+        ];
+        (self.flags.iter().cloned().chain(own.map(OsString::from))).collect()
+    }
+
+    pub fn start_node(
+        &self,
+        group: usize,
+        settings: &Settings,
+        messages: Stdio,
+    ) -> io::Result<NodeProcess> {
+        let mut command = self.command("node")?;
+        command.args(self.node_arguments(group, settings));
+        let child = command.stdout(Stdio::null()).stderr(messages).spawn();
+        child.map(NodeProcess)
+    }
 }
 
 /// A process of one group. It is killed when dropped.
 pub struct NodeProcess(pub Child);
-
-impl NodeProcess {
-    pub fn start(arguments: &[OsString], messages: Stdio) -> io::Result<Self> {
-        let mut command = this_program("node")?;
-        command.args(arguments).arg("--tethered");
-        command
-            .stdout(Stdio::null())
-            .stderr(messages)
-            .spawn()
-            .map(Self)
-    }
-}
 
 impl Drop for NodeProcess {
     fn drop(&mut self) {

@@ -114,11 +114,12 @@ impl Registry {
         let engines = executors
             .iter()
             .filter(|engine| !REPLICATING.contains(&engine.name()));
-        for fresh in replication::on_engines(engines.cloned()) {
+        let (passive, active) = replication::on_engines(engines.cloned());
+        for fresh in [Arc::new(passive) as Arc<dyn Executor>, Arc::new(active)] {
             let name = fresh.name();
             let stale = executors.iter_mut().find(|other| other.name() == name);
             if let Some(stale) = stale.filter(|_| self.replicating.contains(&name)) {
-                *stale = fresh.into();
+                *stale = fresh;
             }
         }
         self.with_fresh_trials()

@@ -4,7 +4,7 @@
 
 #[path = "../../workloads/tests/workloads/reader/any_trace.rs"]
 mod any_trace;
-#[path = "../../executors/tests/replication/frames/oracle.rs"]
+#[path = "../../replication/tests/replication/frames/oracle.rs"]
 mod frames;
 
 use std::sync::LazyLock;

@@ -1,10 +1,10 @@
 //! A place to write to that loses nothing if the run fails.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use inorder_executors::recovery::durable;
+use inorder_executors::recovery::{Cause, durable};
 use tempfile::NamedTempFile;
 
 use crate::error::{At, Error, Result};
@@ -23,7 +23,7 @@ impl Destination {
             return Ok(Self::Stream(Box::new(io::stdout())));
         }
         // Opening it shows now whether it may be written.
-        let existing = path
+        let mut existing = path
             .exists()
             .then(|| File::options().append(true).open(path))
             .transpose()
@@ -35,7 +35,7 @@ impl Destination {
             .is_some_and(|metadata| !metadata.is_file())
             || path.starts_with("/dev/fd")
             || path.parent() == Some(Path::new("/dev"));
-        if let Some(stream) = existing.filter(|_| is_stream) {
+        if let Some(stream) = existing.take_if(|_| is_stream) {
             return Ok(Self::Stream(Box::new(stream)));
         }
         let target = resolved(path).at(path)?;
@@ -52,6 +52,10 @@ impl Destination {
                 path.display(),
                 "this run already reads or writes that file; name another",
             ));
+        }
+        // A run with --state-dir writes its output in place, and holds a lock on it.
+        if let Some(Err(TryLockError::WouldBlock)) = existing.as_ref().map(File::try_lock_shared) {
+            return Err(Error::input(path.display(), Cause::InUse));
         }
         taken.push(target.clone());
         let draft = (tempfile::Builder::new()

@@ -1,14 +1,18 @@
-//! The flags that name a job on NATS servers.
+//! What `replica` and `graph` share: the flags that name a job on NATS servers, and reading it.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use clap::Args;
+use clap::{Args, value_parser};
 use inorder_executors::recovery::{Definition, RemoteJob};
+use inorder_executors::replication::processes;
 use inorder_nats::{ConnectError, Servers};
 
 use super::reading::duration;
-use crate::error::{Error, Result};
+use crate::deployment::{PASSWORD, TOKEN};
+use crate::error::{Error, Result, print};
+
+const REDIAL: Duration = Duration::from_millis(200);
 
 #[derive(Args)]
 #[command(next_help_heading = "NATS")]
@@ -37,17 +41,58 @@ pub struct Connection {
     /// The key of --tlscert
     #[arg(long, value_name = "FILE", requires = "tlscert")]
     tlskey: Option<PathBuf>,
-    /// Gives up when a request has failed for this long
+    /// Gives up when connecting, or a request, has failed for this long
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration)]
     pub patience: Duration,
+}
+
+#[derive(Args)]
+pub struct Keeping {
+    /// On how many servers the job is kept [default: 3 where there are 3]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=5))]
+    copies: Option<u8>,
+    /// The most events in one message
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..=100_000))]
+    pub batch: u32,
+}
+
+impl Keeping {
+    /// 0 leaves it to the servers.
+    pub fn copies(&self) -> usize {
+        self.copies.unwrap_or(0).into()
+    }
+}
+
+pub fn lease(text: &str) -> Result<Duration, &'static str> {
+    let is_usable = |lease: &Duration| *lease >= Duration::from_millis(10);
+    (Some(duration(text)?).filter(is_usable)).ok_or("it must be at least 10ms")
+}
+
+/// Prints a job's output, and follows it to its end. While a graph gives none, `check` may end it.
+pub fn print_output(
+    remote: &RemoteJob,
+    definition: &Definition,
+    mut check: impl FnMut() -> Result<()>,
+) -> Result<()> {
+    print(format!("{}\n", definition.header))?;
+    if !definition.is_graph() {
+        return remote.output().try_for_each(|lines| print(lines?));
+    }
+    processes::read(
+        &remote.join_graph(&definition.identity)?,
+        &mut |lines| match lines.bytes {
+            [] => check(),
+            bytes => print(bytes),
+        },
+    )
 }
 
 impl Connection {
     pub fn servers(&self) -> Servers {
         let mut servers = Servers::new(&self.server);
         servers.user = self.user.clone();
-        servers.password = std::env::var("NATS_PASSWORD").ok();
-        servers.token = std::env::var("NATS_TOKEN").ok();
+        servers.password = std::env::var(PASSWORD).ok();
+        servers.token = std::env::var(TOKEN).ok();
         servers.credentials = self.creds.clone();
         servers.nkey = self.nkey.clone();
         servers.tls_authority = self.tlsca.clone();
@@ -55,22 +100,43 @@ impl Connection {
         servers
     }
 
+    /// Waits for a server that is not up yet.
     pub fn open(&self) -> Result<RemoteJob> {
-        Ok(RemoteJob::new(
-            self.servers().connect(&self.job)?,
-            self.patience,
-        ))
+        let (servers, start, mut has_told) = (self.servers(), Instant::now(), false);
+        loop {
+            match servers.connect(&self.job) {
+                Err(error @ ConnectError::Unreachable { .. })
+                    if start.elapsed() < self.patience =>
+                {
+                    if !std::mem::replace(&mut has_told, true) {
+                        eprintln!("{error}; trying for {:?}", self.patience);
+                    }
+                    std::thread::sleep(REDIAL);
+                }
+                connected => return Ok(RemoteJob::new(connected?, self.patience)),
+            }
+        }
     }
 
-    /// Waits until a feed has defined the job.
-    pub fn definition(&self, remote: &RemoteJob) -> Result<Definition> {
-        let waiting = || {
-            eprintln!(
-                "waiting for `inorder replica feed` to create job `{}`",
-                self.job
-            )
+    /// Waits until the feed of `inorder COMMAND` has defined the job.
+    pub fn definition(&self, command: &str) -> Result<(RemoteJob, Definition)> {
+        let (remote, job) = (self.open()?, &self.job);
+        let waiting = || eprintln!("waiting for `inorder {command} feed` to create job `{job}`");
+        let definition = remote.definition(waiting)?;
+        let owner = if definition.is_graph() {
+            "graph"
+        } else {
+            "replica"
         };
-        Ok(remote.definition(waiting)?)
+        match owner == command {
+            true => Ok((remote, definition)),
+            false => Err(self.refusal(format!("it is no {command}'s; use `inorder {owner}`"))),
+        }
+    }
+
+    pub fn read(&self, command: &str) -> Result<()> {
+        let (remote, definition) = self.definition(command)?;
+        print_output(&remote, &definition, || Ok(()))
     }
 
     pub fn refusal(&self, cause: impl std::fmt::Display) -> Error {

@@ -64,7 +64,7 @@ impl Plot {
         }
         report::prepare_root(&out)?;
         for results in all.values() {
-            let mut folder = Folder::lock(&out, results.name())?;
+            let folder = Folder::lock(&out, results.name())?;
             // Again, since a run may have come and gone before the lock was taken.
             self.check_nothing_is_lost(&out, results, registry)?;
             folder

@@ -151,19 +151,15 @@ impl Replay {
     fn resumable(
         &self,
         registry: &Registry,
-        (folder, output): (&Path, &Path),
+        paths: (&Path, &Path),
         executor: &dyn Executor,
         setup: &Setup,
         (operator, options): (&replay::ReplayOperator, Options),
     ) -> Result<()> {
         let replay = replay::Replay::new(operator, options.clone())?;
+        let inputs = [&*self.file];
+        let state_dir = StateDir::new(paths, &inputs, self.stats.as_deref());
         let trace = Trace::open(&self.file).map_err(ReplayError::from)?;
-        let state_dir = StateDir {
-            folder,
-            inputs: &[&self.file],
-            output,
-            stats: self.stats.as_deref(),
-        };
         let settings = state_dir.settings(registry, executor, setup)?;
         let opened = replay.open(trace)?;
         let recovery = state_dir.open(&identity::of_replay(operator, &options, &self.file)?)?;

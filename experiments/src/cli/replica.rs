@@ -5,16 +5,18 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
-use inorder_executors::recovery::{Cause, Milestone, Recovery, RecoveryError, Settings};
+use inorder_executors::recovery::{
+    Cause, InputWatch, Milestone, Recovery, RecoveryError, Settings,
+};
 use inorder_stm::runtime::MAX_THREADS;
 use inorder_stm::{Job, Report, State};
 use inorder_workloads::replay::{Options, Replay, ReplayError};
 use inorder_workloads::trace::Trace;
 
 use super::identity;
-use super::nats::Connection;
+use super::nats::{Connection, Keeping, lease};
 use super::reading::{Reading, duration, report};
-use crate::error::{Error, Result, print, unknown};
+use crate::error::{Error, Result, unknown};
 use crate::{Registry, machine};
 
 #[derive(Args)]
@@ -47,12 +49,8 @@ struct Feed {
     /// The most events that may wait for their turn
     #[arg(long, value_name = "N", requires = "reorder", default_value_t = Options::REORDER_BUFFER)]
     reorder_buffer: usize,
-    /// The most events in one message
-    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=100_000))]
-    batch: u32,
-    /// On how many servers of a cluster the job's streams are kept
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=5))]
-    copies: u8,
+    #[command(flatten)]
+    keeping: Keeping,
     #[command(flatten)]
     connection: Connection,
 }
@@ -83,7 +81,7 @@ struct Run {
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = duration)]
     checkpoint_interval: Duration,
     /// How long a silent primary keeps its place
-    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = lease)]
     lease: Duration,
     #[command(flatten)]
     connection: Connection,
@@ -94,11 +92,7 @@ impl Replica {
         match &self.action {
             Action::Feed(feed) => feed.execute(registry),
             Action::Run(run) => run.execute(registry),
-            Action::Read(connection) => {
-                let remote = connection.open()?;
-                print(format!("{}\n", connection.definition(&remote)?.header))?;
-                remote.output().try_for_each(|lines| print(lines?))
-            }
+            Action::Read(connection) => connection.read("replica"),
             Action::Remove(connection) => Ok(connection.open()?.remove()?),
         }
     }
@@ -109,11 +103,17 @@ impl Feed {
         let (operator, mut options) = self.reading.options(registry, &[])?;
         options.reorder = self.reorder;
         options.reorder_buffer = self.reorder_buffer;
+        let watch = InputWatch::new(&[&self.file]);
         let identity = identity::of_replay(&operator, &options, &self.file)?;
         let replay = Replay::new(&operator, options)?;
         let opened = replay.open(Trace::open(&self.file).map_err(ReplayError::from)?)?;
         let remote = self.connection.open()?;
-        let feed = remote.feed(&identity, replay.header(), self.batch, self.copies.into());
+        let feed = remote.feed(
+            &identity,
+            replay.header(),
+            self.keeping.batch,
+            self.keeping.copies(),
+        );
         let mut feed = feed.map_err(|error| match error.cause {
             Cause::AnotherJob { .. } => self.connection.refusal(format!(
                 "{}; choose another --job, or delete it with `inorder replica remove`",
@@ -121,25 +121,40 @@ impl Feed {
             )),
             _ => error.into(),
         })?;
+        feed.watch(watch);
         // A file goes event by event, so that the next run can carry on after any of them. What a
         // live stream has given leaves at once.
         let is_live = !identity::is_rereadable(&self.file);
         let mut failure = None;
         let packed = opened.pack(
-            if is_live { self.batch as usize } else { 1 },
+            if is_live {
+                self.keeping.batch as usize
+            } else {
+                1
+            },
             &mut |packet| {
                 let pushed = (feed.push_packet(&packet))
                     .and_then(|()| if is_live { feed.flush() } else { Ok(()) });
                 pushed.map_err(|error| io::Error::other(failure.insert(error).to_string()))
             },
         );
-        if let Some(error) = failure {
-            return Err(advise_on_size(error, is_live));
-        }
         // The events before a bad row take effect, as in a replay.
-        feed.flush()?;
-        let packed = packed?;
-        feed.end()?;
+        let sent = failure.map_or_else(|| feed.flush(), Err);
+        let fed = match (sent, packed) {
+            (Ok(()), Ok(packed)) => feed.end().map(|()| packed),
+            (Ok(()), Err(bad_input)) => {
+                remote.break_off_input(&bad_input);
+                return Err(bad_input.into());
+            }
+            (Err(error), _) => Err(error),
+        };
+        let packed = fed.map_err(|error| {
+            // After a failure of the servers, the next feed of a file can carry on.
+            if is_live || matches!(error.cause, Cause::ChangedMeanwhile) {
+                remote.break_off_input(&error);
+            }
+            advise_on_size(error, is_live)
+        })?;
         report(&packed);
         eprintln!(
             "fed {} events of {} rows, and skipped {}",
@@ -165,9 +180,6 @@ fn advise_on_size(error: RecoveryError, is_live: bool) -> Error {
 
 impl Run {
     fn settings(&self, registry: &Registry) -> Result<Settings> {
-        if self.lease < Duration::from_millis(10) {
-            return Err(Error::input("--lease", "write at least 10ms"));
-        }
         let mut engines = registry.executors();
         engines.retain(|engine| {
             engine.preserves_order() && !["passive", "active"].contains(&engine.name())
@@ -187,8 +199,8 @@ impl Run {
 
     fn execute(&self, registry: &Registry) -> Result<()> {
         let (settings, connection) = (self.settings(registry)?, &self.connection);
-        let remote = connection.open()?;
-        let stored = connection.definition(&remote)?.identity;
+        let (remote, definition) = connection.definition("replica")?;
+        let stored = definition.identity;
         let name = stored.operator();
         let operator = (registry
             .operators

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use inorder_executors::recovery::{
-    self, Cause, Folder, Identity, Milestone, Recovery, RecoveryError, Settings,
+    self, Cause, Folder, Identity, InputWatch, Milestone, Recovery, RecoveryError, Settings,
 };
 use inorder_executors::{Executor, Setup};
 use inorder_stm::params::{Params, Value};
@@ -25,13 +25,30 @@ const HONOURED: [&str; 3] = [ENGINE, INTERVAL, "speculate"];
 
 /// The files of one crash-safe replay.
 pub struct StateDir<'a> {
-    pub folder: &'a Path,
-    pub inputs: &'a [&'a Path],
-    pub output: &'a Path,
-    pub stats: Option<&'a Path>,
+    folder: &'a Path,
+    inputs: &'a [&'a Path],
+    output: &'a Path,
+    stats: Option<&'a Path>,
+    watch: InputWatch,
 }
 
-impl StateDir<'_> {
+impl<'a> StateDir<'a> {
+    /// Call it before the first byte of an input is read.
+    pub fn new(
+        (folder, output): (&'a Path, &'a Path),
+        inputs: &'a [&'a Path],
+        stats: Option<&'a Path>,
+    ) -> Self {
+        let watch = InputWatch::new(inputs);
+        Self {
+            folder,
+            inputs,
+            output,
+            stats,
+            watch,
+        }
+    }
+
     /// How to run, unless the command line is one that cannot be resumed.
     pub fn settings(
         &self,
@@ -90,6 +107,8 @@ impl StateDir<'_> {
             Destination::new(path, &mut taken)?;
         }
         let store = Folder::open(self.folder, identity, self.output, self.inputs);
+        // The folder watches them from here on.
+        self.watch.check()?;
         Ok(Recovery::new(store.map_err(|error| self.advise(error))?))
     }
 

@@ -1,11 +1,9 @@
 //! One experiment's folder, locked against every other writer.
 //!
 //! The lock is on a file outside the folder, since the log is replaced and the folder is
-//! moved while it is held. Version 0.1.0 locks the log, so that is locked as well. Both are opened
-//! for writing: NFS grants an exclusive lock on nothing else.
+//! moved while it is held.
 
-use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
+use std::fs::{self, TryLockError};
 use std::path::{Path, PathBuf};
 
 use inorder_executors::recovery::durable::{self, FolderLock};
@@ -25,7 +23,6 @@ pub struct Folder {
     root: PathBuf,
     name: String,
     _lock: FolderLock,
-    log_lock: Option<File>,
 }
 
 impl Folder {
@@ -37,7 +34,6 @@ impl Folder {
         if stand_in.exists() {
             durable::lock(&stand_in).map_err(|error| refusal(error).at(&folder))?;
         }
-        lock_log(&folder)?;
         holds_results(&folder)
     }
 
@@ -46,13 +42,11 @@ impl Folder {
         let stand_in = root.join(LOCKS).join(name);
         fs::create_dir_all(&stand_in).at(&stand_in)?;
         let lock = durable::lock(&stand_in).map_err(|error| refusal(error).at(&folder))?;
-        let log_lock = lock_log(&folder)?;
         holds_results(&folder)?;
         Ok(Self {
             root: root.to_owned(),
             name: name.to_owned(),
             _lock: lock,
-            log_lock,
         })
     }
 
@@ -65,12 +59,8 @@ impl Folder {
     }
 
     /// Makes `manifest` and `rows` the record. Any stored row that they lack must have been set aside.
-    pub fn write(&mut self, manifest: &Manifest, rows: Vec<Row>) -> Result<Log> {
-        let log = Log::write(&self.path(), manifest, rows)?;
-        // The log may be a new file by now.
-        self.log_lock = None;
-        self.log_lock = lock_log(&self.path())?;
-        Ok(log)
+    pub fn write(&self, manifest: &Manifest, rows: Vec<Row>) -> Result<Log> {
+        Log::write(&self.path(), manifest, rows)
     }
 
     pub fn write_draft(&self, manifest: &Manifest, rows: Vec<Row>) -> Result<Log> {
@@ -110,21 +100,6 @@ fn holds_results(folder: &Path) -> Result<bool> {
         return Err(Conflict::ForeignFiles.at(folder));
     }
     Ok(has_log)
-}
-
-fn lock_log(folder: &Path) -> Result<Option<File>> {
-    // Elsewhere a lock would bar this process's own reads and renames.
-    if !cfg!(unix) {
-        return Ok(None);
-    }
-    let locked = match File::options().write(true).open(folder.join(LOG)) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            return Ok(None);
-        }
-        Err(error) => Err(TryLockError::Error(error)),
-        Ok(file) => file.try_lock().map(|()| Some(file)),
-    };
-    locked.map_err(|error| refusal(error).at(folder))
 }
 
 /// A lock that cannot be had proves nothing about other runs, so it is never taken for success.

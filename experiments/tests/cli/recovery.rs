@@ -2,12 +2,15 @@
 
 use std::fmt::Write;
 use std::fs::{self, File};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use inorder::rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
+use crate::nats::site::{Process, eventually};
 use crate::sandbox::Sandbox;
 
 crate::tests![
@@ -21,6 +24,8 @@ crate::tests![
     following_the_advice_to_start_afresh_loses_no_file,
     a_folder_that_another_host_holds_is_refused,
     success_keeps_the_copy_of_a_file_that_was_named_by_mistake,
+    a_file_that_changes_during_the_run_fails_it,
+    a_parent_folder_that_cannot_be_listed_is_no_obstacle,
 ];
 
 pub const BARS: &str = "--operator ohlcv --set window=5s --reorder 3s --skip-bad-rows";
@@ -60,8 +65,8 @@ pub fn prepared(rows: u64) -> (Sandbox, String) {
     (sandbox, expected)
 }
 
-pub fn wanted_kills() -> u32 {
-    std::env::var("INORDER_KILLS").map_or(8, |kills| kills.parse().unwrap())
+pub fn wanted_kills(usual: u32) -> u32 {
+    std::env::var("INORDER_KILLS").map_or(usual, |kills| kills.parse().unwrap())
 }
 
 fn line() -> String {
@@ -69,7 +74,7 @@ fn line() -> String {
 }
 
 fn a_replay_that_is_killed_again_and_again_ends_as_if_it_never_was() {
-    let wanted = wanted_kills();
+    let wanted = wanted_kills(8);
     let (sandbox, expected) = prepared(60_000);
     let start = Instant::now();
     sandbox.run(&line(), 0);
@@ -163,10 +168,6 @@ fn what_is_not_this_jobs_is_refused_and_left_alone() {
     changed("in.csv", 21, "another job: the input was");
     changed("out.csv", 60, "no longer starts with");
 
-    let held = File::open(sandbox.path("state")).unwrap();
-    held.lock().unwrap();
-    sandbox.refuses(&line(), "state: another run is using it");
-    held.unlock().unwrap();
     sandbox.run(&format!("{} --threads 1", line()), 0);
     assert!(sandbox.read("out.csv") == expected);
 }
@@ -272,7 +273,7 @@ fn following_the_advice_to_start_afresh_loses_no_file() {
     let (sandbox, expected) = prepared(2000);
     let failing = format!("replay in.csv --operator ohlcv {DURABLY} --set checkpoint_interval=1h");
     sandbox.write("out.csv", "precious");
-    let private = std::os::unix::fs::PermissionsExt::from_mode(0o600);
+    let private = fs::Permissions::from_mode(0o600);
     fs::set_permissions(sandbox.path("out.csv"), private).unwrap();
     sandbox.run(&failing, 2);
     let [original, copy] = ["out.csv", "state/replaced-output"]
@@ -328,4 +329,73 @@ fn success_keeps_the_copy_of_a_file_that_was_named_by_mistake() {
     assert_eq!(shell.output().unwrap().status.code(), Some(1));
     sandbox.run(&line(), 0);
     assert_eq!(sandbox.read("state/replaced-output"), "precious");
+}
+
+fn a_file_that_changes_during_the_run_fails_it() {
+    let changes: [fn(&Sandbox); 3] = [
+        |sandbox| {
+            let whole = sandbox.read("in.csv");
+            let input = File::options().write(true).open(sandbox.path("in.csv"));
+            input
+                .unwrap()
+                .set_len(whole.rfind("\n1200,").unwrap() as u64 + 1)
+                .unwrap();
+        },
+        |sandbox| sandbox.write("out.csv", ""),
+        |sandbox| {
+            let said = sandbox
+                .run(&format!("replay in.csv {BARS} --output out.csv"), 2)
+                .err;
+            assert!(said.contains("another run is using it"), "{said}");
+            sandbox.write("other.csv", "other");
+            fs::rename(sandbox.path("other.csv"), sandbox.path("out.csv")).unwrap();
+        },
+    ];
+    let (sandbox, expected) = prepared(60_000);
+    for (index, change) in changes.into_iter().enumerate() {
+        let messages = File::create(sandbox.path("said")).unwrap();
+        let run = Process(sandbox.command(&line()).stderr(messages).spawn().unwrap());
+        // It runs only in short spurts, so it cannot end before it is changed.
+        let written = || fs::metadata(sandbox.path("out.csv")).map_or(0, |file| file.len());
+        run.signal("STOP");
+        eventually("some output", || {
+            run.signal("CONT");
+            run.signal("STOP");
+            written() > 0
+        });
+        change(&sandbox);
+        run.signal("CONT");
+        assert!(
+            run.status() == Some(1) && sandbox.read("said").contains("was changed or replaced"),
+            "{index}"
+        );
+        if index == 0 {
+            sandbox.write("in.csv", &trades(60_000));
+            sandbox.run(&line(), 0);
+            assert!(sandbox.read("out.csv") == expected);
+        }
+        fs::remove_dir_all(sandbox.path("state")).unwrap();
+        fs::remove_file(sandbox.path("out.csv")).unwrap();
+    }
+}
+
+fn a_parent_folder_that_cannot_be_listed_is_no_obstacle() {
+    const NOBODY: u32 = 65534;
+    let (sandbox, expected) = prepared(200);
+    let permit = |mode| fs::set_permissions(sandbox.path(""), fs::Permissions::from_mode(mode));
+    let mut command = sandbox.command(&line());
+    // Root may list anything, and the other user may be unable to reach the program where it is.
+    if sandbox.path("").metadata().unwrap().uid() == 0 {
+        fs::copy(command.get_program(), sandbox.path("inorder")).unwrap();
+        command = Command::new(sandbox.path("inorder"));
+        (command
+            .args(line().split_whitespace())
+            .current_dir(sandbox.path("")))
+        .uid(NOBODY);
+    }
+    permit(0o333).unwrap();
+    let ended = command.output().unwrap();
+    permit(0o700).unwrap();
+    assert!(ended.status.success(), "{ended:?}");
+    assert!(sandbox.read("out.csv") == expected);
 }

@@ -1,6 +1,6 @@
 //! Stored results outlive rebuilds, redos and interruptions.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
@@ -232,16 +232,7 @@ fn a_folder_that_is_in_use_or_cannot_be_locked_stays_put() {
     for line in ["run e.toml --fresh", "plot results/latest"] {
         sandbox.refuses(line, "another run is writing here");
     }
-    // Version 0.1.0 locks the log. It is kept out, and keeps others out.
-    let log = File::options()
-        .append(true)
-        .open(sandbox.path(LOG))
-        .unwrap();
-    assert!(log.try_lock().is_err());
     kill(running);
-    log.lock().unwrap();
-    sandbox.refuses("run e.toml --fresh", "another run is writing here");
-    drop(log);
 
     // A lock file that cannot be opened for writing stands for a file system without locks.
     let lock_file = sandbox.path("results/latest/.locks/e/.inorder-lock");

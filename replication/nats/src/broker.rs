@@ -1,27 +1,26 @@
 //! Single requests to JetStream, and what their failures mean.
 
-use std::error::Error;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_nats::jetstream::context::{PublishErrorKind, RequestError, RequestErrorKind};
 use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::stream::RawMessageErrorKind;
 use async_nats::jetstream::{self, Context, ErrorCode};
-use inorder_executors::recovery::Cause;
-use inorder_executors::recovery::broker::{
-    Attempt, Broker, Fault, Read, Stream, Subscription, Write,
+use inorder_replication::recovery::Cause;
+use inorder_replication::recovery::broker::{
+    Attempt, Broker, Fault, Listener, Read, Stream, Subscription, Write,
 };
-use inorder_executors::replication::processes::Listener;
 use inorder_stm::BoxError;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::connection::Connection;
-use crate::streams::{Answer, Streams, unique_name};
+use crate::servers::{ConnectError, Servers, check_job_name};
+use crate::streams::{Answer, Streams, code, find, unique_name};
 use crate::subscription::Consumer;
 use crate::topic::Topic;
 
@@ -29,8 +28,29 @@ use crate::topic::Topic;
 const HEADER_BYTES: usize = 128;
 /// After a failure, the longest look at whether the job has been replaced.
 const GLANCE: Duration = Duration::from_millis(100);
+/// Refusals that only an administrator can lift. A full store is not among them, since the next
+/// trim may make room, nor a limit on consumers, which expire.
+const LASTING: [ErrorCode; 9] = [
+    ErrorCode::MAXIMUM_STREAMS_LIMIT,
+    ErrorCode::NO_LIMITS,
+    ErrorCode::STREAM_HEADER_EXCEEDS_MAXIMUM,
+    ErrorCode::STREAM_INVALID_CONFIG,
+    ErrorCode::STREAM_MAX_BYTES_REQUIRED,
+    ErrorCode::STREAM_MAX_STREAM_BYTES_EXCEEDED,
+    ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM,
+    ErrorCode::STREAM_SEALED,
+    ErrorCode::STREAM_SUBJECT_OVERLAP,
+];
 
-pub(crate) struct JetStream {
+impl Servers {
+    /// Connects, for the job of this name.
+    pub fn connect(&self, job: &str) -> Result<impl Broker + use<>, ConnectError> {
+        check_job_name(job)?;
+        Ok(JetStream::new(Connection::open(self)?, job))
+    }
+}
+
+struct JetStream {
     context: Mutex<Context>,
     /// The current client, for topics to follow.
     clients: watch::Sender<async_nats::Client>,
@@ -49,11 +69,11 @@ fn context_of(connection: &Connection) -> Context {
 }
 
 impl JetStream {
-    pub fn new(connection: Connection, job: &str) -> Self {
+    fn new(connection: Connection, job: &str) -> Self {
         Self {
             context: Mutex::new(context_of(&connection)),
             clients: watch::Sender::new(connection.client()),
-            streams: Streams::new(job),
+            streams: Streams::new(job, connection.named_servers()),
             has_answered: AtomicBool::new(false),
             connection,
         }
@@ -64,9 +84,15 @@ impl JetStream {
         limit: Duration,
         request: impl AsyncFnOnce(&Context) -> Answer<T>,
     ) -> Attempt<T> {
-        let (context, start) = (self.context.lock().clone(), Instant::now());
+        let context = self.context.lock().clone();
         self.connection.runtime.block_on(async {
-            let fault = match timeout(limit, request(&context)).await {
+            let answer = timeout(limit, request(&context)).await;
+            if let Some(denial) = self.connection.denial.get() {
+                return Err(Fault::Lasting(Cause::Denied(format!(
+                    "the server denies this user a permission: {denial}"
+                ))));
+            }
+            let fault = match answer {
                 Ok(Ok(value)) => {
                     self.has_answered.store(true, Ordering::Relaxed);
                     return Ok(value);
@@ -74,13 +100,8 @@ impl JetStream {
                 Ok(Err(error)) => self.judge(error),
                 Err(_) => Fault::Silence,
             };
-            if let Some(denial) = self.connection.denial_since(start) {
-                return Err(Fault::Lasting(Cause::Denied(format!(
-                    "the server denies this user a permission: {denial}"
-                ))));
-            }
             // Nothing listens on a removed job's subjects, which looks like a cluster with no leader.
-            if matches!(fault, Fault::Passing(_))
+            if matches!(fault, Fault::Passing(_) | Fault::Missing(_))
                 && let Ok(Err(error)) =
                     timeout(GLANCE, self.streams.info(&context, Stream::State)).await
                 && error.is::<Cause>()
@@ -96,15 +117,8 @@ impl JetStream {
             Ok(cause) => return Fault::Lasting(*cause),
             Err(other) => other,
         };
-        let chain = || {
-            std::iter::successors(Some(&*error as &(dyn Error + 'static)), |&error| {
-                error.source()
-            })
-        };
-        let code = chain()
-            .find_map(|error| error.downcast_ref::<jetstream::Error>())
-            .map(jetstream::Error::error_code);
-        let is_unheard = (chain().find_map(|error| error.downcast_ref::<RequestError>()))
+        let code = code(&error);
+        let is_unheard = find::<RequestError>(&error)
             .is_some_and(|error| error.kind() == RequestErrorKind::NoResponders);
         // A server without JetStream may route to others that have it, and a server that is
         // shutting down says that it has none. So only a first contact can show that it is off.
@@ -118,6 +132,10 @@ impl JetStream {
             && !has_jetstream
         {
             denied("JetStream is not enabled on the server; start it with -js")
+        } else if code.is_some_and(|code| LASTING.contains(&code)) {
+            denied(&format!("the servers refuse it: {error}"))
+        } else if code == Some(ErrorCode::STREAM_NOT_FOUND) {
+            Fault::Missing("it has been removed, or one of its streams has".to_owned())
         } else {
             Fault::Passing(error.to_string())
         }
@@ -253,9 +271,9 @@ impl Broker for JetStream {
         self.clients.send_replace(self.connection.client());
     }
 
-    fn create_journals(&self, count: usize, copies: usize, limit: Duration) -> Attempt<()> {
+    fn create_journals(&self, count: usize, _: usize, limit: Duration) -> Attempt<()> {
         self.attempt(limit, async |context| {
-            self.streams.create_journals(context, count, copies).await
+            self.streams.create_journals(context, count).await
         })
     }
 

@@ -1,27 +1,37 @@
 //! A connection that blocking code can use, and that can be moved to another server.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::error::Error;
+use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use async_nats::{Client, Event, ServerAddr, ServerError};
+use async_nats::{
+    Client, ConnectErrorKind, Event, ReconnectToServer, Server, ServerAddr, ServerError, rustls,
+};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use crate::{ConnectError, Servers};
+use crate::servers::{ConnectError, Servers};
 
-/// The latest, and when it came.
-type Denial = Arc<Mutex<Option<(Instant, String)>>>;
+/// A client, and the server that it has chosen.
+#[derive(Clone)]
+struct Dialled {
+    client: Client,
+    /// The place among the addresses of the next to try, so one after the connected server's. What
+    /// a server says of its own address is no guide, behind a mapped port or on 0.0.0.0.
+    next: Arc<AtomicUsize>,
+    tls_first: bool,
+}
 
 pub(crate) struct Connection {
     servers: Servers,
-    /// The connected server is the first, unless the client has moved by itself.
-    addresses: Mutex<Vec<ServerAddr>>,
-    client: Mutex<Client>,
-    /// A server reports a denied permission apart from the request, which it just never answers.
-    denial: Denial,
+    dialled: Mutex<Dialled>,
+    /// A server reports a denied permission apart from the request. It just never answers that, or
+    /// drops the message, or delivers nothing to the subscription.
+    pub denial: Arc<OnceLock<String>>,
     pub runtime: Handle,
     /// Dropping it ends the thread that drives the runtime.
     _alive: oneshot::Sender<()>,
@@ -33,8 +43,14 @@ impl Connection {
             .enable_all()
             .build()
             .map_err(ConnectError::Thread)?;
-        let (addresses, denial) = (servers.addresses()?, Arc::default());
-        let client = runtime.block_on(dial(servers, &addresses, &denial))?;
+        let denial = Arc::default();
+        // A server with `handshake_first` says nothing until TLS has begun, and then hangs up.
+        let dialled = match runtime.block_on(dial(servers, 0, false, &denial)) {
+            Err(ConnectError::Unreachable { .. }) if servers.asks_for_tls() => {
+                runtime.block_on(dial(servers, 0, true, &denial))
+            }
+            dialled => dialled,
+        }?;
         let (alive, dropped) = oneshot::channel();
         let handle = runtime.handle().clone();
         (std::thread::Builder::new().name("nats".to_owned()))
@@ -42,8 +58,7 @@ impl Connection {
             .map_err(ConnectError::Thread)?;
         Ok(Self {
             servers: servers.clone(),
-            addresses: Mutex::new(addresses),
-            client: Mutex::new(client),
+            dialled: Mutex::new(dialled),
             denial,
             runtime: handle,
             _alive: alive,
@@ -51,12 +66,11 @@ impl Connection {
     }
 
     pub fn client(&self) -> Client {
-        self.client.lock().clone()
+        self.dialled.lock().client.clone()
     }
 
-    pub fn denial_since(&self, start: Instant) -> Option<String> {
-        let latest = self.denial.lock().clone();
-        latest.filter(|(at, _)| *at >= start).map(|(_, text)| text)
+    pub fn named_servers(&self) -> usize {
+        self.servers.urls.len()
     }
 
     /// Any byte from the server counts. To provoke some, it sends a request that no one listens for.
@@ -83,49 +97,96 @@ impl Connection {
 
     /// With a new client: the old one takes no command while its writes are stuck.
     pub fn reconnect(&self) {
-        let mut addresses = self.addresses.lock();
-        let port = self.client().server_info().port;
-        let current = addresses.iter().position(|address| address.port() == port);
-        addresses.rotate_left(current.unwrap_or(0) + 1);
-        if let Ok(client) = self
-            .runtime
-            .block_on(dial(&self.servers, &addresses, &self.denial))
-        {
-            *self.client.lock() = client;
+        let Dialled {
+            next, tls_first, ..
+        } = self.dialled.lock().clone();
+        let fresh = dial(
+            &self.servers,
+            next.load(Ordering::Relaxed),
+            tls_first,
+            &self.denial,
+        );
+        if let Ok(fresh) = self.runtime.block_on(fresh) {
+            *self.dialled.lock() = fresh;
         }
     }
 }
 
-/// Tries the servers in their order.
+/// Tries each server once, in their order, from the one at `first`.
 async fn dial(
     servers: &Servers,
-    addresses: &[ServerAddr],
-    denial: &Denial,
-) -> Result<Client, ConnectError> {
-    let denial = Arc::clone(denial);
-    let note = move |event| {
-        // The probe of `is_alive` needs no permission, and guesses can be done without.
-        if let Event::ServerError(ServerError::Other(text)) = event
-            && text.to_lowercase().contains("permissions violation")
-            && !text.to_lowercase().contains("publish to \"_inbox.")
-            && !text.to_lowercase().contains("subscription to \"inorder.")
-        {
-            *denial.lock() = Some((Instant::now(), text));
+    first: usize,
+    tls_first: bool,
+    denial: &Arc<OnceLock<String>>,
+) -> Result<Dialled, ConnectError> {
+    let (addresses, next) = (servers.addresses()?, Arc::new(AtomicUsize::new(first)));
+    let mut failures = Vec::new();
+    for _ in &addresses {
+        let (turn, denial) = (Arc::clone(&next), Arc::clone(denial));
+        // The client calls it before each attempt, also when it moves on by itself.
+        let choose = move |pool: Vec<Server>, _| {
+            let addr = pool[turn.fetch_add(1, Ordering::Relaxed) % pool.len()]
+                .addr
+                .clone();
+            std::future::ready(Some(ReconnectToServer { addr, delay: None }))
+        };
+        let note = move |event| {
+            if let Event::ServerError(ServerError::Other(text)) = event
+                && denies_what_is_needed(&text.to_lowercase())
+            {
+                denial.get_or_init(|| text);
+            }
+            std::future::ready(())
+        };
+        let options = (servers.options().await?)
+            .reconnect_to_server_callback(choose)
+            .event_callback(note);
+        let options = if tls_first {
+            options.tls_first()
+        } else {
+            options
+        };
+        match options.connect(&addresses).await {
+            Ok(client) => {
+                return Ok(Dialled {
+                    client,
+                    next,
+                    tls_first,
+                });
+            }
+            Err(failure) => failures.push(failure),
         }
-        std::future::ready(())
-    };
-    let options = servers
-        .options(addresses)
-        .await?
-        .retain_servers_order()
-        .event_callback(note);
-    options.connect(addresses).await.map_err(|cause| {
-        let names = addresses
-            .iter()
-            .map(|server| format!("{}:{}", server.host(), server.port()));
-        ConnectError::Unreachable {
-            servers: Vec::from_iter(names).join(", "),
-            cause: cause.to_string(),
-        }
+    }
+    let name = |server: &ServerAddr| format!("{}:{}", server.host(), server.port());
+    let servers = Vec::from_iter(addresses.iter().map(name)).join(", ");
+    let refusal = failures.iter().find(|failure| is_refusal(failure));
+    let cause = refusal.unwrap_or(&failures[0]).to_string();
+    Err(match refusal {
+        Some(_) => ConnectError::Refused { servers, cause },
+        None => ConnectError::Unreachable { servers, cause },
     })
+}
+
+/// The probe of `is_alive` needs no permission, and guesses can be done without.
+fn denies_what_is_needed(text: &str) -> bool {
+    let is_of_guesses = text.contains("subscription to \"inorder.") && text.contains(".in\"");
+    text.contains("permissions violation")
+        && !text.contains("publish to \"_inbox.")
+        && !is_of_guesses
+}
+
+/// Whether a login or a certificate was not accepted, which waiting cannot mend.
+fn is_refusal(failure: &async_nats::ConnectError) -> bool {
+    let cause = failure
+        .source()
+        .and_then(|cause| cause.downcast_ref::<io::Error>()?.get_ref());
+    match cause.and_then(|cause| cause.downcast_ref()) {
+        // A server that came up between two attempts, and speaks before TLS.
+        Some(rustls::Error::InvalidMessage(_)) => false,
+        Some(_) => true,
+        None => !matches!(
+            failure.kind(),
+            ConnectErrorKind::Dns | ConnectErrorKind::TimedOut | ConnectErrorKind::Io
+        ),
+    }
 }

@@ -1,11 +1,12 @@
-//! Keeps the jobs of [`inorder_executors::recovery`] on NATS JetStream, 2.9 or later.
+//! Keeps the jobs of [`inorder_replication::recovery`] on NATS JetStream: a single server of 2.9
+//! or later, or a cluster of 2.10.23 or later.
 //!
 //! This crate makes single requests, and says what their failures mean. Retries, checkpoints and
-//! leases are [`RemoteJob`](inorder_executors::recovery::RemoteJob)'s, which simulations prove.
+//! leases are [`RemoteJob`](inorder_replication::recovery::RemoteJob)'s, which simulations prove.
 //!
 //! ```no_run
 //! use std::time::Duration;
-//! use inorder_executors::recovery::RemoteJob;
+//! use inorder_replication::recovery::RemoteJob;
 //! use inorder_nats::Servers;
 //!
 //! let broker = Servers::new(["nats://127.0.0.1:4222"]).connect("bars")?;

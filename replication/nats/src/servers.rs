@@ -4,10 +4,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use async_nats::{ConnectOptions, ServerAddr};
-use inorder_executors::recovery::broker::Broker;
-
-use crate::broker::JetStream;
-use crate::connection::Connection;
 
 /// The servers that may be used, and how to log in. Others that a cluster advertises are ignored.
 #[derive(Clone, Default)]
@@ -53,12 +49,20 @@ pub enum ConnectError {
         /// What is wrong with it.
         cause: io::Error,
     },
-    /// No server let us in.
+    /// A server did not accept the login, or its certificate or ours is not trusted.
+    #[error("cannot connect to {servers}: {cause}")]
+    Refused {
+        /// The hosts and ports of all servers.
+        servers: String,
+        /// What went wrong.
+        cause: String,
+    },
+    /// No server answered. One may yet start.
     #[error("cannot connect to {servers}: {cause}")]
     Unreachable {
         /// Their hosts and ports.
         servers: String,
-        /// What the last one said.
+        /// What became of the first.
         cause: String,
     },
     /// The connection's thread could not start.
@@ -75,12 +79,6 @@ impl Servers {
         }
     }
 
-    /// Connects, for the job of this name.
-    pub fn connect(&self, job: &str) -> Result<impl Broker + use<>, ConnectError> {
-        check_job_name(job)?;
-        Ok(JetStream::new(Connection::open(self)?, job))
-    }
-
     pub(crate) fn addresses(&self) -> Result<Vec<ServerAddr>, ConnectError> {
         let parsed: Result<Vec<ServerAddr>, _> =
             self.urls.iter().map(|url| url.trim().parse()).collect();
@@ -90,10 +88,16 @@ impl Servers {
             .ok_or(ConnectError::Url)
     }
 
-    pub(crate) async fn options(
-        &self,
-        addresses: &[ServerAddr],
-    ) -> Result<ConnectOptions, ConnectError> {
+    /// The same with no secret in a URL, so that those can be shown. The login is a user and a
+    /// password, or a token, or neither.
+    ///
+    /// ```
+    /// let apart = inorder_nats::Servers::new(["tls://ada:s3%2Fcret@a:4222"]).with_login_apart()?;
+    /// assert_eq!((&*apart.urls[0], apart.password.as_deref()), ("tls://a:4222", Some("s3/cret")));
+    /// # Ok::<(), inorder_nats::ConnectError>(())
+    /// ```
+    pub fn with_login_apart(&self) -> Result<Self, ConnectError> {
+        let addresses = self.addresses()?;
         let decoded = |part: &str| {
             percent_encoding::percent_decode_str(part)
                 .decode_utf8_lossy()
@@ -103,14 +107,42 @@ impl Servers {
             .or_else(|| addresses.iter().find_map(ServerAddr::username).map(decoded));
         let password = (addresses.iter().find_map(ServerAddr::password).map(decoded))
             .or_else(|| self.password.clone());
+        let (user, password, token) = match (user, password) {
+            (Some(user), Some(password)) => (Some(user), Some(password), None),
+            (Some(_), None) if self.user.is_some() => return Err(ConnectError::NoPassword),
+            (token, _) => (None, None, token.or_else(|| self.token.clone())),
+        };
+        let bare = |address: ServerAddr| {
+            let mut url = address.into_inner();
+            // Either fails only for a URL without a host, which has no login.
+            let _ = (url.set_username(""), url.set_password(None));
+            url.to_string()
+        };
+        Ok(Self {
+            urls: addresses.into_iter().map(bare).collect(),
+            user,
+            password,
+            token,
+            ..self.clone()
+        })
+    }
+
+    pub(crate) fn asks_for_tls(&self) -> bool {
+        let by_url = self
+            .addresses()
+            .is_ok_and(|all| all.iter().any(ServerAddr::tls_required));
+        by_url || self.tls_authority.is_some() || self.tls_certificate.is_some()
+    }
+
+    pub(crate) async fn options(&self) -> Result<ConnectOptions, ConnectError> {
+        let login = self.with_login_apart()?;
         let options = ConnectOptions::new()
             .name("inorder")
             .ignore_discovered_servers();
-        let mut options = match (user, password, self.token.clone()) {
-            (Some(user), Some(password), _) => options.user_and_password(user, password),
-            (Some(_), None, _) if self.user.is_some() => return Err(ConnectError::NoPassword),
-            (Some(token), None, _) | (None, _, Some(token)) => options.token(token),
-            (None, _, None) => options,
+        let mut options = match (login.user.zip(login.password), login.token) {
+            (Some((user, password)), _) => options.user_and_password(user, password),
+            (None, Some(token)) => options.token(token),
+            (None, None) => options,
         };
         if let Some(path) = &self.credentials {
             options = options

@@ -1,16 +1,18 @@
 //! A job's streams: their names, and creating, finding, trimming and removing them.
 
+use std::error::Error;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use async_nats::jetstream::context::{
-    CreateStreamErrorKind, DeleteStreamErrorKind, GetStreamErrorKind,
-};
+use async_nats::jetstream::response::Response;
 use async_nats::jetstream::stream::{self, Config, Info};
-use async_nats::jetstream::{Context, ErrorCode};
-use inorder_executors::recovery::Cause;
-use inorder_executors::recovery::broker::Stream;
+use async_nats::jetstream::{self, Context, ErrorCode};
+use inorder_replication::recovery::Cause;
+use inorder_replication::recovery::broker::Stream;
 use inorder_stm::BoxError;
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::json;
 
 /// The state stream gives the others their token, so it is the first to come and the last to go.
 const STATE_FIRST: [Stream; 3] = [Stream::State, Stream::Input, Stream::Output];
@@ -18,8 +20,41 @@ const STATE_FIRST: [Stream; 3] = [Stream::State, Stream::Input, Stream::Output];
 /// Errors that are a [`Cause`] last. Any other may pass.
 pub(crate) type Answer<T> = Result<T, BoxError>;
 
+/// The error of this type among an error's causes.
+pub(crate) fn find<E: Error + 'static>(error: &BoxError) -> Option<&E> {
+    let first = &**error as &(dyn Error + 'static);
+    std::iter::successors(Some(first), |&error| error.source())
+        .find_map(|error| error.downcast_ref())
+}
+
+pub(crate) fn code(error: &BoxError) -> Option<ErrorCode> {
+    find(error).map(jetstream::Error::error_code)
+}
+
+fn unless_absent<T>(answer: Answer<T>) -> Answer<Option<T>> {
+    match answer {
+        Err(error) if code(&error) == Some(ErrorCode::STREAM_NOT_FOUND) => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
+/// Before 2.10 a restarted cluster replays a trim as the deletion of a whole stream
+/// (<https://github.com/nats-io/nats-server/issues/4196>), so a job's disk use has no bound. In
+/// 2.10.20 to 2.10.22 crashes alone can delete a stream (<https://github.com/nats-io/nats-server/issues/6888>).
+fn refuse_an_old_cluster(client: &async_nats::Client) -> Result<(), Cause> {
+    let info = client.server_info();
+    if info.cluster.is_none() || client.is_server_compatible(2, 10, 23) {
+        return Ok(());
+    }
+    Err(Cause::Denied(format!(
+        "a cluster of NATS {} can lose a job when its servers crash; get nats-server 2.10.23 or later from nats.io/download, or use a single server",
+        info.version
+    )))
+}
+
 pub(crate) struct Streams {
     pub job: String,
+    named_servers: usize,
     /// In every subject, so that what is left of a removed job cannot write to the next of its name.
     token: OnceLock<String>,
     /// Relaxed: one caller's attempts set and read it.
@@ -41,9 +76,10 @@ fn suffix(stream: Stream) -> String {
 }
 
 impl Streams {
-    pub fn new(job: &str) -> Self {
+    pub fn new(job: &str, named_servers: usize) -> Self {
         Self {
             job: job.to_owned(),
+            named_servers,
             token: OnceLock::new(),
             removed_any: AtomicBool::new(false),
         }
@@ -68,13 +104,33 @@ impl Streams {
         format!("inorder.{}.{token}.topic.{topic}", self.job)
     }
 
+    /// The client's own calls hide the server's error in a different way for each kind of request.
+    async fn ask<T: DeserializeOwned>(
+        &self,
+        context: &Context,
+        verb: &str,
+        stream: Stream,
+        body: &impl Serialize,
+    ) -> Answer<T> {
+        let subject = format!("STREAM.{verb}.{}", self.name(stream));
+        match context.request(subject, body).await? {
+            Response::Ok(answer) => Ok(answer),
+            Response::Err { error } => Err(error.into()),
+        }
+    }
+
+    /// The stream of that name, whichever job's it is.
+    async fn look(&self, context: &Context, stream: Stream) -> Answer<Option<Info>> {
+        unless_absent(self.ask(context, "INFO", stream, &()).await)
+    }
+
     /// It makes no request.
     pub async fn handle(&self, context: &Context, stream: Stream) -> Answer<stream::Stream<()>> {
         Ok(context.get_stream_no_info(self.name(stream)).await?)
     }
 
     pub async fn info(&self, context: &Context, stream: Stream) -> Answer<Info> {
-        let info = self.handle(context, stream).await?.get_info().await?;
+        let info: Info = self.ask(context, "INFO", stream, &()).await?;
         if self.token.get().is_some() && info.config.subjects != [self.subject(stream)] {
             return Err(Cause::Replaced.into());
         }
@@ -90,68 +146,67 @@ impl Streams {
 
     /// It asks for no message, for the same reason.
     pub async fn attach(&self, context: &Context) -> Answer<bool> {
-        let defined = self
-            .existing(context)
-            .await?
-            .filter(|(_, written)| *written);
-        Ok(defined
-            .map(|(token, _)| self.token.get_or_init(|| token))
-            .is_some())
+        let state = self.look(context, Stream::State).await?;
+        let written = state.filter(|state| state.state.last_sequence > 0);
+        Ok(written.inspect(|state| self.adopt_token(state)).is_some())
     }
 
-    /// The token in the state stream's subject, and whether anything has been written there.
-    async fn existing(&self, context: &Context) -> Answer<Option<(String, bool)>> {
-        let stream = match context.get_stream(self.name(Stream::State)).await {
-            Ok(stream) => stream,
-            Err(error) => {
-                return match error.kind() {
-                    GetStreamErrorKind::JetStream(cause)
-                        if cause.error_code() == ErrorCode::STREAM_NOT_FOUND =>
-                    {
-                        Ok(None)
-                    }
-                    GetStreamErrorKind::JetStream(cause) => Err(cause.into()),
-                    _ => Err(error.into()),
-                };
-            }
-        };
-        let info = stream.cached_info();
-        let token = (info.config.subjects.first()).and_then(|subject| subject.split('.').nth(2));
-        Ok(token.map(|token| (token.to_owned(), info.state.last_sequence > 0)))
+    fn adopt_token(&self, state: &Info) {
+        let token = (state.config.subjects.first()).and_then(|subject| subject.split('.').nth(2));
+        self.token
+            .get_or_init(|| token.unwrap_or_default().to_owned());
     }
 
     pub async fn create(&self, context: &Context, copies: usize) -> Answer<()> {
-        if self.token.get().is_none() && self.existing(context).await?.is_none() {
-            // Of two first feeds only one makes the state stream, and both take its token.
-            let subject = format!(
-                "inorder.{}.{}.state.>",
-                self.job,
-                unique_name(&context.client())
-            );
-            let made = self
-                .create_one(context, Stream::State, subject, copies)
-                .await;
-            if made.is_err() && self.existing(context).await?.is_none() {
-                return made;
-            }
+        let mut made = Ok(());
+        if self.token.get().is_none() && self.look(context, Stream::State).await?.is_none() {
+            made = self.create_state(context, copies).await;
         }
-        let (token, _) =
-            (self.existing(context).await?).ok_or("the job's state stream is not there yet")?;
-        self.token.get_or_init(|| token);
-        for stream in STATE_FIRST {
-            self.create_one(context, stream, self.subject(stream), copies)
-                .await?;
+        // Of two first feeds only one makes the state stream, and both take its token.
+        let Some(state) = self.look(context, Stream::State).await? else {
+            return made.and(Err("the job's state stream is not there yet".into()));
+        };
+        self.adopt_token(&state);
+        let kept = state.config.num_replicas;
+        if ![0, kept].contains(&copies) {
+            let answer = format!("they were made with {kept}");
+            return Err(Cause::Copies { copies, answer }.into());
+        }
+        // Once the job is defined, an empty stream must never stand in for one that is gone.
+        if state.state.last_sequence == 0 {
+            for stream in [Stream::Input, Stream::Output] {
+                self.create_one(context, stream, self.subject(stream), kept)
+                    .await?;
+            }
         }
         Ok(())
     }
 
+    /// With one copy a cluster may put the job on a dead server, and loses it with a live one.
+    async fn create_state(&self, context: &Context, copies: usize) -> Answer<()> {
+        let client = context.client();
+        refuse_an_old_cluster(&client)?;
+        let subject = format!("inorder.{}.{}.state.>", self.job, unique_name(&client));
+        let create = |copies| self.create_one(context, Stream::State, subject.clone(), copies);
+        if copies > 0 || client.server_info().cluster.is_none() {
+            return create(copies.max(1)).await;
+        }
+        match create(3).await {
+            // A cluster that is only starting says so too, so three that were named are waited for.
+            Err(error)
+                if code(&error) == Some(ErrorCode::CLUSTER_NO_PEERS) && self.named_servers < 3 =>
+            {
+                create(2).await
+            }
+            // A leaf node is in a cluster by name only.
+            Err(error) if matches!(find(&error), Some(Cause::Copies { .. })) => create(1).await,
+            made => made,
+        }
+    }
+
     /// In order, and removed in reverse, so that those that exist always start at 0.
-    pub async fn create_journals(
-        &self,
-        context: &Context,
-        count: usize,
-        copies: usize,
-    ) -> Answer<()> {
+    pub async fn create_journals(&self, context: &Context, count: usize) -> Answer<()> {
+        let copies = self.info(context, Stream::State).await?.config.num_replicas;
         for journal in (self.journals(context).await?..count).map(Stream::Journal) {
             self.create_one(context, journal, self.subject(journal), copies)
                 .await?;
@@ -161,22 +216,10 @@ impl Streams {
 
     async fn journals(&self, context: &Context) -> Answer<usize> {
         let mut count = 0;
-        loop {
-            match context.get_stream(self.name(Stream::Journal(count))).await {
-                Ok(_) => count += 1,
-                Err(error) => {
-                    return match error.kind() {
-                        GetStreamErrorKind::JetStream(cause)
-                            if cause.error_code() == ErrorCode::STREAM_NOT_FOUND =>
-                        {
-                            Ok(count)
-                        }
-                        GetStreamErrorKind::JetStream(cause) => Err(cause.into()),
-                        _ => Err(error.into()),
-                    };
-                }
-            }
+        while self.look(context, Stream::Journal(count)).await?.is_some() {
+            count += 1;
         }
+        Ok(count)
     }
 
     /// It succeeds too if the stream is there just so.
@@ -194,54 +237,46 @@ impl Streams {
             num_replicas: copies,
             ..Config::default()
         };
-        let Err(error) = context.create_stream(&config).await else {
+        let Err(error) = self
+            .ask::<IgnoredAny>(context, "CREATE", stream, &config)
+            .await
+        else {
             return Ok(());
         };
-        let lasting = [
-            ErrorCode::STREAM_NAME_EXIST,
-            ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED,
-            ErrorCode::STREAM_SUBJECT_OVERLAP,
-        ];
-        Err(match error.kind() {
-            CreateStreamErrorKind::JetStream(cause) if lasting.contains(&cause.error_code()) => {
-                Cause::Copies {
-                    copies,
-                    answer: cause.to_string(),
-                }
-                .into()
+        let answer = error.to_string();
+        Err(match code(&error) {
+            Some(ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED) => {
+                Cause::Copies { copies, answer }.into()
             }
-            CreateStreamErrorKind::JetStream(cause) => cause.into(),
-            _ => error.into(),
+            Some(
+                ErrorCode::STREAM_NAME_EXIST
+                | ErrorCode::ACCOUNT_RESOURCES_EXCEEDED
+                | ErrorCode::STORAGE_RESOURCES_EXCEEDED,
+            ) => Cause::Denied(format!("its streams cannot be made: {answer}")).into(),
+            _ => error,
         })
     }
 
     pub async fn remove(&self, context: &Context) -> Answer<bool> {
         let journals = (0..self.journals(context).await?).map(Stream::Journal);
         for stream in STATE_FIRST.into_iter().chain(journals).rev() {
-            match context.delete_stream(self.name(stream)).await {
-                Ok(_) => self.removed_any.store(true, Ordering::Relaxed),
-                Err(error) => match error.kind() {
-                    DeleteStreamErrorKind::JetStream(cause)
-                        if cause.error_code() == ErrorCode::STREAM_NOT_FOUND => {}
-                    DeleteStreamErrorKind::JetStream(cause) => return Err(cause.into()),
-                    _ => return Err(error.into()),
-                },
+            let deleted = self
+                .ask::<IgnoredAny>(context, "DELETE", stream, &json!({}))
+                .await;
+            if unless_absent(deleted)?.is_some() {
+                self.removed_any.store(true, Ordering::Relaxed);
             }
         }
         Ok(self.removed_any.load(Ordering::Relaxed))
     }
 
     pub async fn trim(&self, context: &Context, input: u64, parts: u64) -> Answer<bool> {
-        if !self.trim_stream(context, Stream::Input, input).await? {
-            return Ok(false);
+        let is_safe = self.trim_stream(context, Stream::Input, input).await?;
+        if is_safe {
+            self.purge(context, Stream::State, self.key("part.>"), parts)
+                .await?;
         }
-        let state = self.handle(context, Stream::State).await?;
-        state
-            .purge()
-            .filter(self.key("part.>"))
-            .sequence(parts)
-            .await?;
-        Ok(true)
+        Ok(is_safe)
     }
 
     /// Message `before` must exist. A purge that empties a stream can take a new, acknowledged
@@ -252,20 +287,32 @@ impl Streams {
         stream: Stream,
         before: u64,
     ) -> Answer<bool> {
-        // After a restart these replay any purge of a replicated stream as a purge of all of it
-        // (https://github.com/nats-io/nats-server/issues/4196).
+        // A job that an earlier release put on a cluster that is refused today.
         let is_old = !context.client().is_server_compatible(2, 10, 0);
         if self.info(context, stream).await?.config.num_replicas > 1 && is_old {
             return Ok(false);
         }
+        self.purge(context, stream, self.subject(stream), before)
+            .await?;
+        Ok(true)
+    }
+
+    /// Always by subject, which marks messages as deleted and removes whole files. Without one, a
+    /// server before 2.12.3 rewrites a file in place, and a crash at that moment empties it
+    /// (<https://github.com/nats-io/nats-server/pull/7627>).
+    async fn purge(
+        &self,
+        context: &Context,
+        stream: Stream,
+        subject: String,
+        before: u64,
+    ) -> Answer<()> {
         // To a server, "before 1" means everything.
         if before > 1 {
-            self.handle(context, stream)
-                .await?
-                .purge()
-                .sequence(before)
+            let request = json!({ "filter": subject, "seq": before });
+            self.ask::<IgnoredAny>(context, "PURGE", stream, &request)
                 .await?;
         }
-        Ok(true)
+        Ok(())
     }
 }

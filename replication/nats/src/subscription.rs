@@ -7,7 +7,7 @@ use async_nats::jetstream::Context;
 use async_nats::jetstream::consumer::{DeliverPolicy, push::OrderedConfig};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use inorder_executors::recovery::broker::{Delivery, Stream, Subscription};
+use inorder_replication::recovery::broker::{Delivery, Stream, Subscription};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{self, Receiver};
 use tokio::task::JoinSet;

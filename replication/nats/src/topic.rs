@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_nats::Client;
 use futures_util::StreamExt;
-use inorder_executors::replication::processes::Listener;
+use inorder_replication::recovery::broker::Listener;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 

@@ -8,22 +8,21 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, Subcommand, value_parser};
-use inorder_executors::recovery::{Cause, RemoteJob};
-use inorder_executors::replication::processes::{self, Notice, Settings, Transport};
+use inorder_executors::recovery::{Cause, GraphJob, InputWatch, RemoteJob};
+use inorder_executors::replication::processes::{self, Notice, Settings};
 use inorder_nats::Servers;
 use inorder_stm::params::Params;
 use inorder_stm::runtime::MAX_THREADS;
 use inorder_stm::{Job, Report};
 use inorder_workloads::graphs::{BoundGraph, OpenedGraph};
-use inorder_workloads::replay::ReplayError;
 
 use super::own_server::{self, await_end_of_input};
 use super::{Inputs, Traces, find, refusal};
-use crate::cli::nats::Connection;
+use crate::cli::nats::{Connection, Keeping, lease, print_output};
 use crate::cli::reading::duration;
-use crate::deployment::{self, Guard, NodeProcess, node_arguments};
+use crate::deployment::{self, Guard, JobAddress, NodeProcess, PATIENCE};
 use crate::error::{Error, Result, print, unknown};
-use crate::{Registry, Value, graph_jobs};
+use crate::{Registry, graph_jobs};
 
 #[derive(Subcommand)]
 pub enum Action {
@@ -96,12 +95,8 @@ pub struct Whole {
 
 #[derive(Args)]
 pub struct Feeding {
-    /// On how many servers the job is kept
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..=5))]
-    copies: u8,
-    /// The most events in a batch
-    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..=100_000))]
-    batch: u32,
+    #[command(flatten)]
+    keeping: Keeping,
     /// The time from one checkpoint of every group to the next, as the feed counts it
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = duration)]
     checkpoint_interval: Duration,
@@ -118,14 +113,9 @@ pub struct Serving {
     /// Added before each write of a group's log, to model a slower one
     #[arg(long, value_name = "DURATION", default_value = "0", value_parser = duration)]
     log_latency: Duration,
-    /// How long a standby waits for a sign of its primary
+    /// How long a standby waits for its primary to renew the lease
     #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = lease)]
     lease: Duration,
-}
-
-fn lease(text: &str) -> Result<Duration, &'static str> {
-    let is_usable = |lease: &Duration| *lease >= Duration::from_millis(10);
-    (Some(duration(text)?).filter(is_usable)).ok_or("it must be at least 10ms")
 }
 
 impl Serving {
@@ -139,10 +129,6 @@ impl Serving {
     }
 }
 
-fn failed(cause: inorder_stm::Error) -> Error {
-    ReplayError::from(cause).into()
-}
-
 impl Action {
     pub fn execute(&self, registry: &Registry) -> Result<()> {
         match self {
@@ -154,7 +140,11 @@ impl Action {
                     .map_err(|cause| Error::Failed(cause.to_string()))?;
                 let servers = Servers::new([address]);
                 let remote = RemoteJob::new(servers.connect("local")?, PATIENCE);
-                whole.run(&inputs, &remote, &job_flags(&servers, "local", PATIENCE))
+                whole.run(
+                    &inputs,
+                    &remote,
+                    &JobAddress::new(&servers, "local", PATIENCE)?,
+                )
             }
             Self::Up {
                 whole,
@@ -162,10 +152,11 @@ impl Action {
                 connection,
             } => {
                 let inputs = whole.traces.inputs(registry)?;
-                let flags = job_flags(&connection.servers(), &connection.job, connection.patience);
+                let job =
+                    JobAddress::new(&connection.servers(), &connection.job, connection.patience)?;
                 match print {
-                    true => whole.print(&inputs, &flags),
-                    false => whole.run(&inputs, &connection.open()?, &flags),
+                    true => whole.print(&inputs, &job),
+                    false => whole.run(&inputs, &connection.open()?, &job),
                 }
             }
             Self::Feed {
@@ -174,9 +165,10 @@ impl Action {
                 connection,
             } => {
                 let inputs = traces.inputs(registry)?;
+                let watch = InputWatch::new(&inputs.paths());
                 inputs.open(|opened| {
-                    let transport = feeding.define(&inputs, &connection.open()?)?;
-                    feeding.feed(&inputs, opened, &transport, &|_| ())
+                    let stored = feeding.define(&inputs, &connection.open()?)?;
+                    feeding.feed(&inputs, (opened, &watch), &stored, &|_| ())
                 })
             }
             Self::Node {
@@ -193,12 +185,7 @@ impl Action {
                 }
                 serve(registry, group, &serving.settings(), connection)
             }
-            Self::Read { connection } => {
-                let remote = connection.open()?;
-                let definition = await_definition(connection, &remote)?;
-                let transport = remote.join_graph(&definition.identity)?;
-                read(&transport, &definition.header, || Ok(()))
-            }
+            Self::Read { connection } => connection.read("graph"),
             Self::Remove {
                 tethered,
                 connection,
@@ -216,56 +203,14 @@ impl Action {
     }
 }
 
-const PATIENCE: Duration = Duration::from_secs(60);
-
-fn await_definition(
-    connection: &Connection,
-    remote: &RemoteJob,
-) -> Result<inorder_executors::recovery::Definition> {
-    let waiting = || {
-        eprintln!(
-            "waiting for `inorder graph feed` to create job `{}`",
-            connection.job
-        )
-    };
-    let definition = remote.definition(waiting)?;
-    match definition.batch {
-        0 => Ok(definition),
-        _ => Err(connection.refusal("it is no graph's; use `inorder replica`")),
-    }
-}
-
-/// The flags that name the job to another process. Secrets in the environment stay there.
-fn job_flags(servers: &Servers, job: &str, patience: Duration) -> Vec<OsString> {
-    let (certificate, key) = servers.tls_certificate.clone().unzip();
-    let flags: [(&str, Option<OsString>); 9] = [
-        ("--server", Some(servers.urls.join(",").into())),
-        ("--job", Some(job.into())),
-        ("--user", servers.user.clone().map(Into::into)),
-        ("--creds", servers.credentials.clone().map(Into::into)),
-        ("--nkey", servers.nkey.clone().map(Into::into)),
-        ("--tlsca", servers.tls_authority.clone().map(Into::into)),
-        ("--tlscert", certificate.map(Into::into)),
-        ("--tlskey", key.map(Into::into)),
-        (
-            "--patience",
-            (patience != PATIENCE).then(|| Value::from(patience).to_string().into()),
-        ),
-    ];
-    let joined = |(flag, value): (&str, Option<OsString>)| {
-        Some(OsString::from_iter([flag.into(), "=".into(), value?]))
-    };
-    flags.into_iter().filter_map(joined).collect()
-}
-
 fn serve(
     registry: &Registry,
     group: &str,
     settings: &Settings,
     connection: &Connection,
 ) -> Result<()> {
-    let remote = connection.open()?;
-    let stored = await_definition(connection, &remote)?.identity;
+    let (remote, definition) = connection.definition("graph")?;
+    let stored = definition.identity;
     let application = find(registry, stored.operator())?;
     let mut params = Params::new(application.params());
     for (name, value) in stored.params() {
@@ -273,7 +218,7 @@ fn serve(
             .map_err(|cause| connection.refusal(format!("its graph has changed: {cause}")))?;
     }
     let graph = BoundGraph::new(application, &params).map_err(refusal(application))?;
-    let transport = remote.join_graph(&graph_jobs::identity(application, &params, &graph))?;
+    let job = remote.join_graph(&graph_jobs::identity(application, &params, &graph))?;
     let names = graph.dataflow().group_names();
     let numbered =
         (group.parse::<usize>().ok()).filter(|number| (1..=names.len()).contains(number));
@@ -297,45 +242,24 @@ fn serve(
         let line = format!("group `{}`: {news}\n", names[number]);
         eprint!("{line}");
     };
-    processes::serve(
-        &transport,
-        (graph.dataflow(), number),
+    let group = (graph.dataflow(), number);
+    Ok(processes::serve(
+        &job,
+        group,
         &graph.encoder(),
         settings,
         &notify,
-    )
-    .map_err(failed)
-}
-
-/// Prints the output. Whenever none has come for a tenth of a second, `check` may end it.
-fn read(
-    transport: &dyn Transport,
-    header: &str,
-    mut check: impl FnMut() -> Result<()>,
-) -> Result<()> {
-    print(format!("{header}\n"))?;
-    let mut failure = None;
-    let read = processes::read(transport, &mut |lines| {
-        let printed = match lines.bytes {
-            [] => check(),
-            bytes => print(bytes),
-        };
-        printed.map_err(|error| {
-            failure = Some(error);
-            inorder_stm::Error::Cancelled
-        })
-    });
-    failure.map_or_else(|| read.map_err(failed), Err)
+    )?)
 }
 
 impl Feeding {
-    fn define(&self, inputs: &Inputs, remote: &RemoteJob) -> Result<impl Transport + use<>> {
+    fn define(&self, inputs: &Inputs, remote: &RemoteJob) -> Result<GraphJob> {
         let groups = inputs.graph.dataflow().group_names().len();
         Ok(remote.define_graph(
             &inputs.identity()?,
             &inputs.graph.header(),
             groups,
-            self.copies.into(),
+            self.keeping.copies(),
         )?)
     }
 
@@ -343,44 +267,43 @@ impl Feeding {
     fn feed(
         &self,
         inputs: &Inputs,
-        opened: OpenedGraph<'_>,
-        transport: &dyn Transport,
+        (opened, watch): (OpenedGraph<'_>, &InputWatch),
+        stored: &GraphJob,
         beside: &(dyn Fn(Beside<'_>) + Sync),
     ) -> Result<()> {
         let mut settings = Settings::default();
-        settings.batch = self.batch as usize;
+        settings.batch = self.keeping.batch as usize;
         settings.checkpoint_interval = self.checkpoint_interval;
         let mut state = inputs.state();
+        let failure = OnceLock::new();
         let replayed = opened.run(&mut io::sink(), &mut state, &mut |job, _| {
-            let feed_failed = &OnceLock::new();
             std::thread::scope(|scope| {
-                scope.spawn(|| beside(Beside { job, feed_failed }));
-                let fed = processes::feed(transport, job, &settings);
-                fed.map(|_| Report::default())
-                    .inspect_err(|_| _ = feed_failed.set(()))
+                scope.spawn(|| {
+                    beside(Beside {
+                        job,
+                        feed_failure: &failure,
+                    })
+                });
+                let fed = processes::feed(stored, job, &settings, watch);
+                fed.map(|_| Report::default()).map_err(|error| {
+                    failure.get_or_init(|| error.into());
+                    inorder_stm::Error::Cancelled
+                })
             })
-        })?;
-        inputs.report(&replayed, &state);
+        });
+        failure.into_inner().map_or(Ok(()), Err)?;
+        inputs.report(&replayed?, &state);
         Ok(())
     }
 }
 
 struct Beside<'b> {
     job: &'b Job<'b>,
-    feed_failed: &'b OnceLock<()>,
+    feed_failure: &'b OnceLock<Error>,
 }
 
 impl Whole {
-    fn nodes(&self, inputs: &Inputs, job: &[OsString]) -> Vec<Vec<Vec<OsString>>> {
-        let settings = self.serving.settings();
-        let copies =
-            |group| vec![node_arguments(job, group, &settings); 1 + usize::from(self.standbys)];
-        (0..inputs.graph.dataflow().group_names().len())
-            .map(copies)
-            .collect()
-    }
-
-    fn print(&self, inputs: &Inputs, job: &[OsString]) -> Result<()> {
+    fn print(&self, inputs: &Inputs, job: &JobAddress) -> Result<()> {
         const NOT_THE_FEED_S: [&str; 5] = [
             "--standbys",
             "--threads",
@@ -388,6 +311,8 @@ impl Whole {
             "--log-latency",
             "--lease",
         ];
+        let is_left_out =
+            |flag: &str| NOT_THE_FEED_S.contains(&flag) || JobAddress::FLAGS.contains(&flag);
         let mut given = std::env::args_os();
         let program = given.next().unwrap_or_default();
         let mut given = given.skip(2).filter(|word| word != "--print");
@@ -395,8 +320,8 @@ impl Whole {
         while let Some(word) = given.next() {
             let text = word.to_string_lossy();
             match text.split_once('=') {
-                None if NOT_THE_FEED_S.contains(&&*text) => drop(given.next()),
-                Some((flag, _)) if NOT_THE_FEED_S.contains(&flag) => {}
+                None if is_left_out(&text) => drop(given.next()),
+                Some((flag, _)) if is_left_out(flag) => {}
                 _ => feed.push(word.clone()),
             }
         }
@@ -409,32 +334,29 @@ impl Whole {
                     .map(|word| word.to_string_lossy()),
             )
         };
-        let mut script = line("feed", &feed) + " &\n";
-        for (name, nodes) in inputs
-            .graph
-            .dataflow()
-            .group_names()
-            .iter()
-            .zip(self.nodes(inputs, job))
-        {
-            script += &format!("# {name}\n");
-            nodes
-                .iter()
-                .for_each(|node| script += &(line("node", node) + " &\n"));
+        let mut script = String::new();
+        if let Some((variable, _)) = job.secret {
+            script += &format!("# Each command needs {variable} in its environment.\n");
         }
-        print(script + &line("read", job) + "\n")
+        script += &(line("feed", &[feed, job.flags.clone()].concat()) + " &\n");
+        for (group, name) in inputs.graph.dataflow().group_names().iter().enumerate() {
+            let node = line("node", &job.node_arguments(group, &self.serving.settings())) + " &\n";
+            script += &format!("# {name}\n{}", node.repeat(1 + usize::from(self.standbys)));
+        }
+        print(script + &line("read", &job.flags) + "\n")
     }
 
-    fn run(&self, inputs: &Inputs, remote: &RemoteJob, job: &[OsString]) -> Result<()> {
+    fn run(&self, inputs: &Inputs, remote: &RemoteJob, job: &JobAddress) -> Result<()> {
+        let watch = InputWatch::new(&inputs.paths());
         inputs.open(|opened| {
-            let transport = self.feeding.define(inputs, remote)?;
-            let start = |arguments: &Vec<OsString>| NodeProcess::start(arguments, Stdio::inherit());
-            let groups = (self.nodes(inputs, job).iter())
-                .map(|nodes| nodes.iter().map(start).collect())
+            let stored = self.feeding.define(inputs, remote)?;
+            let names = inputs.graph.dataflow().group_names();
+            let start = |group| job.start_node(group, &self.serving.settings(), Stdio::inherit());
+            let groups = (0..names.len())
+                .map(|group| (0..=self.standbys).map(|_| start(group)).collect())
                 .collect::<io::Result<Vec<Vec<_>>>>()
                 .map_err(|cause| Error::Failed(format!("a process could not start: {cause}")))?;
             let groups = inorder_stm::runtime::Lock::new(groups);
-            let names = inputs.graph.dataflow().group_names();
             let all_are_served = || {
                 let has_failed = |node: &mut NodeProcess| matches!(node.0.try_wait(), Ok(Some(status)) if !status.success());
                 match groups.lock().iter_mut().position(|nodes| nodes.iter_mut().all(has_failed)) {
@@ -443,14 +365,14 @@ impl Whole {
                 }
             };
             let failure = OnceLock::new();
-            let header = inputs.graph.header();
-            let fed = self.feeding.feed(inputs, opened, &transport, &|beside| {
-                let check = || match beside.feed_failed.get() {
-                    Some(()) => Err(Error::OutputClosed),
+            let definition = remote.definition(|| ())?;
+            let fed = self.feeding.feed(inputs, (opened, &watch), &stored, &|beside| {
+                let check = || match beside.feed_failure.get() {
+                    Some(_) => Err(Error::OutputClosed),
                     None => all_are_served(),
                 };
-                if let Err(error) = read(&transport, &header, check)
-                    && beside.feed_failed.get().is_none()
+                if let Err(error) = print_output(remote, &definition, check)
+                    && beside.feed_failure.get().is_none()
                 {
                     failure.get_or_init(|| error);
                     beside.job.cancel();

@@ -104,16 +104,12 @@ impl Replay {
         &self,
         registry: &Registry,
         inputs: &Inputs,
-        (folder, output): (&Path, &Path),
+        paths: (&Path, &Path),
         (executor, setup): (&dyn Executor, &Setup),
         state: &mut State,
     ) -> Result<GraphReplayed> {
-        let state_dir = StateDir {
-            folder,
-            inputs: &inputs.paths(),
-            output,
-            stats: self.stats.as_deref(),
-        };
+        let files = inputs.paths();
+        let state_dir = StateDir::new(paths, &files, self.stats.as_deref());
         inputs.open(|opened| {
             let settings = state_dir.settings(registry, executor, setup)?;
             let recovery = state_dir.open(&inputs.identity()?)?;

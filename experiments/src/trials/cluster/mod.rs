@@ -40,7 +40,7 @@ const LEASE: Typed<Duration> = Typed::duration(
     "lease",
     "2s",
     "10s",
-    "how long a standby waits for a sign of its primary",
+    "how long a standby waits for its primary to renew the lease",
 );
 const CHECKPOINT_INTERVAL: Typed<Duration> = Typed::duration(
     "checkpoint_interval",

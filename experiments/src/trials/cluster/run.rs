@@ -1,6 +1,5 @@
 //! One run. This process is the feed and the reader, so one clock times both ends.
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::sync::OnceLock;
@@ -8,7 +7,7 @@ use std::time::Duration;
 
 use hdrhistogram::Histogram;
 use inorder_executors::dataflow::Event;
-use inorder_executors::recovery::RemoteJob;
+use inorder_executors::recovery::{Cause, InputWatch, RemoteJob};
 use inorder_executors::replication::processes::{self, Settings};
 use inorder_nats::Servers;
 use inorder_stm::params::Params;
@@ -21,7 +20,7 @@ use rand::SeedableRng;
 use super::{
     CHECKPOINT_INTERVAL, EVENTS, KILL, LEASE, LOG_LATENCY, OPERATORS, RATE, SERVERS, SPECULATE,
 };
-use crate::deployment::{self, Guard, NodeProcess, node_arguments};
+use crate::deployment::{self, Guard, JobAddress};
 use crate::{Outcome, graph_jobs};
 
 /// Events that go first and untimed. Once they are through, every primary is up.
@@ -111,24 +110,29 @@ pub(super) fn measure(params: &Params, seed: u64) -> Result<Outcome, BoxError> {
         std::process::id(),
         std::time::UNIX_EPOCH.elapsed()?.as_micros()
     );
-    let flags =
-        |urls: &str| [format!("--server={urls}"), format!("--job={name}")].map(OsString::from);
-    let (_guard, urls) = match SERVERS.get(params) {
-        "own" => match deployment::server_program() {
-            Some(program) => Guard::of_own_server(program)?,
+    let (own_server, urls) = match SERVERS.get(params) {
+        "own" => match deployment::server_program()
+            .map(Guard::of_own_server)
+            .transpose()?
+        {
+            Some((guard, address)) => (Some(guard), address),
             None => return Ok(Outcome::unsupported(deployment::HOW_TO_GET_A_SERVER)),
         },
-        given => {
-            let urls = Vec::from_iter(given.split_whitespace()).join(",");
-            (Guard::of_job(&flags(&urls))?, urls)
-        }
+        given => (None, given.replace(',', " ")),
     };
-    let mut servers = Servers::new(urls.split(','));
-    servers.token = std::env::var("NATS_TOKEN").ok();
+    let mut servers = Servers::new(urls.split_whitespace());
+    servers.token = std::env::var(deployment::TOKEN).ok();
+    let remover = || {
+        JobAddress::new(&servers, &name, Duration::from_secs(5))?
+            .guard()
+            .map_err(BoxError::from)
+    };
+    let _remover = own_server.is_none().then(remover).transpose()?;
+    let address = JobAddress::new(&servers, &name, deployment::PATIENCE)?;
     let remote = RemoteJob::new(servers.connect(&name)?, PATIENCE);
     // Removed from the folder at once, where the system allows, so that no kill leaves it behind.
     let mut messages = tempfile::tempfile()?;
-    let ran = run_chain(params, seed, &remote, &flags(&urls), &messages);
+    let ran = run_chain(params, seed, &remote, &address, &messages);
     io::Seek::rewind(&mut messages)?;
     let messages = io::read_to_string(messages)?;
     let mut outcome = ran.map_err(|cause| {
@@ -153,7 +157,7 @@ fn run_chain(
     params: &Params,
     seed: u64,
     remote: &RemoteJob,
-    job_flags: &[OsString],
+    address: &JobAddress,
     messages: &File,
 ) -> Result<Outcome, BoxError> {
     let operators = OPERATORS.get(params) as usize;
@@ -177,14 +181,9 @@ fn run_chain(
     settings.lease = LEASE.get(params);
     settings.checkpoint_interval = CHECKPOINT_INTERVAL.get(params);
     let identity = graph_jobs::identity(chain, &chain_params, &graph);
-    let transport = remote.define_graph(&identity, &graph.header(), operators, 1)?;
+    let stored = remote.define_graph(&identity, &graph.header(), operators, 1)?;
     let start_nodes = || -> io::Result<Vec<_>> {
-        let start = |group| {
-            NodeProcess::start(
-                &node_arguments(job_flags, group, &settings),
-                messages.try_clone()?.into(),
-            )
-        };
+        let start = |group| address.start_node(group, &settings, messages.try_clone()?.into());
         (0..operators).map(start).collect()
     };
     let mut primaries = start_nodes()?;
@@ -210,7 +209,7 @@ fn run_chain(
         if lines.bytes.is_empty() {
             let is_stuck = now_ns - heard_ns > PATIENCE.as_nanos() as u64;
             return if is_stuck {
-                Err(Error::Worker(format!("no output came for {PATIENCE:?}")))
+                Err(BoxError::from(format!("no output came for {PATIENCE:?}")))
             } else {
                 Ok(())
             };
@@ -225,22 +224,23 @@ fn run_chain(
             victim.take_if(|_| events >= timed / 3);
         } else if through.is_some() {
             if victim.is_some() {
-                standbys = start_nodes().map_err(|cause| Error::Worker(cause.to_string()))?;
+                standbys = start_nodes()?;
             }
             schedule.origin_ns.get_or_init(|| now() + SETTLING_NS);
         }
         Ok(())
     };
     std::thread::scope(|scope| {
-        let feed = scope.spawn(|| processes::feed(&transport, &job, &settings));
-        let read = processes::read(&transport, &mut take);
+        let feed =
+            scope.spawn(|| processes::feed(&stored, &job, &settings, &InputWatch::default()));
+        let read = processes::read(&stored, &mut take);
         job.cancel();
         match feed
             .join()
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         {
-            Ok(_) | Err(Error::Cancelled) => read,
-            Err(error) => Err(error),
+            Err(error) if !matches!(error.cause, Cause::Run(Error::Cancelled)) => Err(error.into()),
+            _ => read,
         }
     })?;
 

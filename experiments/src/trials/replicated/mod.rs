@@ -2,6 +2,7 @@
 
 mod union;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use inorder_executors::Executor;
@@ -28,7 +29,10 @@ impl Replicated {
 
     fn try_run(&self, run: &Run) -> Result<Outcome, BoxError> {
         if union::is_named_by(&run.point) {
-            return union::run(&run.point, self.passive());
+            let engine = run.point.text("engine").unwrap_or("speculative");
+            let engine = (self.0.executors.iter()).find(|known| known.name() == engine);
+            let engine = engine.ok_or("the point names no engine of this program")?;
+            return union::run(&run.point, self.passive(), Arc::clone(engine));
         }
         let settings = self.0.settings(&run.point)?;
         let plan = settings.plan(

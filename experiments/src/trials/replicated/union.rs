@@ -11,6 +11,7 @@
 //! made those decisions must give the same digests. A standby that decided anything differently
 //! from an output that was already final would get every later digest wrong.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use inorder_executors::replication::Flow;
@@ -145,7 +146,11 @@ pub(super) fn expected_time(point: &Fields) -> Duration {
     Duration::from_secs_f64(number("events") / number("rate"))
 }
 
-pub(super) fn run(point: &Fields, passive: &dyn Executor) -> Result<Outcome, BoxError> {
+pub(super) fn run(
+    point: &Fields,
+    passive: &dyn Executor,
+    engine: Arc<dyn Executor>,
+) -> Result<Outcome, BoxError> {
     let params = point.params(&[EVENTS.param, RATE.param])?;
     let events = EVENTS.get(&params) as usize;
     let counts = [events / SOURCES, events - events / SOURCES];
@@ -166,7 +171,7 @@ pub(super) fn run(point: &Fields, passive: &dyn Executor) -> Result<Outcome, Box
     let (union, union_schema) = fold(0);
     let (next, next_schema) = fold(1);
     let flow = Flow::operator(&union, union_schema, (0..SOURCES).map(source));
-    let flow = Flow::operator(&next, next_schema, [flow]);
+    let flow = Flow::operator(&next, next_schema, [flow]).on_engine(engine);
 
     let threads = point.number("threads").unwrap_or(1.0) as usize;
     let setup = Setup::new(threads, point.params(passive.params())?);

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use inorder::executors::graph::{Window, Windows, aggregate};
-use inorder::executors::replication::Log;
+use inorder::executors::replication::LogFile;
 use inorder::stm::{Array, Context, Job, Map, Operator, Queues, Reject, Schema, Timers, stream};
 use inorder::workloads::replay::{Options, Replay, operators};
 use inorder::workloads::trace::Trace;
@@ -118,11 +118,11 @@ pub fn log(folder: &Path) {
     let scratch = tempfile::tempdir().unwrap();
     let (path, frames) = (scratch.path().join("log"), [&b"first"[..], b"", b"third"]);
     let bytes = golden(&folder.join("frames.log"), || {
-        Log::at(&path).rewrite(&frames).unwrap();
+        LogFile::at(&path).rewrite(&frames).unwrap();
         fs::read(&path).unwrap()
     });
     fs::write(&path, bytes).unwrap();
-    assert_eq!(Log::at(&path).read().unwrap(), frames);
+    assert_eq!(LogFile::at(&path).read().unwrap(), frames);
 }
 
 pub fn packets(folder: &Path) {

@@ -1,8 +1,8 @@
 //! Graphs as processes, on servers that the tests start on loopback. `INORDER_KILLS` sets how many.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Command, Stdio};
+use std::io::Write;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use inorder::rand::{RngExt, SeedableRng};
@@ -10,6 +10,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::{TANGLE, setting, tangle};
 use crate::nats::PROGRAM;
+use crate::nats::site::{Process, Site, eventually};
 use crate::sandbox::{Sandbox, column};
 
 crate::tests! {
@@ -21,69 +22,6 @@ crate::tests! {
 
 pub fn on_nats() -> &'static [(&'static str, fn())] {
     std::env::var_os(PROGRAM).map_or(&[], |_| TESTS)
-}
-
-/// Killed when dropped.
-struct Process(Child);
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        drop((self.0.kill(), self.0.wait()));
-    }
-}
-
-impl Process {
-    fn signal(&self, name: &str) {
-        let kill = format!("kill -{name} {}", self.0.id());
-        assert!(
-            Command::new("sh")
-                .args(["-c", &kill])
-                .status()
-                .unwrap()
-                .success()
-        );
-    }
-}
-
-/// It ends with its input.
-struct Server(Child, String);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        drop(self.0.wait());
-    }
-}
-
-/// Its files go into the sandbox's folder `server`.
-fn server(sandbox: &Sandbox) -> Server {
-    std::fs::create_dir(sandbox.path("server")).unwrap();
-    let mut command = sandbox.command("graph own-server");
-    command
-        .arg(std::env::var_os(PROGRAM).unwrap())
-        .env("TMPDIR", sandbox.path("server"));
-    let mut guard = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let address = BufReader::new(guard.stdout.take().unwrap())
-        .lines()
-        .next()
-        .unwrap()
-        .unwrap();
-    Server(guard, address)
-}
-
-#[track_caller]
-fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(
-            start.elapsed() < Duration::from_secs(120),
-            "gave up waiting for {what}"
-        );
-        std::thread::sleep(Duration::from_millis(10));
-    }
 }
 
 fn tangle() -> (Sandbox, String) {
@@ -110,10 +48,17 @@ fn an_outside_graph_runs_as_processes() {
 }
 
 fn a_job_whose_graph_has_changed_is_refused_and_the_printed_commands_finish_it() {
-    let (sandbox, expected) = tangle();
-    let server = server(&sandbox);
-    let at = format!("--server {} --job tangle", server.1);
-    sandbox.run(&format!("graph feed {TANGLE} {at}"), 0);
+    let site = Site::with(tangle(), 1, "");
+    let Site {
+        sandbox,
+        expected,
+        at,
+        ..
+    } = &site;
+    sandbox.run(
+        &format!("graph feed {TANGLE} --batch 50 --checkpoint-interval 0 {at}"),
+        0,
+    );
     for line in [
         format!("graph feed {TANGLE} {at}"),
         format!("graph node --group 1 {at}"),
@@ -145,8 +90,14 @@ fn a_job_whose_graph_has_changed_is_refused_and_the_printed_commands_finish_it()
         "{}",
         String::from_utf8_lossy(&output.stderr)
     );
+    for stream in ["in", "log0"] {
+        assert!(
+            site.info(stream)["state"]["first_seq"].as_u64() > Some(1),
+            "{stream} is not trimmed"
+        );
+    }
     sandbox.run(&format!("graph remove {at}"), 0);
-    assert_eq!(streams(&sandbox.path("server")), 0);
+    assert_eq!(streams(&sandbox.path("s0")), 0);
 }
 
 /// How many a server keeps under this folder.
@@ -177,8 +128,13 @@ fn trading_survives_kills_and_pauses_of_any_process() {
             0,
         )
         .out;
-    let server = server(&sandbox);
-    let at = format!("--server {} --job trading", server.1);
+    let site = Site::with((sandbox, expected), 1, "");
+    let Site {
+        sandbox,
+        expected,
+        at,
+        ..
+    } = &site;
     let messages = File::options()
         .create(true)
         .append(true)
@@ -186,7 +142,7 @@ fn trading_survives_kills_and_pauses_of_any_process() {
         .unwrap();
     let node = |group: usize| {
         let line = format!(
-            "graph node --group {} --lease {LEASE:?} --log-latency 20ms --tethered {at}",
+            "graph node --group {} --lease {LEASE:?} --log-latency 60ms --tethered {at}",
             group + 1
         );
         let mut command = sandbox.command(&line);
@@ -198,7 +154,7 @@ fn trading_survives_kills_and_pauses_of_any_process() {
                 .unwrap(),
         )
     };
-    let mut nodes = Vec::from_iter((0..2 * GROUPS).map(|index| node(index % GROUPS)));
+    let mut nodes = Vec::from_iter((0..GROUPS).map(node));
     let out = File::create(sandbox.path("out.csv")).unwrap();
     let mut reader = Process(
         sandbox
@@ -218,8 +174,14 @@ fn trading_survives_kills_and_pauses_of_any_process() {
     );
 
     let trades = sandbox.read("trades.csv");
-    let trades = Vec::from_iter(trades.split_inclusive('\n'));
+    let mut trades = trades.split_inclusive('\n');
     let mut pipe = feed.0.stdin.take().unwrap();
+    eventually("every primary", || {
+        pipe.write_all(trades.next().unwrap().as_bytes()).unwrap();
+        sandbox.read("nodes.err").matches("first primary").count() == GROUPS
+    });
+    nodes.extend((0..GROUPS).map(node));
+    let trades = Vec::from_iter(trades);
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(kills as u64);
     let mut killed = 0;
     let mut paused: Vec<(usize, Instant)> = Vec::new();
@@ -234,7 +196,8 @@ fn trading_survives_kills_and_pauses_of_any_process() {
             nodes[index].signal("CONT");
         }
         if killed < kills {
-            let index = rng.random_range(0..nodes.len());
+            // The first is a primary at work, so that there is something to revoke.
+            let index = rng.random_range(0..nodes.len()) * usize::from(killed > 0);
             assert!(
                 nodes[index].0.try_wait().unwrap().is_none(),
                 "{}",
@@ -265,7 +228,7 @@ fn trading_survives_kills_and_pauses_of_any_process() {
         );
     }
     assert!(
-        sandbox.read("out.csv") == expected,
+        sandbox.read("out.csv") == *expected,
         "the output is not the sequential one"
     );
     let said = sandbox.read("nodes.err");
@@ -281,11 +244,11 @@ fn trading_survives_kills_and_pauses_of_any_process() {
 }
 
 fn the_cluster_trial_leaves_nothing_behind() {
-    let sandbox = Sandbox::new();
-    let server = server(&sandbox);
+    let site = Site::with((Sandbox::new(), String::new()), 1, "");
+    let sandbox = &site.sandbox;
     let spec =
         |fixed: &str| format!("format = 1\ntrial = 'cluster'\nrepeats = 1\n[fixed]\n{fixed}\n");
-    let given = format!("servers = '{}'", server.1);
+    let given = format!("servers = 'nats://127.0.0.1:{}'", site.port(0));
     sandbox.write(
         "short.toml",
         &spec(&format!(
@@ -298,12 +261,12 @@ fn the_cluster_trial_leaves_nothing_behind() {
         (column(&runs, "outputs_match"), column(&runs, "processes")),
         (vec!["true"], vec!["7"])
     );
-    assert_eq!(streams(&sandbox.path("server")), 0);
+    assert_eq!(streams(&sandbox.path("s0")), 0);
 
     let own = sandbox.path("own");
     std::fs::create_dir(&own).unwrap();
     for (name, servers, folder) in [
-        ("given", &*given, sandbox.path("server")),
+        ("given", &*given, sandbox.path("s0")),
         ("own", "", own.clone()),
     ] {
         sandbox.write(

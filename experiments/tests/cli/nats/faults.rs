@@ -1,23 +1,23 @@
 //! Faults of the servers and of the way to them.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use super::site::{Site, eventually};
+use super::proxy::{proxy, watching};
+use super::site::{Site, eventually, reserve_port};
 use crate::own_recovery::as_version;
 use crate::recovery::{BARS, prepared};
 use crate::sandbox::Sandbox;
 
 crate::tests![
     a_reordering_feed_that_was_paused_and_killed_carries_on,
-    a_message_that_a_lost_leader_only_proposed_is_sent_again,
-    a_stopped_server_is_left_for_another,
     messages_are_cut_to_the_servers_max_payload,
     a_consumer_that_the_servers_never_make_is_asked_for_again,
     a_slow_link_gets_the_time_that_it_needs,
-    a_server_without_jetstream_and_a_denied_permission_are_named,
+    a_silent_server_is_left_whatever_port_it_claims,
+    a_process_waits_for_its_server_as_long_as_its_patience,
     a_changed_operator_is_refused,
 ];
 
@@ -42,55 +42,11 @@ fn a_reordering_feed_that_was_paused_and_killed_carries_on() {
     let before = stored(&site, "in");
     site.run(&feed, 0);
     assert!(stored(&site, "in") > before, "the first feed had ended");
-    site.run("run --mode active", 0);
-    assert!(site.run("read", 0).out == site.expected);
-}
-
-fn a_message_that_a_lost_leader_only_proposed_is_sent_again() {
-    let mut site = Site::new(3);
-    let (replica, mut live) = (site.replica("only", "active"), site.live(3));
-    site.feed_quarter(&mut live.0, 0);
-    let info = site.wire().ask("STREAM.INFO.inorder_bars_in", "");
-    let leader: usize = info["cluster"]["leader"].as_str().unwrap()[1..]
-        .parse()
-        .unwrap();
-    let followers = [(leader + 1) % 3, (leader + 2) % 3];
-    followers
-        .iter()
-        .for_each(|&follower| site.servers[follower].signal("KILL"));
-    let trace = site.sandbox.read("in.csv");
-    let rest = &trace.as_bytes()[trace.len() / 4..];
-    std::thread::scope(|scope| {
-        scope.spawn(|| live.0.pipe(rest));
-        // Long enough for a retry to be refused because of its own first attempt.
-        std::thread::sleep(Duration::from_secs(4));
-        site.servers[leader].signal("KILL");
-        followers
-            .iter()
-            .for_each(|&follower| site.restart_server(follower));
-    });
-    site.finish(live, [replica]);
-}
-
-fn a_stopped_server_is_left_for_another() {
-    let mut site = Site::new(3);
-    site.at += " --patience 45s";
-    let (replica, mut live) = (site.replica("only", "passive"), site.live(3));
-    site.feed_quarter(&mut live.0, 0);
-    // Each process connects to the first server that it is given.
-    site.servers[0].signal("STOP");
-    (1..4).for_each(|quarter| site.feed_quarter(&mut live.0, quarter));
-    site.finish(live, [replica]);
-}
-
-fn configured(rows: u64, config: &str) -> Site {
-    let prepared = prepared(rows);
-    prepared.0.write("server.conf", config);
-    Site::with(prepared, 1, "-c server.conf")
+    site.work_and_read("");
 }
 
 fn messages_are_cut_to_the_servers_max_payload() {
-    let site = configured(3000, "max_payload: 1024");
+    let site = Site::configured(prepared(3000), "max_payload: 1024");
     site.run(&format!("feed in.csv {BARS}"), 0);
     site.run("run --mode active --checkpoint-interval 1ns", 0);
     assert!(
@@ -100,21 +56,6 @@ fn messages_are_cut_to_the_servers_max_payload() {
             .contains("after input message 0")
     );
     assert!(site.run("read", 0).out == site.expected);
-}
-
-/// Forwards each connection to the server, with `upstream` on the way there, and returns its port.
-fn proxy(server: u16, upstream: fn(&TcpStream, &TcpStream) -> io::Result<()>) -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for near in listener.incoming().map_while(Result::ok) {
-            let far = TcpStream::connect(("127.0.0.1", server)).unwrap();
-            let (mut from, mut to) = (far.try_clone().unwrap(), near.try_clone().unwrap());
-            std::thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
-            std::thread::spawn(move || (upstream(&near, &far), far.shutdown(Shutdown::Both)));
-        }
-    });
-    port
 }
 
 fn throttle(mut from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
@@ -152,7 +93,7 @@ fn a_consumer_that_the_servers_never_make_is_asked_for_again() {
     let site = Site::with(prepared(200), 1, "");
     site.run(&format!("feed in.csv {BARS}"), 0);
     site.run("run --mode active", 0);
-    let port = proxy(site.port(0), lose_consumers);
+    let port = proxy(site.port(0), lose_consumers, watching(|_| ()));
     let read = format!("replica read --server 127.0.0.1:{port} --job bars");
     assert!(site.sandbox.run(&read, 0).out == site.expected);
     assert!(CONSUMERS_ASKED.load(SeqCst) > LOST_CONSUMERS);
@@ -160,7 +101,7 @@ fn a_consumer_that_the_servers_never_make_is_asked_for_again() {
 
 fn a_slow_link_gets_the_time_that_it_needs() {
     let site = Site::with(prepared(900), 1, "");
-    let port = proxy(site.port(0), throttle);
+    let port = proxy(site.port(0), throttle, watching(|_| ()));
     let start = Instant::now();
     site.sandbox.run(
         &format!("replica feed in.csv {BARS} --server 127.0.0.1:{port} --job bars"),
@@ -171,47 +112,44 @@ fn a_slow_link_gets_the_time_that_it_needs() {
         start.elapsed() > Duration::from_secs(2),
         "the link was not slow"
     );
-    site.run("run --mode active", 0);
-    assert!(site.run("read", 0).out == site.expected);
+    site.work_and_read("");
 }
 
-/// With an hour's patience, a retry would hang the test.
-fn a_server_without_jetstream_and_a_denied_permission_are_named() {
-    let user = |permissions| {
-        format!(
-            "authorization {{ users = [{{ user: ada, password: pw, permissions: {permissions} }}] }}"
-        )
-    };
-    let cases = [
-        ("", "JetStream is not enabled on the server"),
-        (
-            "accounts { A { users = [{ user: ada, password: pw }] } }",
-            "JetStream is not enabled",
-        ),
-        (
-            &user("{ publish: { deny: '$JS.API.>' } }"),
-            "denies this user a permission",
-        ),
-        (
-            &user("{ publish: { deny: 'inorder.>' } }"),
-            "denies this user a permission",
-        ),
-    ];
-    for (config, cause) in cases {
-        let mut site = configured(10, config);
-        if config.is_empty() {
-            site.launches[0].1 = format!("-a 127.0.0.1 -p {}", site.port(0));
-            site.restart_servers();
+/// The first address is dead, so the client is on the second when that falls silent.
+fn a_silent_server_is_left_whatever_port_it_claims() {
+    static CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
+    let site = Site::with(prepared(200), 1, "");
+    site.run(&format!("feed in.csv {BARS}"), 0);
+    site.run("run --mode active", 0);
+    let see = |bytes: &[u8]| {
+        CONNECTIONS.fetch_add(usize::from(bytes.starts_with(b"CONNECT")), SeqCst);
+        while String::from_utf8_lossy(bytes).contains("$JS.API") {
+            std::thread::park();
         }
-        site.at = site.at.replace("nats://", "nats://ada:pw@");
-        let feed = site.start("feed", &format!("feed in.csv {BARS} --patience 1h"));
-        assert_eq!(feed.status(), Some(2), "{config}");
-        assert!(
-            site.said("feed").contains(cause),
-            "{config}: {}",
-            site.said("feed")
-        );
-    }
+    };
+    let silent = proxy(site.port(0), watching(see), watching(|_| ()));
+    let sound = proxy(site.port(0), watching(|_| ()), watching(|_| ()));
+    let dead = reserve_port();
+    let ports = [dead.local_addr().unwrap().port(), silent, sound];
+    let urls = ports.map(|port| format!("127.0.0.1:{port}")).join(",");
+    let read = format!("replica read --server {urls} --job bars");
+    assert!(site.sandbox.run(&read, 0).out == site.expected);
+    assert_eq!(CONNECTIONS.load(SeqCst), 1);
+}
+
+fn a_process_waits_for_its_server_as_long_as_its_patience() {
+    let mut site = Site::with(prepared(200), 1, "");
+    site.servers.clear();
+    assert!(
+        site.run("read --patience 300ms", 2)
+            .err
+            .contains("cannot connect")
+    );
+    let feed = site.start("feed", &format!("feed in.csv {BARS}"));
+    site.hear("feed", "trying for");
+    site.restart_servers();
+    assert_eq!(feed.status(), Some(0));
+    site.work_and_read("");
 }
 
 fn a_changed_operator_is_refused() {

@@ -1,11 +1,13 @@
 //! `inorder replica`, on servers that each test starts on loopback. `scripts/test-nats.sh` runs these.
 
+mod clusters;
 mod faults;
 mod kills;
+mod logins;
+mod proxy;
+mod refusals;
 pub mod site;
 mod wire;
-
-use std::process::Command;
 
 use crate::recovery::{BARS, prepared};
 use site::{Site, eventually};
@@ -16,16 +18,22 @@ pub const PROGRAM: &str = "INORDER_NATS_SERVER";
 crate::tests![
     active_replicas_are_killed_and_rejoin,
     a_standby_takes_over_from_a_killed_and_from_a_paused_primary,
-    one_server_of_three_is_killed,
     a_feed_carries_on_and_another_jobs_is_refused,
     a_diverging_replica_is_reported,
     no_message_is_asked_of_a_stream_that_may_be_half_made,
     a_stream_is_looked_at_before_each_message_is_asked_for,
     trimming_never_empties_the_input,
-    a_job_outlasts_a_crash_of_its_whole_cluster,
     a_removed_jobs_processes_do_not_join_the_next,
-    passwords_and_tls_are_used,
 ];
+
+fn server_is_at_least(version: [u32; 3]) -> bool {
+    let mut server = std::process::Command::new(std::env::var_os(PROGRAM).unwrap());
+    let said = String::from_utf8(server.arg("--version").output().unwrap().stdout).unwrap();
+    let numbers = said.split(|c: char| !c.is_ascii_digit());
+    numbers
+        .filter_map(|number| number.parse::<u32>().ok())
+        .ge(version)
+}
 
 pub fn all() -> Vec<(&'static str, fn())> {
     [
@@ -33,6 +41,9 @@ pub fn all() -> Vec<(&'static str, fn())> {
         faults::TESTS,
         kills::TESTS,
         crate::golden::nats::TESTS,
+        logins::TESTS,
+        refusals::TESTS,
+        clusters::for_this_version(),
     ]
     .concat()
 }
@@ -42,7 +53,7 @@ fn active_replicas_are_killed_and_rejoin() {
     let (first, second, mut live) = (
         site.replica("first", "active"),
         site.replica("second", "active"),
-        site.live(1),
+        site.live(),
     );
     site.feed_quarter(&mut live.0, 0);
     drop(first);
@@ -69,7 +80,7 @@ fn active_replicas_are_killed_and_rejoin() {
 
 fn a_standby_takes_over_from_a_killed_and_from_a_paused_primary() {
     let site = Site::new(1);
-    let (first, mut live) = (site.replica("first", "passive"), site.live(1));
+    let (first, mut live) = (site.replica("first", "passive"), site.live());
     site.feed_quarter(&mut live.0, 0);
     let second = site.replica("second", "passive");
     drop(first);
@@ -82,23 +93,6 @@ fn a_standby_takes_over_from_a_killed_and_from_a_paused_primary() {
     site.feed_quarter(&mut live.0, 3);
     site.finish(live, [second, third]);
     assert!(site.said("third").contains("became the primary"));
-}
-
-/// Each server in turn, so that every stream loses its leader once.
-fn one_server_of_three_is_killed() {
-    let kill = |victim| {
-        let mut site = Site::new(3);
-        let mode = ["active", "passive", "active"][victim];
-        let (replicas, mut live) = (
-            ["first", "second"].map(|name| site.replica(name, mode)),
-            site.live(3),
-        );
-        site.feed_quarter(&mut live.0, 0);
-        site.servers.remove(victim);
-        (1..4).for_each(|quarter| site.feed_quarter(&mut live.0, quarter));
-        site.finish(live, replicas);
-    };
-    std::thread::scope(|scope| (0..3).for_each(|victim| drop(scope.spawn(move || kill(victim)))));
 }
 
 fn a_feed_carries_on_and_another_jobs_is_refused() {
@@ -115,8 +109,7 @@ fn a_feed_carries_on_and_another_jobs_is_refused() {
     drop(first);
     site.finish((site.start("feed", &feed), read), [replica]);
     site.run(&feed, 0);
-    site.run("run --mode active", 0);
-    assert!(site.run("read", 0).out == site.expected);
+    site.work_and_read("");
     assert!(
         site.run(&feed.replace("window=5s", "window=6s"), 2)
             .err
@@ -140,7 +133,7 @@ fn a_feed_carries_on_and_another_jobs_is_refused() {
 fn a_diverging_replica_is_reported() {
     let site = Site::new(1);
     site.run(&format!("feed in.csv {BARS}"), 0);
-    let output = site.wire().ask("STREAM.INFO.inorder_bars_out", "");
+    let output = site.info("out");
     site.wire()
         .publish(output["config"]["subjects"][0].as_str().unwrap(), "wrong\n");
     let _read = site.start("read", "read");
@@ -209,7 +202,7 @@ fn trimming_never_empties_the_input() {
         let site = Site::with(prepared(200), 1, "");
         site.run(&format!("feed in.csv {BARS} --batch {batch}"), 0);
         site.run("run --mode active --checkpoint-interval 1ns", 0);
-        let input = site.wire().ask("STREAM.INFO.inorder_bars_in", "");
+        let input = site.info("in");
         let first = input["state"]["first_seq"].as_u64().unwrap();
         let resumed = site.run("run --mode active", 0).err;
         assert!(
@@ -220,34 +213,9 @@ fn trimming_never_empties_the_input() {
     }
 }
 
-/// The servers replay their logs, and with them any trimming.
-fn a_job_outlasts_a_crash_of_its_whole_cluster() {
-    let mut site = Site::new(3);
-    let (replica, mut live) = (site.replica("early", "active"), site.live(3));
-    let ask = |request: &str, body| {
-        site.wire()
-            .ask(&format!("STREAM.{request}.inorder_bars_state"), body)
-    };
-    site.feed_quarter(&mut live.0, 0);
-    // The definition, one part, and the key that names it.
-    eventually("a checkpoint", || {
-        ask("INFO", "")["state"]["last_seq"].as_u64() >= Some(3)
-    });
-    site.feed_quarter(&mut live.0, 1);
-    eventually("its part to be freed", || {
-        ask("MSG.GET", r#"{"seq": 2}"#)["error"]["code"] == 404
-    });
-    (2..4).for_each(|quarter| site.feed_quarter(&mut live.0, quarter));
-    site.finish(live, [replica]);
-    site.restart_servers();
-    assert_eq!(site.replica("late", "active").status(), Some(0));
-    assert!(!site.said("late").contains("after input message 0"));
-    assert!(site.run("read", 0).out == site.expected);
-}
-
 fn a_removed_jobs_processes_do_not_join_the_next() {
     let site = Site::new(1);
-    let (primary, (mut feed, read)) = (site.replica("primary", "passive"), site.live(1));
+    let (primary, (mut feed, read)) = (site.replica("primary", "passive"), site.live());
     site.feed_quarter(&mut feed, 0);
     let standby = site.replica("standby", "passive");
     site.hear("standby", "standing by");
@@ -261,46 +229,4 @@ fn a_removed_jobs_processes_do_not_join_the_next() {
     }
     assert!(site.expected.starts_with(&site.sandbox.read("read.out")));
     assert!(site.run("read", 0).out == site.expected);
-}
-
-fn passwords_and_tls_are_used() {
-    let prepared = prepared(500);
-    let certify = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=test \
-        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-    assert!(
-        Command::new("openssl")
-            .args(certify.split_whitespace())
-            .current_dir(prepared.0.path(""))
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
-    let mut site = Site::with(
-        prepared,
-        1,
-        "--user ada --pass s3/cret --tls --tlscert cert.pem --tlskey key.pem",
-    );
-    let feed = site.line(&format!("feed in.csv {BARS}"));
-    site.sandbox
-        .refuses(&format!("{feed} --tlsca cert.pem"), "authorization");
-    site.at = site.at.replace("nats://", "nats://ada:s3%2Fcret@");
-    let untrusted = site.run("read", 2).err;
-    assert!(
-        untrusted.contains("cannot connect") && !untrusted.contains("cret"),
-        "{untrusted}"
-    );
-    let mut by_flags = site
-        .sandbox
-        .command(&format!("{feed} --tlsca cert.pem --user ada"));
-    assert!(
-        by_flags
-            .env("NATS_PASSWORD", "s3/cret")
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
-    site.run("run --mode passive --tlsca cert.pem", 0);
-    assert!(site.run("read --tlsca cert.pem", 0).out == site.expected);
 }

@@ -14,7 +14,7 @@ use crate::sandbox::{Printed, Sandbox};
 const ROWS: usize = 12_000;
 
 /// Killed when dropped.
-pub struct Process(Child);
+pub struct Process(pub Child);
 
 impl Drop for Process {
     fn drop(&mut self) {
@@ -62,7 +62,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// A TCP port that stays this test's while its server is down. It is below the range from which
 /// the system picks, and other tests leave it alone for as long as its UDP twin is held.
-fn reserve_port() -> UdpSocket {
+pub fn reserve_port() -> UdpSocket {
     let reserve = |port| {
         let twin = UdpSocket::bind(("127.0.0.1", port)).ok()?;
         TcpListener::bind(("127.0.0.1", port)).ok().map(|_| twin)
@@ -74,6 +74,8 @@ pub struct Site {
     pub servers: Vec<Process>,
     pub sandbox: Sandbox,
     pub expected: String,
+    /// `replica`, unless set.
+    pub command: &'static str,
     /// The flags that name the servers and the job.
     pub at: String,
     /// Each server's port and arguments.
@@ -110,6 +112,17 @@ impl Site {
         Self::with(prepared(ROWS as u64), servers, "")
     }
 
+    pub fn configured(prepared: (Sandbox, String), config: &str) -> Self {
+        prepared.0.write("server.conf", config);
+        Self::with(prepared, 1, "-c server.conf")
+    }
+
+    /// For the commands of `inorder graph`.
+    pub fn of_graph(mut self) -> Self {
+        self.command = "graph";
+        self
+    }
+
     pub fn with((sandbox, expected): (Sandbox, String), servers: usize, flags: &str) -> Self {
         let reserved = Vec::from_iter((0..2 * servers).map(|_| reserve_port()));
         let ports = Vec::from_iter(
@@ -139,6 +152,7 @@ impl Site {
             servers: Vec::new(),
             sandbox,
             expected,
+            command: "replica",
             at: format!("--server {} --job bars", urls(&ports[..servers])),
             launches: (0..servers).map(line).collect(),
             server_logs,
@@ -215,8 +229,20 @@ impl Site {
         Wire::new(self.port(0))
     }
 
+    /// What a server says of one of the job's streams.
+    pub fn info(&self, stream: &str) -> serde_json::Value {
+        (self.wire()).ask(&format!("STREAM.INFO.inorder_bars_{stream}"), "")
+    }
+
+    /// Runs to the end, which must give the sequential output.
+    #[track_caller]
+    pub fn work_and_read(&self, flags: &str) {
+        self.run(&format!("run --mode active {flags}"), 0);
+        assert!(self.run(&format!("read {flags}"), 0).out == self.expected);
+    }
+
     pub fn line(&self, action: &str) -> String {
-        format!("replica {action} {}", self.at)
+        format!("{} {action} {}", self.command, self.at)
     }
 
     #[track_caller]
@@ -226,11 +252,15 @@ impl Site {
 
     /// Its output goes to `name.out`, and its messages to `name.err`.
     pub fn start(&self, name: &str, action: &str) -> Process {
+        self.start_line(name, &self.line(action))
+    }
+
+    pub fn start_line(&self, name: &str, line: &str) -> Process {
         let [out, err] = ["out", "err"]
             .map(|end| File::create(self.sandbox.path(&format!("{name}.{end}"))).unwrap());
         Process(
             self.sandbox
-                .command(&self.line(action))
+                .command(line)
                 .stdin(Stdio::piped())
                 .stdout(out)
                 .stderr(err)
@@ -258,12 +288,9 @@ impl Site {
     }
 
     /// A feed from a pipe, and a reader.
-    pub fn live(&self, copies: usize) -> (Process, Process) {
+    pub fn live(&self) -> (Process, Process) {
         (
-            self.start(
-                "feed",
-                &format!("feed - {BARS} --batch 50 --copies {copies}"),
-            ),
+            self.start("feed", &format!("feed - {BARS} --batch 50")),
             self.start("read", "read"),
         )
     }

@@ -21,7 +21,7 @@ impl Wire {
         write!(self.0.get_mut(), "{text}\r\n").unwrap();
     }
 
-    fn line_starting(&mut self, start: &str) -> Option<String> {
+    pub fn line_starting(&mut self, start: &str) -> Option<String> {
         let mut lines = self.0.by_ref().lines().map_while(Result::ok);
         lines.find(|line| line.starts_with(start))
     }

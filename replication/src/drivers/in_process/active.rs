@@ -1,0 +1,468 @@
+//! Drives active replication on workers, real or simulated, with a sequencer as a model of agreement.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use inorder_stm::params::{Param, Params, Typed};
+use inorder_stm::runtime::{self, Lock, now};
+use inorder_stm::{Error, Executor, Job, Report, Schema, Setup, State};
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::engines::{Engines, SPECULATE};
+use super::faults::{CRASH_AFTER, CRASHES, DETECTION, FAULT_SEED, Faults, STORM, nanoseconds};
+use super::network::Network;
+use super::upstream::{Retention, Upstream, tap_job};
+use crate::drivers::mailbox::Mailbox;
+use crate::protocol::active::differences::Differences;
+use crate::protocol::active::downstream::{Consumer, Forwarder, News};
+use crate::protocol::active::parties::{HUB, Life, Member, Message, Outbox, Voter};
+use crate::protocol::active::replica::Replica;
+use crate::protocol::active::vote::{Common, Vote};
+use crate::protocol::batch::Events;
+use crate::protocol::engine::Engine;
+use crate::protocol::link::{Ack, Mark, RETRY_NS};
+
+const REPLICAS: Typed<u64> = Typed::integer(
+    "replicas",
+    "2",
+    1..=64,
+    "copies of the operator, each with its own threads",
+);
+const AGREEMENT_LATENCY: Typed<Duration> = Typed::duration(
+    "agreement_latency",
+    "0",
+    "10s",
+    "the time from optimistic delivery to the final order",
+);
+const MISORDER: Typed<f64> = Typed::real(
+    "misorder",
+    "0",
+    0.0..=1.0,
+    "the chance that a replica gets a batch optimistically only after the next",
+);
+const DOWNSTREAM: Typed<u64> = Typed::integer(
+    "downstream",
+    "0",
+    0..=64,
+    "unreplicated copies of the operator in a chain after the voter, each with its own state",
+);
+const FORWARD: Typed<bool> = Typed::flag(
+    "forward",
+    false,
+    "send results downstream before their order is final, and revoke the wrong ones",
+);
+const ON_DIVERGENCE: Typed<&str> = Typed::choice(
+    "on_divergence",
+    &["fail", "count"],
+    "what to do when replicas differ",
+);
+
+const COUNTERS: &[&str] = &[
+    "failovers",
+    "rollbacks",
+    "reused",
+    "forwarded_batches",
+    "revocations",
+    "compared_batches",
+    "divergent_batches",
+    "changed_outputs",
+    "moved_outputs",
+    "divergent_states",
+    "message_faults",
+    super::upstream::PEAK_RETAINED_BYTES,
+    "recovery_ms",
+    "recovery_us",
+];
+
+/// A joiner asks ever less often, since each answer costs its donor a checkpoint.
+const LONGEST_JOIN_WAIT_NS: u64 = 16 * RETRY_NS;
+
+/// The executor `active`. [`on_engines`](crate::on_engines) makes it.
+#[derive(Clone)]
+pub struct Active {
+    engines: Engines,
+    params: &'static [Param],
+}
+
+impl Active {
+    pub(super) fn new(engines: Engines) -> Self {
+        let params = engines.params(&[
+            SPECULATE.param,
+            REPLICAS.param,
+            AGREEMENT_LATENCY.param,
+            MISORDER.param,
+            DOWNSTREAM.param,
+            FORWARD.param,
+            ON_DIVERGENCE.param,
+            CRASHES.param,
+            CRASH_AFTER.param,
+            DETECTION.param,
+            STORM.param,
+            FAULT_SEED.param,
+        ]);
+        Self { engines, params }
+    }
+}
+
+impl Executor for Active {
+    fn name(&self) -> &'static str {
+        "active"
+    }
+
+    fn help(&self) -> &'static str {
+        "replicas of an engine in one total order, with their outputs compared"
+    }
+
+    fn preserves_order(&self) -> bool {
+        true
+    }
+
+    fn params(&self) -> &'static [Param] {
+        self.params
+    }
+
+    fn counters(&self) -> &'static [&'static str] {
+        COUNTERS
+    }
+
+    fn can_simulate(&self) -> bool {
+        true
+    }
+
+    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
+        let params = &setup.params;
+        let replicas = REPLICAS.get(params) as usize;
+        let downstream = DOWNSTREAM.get(params) as usize;
+        let faults = Faults::new(params);
+        if replicas == 1 && CRASHES.get(params) > 0 {
+            return Err(Error::Unsupported(
+                "surviving a crash takes at least 2 replicas".into(),
+            ));
+        }
+        let common = Common {
+            job,
+            schema: state.schema().clone(),
+            engine: Arc::new(Engine::with_defaults(
+                self.engines.chosen(params),
+                setup.threads,
+            )?),
+            witness: job.fingerprinter(),
+            counts_divergence: ON_DIVERGENCE.get(params) == "count",
+            forwards: FORWARD.get(params),
+        };
+        let initial = if replicas + downstream > 1 {
+            state.checkpoint()?
+        } else {
+            Vec::new()
+        };
+        let mut states = vec![Lock::new(std::mem::replace(state, Schema::new().state()))];
+        for _ in 1..replicas + downstream {
+            states.push(Lock::new(common.schema.restore(&initial)?));
+        }
+        let group = Group {
+            common,
+            upstream: Upstream::new(tap_job(job, |events, _| events)),
+            network: Network::new(replicas + 1, &faults),
+            links: (0..downstream).map(|_| Mailbox::default()).collect(),
+            delivered: Lock::new(0),
+            agreement_ns: nanoseconds(params, AGREEMENT_LATENCY),
+            alive: Lock::new(replicas),
+            params,
+            replicas,
+        };
+        let reports = runtime::run_workers(
+            states.len() + 2,
+            || group.close(),
+            |worker| match worker {
+                HUB => group.hub(),
+                _ if worker > states.len() => group.sequence(),
+                _ if worker > replicas => {
+                    group.consume(worker - 1 - replicas, &mut states[worker - 1].lock())
+                }
+                _ => group.host(worker - 1, &mut states[worker - 1].lock()),
+            },
+        )?;
+        *state = states.swap_remove(0).into_inner();
+        Ok(faults.report(COUNTERS, reports))
+    }
+}
+
+struct Group<'g, 'j> {
+    common: Common<'j>,
+    upstream: Upstream<'j, Events<'j>>,
+    network: Network<'g, Message<'j>>,
+    /// Into each operator after the voter. Like the sink, those never crash or lose a message.
+    links: Vec<Mailbox<News<'j>>>,
+    /// How many batches the sink has. The source's window starts there, which bounds the links.
+    delivered: Lock<u64>,
+    params: &'g Params,
+    replicas: usize,
+    agreement_ns: u64,
+    /// How many replicas have their state. The last is never crashed.
+    alive: Lock<usize>,
+}
+
+impl<'j> Group<'_, 'j> {
+    fn close(&self) {
+        self.network.close();
+        self.upstream.close();
+        self.links.iter().for_each(Mailbox::close);
+    }
+
+    /// Sends on the link of this number. After the last operator comes the sink.
+    fn pass_on(&self, link: usize, forwarder: &mut Forwarder<'j>) -> Result<(), Error> {
+        for news in forwarder.news.drain(..) {
+            if let Some(mailbox) = self.links.get(link) {
+                mailbox.post(0, news);
+                continue;
+            }
+            news.tell_sink(self.common.job, self.common.forwards)?;
+            if let News::Final { vote, .. } = news {
+                let mut delivered = self.delivered.lock();
+                *delivered += 1;
+                let done = *delivered;
+                drop(delivered);
+                // The replicas may long have reported, and the source waits for room.
+                if link > 0 {
+                    self.upstream.acknowledged(Ack {
+                        done,
+                        ..Ack::default()
+                    });
+                }
+                if vote.is_last() {
+                    self.close();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the operator at the end of this link.
+    fn consume(&self, link: usize, state: &mut State) -> Result<Report, Error> {
+        let state = std::mem::replace(state, Schema::new().state());
+        let engine = Arc::clone(&self.common.engine);
+        let mut consumer = Consumer::new(Replica::new(engine, self.common.job, state, 0));
+        let mut deadline_ns = u64::MAX;
+        while let Some(news) = self.links[link].receive(deadline_ns) {
+            news.into_iter().for_each(|news| consumer.hear(news));
+            let worked = consumer.step(&self.common)?;
+            deadline_ns = if worked { 0 } else { u64::MAX };
+            self.pass_on(link + 1, &mut consumer.forwarder)?;
+        }
+        let mut report = Report::default();
+        consumer.forwarder.report_to(&mut report);
+        consumer.replica.tentative.report_to(&mut report);
+        Ok(report)
+    }
+
+    fn send(&self, from: usize, out: &mut Outbox<'j>) {
+        for (to, message) in out.drain(..) {
+            let delay_ns = if matches!(message, Message::Order(_)) {
+                self.agreement_ns
+            } else {
+                0
+            };
+            self.network.send((from, to), delay_ns, message);
+        }
+    }
+
+    /// The final order is the source's. Each replica's optimistic order has its own mistakes.
+    fn sequence(&self) -> Result<Report, Error> {
+        let (speculate, misorder) = (SPECULATE.get(self.params), MISORDER.get(self.params));
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(!self.network.faults.seed);
+        let (mut overtaken, mut out) = (vec![None; self.replicas], Vec::new());
+        self.upstream.pump(
+            &self.common.engine,
+            Retention::UNTIL_VOTED,
+            |position, batch, feed| {
+                for (to, overtaken) in (1..).zip(&mut overtaken) {
+                    if speculate && batch.mark != Mark::End {
+                        let guess = Message::Guess(position, Arc::clone(&batch.payload.chunk));
+                        match overtaken.take() {
+                            None if rng.random_bool(misorder) => *overtaken = Some(guess),
+                            earlier => out.extend(
+                                [guess].into_iter().chain(earlier).map(|guess| (to, guess)),
+                            ),
+                        }
+                    }
+                }
+                // The final order is on its way before a replica can take this worker's core.
+                out.splice(
+                    ..0,
+                    (1..=self.replicas).map(|to| (to, Message::Order(feed.clone()))),
+                );
+                self.send(HUB, &mut out);
+            },
+        )
+    }
+
+    fn hub(&self) -> Result<Report, Error> {
+        let (mut voter, mut out, mut released_at_ns) =
+            (Voter::new(self.replicas), Vec::new(), now());
+        let mut forwarder = Forwarder::default();
+        while let Some(messages) = self.network.receive(HUB, voter.retry_at_ns) {
+            let mut askers = Vec::new();
+            let mut forecast = None;
+            for message in messages {
+                match message {
+                    Message::Votes(replica, votes) => {
+                        votes.into_iter().for_each(|vote| voter.vote(replica, vote))
+                    }
+                    Message::Forecast(votes) => forecast = Some(votes),
+                    Message::Join(life) => voter.join(life, &mut out),
+                    Message::Progress(life, ack) => {
+                        voter.progress(life, ack.covered);
+                        askers.push((life.replica + 1, ack.resend_from));
+                    }
+                    _ => {}
+                }
+            }
+            if let Some(divergence) = voter
+                .divergence
+                .take()
+                .filter(|_| !self.common.counts_divergence)
+            {
+                return Err(Error::Diverged(divergence));
+            }
+            while let Some(vote) = voter.release() {
+                forwarder.settle(vote, &self.common);
+                released_at_ns = now();
+            }
+            // After the votes, since it leaves out what they have made final.
+            if let Some(votes) = forecast {
+                forwarder.forecast(&votes, &self.common);
+            }
+            self.pass_on(0, &mut forwarder)?;
+            let done = *self.delivered.lock();
+            for (to, resend_from) in askers {
+                let again = self.upstream.acknowledged(Ack {
+                    done,
+                    covered: voter.covered(),
+                    resend_from,
+                    ..Ack::default()
+                });
+                out.extend(again.map(|feed| (to, Message::Order(feed))));
+            }
+            voter.tick(now(), &mut out);
+            self.send(HUB, &mut out);
+            self.network.faults.check_progress(released_at_ns)?;
+        }
+        let mut report = Report::default();
+        forwarder.report_to(&mut report);
+        report.counters.extend([
+            ("compared_batches", voter.duplicates),
+            ("divergent_batches", voter.divergent_batches),
+            ("changed_outputs", voter.most(Differences::changed)),
+            ("moved_outputs", voter.most(Differences::moved)),
+            ("divergent_states", voter.states_differ().into()),
+        ]);
+        Ok(report)
+    }
+
+    /// Runs one replica through all its lives, and leaves its last state in `state`.
+    fn host(&self, replica: usize, state: &mut State) -> Result<Report, Error> {
+        let (me, faults, mut life) = (
+            replica + 1,
+            self.network.faults,
+            Life {
+                replica,
+                incarnation: 0,
+            },
+        );
+        let mut member = self.member(
+            life,
+            std::mem::replace(state, Schema::new().state()),
+            0,
+            VecDeque::new(),
+        );
+        let mut crashes = faults.plan(replica, self.replicas).peekable();
+        let (mut report, mut out, mut deadline_ns) = (Report::default(), Vec::new(), 0);
+        while let Some(messages) = self.network.receive(me, deadline_ns) {
+            messages
+                .into_iter()
+                .try_for_each(|message| member.hear(message, &mut out))?;
+            self.send(me, &mut out);
+            let worked = member.step(&self.common, now(), &mut out)?;
+            deadline_ns = if worked { 0 } else { member.inlet.retry_at_ns };
+            // In a storm its votes may die with it.
+            let struck = faults.strikes();
+            let planned = crashes.peek().is_some_and(|&due| due <= member.events);
+            if (struck || planned) && !member.has_ended() && self.may_die() {
+                crashes.next_if(|_| planned);
+                out.clear();
+                member.replica.tentative.count("failovers", 1);
+                member.replica.tentative.report_to(&mut report);
+                let crashed_at_ns = now();
+                life.incarnation += 1;
+                let Some(rejoined) = self.rejoin(life)? else {
+                    return Ok(report);
+                };
+                faults.recovered(crashed_at_ns);
+                *self.alive.lock() += 1;
+                (member, deadline_ns) = (rejoined, 0);
+            }
+            self.send(me, &mut out);
+        }
+        member.replica.tentative.report_to(&mut report);
+        *state = member.replica.tentative.state;
+        Ok(report)
+    }
+
+    fn member(
+        &self,
+        life: Life,
+        state: State,
+        position: u64,
+        votes: VecDeque<Vote<'j>>,
+    ) -> Member<'j> {
+        Member::new(
+            life,
+            Replica::new(
+                Arc::clone(&self.common.engine),
+                self.common.job,
+                state,
+                position,
+            ),
+            votes,
+        )
+    }
+
+    fn may_die(&self) -> bool {
+        let mut alive = self.alive.lock();
+        let may = *alive > 1;
+        *alive -= usize::from(may);
+        may
+    }
+
+    /// Stays down for a while, and then gets a peer's state. `None` if the run ends first.
+    fn rejoin(&self, life: Life) -> Result<Option<Member<'j>>, Error> {
+        let (me, mut wait_ns, mut ask_at_ns) = (life.replica + 1, RETRY_NS, 0);
+        self.network.stay_down(me, self.network.faults.detection_ns);
+        while let Some(messages) = self.network.receive(me, ask_at_ns) {
+            for message in messages {
+                if let Message::Transfer {
+                    incarnation,
+                    position,
+                    state,
+                    votes,
+                } = message
+                    && incarnation == life.incarnation
+                {
+                    return Ok(Some(self.member(
+                        life,
+                        self.common.schema.restore(&state)?,
+                        position,
+                        votes,
+                    )));
+                }
+            }
+            if now() >= ask_at_ns {
+                self.network.send((me, HUB), 0, Message::Join(life));
+                (ask_at_ns, wait_ns) = (now() + wait_ns, (2 * wait_ns).min(LONGEST_JOIN_WAIT_NS));
+            }
+        }
+        Ok(None)
+    }
+}

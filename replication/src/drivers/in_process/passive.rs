@@ -1,0 +1,208 @@
+//! The executor `passive`: a chain of copies of the operator, or the groups of a graph.
+
+use std::sync::Arc;
+
+use inorder_dataflow::dataflow::Dataflow;
+use inorder_stm::drive::{Chunk, Outputs};
+use inorder_stm::params::{Param, Typed};
+use inorder_stm::runtime::Lock;
+use inorder_stm::{Error, Executor, Job, Report, Schema, Setup, State};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::cluster::{
+    self, Arrival, CHECKPOINT_INTERVAL, COUNTERS, LOG_DIR, LOG_LATENCY, Member, Origin,
+    RETAINED_BYTES,
+};
+use super::engines::{Engines, SPECULATE};
+use super::faults::{CRASH_AFTER, CRASHES, DETECTION, FAULT_SEED, Faults, STORM};
+use super::groups;
+use super::upstream::tap_job;
+use crate::protocol::batch::{Computed, Events};
+use crate::protocol::passive::primary::Logic;
+use crate::protocol::passive::records::Decision;
+
+const OPERATORS: Typed<u64> = Typed::integer(
+    "operators",
+    "1",
+    1..=64,
+    "copies of the operator in a chain, each with its own state and log",
+);
+
+/// The executor `passive`. [`on_engines`](crate::on_engines) makes it.
+#[derive(Clone)]
+pub struct Passive {
+    engines: Engines,
+    params: &'static [Param],
+}
+
+impl Passive {
+    pub(super) fn new(engines: Engines) -> Self {
+        let params = engines.params(&[
+            SPECULATE.param,
+            OPERATORS.param,
+            LOG_LATENCY.param,
+            LOG_DIR.param,
+            CHECKPOINT_INTERVAL.param,
+            RETAINED_BYTES.param,
+            CRASHES.param,
+            CRASH_AFTER.param,
+            DETECTION.param,
+            STORM.param,
+            FAULT_SEED.param,
+        ]);
+        Self { engines, params }
+    }
+}
+
+impl Executor for Passive {
+    fn name(&self) -> &'static str {
+        "passive"
+    }
+
+    fn help(&self) -> &'static str {
+        "an engine with checkpoints, a log on disk and a standby"
+    }
+
+    fn preserves_order(&self) -> bool {
+        true
+    }
+
+    fn params(&self) -> &'static [Param] {
+        self.params
+    }
+
+    fn counters(&self) -> &'static [&'static str] {
+        COUNTERS
+    }
+
+    fn can_simulate(&self) -> bool {
+        true
+    }
+
+    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
+        let operators = OPERATORS.get(&setup.params) as usize;
+        let faults = Faults::new(&setup.params);
+        let engine = self.engines.chosen(&setup.params);
+        if let Some(dataflow) = job.operator::<Dataflow>().filter(|_| operators == 1) {
+            return groups::run(dataflow, job, state, (setup, &faults), engine);
+        }
+        let link = ChainLink {
+            job,
+            schema: state.schema().clone(),
+            initial: if operators > 1 || faults.may_crash() {
+                state.checkpoint()?
+            } else {
+                Vec::new()
+            },
+            given: Lock::new(Some(std::mem::replace(state, Schema::new().state()))),
+        };
+        let input = |index: usize| {
+            index
+                .checked_sub(1)
+                .map_or(Origin::Source(0), Origin::Operator)
+        };
+        let members: Vec<_> = (0..operators)
+            .map(|index| Member {
+                logic: &link,
+                inputs: vec![input(index)],
+                lockstep: false,
+            })
+            .collect();
+        let tap = tap_job(job, |events, _| ChainBatch {
+            events,
+            seal: 0,
+            computed: None,
+            last_state: None,
+        });
+        let gate = &mut |arrival: Arrival<'_, ChainBatch<'_>>| {
+            let (Arrival::Speculative(batch) | Arrival::Revoked(batch) | Arrival::Final(batch)) =
+                arrival;
+            let computed = batch.computed.as_ref().expect("an operator made it");
+            match arrival {
+                Arrival::Speculative(_) => job.announce(&mut computed.0.lock().0),
+                Arrival::Revoked(_) => job.revoke(computed.0.lock().0.count()),
+                Arrival::Final(_) => computed.deliver(job, &batch.events.chunk)?,
+            }
+            if let (Arrival::Final(_), Some(last_state)) = (arrival, &batch.last_state) {
+                std::mem::swap(state, &mut last_state.lock());
+            }
+            Ok(())
+        };
+        cluster::run(vec![tap], &members, gate, (setup, &faults), engine)
+    }
+}
+
+/// What travels down the chain.
+#[derive(Clone)]
+struct ChainBatch<'j> {
+    events: Events<'j>,
+    /// A hash of the clock stamps that it got on the way. It makes each link's output depend on a
+    /// decision, while the job's own outputs stay those of the sequential run.
+    seal: u64,
+    computed: Option<Computed>,
+    last_state: Option<Arc<Lock<State>>>,
+}
+
+/// Every link of the chain runs the job's operator on the job's events.
+struct ChainLink<'j> {
+    job: &'j Job<'j>,
+    schema: Schema,
+    initial: Vec<u8>,
+    /// The job's own state, for the first who asks.
+    given: Lock<Option<State>>,
+}
+
+impl<'j> Logic<'j, ChainBatch<'j>> for ChainLink<'j> {
+    fn job(&self) -> &'j Job<'j> {
+        self.job
+    }
+
+    fn state(&self, checkpoint: Option<&[u8]>) -> Result<State, Error> {
+        let given = self.given.lock().take();
+        given.map_or_else(
+            || self.schema.restore(checkpoint.unwrap_or(&self.initial)),
+            Ok,
+        )
+    }
+
+    fn events(&self, _: &Decision, inputs: &[ChainBatch<'j>]) -> Arc<Chunk<'j>> {
+        Arc::clone(&inputs[0].events.chunk)
+    }
+
+    fn output(
+        &self,
+        decision: &Decision,
+        inputs: &[ChainBatch<'j>],
+        outputs: Outputs,
+        ran: Result<(), Error>,
+    ) -> Result<ChainBatch<'j>, Error> {
+        let seal = xxh3_64_with_seed(&decision.clock_ns.to_le_bytes(), inputs[0].seal);
+        Ok(ChainBatch {
+            events: inputs[0].events.clone(),
+            seal,
+            computed: Some(Computed::new(outputs, ran)),
+            last_state: None,
+        })
+    }
+
+    fn finish(
+        &self,
+        _: &Decision,
+        last: ChainBatch<'j>,
+        state: &mut State,
+    ) -> Result<ChainBatch<'j>, Error> {
+        let mut outputs = self.job.outputs();
+        let ran = self
+            .job
+            .finish_into(state, last.events.clock_ns, &mut outputs);
+        let last_state = Some(Arc::new(Lock::new(std::mem::replace(
+            state,
+            Schema::new().state(),
+        ))));
+        Ok(ChainBatch {
+            computed: Some(Computed::new(outputs, ran)),
+            last_state,
+            ..last
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! The ends of a job that its source and sink share with the state machine.
+
+use std::io::{self, Write};
+use std::marker::PhantomData;
+
+use inorder_stm::runtime::Lock;
+use inorder_stm::stream::{Pull, Request, Source};
+use inorder_stm::{BoxError, Error};
+use serde::de::DeserializeOwned;
+
+use crate::storage::packet::Unpacked;
+use crate::storage::{Cause, RecoveryError, Result, Store};
+
+/// Without packets, output goes to the store once there is so much.
+const APPEND_BYTES: usize = 64 << 10;
+
+pub(super) struct Ends<'s> {
+    pub output: Lock<Output<'s>>,
+    /// What the job's source gives next.
+    pub packet: Lock<Option<Vec<u8>>>,
+}
+
+impl<'s> Ends<'s> {
+    pub fn new(store: Box<dyn Store + 's>) -> Self {
+        Self {
+            output: Lock::new(Output {
+                store,
+                pending: Vec::new(),
+                streaming: false,
+                repeated: 0,
+                failure: None,
+            }),
+            packet: Lock::new(None),
+        }
+    }
+
+    pub fn blame(&self, error: Error) -> RecoveryError {
+        let mut output = self.output.lock();
+        let failure = output.failure.take();
+        failure.unwrap_or_else(|| RecoveryError::new(output.store.place(), Cause::Run(error)))
+    }
+
+    pub fn append_pending(&self) -> Result<()> {
+        let appended = self.output.lock().append();
+        appended.map_err(|error| self.blame(Error::Sink(error.into())))
+    }
+}
+
+/// The store, and the output on its way there.
+pub(super) struct Output<'s> {
+    pub store: Box<dyn Store + 's>,
+    pub pending: Vec<u8>,
+    /// Whether the sink's writes go on to the store as they come. A packet's outputs never do:
+    /// every replica must cut them into the same messages.
+    pub streaming: bool,
+    pub repeated: u64,
+    /// The store's error, while a plainer one travels up through the sink and the engine.
+    failure: Option<RecoveryError>,
+}
+
+impl Output<'_> {
+    pub fn append(&mut self) -> io::Result<()> {
+        let appended = self.store.append(&self.pending);
+        self.pending.clear();
+        self.repeated +=
+            appended.map_err(|error| io::Error::other(self.failure.insert(error).to_string()))?;
+        Ok(())
+    }
+}
+
+pub(super) struct Writer<'r, 's>(pub &'r Lock<Output<'s>>);
+
+impl Write for Writer<'_, '_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut output = self.0.lock();
+        output.pending.extend_from_slice(bytes);
+        if output.streaming && output.pending.len() >= APPEND_BYTES {
+            output.append()?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let mut output = self.0.lock();
+        if output.streaming {
+            output.append()
+        } else {
+            Ok(())
+        }
+    }
+}
+
+pub(super) struct PacketSource<'r, E>(pub &'r Lock<Option<Vec<u8>>>, pub PhantomData<E>);
+
+impl<E: DeserializeOwned + Send + Sync> Source<E> for PacketSource<'_, E> {
+    type Batch = Unpacked<E>;
+
+    fn pull(&mut self, batch: &mut Unpacked<E>, _: Request) -> Result<Pull, BoxError> {
+        let Some(packet) = self.0.lock().take() else {
+            return Ok(Pull::End);
+        };
+        *batch = Unpacked::parse(&packet)?;
+        Ok(Pull::Ready)
+    }
+}

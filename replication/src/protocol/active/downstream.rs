@@ -1,0 +1,157 @@
+//! What follows the voter, without I/O or a clock: results that go on before they are final, and
+//! the operators that work on them.
+//!
+//! ```text
+//! replicas ─► voter ══► operator ══► … ══► sink      ══► may be revoked
+//! ```
+//! Only a final result commits anything, so a wrong, late or lost forecast costs time and no more.
+
+use std::collections::VecDeque;
+
+use inorder_stm::{Error, Job, Report};
+
+use super::replica::Replica;
+use super::vote::{Common, Forecast, Vote};
+
+/// What travels on a link after the voter, once and in order.
+pub(crate) enum News<'j> {
+    Speculative(Vote<'j>),
+    /// The latest speculative result that still stood.
+    Revoked(Vote<'j>),
+    /// If it `confirms`, it is the oldest speculative result. Otherwise none stands.
+    Final {
+        vote: Vote<'j>,
+        confirms: bool,
+    },
+}
+
+impl News<'_> {
+    /// A sink that `foresees` hears of every output before it is delivered.
+    pub fn tell_sink(&self, job: &Job<'_>, foresees: bool) -> Result<(), Error> {
+        let announce = |vote: &Vote<'_>| job.announce(&mut vote.computed.0.lock().0);
+        match self {
+            Self::Speculative(vote) => announce(vote),
+            Self::Revoked(vote) => job.revoke(vote.computed.0.lock().0.count()),
+            Self::Final { vote, confirms } => {
+                if foresees && !confirms {
+                    announce(vote);
+                }
+                vote.computed.deliver(job, &vote.chunk)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The sending end of a link. It turns forecasts and final results into [`News`].
+#[derive(Default)]
+pub(crate) struct Forwarder<'j> {
+    /// Sent, and neither final nor revoked.
+    ahead: VecDeque<Vote<'j>>,
+    /// The position of the next final result.
+    next: u64,
+    forwarded: u64,
+    revoked: u64,
+    pub news: Vec<News<'j>>,
+}
+
+impl<'j> Forwarder<'j> {
+    pub fn forecast(&mut self, votes: &[Vote<'j>], common: &Common<'j>) {
+        // A faster replica may have made some of them final.
+        let next = self.next;
+        let open = votes.iter().filter(|vote| vote.position >= next);
+        let standing = (self.ahead.iter().zip(open.clone()))
+            .take_while(|(sent, vote)| common.agree(sent, vote))
+            .count();
+        self.revoke_from(standing);
+        for vote in open.skip(standing) {
+            self.ahead.push_back(vote.clone());
+            self.news.push(News::Speculative(vote.clone()));
+            self.forwarded += 1;
+        }
+    }
+
+    pub fn settle(&mut self, vote: Vote<'j>, common: &Common<'j>) {
+        let confirmed = self.ahead.pop_front_if(|sent| common.agree(sent, &vote));
+        let confirms = confirmed.is_some();
+        if !confirms {
+            self.revoke_from(0);
+        }
+        self.next = vote.position + 1;
+        self.news.push(News::Final { vote, confirms });
+    }
+
+    fn revoke_from(&mut self, index: usize) {
+        self.revoked += (self.ahead.len() - index) as u64;
+        let revoked = self.ahead.drain(index..).rev();
+        self.news.extend(revoked.map(News::Revoked));
+    }
+
+    pub fn report_to(&self, report: &mut Report) {
+        report.counters.extend([
+            ("forwarded_batches", self.forwarded),
+            ("revocations", self.revoked),
+        ]);
+    }
+}
+
+/// An operator after the voter. It runs the job's operator on the job's events, with a state of its
+/// own. A batch goes by the fingerprint of the results before it, so if those change it runs again,
+/// as it would if they were its input.
+pub(crate) struct Consumer<'j> {
+    pub replica: Replica<'j>,
+    pub forwarder: Forwarder<'j>,
+    forecast: Forecast<'j>,
+    /// The end of the stream or a failure, which is passed on as it came.
+    ending: Option<Vote<'j>>,
+}
+
+impl<'j> Consumer<'j> {
+    pub fn new(replica: Replica<'j>) -> Self {
+        Self {
+            replica,
+            forwarder: Forwarder::default(),
+            forecast: Forecast::default(),
+            ending: None,
+        }
+    }
+
+    pub fn hear(&mut self, news: News<'j>) {
+        match news {
+            _ if self.ending.is_some() => {}
+            News::Speculative(vote) => {
+                (self.replica).guess(vote.position, vote.fingerprint, vote.chunk);
+            }
+            News::Revoked(vote) => self.replica.withdraw(vote.position, vote.fingerprint),
+            News::Final { vote, .. } if vote.is_last() || vote.computed.0.lock().1.is_err() => {
+                self.ending = Some(vote);
+            }
+            News::Final { vote, .. } => self.replica.order(vote.fingerprint, vote.chunk),
+        }
+    }
+
+    /// Does a little work, and returns whether there was any.
+    pub fn step(&mut self, common: &Common<'j>) -> Result<bool, Error> {
+        let next = self.replica.applied();
+        if let Some(ending) = &self.ending
+            && ending.position == next
+        {
+            if self.forwarder.next == next {
+                self.forwarder.settle(ending.clone(), common);
+            }
+            return Ok(false);
+        }
+        let done = self.replica.advance()?;
+        let worked = done.is_some();
+        for (position, (unit, computed)) in (next..).zip(done.into_iter().flatten()) {
+            let vote = common.vote(position, unit.chunk, computed, None);
+            self.forwarder.settle(vote, common);
+        }
+        if common.forwards
+            && let Some(votes) = self.forecast.update(&self.replica, common)
+        {
+            self.forwarder.forecast(votes, common);
+        }
+        Ok(worked)
+    }
+}

@@ -1,0 +1,103 @@
+//! The code of a graph's real processes, on simulated servers that fail.
+
+use std::time::Duration;
+
+use inorder_dataflow::dataflow::Output;
+use inorder_replication::processes::{self, Notice, Settings};
+use inorder_replication::recovery::{
+    Identity, InputWatch, RecoveryError, RemoteJob, SimulatedServers,
+};
+use inorder_stm::Job;
+use inorder_stm::stream::Encoder;
+use parking_lot::Mutex;
+use rand::RngExt;
+
+use crate::graphs::{Token, diamond, explained, tokens};
+use crate::storms::processes::persist;
+use crate::storms::{Counts, Rng, pick, storms};
+use crate::support::paced;
+
+const MS: u64 = 1_000_000;
+const EVENTS: u64 = 100;
+
+fn storm(seed: u64, rng: &mut Rng) -> Counts {
+    let mut settings = Settings::default();
+    settings.speculate = rng.random_ratio(3, 4);
+    settings.lease = Duration::from_millis(pick(rng, &[200, 1000]));
+    settings.log_latency = Duration::from_millis(pick(rng, &[0, 5, 50]));
+    settings.checkpoint_interval = Duration::from_millis(pick(rng, &[0, 50, 1000]));
+    let gap_ns = pick(rng, &[0, 3 * MS, 30 * MS]);
+    let servers = SimulatedServers::new(seed, pick(rng, &[30, 100, 200]));
+    let (dataflow, identity) = (diamond(), Identity::new("diamond", 1));
+    let (events, groups) = (tokens(&dataflow, EVENTS), dataflow.group_names().len());
+    let encoder: Encoder<Output> = Box::new(|outputs, bytes| {
+        for output in outputs {
+            postcard::to_io(output.value.get::<Token>().unwrap(), &mut *bytes).unwrap();
+        }
+    });
+    let counts = Mutex::new(Counts::new());
+    let notify = |notice: Notice<'_>| {
+        let kind = match notice {
+            Notice::Primary {
+                checkpoint: 1.., ..
+            } => "restored checkpoint",
+            Notice::Deposed => "deposed primary",
+            Notice::Revoked { .. } => "revocation",
+            _ => "fresh primary",
+        };
+        *counts.lock().entry(kind).or_default() += 1;
+    };
+    let process = |worker: usize, remote: &RemoteJob| match worker {
+        0 => {
+            let mut output = Vec::new();
+            processes::read(&remote.join_graph(&identity)?, &mut |lines| {
+                output.extend_from_slice(lines.bytes);
+                Ok::<_, RecoveryError>(())
+            })?;
+            let (mut bytes, mut outputs) = (&output[..], Vec::new());
+            while !bytes.is_empty() {
+                let (token, rest) = postcard::take_from_bytes(bytes).unwrap();
+                outputs.push(token);
+                bytes = rest;
+            }
+            assert!(
+                explained(&outputs, EVENTS),
+                "an output is lost, repeated or wrong"
+            );
+            Ok(())
+        }
+        1 | 2 => {
+            let graph = remote.define_graph(&identity, "", groups, 0)?;
+            let job = Job::new(&dataflow, paced(&events, gap_ns), Vec::new());
+            let fed = processes::feed(&graph, &job, &settings, &InputWatch::default());
+            fed.map(|fed| assert_eq!(fed, EVENTS))
+        }
+        _ => {
+            let (graph, group) = (remote.join_graph(&identity)?, (&dataflow, worker % groups));
+            processes::serve(&graph, group, &encoder, &settings, &notify)
+        }
+    };
+    persist(
+        &servers,
+        (3 + 2 * groups, Duration::from_secs(600)),
+        process,
+    );
+    let mut counts = counts.into_inner();
+    counts.extend(servers.faults());
+    counts
+}
+
+#[test]
+fn processes_end_with_each_output_once_in_any_storm() {
+    let kinds = [
+        "lost message",
+        "kill",
+        "pause",
+        "stale read",
+        "refused append",
+        "deposed primary",
+        "restored checkpoint",
+        "revocation",
+    ];
+    storms(20, &kinds, storm);
+}
