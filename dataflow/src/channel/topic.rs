@@ -104,6 +104,7 @@ impl<T: Send + 'static> Topic<T> {
         let queue = Queue::builder(name)
             .capacity(interest.capacity)
             .when_full(when_full)
+            .stand_in(interest.when_slow == WhenSlow::PushBack)
             .build();
         let subscriber = Arc::new(Subscriber {
             interest,
@@ -179,7 +180,7 @@ impl<T: Send + 'static> Subscription<T> {
     }
 
     /// The queue in which events wait: to take them in batches or with a deadline, or to make a
-    /// stage of it. If it pushes back, that stage needs a pool on which no publisher runs.
+    /// stage of it, in any pool.
     pub fn queue(&self) -> &Queue<T> {
         &self.subscriber.queue
     }

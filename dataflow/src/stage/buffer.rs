@@ -12,10 +12,12 @@ pub(super) struct Rules<T> {
     pub name: String,
     pub capacity: usize,
     pub when_full: WhenFull<T>,
+    pub classes: usize,
     pub class: Option<Reader<T, usize>>,
     pub born: Option<Reader<T, u64>>,
     /// How many events an entry counts as.
     pub weight: Option<fn(&T) -> u64>,
+    pub has_stand_in: bool,
 }
 
 impl<T> Rules<T> {

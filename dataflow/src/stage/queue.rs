@@ -6,7 +6,7 @@ use inorder_stm::runtime::{Lock, Signal, now};
 
 use super::buffer::{Buffer, Rules, Taken};
 use super::policy::{Fifo, Policy, WhenFull};
-use super::statistics::{Counts, Statistics};
+use super::statistics::{Counts, MAX_CLASSES, Statistics};
 
 /// Why a queue did not take an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,7 +46,6 @@ pub struct QueueBuilder<T> {
     rules: Rules<T>,
     policy: Box<dyn Policy<T>>,
     batch: usize,
-    classes: usize,
 }
 
 impl<T: Send + 'static> QueueBuilder<T> {
@@ -75,13 +74,13 @@ impl<T: Send + 'static> QueueBuilder<T> {
     }
 
     /// Sorts events into 1 to 256 classes for admission control. Class 0 is the most important,
-    /// and a number too large means the last.
+    /// and a number too large means the last. Stages refuse to run a queue with another `count`.
     pub fn classes(
         mut self,
         count: usize,
         of: impl Fn(&T) -> usize + Send + Sync + 'static,
     ) -> Self {
-        self.classes = count.clamp(1, 256);
+        self.rules.classes = count;
         self.rules.class = Some(Box::new(of));
         self
     }
@@ -97,12 +96,20 @@ impl<T: Send + 'static> QueueBuilder<T> {
         self
     }
 
+    /// For senders that have no [`Worker`](super::Worker), and so cannot help a stage that they wait
+    /// for. If its pool is shared, one more thread does that for them.
+    pub(crate) fn stand_in(mut self, is_needed: bool) -> Self {
+        self.rules.has_stand_in = is_needed;
+        self
+    }
+
     /// The queue.
     pub fn build(self) -> Queue<T> {
+        let classes = self.rules.classes.clamp(1, MAX_CLASSES);
         Queue(Arc::new(Shared {
             rules: self.rules,
             buffer: CachePadded::new(Lock::new(Buffer::new(
-                Statistics::new(self.batch, self.classes),
+                Statistics::new(self.batch, classes),
                 self.policy,
             ))),
             room: Signal::default(),
@@ -132,7 +139,7 @@ struct Shared<T> {
     buffer: CachePadded<Lock<Buffer<T>>>,
     /// Wakes blocked senders.
     room: Signal,
-    /// Wakes receivers that belong to no pool.
+    /// Wakes receivers that belong to no pool, and the stand-in.
     filled: Signal,
 }
 
@@ -150,13 +157,14 @@ impl<T: Send + 'static> Queue<T> {
                 name: name.to_owned(),
                 capacity: 1024,
                 when_full: WhenFull::Block,
+                classes: 1,
                 class: None,
                 born: None,
                 weight: None,
+                has_stand_in: false,
             },
             policy: Box::new(Fifo::default()),
             batch: 64,
-            classes: 1,
         }
     }
 
@@ -244,6 +252,9 @@ impl<T: Send + 'static> Queue<T> {
             if let Some((seen, help)) = seen.zip(waits)
                 && !help()
             {
+                if rules.has_stand_in {
+                    self.0.filled.notify();
+                }
                 room.wait(seen);
             }
         }
@@ -346,6 +357,10 @@ impl<T: Send + 'static> Queue<T> {
         &self.0.rules.name
     }
 
+    pub(super) fn rules(&self) -> &Rules<T> {
+        &self.0.rules
+    }
+
     pub(super) fn id(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
     }
@@ -358,6 +373,8 @@ pub(super) type Help<'a> = &'a dyn Fn() -> bool;
 pub(super) trait AnyQueue: Send + Sync {
     fn with_ledger(&self, act: &mut dyn FnMut(&mut Statistics));
     fn close(&self);
+    /// Calls `help` whenever a sender finds no room, until the queue is closed.
+    fn stand_in(&self, help: &dyn Fn());
 }
 
 impl dyn AnyQueue {
@@ -377,5 +394,20 @@ impl<T: Send> AnyQueue for Queue<T> {
         self.0.buffer.lock().statistics.closed = true;
         self.0.room.notify();
         self.0.filled.notify();
+    }
+
+    fn stand_in(&self, help: &dyn Fn()) {
+        loop {
+            let seen = self.0.filled.epoch();
+            let buffer = self.0.buffer.lock();
+            let (closed, len) = (buffer.statistics.closed, buffer.statistics.len);
+            drop(buffer);
+            if closed {
+                return;
+            } else if len >= self.0.rules.capacity {
+                help();
+            }
+            self.0.filled.wait(seen);
+        }
     }
 }

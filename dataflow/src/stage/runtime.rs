@@ -7,6 +7,7 @@ use inorder_stm::{BoxError, WorkerLimit};
 
 use super::monitor::Monitor;
 use super::pool::{Host, Pool, PoolState};
+use super::statistics::MAX_CLASSES;
 use super::worker::{Serve, Stage, Status, Worker};
 use super::{Controller, Queue, StageHistory};
 
@@ -148,7 +149,7 @@ impl<'a> Stages<'a> {
             }
             let completed = cx.guard(&stage.name, || handler(&mut taken.events, cx));
             // In a shared pool this thread may now turn to another stage.
-            if own.end(taken, completed) && stage.shares_crew {
+            if own.end(taken, completed) && stage.shares_pool {
                 stage.pool_state.wake_one();
             }
             true
@@ -177,22 +178,28 @@ impl<'a> Stages<'a> {
         serve: Option<Serve<'a>>,
     ) {
         let (name, id) = (queue.name().to_owned(), queue.id());
-        let mut shares_crew = pool_state.host.is_some();
+        let mut shares_pool = pool_state.host.is_some();
         for other in &mut self.stages {
             if other.id == id {
                 (self.mistake).get_or_insert(format!("the queue `{name}` has two handlers"));
             }
             if Arc::ptr_eq(&other.pool_state, &pool_state) {
-                (other.shares_crew, shares_crew) = (true, true);
+                (other.shares_pool, shares_pool) = (true, true);
             }
         }
-        let queue = Box::new(queue.clone());
+        let classes = queue.rules().classes;
+        if !(1..=MAX_CLASSES).contains(&classes) {
+            self.refuse(format!(
+                "a queue takes 1 to {MAX_CLASSES} classes, and `{name}` has {classes}"
+            ));
+        }
         self.stages.push(Stage {
             name,
             id,
-            queue,
+            queue: Box::new(queue.clone()),
             pool_state,
-            shares_crew,
+            shares_pool,
+            has_stand_in: queue.rules().has_stand_in,
             serve,
         });
     }
@@ -257,21 +264,24 @@ impl<'a> Stages<'a> {
                 (0..pool_state.bells.len()).map(move |thread| (pool_state, thread))
             })
             .collect();
+        let needs_stand_in = |stage: &&Stage<'_>| stage.has_stand_in && stage.shares_pool;
+        let stand_ins = Vec::from_iter(stages.iter().filter(needs_stand_in));
         let monitor = Lock::new(Monitor::new(&cx, self.controllers, self.sample_period));
         let ran = run_workers(
-            1 + threads.len() + sources.len(),
+            1 + threads.len() + sources.len() + stand_ins.len(),
             || cx.stop(),
             |worker| {
                 if worker == 0 {
                     monitor.lock().run(&cx);
                 } else if let Some(&(pool_state, thread)) = threads.get(worker - 1) {
                     cx.work(pool_state, thread);
-                } else {
-                    let (name, feed) = &sources[worker - 1 - threads.len()];
+                } else if let Some((name, feed)) = sources.get(worker - 1 - threads.len()) {
                     let feed = feed.lock().take();
                     cx.guard(name, || feed.map_or(Ok(()), |feed| feed(&cx)));
                     status.sources_left.fetch_sub(1, Ordering::Release);
                     status.news.notify();
+                } else {
+                    cx.stand_in(stand_ins[worker - 1 - threads.len() - sources.len()]);
                 }
                 Ok(())
             },

@@ -24,6 +24,9 @@ pub struct Counts {
     pub in_hand: u64,
 }
 
+/// A class is kept in a byte.
+pub(super) const MAX_CLASSES: usize = 256;
+
 /// One completed event's class and response time in nanoseconds.
 pub(super) type Response = (u8, u64);
 

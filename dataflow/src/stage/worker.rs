@@ -20,7 +20,8 @@ pub(super) struct Stage<'a> {
     pub id: usize,
     pub queue: Box<dyn AnyQueue>,
     pub pool_state: Arc<PoolState>,
-    pub shares_crew: bool,
+    pub shares_pool: bool,
+    pub has_stand_in: bool,
     pub serve: Option<Serve<'a>>,
 }
 
@@ -98,7 +99,17 @@ impl Worker<'_> {
 
     fn help(&self, id: usize) -> bool {
         (self.stages.iter().find(|stage| stage.id == id))
-            .is_some_and(|stage| stage.shares_crew && self.serve(stage, 1))
+            .is_some_and(|stage| stage.shares_pool && self.serve(stage, 1))
+    }
+
+    /// The life of a thread that helps `stage` on behalf of the senders that wait for it.
+    pub(super) fn stand_in(&self, stage: &Stage<'_>) {
+        stage.queue.stand_in(&|| {
+            // That may have been the run's last batch.
+            if self.serve(stage, 1) {
+                self.status.news.notify();
+            }
+        });
     }
 
     fn serve(&self, stage: &Stage<'_>, copies: usize) -> bool {

@@ -1,7 +1,8 @@
 use inorder_executors::channel::{Channel, ChannelError, Interest, Subscription, WhenSlow};
 use inorder_executors::graph::Graph;
+use inorder_executors::stage::{Queue, Stages};
 
-use crate::in_time;
+use crate::{in_time, on_threads_and_simulated};
 
 fn subscribe(channel: &Channel, when_slow: WhenSlow, capacity: usize) -> Subscription<u32> {
     channel.subscribe(Interest::new(when_slow).capacity(capacity))
@@ -122,4 +123,35 @@ fn graphs_meet_through_a_channel() {
         sum
     });
     assert_eq!(sum, 500_500);
+}
+
+/// Each consumer publishes in turn, so every thread of the pool comes to wait for another stage of it.
+#[test]
+fn consumers_that_push_back_may_share_their_publishers_pool() {
+    on_threads_and_simulated(|| {
+        for threads in [1, 3] {
+            let channels = [(); 2].map(|()| Channel::new());
+            let [middle, last] = [0, 1].map(|at| subscribe(&channels[at], WhenSlow::PushBack, 1));
+            let (first, mut seen) = (Queue::builder("first").build(), Vec::new());
+            let mut stages = Stages::new();
+            let pool = stages.pool(threads);
+            for (queue, channel) in [&first, middle.queue()].into_iter().zip(&channels) {
+                let publisher = channel.advertise();
+                stages.add(queue, pool, move |batch, _| {
+                    let mut twice = batch.iter().flat_map(|n| [2 * n, 2 * n + 1]);
+                    Ok(twice.try_for_each(|n| publisher.publish(n))?)
+                });
+            }
+            stages.add_serial(last.queue(), pool, |batch, _| {
+                seen.append(batch);
+                Ok(())
+            });
+            stages.source("numbers", |cx| {
+                Ok(cx.send_all(&first, &mut (0..100).collect())?)
+            });
+            stages.run().unwrap();
+            seen.sort();
+            assert_eq!(seen, Vec::from_iter(0..400));
+        }
+    });
 }

@@ -1,6 +1,6 @@
 use std::sync::{Arc, Mutex};
 
-use inorder_executors::stage::{Counts, LowestFirst, Queue, Reason, WhenFull};
+use inorder_executors::stage::{Counts, LowestFirst, Queue, Reason, Stages, WhenFull};
 use proptest::prelude::*;
 
 fn rest(queue: &Queue<u32>) -> Vec<u32> {
@@ -74,6 +74,22 @@ fn a_tap_sees_what_is_accepted_while_it_is_on() {
     queue.recv();
     queue.send(4).unwrap();
     assert_eq!(*seen.lock().unwrap(), [2]);
+}
+
+#[test]
+fn more_classes_than_can_be_told_apart_are_refused() {
+    let run = |classes| {
+        let mut stages = Stages::new();
+        let (queue, pool) = (Queue::builder("q").classes(classes, |n| *n), stages.pool(1));
+        stages.add(&queue.build(), pool, |_, _| Ok(()));
+        stages.run().map_err(|error| error.to_string())
+    };
+    assert!(run(256).is_ok() && run(0).is_err());
+    assert!(
+        run(257)
+            .unwrap_err()
+            .ends_with("1 to 256 classes, and `q` has 257")
+    );
 }
 
 proptest! {
