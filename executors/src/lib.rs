@@ -11,7 +11,6 @@ pub mod conformance;
 mod fine_locks;
 mod global_lock;
 mod ordered_locks;
-mod outbox;
 mod partitioned;
 mod sequential;
 mod stripes;
@@ -22,8 +21,6 @@ use std::sync::{Arc, LazyLock};
 
 pub use inorder_dataflow::{channel, dataflow, graph, stage};
 pub use inorder_replication::{self as replication, recovery};
-#[cfg(feature = "server")]
-pub use inorder_server as server;
 pub use inorder_stm::{Executor, Promise, Setup};
 
 /// Every built-in executor, `sequential` first.
@@ -38,17 +35,17 @@ pub fn built_ins() -> Vec<Box<dyn Executor>> {
 
 fn unreplicated() -> Vec<Box<dyn Executor>> {
     vec![
-        Box::new(sequential::Sequential),
-        Box::new(global_lock::GlobalLock),
-        Box::new(fine_locks::FineLocks),
-        Box::new(ordered_locks::OrderedLocks),
-        Box::new(partitioned::Partitioned),
+        Box::new(sequential::PROTOCOL),
+        Box::new(global_lock::PROTOCOL),
+        Box::new(fine_locks::PROTOCOL),
+        Box::new(ordered_locks::PROTOCOL),
+        Box::new(partitioned::PROTOCOL),
         Box::new(inorder_stm::Speculative),
         Box::new(inorder_stm::SpeculativeBasic),
-        Box::new(block_stm::BlockStm),
-        Box::new(unordered_stm::UnorderedStm),
-        Box::new(bohm::Bohm),
-        Box::new(aria::Aria),
+        Box::new(block_stm::PROTOCOL),
+        Box::new(unordered_stm::PROTOCOL),
+        Box::new(bohm::PROTOCOL),
+        Box::new(aria::PROTOCOL),
     ]
 }
 

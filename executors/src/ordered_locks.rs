@@ -1,90 +1,85 @@
 //! Conservative ordering: each event queues for its hinted keys in input order, and runs when it
 //! is at the front of every queue. Nothing is ever re-run.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use inorder_stm::params::Param;
 use inorder_stm::runtime::{AtomicU64, Cost, Lock, Signal, charge_many};
-use inorder_stm::{Error, Job, Report, State};
+use inorder_stm::{Error, Job, Promise, Report, Setup, State};
 
 use crate::batches::{BATCH, BatchSize};
-use crate::outbox::{Batch, Outbox};
 use crate::stripes::{LockSets, STRIPES};
-use crate::toolkit::run_team;
-use crate::{Executor, Setup};
+use crate::toolkit::{Protocol, ReorderBuffer, run_team};
 
 /// A worker runs its batch in order, so one blocked event holds up the rest. Keep batches short.
 const BATCH_NS: u64 = 4_000;
+/// How many batches, for each worker, may be done before their turn to be delivered.
+const REACH: u64 = 8;
 
-pub(crate) struct OrderedLocks;
+pub(crate) const PROTOCOL: Protocol = Protocol::new(
+    "ordered-locks",
+    Promise::InputOrder,
+    "a lock for each hinted key, granted in event order",
+    run,
+)
+.with_hints()
+.with_params(&[BATCH.param]);
 
-impl Executor for OrderedLocks {
-    fn name(&self) -> &'static str {
-        "ordered-locks"
-    }
-
-    fn help(&self) -> &'static str {
-        "a lock for each hinted key, granted in event order"
-    }
-
-    fn preserves_order(&self) -> bool {
-        true
-    }
-
-    fn needs_hints(&self) -> bool {
-        true
-    }
-
-    fn params(&self) -> &'static [Param] {
-        &[BATCH.param]
-    }
-
-    fn can_simulate(&self) -> bool {
-        true
-    }
-
-    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
-        let queues = Queues::new(STRIPES);
-        let outbox = Outbox::new(job, setup.threads);
-        let stop = || {
-            queues.stop();
-            outbox.close();
-        };
-        let report = run_team(job, setup, stop, |_, worker| {
-            let mut batch = outbox.empty_batch();
-            let (mut sets, mut places) = (LockSets::default(), Vec::new());
-            let mut size = BatchSize::new(setup, BATCH_NS);
-            while batch.chunk.fill(size.get()) {
-                let Batch { chunk, outputs } = &mut batch;
-                let prepared = sets.prepare(chunk);
-                places.clear();
-                places.extend(sets.uses.iter().map(|used| Place {
-                    stripe: used.stripe(),
-                    writes: used.writes(),
-                    after: 0,
-                }));
-                queues.join(chunk.ticket(), &mut places)?;
-                let mut ran = Ok(());
-                size.timing(chunk.len(), || {
-                    sets.events().try_for_each(|(index, hints, span)| {
-                        let places = &places[span];
-                        queues.await_front(places)?;
-                        // After a failure the keys are still passed on, or later events would hang.
-                        if ran.is_ok() {
-                            let range = index..index + 1;
-                            ran = chunk.run_shared(range, state, Some(hints), worker, outputs);
-                        }
-                        queues.leave(places);
-                        Ok(())
-                    })
-                })?;
-                batch = outbox.send(batch, ran.and(prepared))?;
+fn run(job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
+    let queues = Queues::new(STRIPES);
+    // `None` once the run has failed.
+    let (buffer, delivered) = (Lock::new(Some(ReorderBuffer::new(job))), Signal::default());
+    let stop = || {
+        queues.stop();
+        *buffer.lock() = None;
+        delivered.notify();
+    };
+    let report = run_team(job, setup, stop, |_, worker| {
+        let (mut batch, mut outputs) = (Arc::new(job.chunk()), job.outputs());
+        let (mut sets, mut places) = (LockSets::default(), Vec::new());
+        let mut size = BatchSize::new(setup, BATCH_NS);
+        while Arc::get_mut(&mut batch).is_some_and(|chunk| chunk.fill(size.get())) {
+            let chunk = &*batch;
+            let prepared = sets.prepare(chunk);
+            places.clear();
+            places.extend(sets.uses.iter().map(|used| Place {
+                stripe: used.stripe(),
+                writes: used.writes(),
+                after: 0,
+            }));
+            queues.join(chunk.ticket(), &mut places)?;
+            let mut ran = Ok(());
+            size.timing(chunk.len(), || {
+                sets.events().try_for_each(|(index, hints, span)| {
+                    let places = &places[span];
+                    queues.await_front(places)?;
+                    // After a failure the keys are still passed on, or later events would hang.
+                    if ran.is_ok() {
+                        let range = index..index + 1;
+                        ran = chunk.run_shared(range, state, Some(hints), worker, &mut outputs);
+                    }
+                    queues.leave(places);
+                    Ok(())
+                })
+            })?;
+            job.encode(&mut outputs);
+            let ticket = chunk.ticket();
+            let has_room = |buffer: &ReorderBuffer<'_, '_>| {
+                ticket < buffer.delivered() + REACH * setup.threads as u64
+            };
+            let mut held = delivered
+                .wait_for(|| Some(buffer.lock()).filter(|held| held.as_ref().is_none_or(has_room)));
+            let buffer = held.as_mut().ok_or(Error::Cancelled)?;
+            buffer.hand_in(batch, outputs, ran.and(prepared))?;
+            (batch, outputs) = buffer.spare();
+            if buffer.delivered() > ticket {
+                delivered.notify();
             }
-            Ok(())
-        })?;
-        job.finish(state)?;
-        Ok(report)
-    }
+        }
+        Ok(())
+    })?;
+    job.finish(state)?;
+    Ok(report)
 }
 
 /// One event's place in one stripe's queue.

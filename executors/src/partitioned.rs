@@ -1,4 +1,5 @@
-//! Each key has one owner, which runs all of that key's events in order and without locks.
+//! Each key has one owner, which runs all of that key's events in order. No event waits for another
+//! worker's. Owners share the state's tables, though, so an access to a map still takes a shard's lock.
 //!
 //! Workers go through the same blocks of events at their own pace. Whoever first needs a block
 //! reads and routes it, and whoever finishes it last merges its outputs.
@@ -6,66 +7,49 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use inorder_stm::drive::{Chunk, ChunkSizer, Outputs, Worker};
+use inorder_stm::drive::{Chunk, ChunkSizer, Worker};
 use inorder_stm::runtime::{Lock, Signal, now};
-use inorder_stm::{Error, Hints, Job, Report, State};
+use inorder_stm::{Error, Hints, Job, Promise, Report, Setup, State};
 
-use crate::toolkit::{required_hints, run_team};
-use crate::{Executor, Setup};
+use crate::toolkit::{Protocol, ReorderBuffer, Results, required_hints, run_team};
 
 /// How many blocks the fastest worker may be ahead of the slowest.
 const MAX_BLOCKS: usize = 16;
 /// Long enough that the owners' shares of a block are about even.
 const BLOCK_NS: u64 = 200_000;
 
-pub(crate) struct Partitioned;
+pub(crate) const PROTOCOL: Protocol = Protocol::new(
+    "partitioned",
+    Promise::InputOrder,
+    "shards events by key, for operators whose events touch one key each",
+    run,
+)
+.with_hints();
 
-impl Executor for Partitioned {
-    fn name(&self) -> &'static str {
-        "partitioned"
-    }
-
-    fn help(&self) -> &'static str {
-        "shards events by key, for operators whose events touch one key each"
-    }
-
-    fn preserves_order(&self) -> bool {
-        true
-    }
-
-    fn needs_hints(&self) -> bool {
-        true
-    }
-
-    fn can_simulate(&self) -> bool {
-        true
-    }
-
-    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
-        let queue = BlockQueue {
-            job,
-            workers: setup.threads,
-            blocks: Lock::default(),
-            changed: Signal::default(),
-        };
-        let stop = || queue.update(|blocks| blocks.stopped = true);
-        let report = run_team(job, setup, stop, |me, worker| {
-            let mut sizer = ChunkSizer::new(BLOCK_NS);
-            let mut number = 0;
-            while let Some(block) = queue.block(number, sizer.size())? {
-                let start = now();
-                let share = block.run_share(me, state, worker, job.outputs());
-                sizer.observe(block.chunk.len(), now() - start);
-                if block.hand_in(me, share, job)? {
-                    queue.update(|blocks| blocks.retire_oldest());
-                }
-                number += 1;
-            }
-            Ok(())
-        })?;
-        job.finish(state)?;
-        Ok(report)
-    }
+fn run(job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
+    let queue = BlockQueue {
+        job,
+        workers: setup.threads,
+        blocks: Lock::default(),
+        changed: Signal::default(),
+        buffer: Lock::new(ReorderBuffer::new(job)),
+    };
+    let stop = || queue.update(|blocks| blocks.stopped = true);
+    let report = run_team(job, setup, stop, |me, worker| {
+        let mut sizer = ChunkSizer::new(BLOCK_NS);
+        let mut number = 0;
+        while let Some(block) = queue.block(number, sizer.size())? {
+            let start = now();
+            let mut share = Results::new(job);
+            block.run_share(me, state, worker, &mut share);
+            sizer.observe(block.chunk.len(), now() - start);
+            queue.hand_in(&block, share)?;
+            number += 1;
+        }
+        Ok(())
+    })?;
+    job.finish(state)?;
+    Ok(report)
 }
 
 struct BlockQueue<'j, 'a> {
@@ -73,22 +57,17 @@ struct BlockQueue<'j, 'a> {
     workers: usize,
     blocks: Lock<Blocks<'j>>,
     changed: Signal,
+    buffer: Lock<ReorderBuffer<'j, 'a>>,
 }
 
 #[derive(Default)]
 struct Blocks<'j> {
     open: VecDeque<Arc<Block<'j>>>,
     retired: usize,
+    events_read: u64,
     reading: bool,
     ended: bool,
     stopped: bool,
-}
-
-impl Blocks<'_> {
-    fn retire_oldest(&mut self) {
-        self.open.pop_front();
-        self.retired += 1;
-    }
 }
 
 impl<'j> BlockQueue<'j, '_> {
@@ -111,43 +90,55 @@ impl<'j> BlockQueue<'j, '_> {
             }
             let may_read = !blocks.reading && blocks.open.len() < MAX_BLOCKS;
             blocks.reading |= may_read;
+            let first = blocks.events_read;
             drop(blocks);
             if !may_read {
                 self.changed.wait(seen);
                 continue;
             }
             let mut chunk = self.job.chunk();
-            let block = (chunk.fill(size)).then(|| Arc::new(Block::route(chunk, self.workers)));
+            let block = (chunk.fill(size)).then(|| Arc::new(Block::route(chunk, first, self)));
             self.update(|blocks| {
                 (blocks.reading, blocks.ended) = (false, block.is_none());
+                blocks.events_read += block.as_ref().map_or(0, |block| block.chunk.len() as u64);
                 blocks.open.extend(block);
             });
         }
     }
+
+    /// Whoever hands in the last share delivers the block. It still owes its share of the next, so
+    /// blocks reach the buffer in order, and nobody waits for that.
+    fn hand_in(&self, block: &Block<'j>, share: Results) -> Result<(), Error> {
+        let mut results = block.results.lock();
+        results.push(share);
+        if results.len() <= self.workers {
+            return Ok(());
+        }
+        let mut buffer = self.buffer.lock();
+        let (_, merged) = buffer.spare();
+        buffer.push(Arc::clone(&block.chunk), merged);
+        results.drain(..).for_each(|results| buffer.settle(results));
+        buffer.deliver()?;
+        self.update(|blocks| {
+            blocks.open.pop_front();
+            blocks.retired += 1;
+        });
+        Ok(())
+    }
 }
 
 struct Block<'j> {
-    chunk: Chunk<'j>,
+    chunk: Arc<Chunk<'j>>,
+    /// The position of its first event.
+    first: u64,
     /// By event, up to the first that cannot be routed.
     owners: Vec<usize>,
-    progress: Lock<Progress>,
-}
-
-struct Progress {
-    shares: Vec<Option<Share>>,
-    missing: usize,
-    routed: Result<(), Error>,
-}
-
-/// What one worker made of its events of a block.
-struct Share {
-    outputs: Outputs,
-    /// For each of its events in turn, the number of outputs or the failure.
-    results: VecDeque<Result<usize, Error>>,
+    /// What came of routing it, and then of each worker's share so far.
+    results: Lock<Vec<Results>>,
 }
 
 impl<'j> Block<'j> {
-    fn route(chunk: Chunk<'j>, workers: usize) -> Self {
+    fn route(chunk: Chunk<'j>, first: u64, queue: &BlockQueue<'j, '_>) -> Self {
         let (mut hints, mut owners) = (Hints::default(), Vec::with_capacity(chunk.len()));
         let routed = (0..chunk.len()).try_for_each(|index| {
             required_hints(&chunk, index, &mut hints)?;
@@ -160,61 +151,28 @@ impl<'j> Block<'j> {
                 )));
             }
             // Indices may come in strides, so they are mixed.
-            owners.push((key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % workers);
+            owners.push((key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % queue.workers);
             Ok(())
         });
-        let progress = Lock::new(Progress {
-            shares: (0..workers).map(|_| None).collect(),
-            missing: workers,
-            routed,
-        });
+        let mut routing = Results::new(queue.job);
+        if let Err(error) = routed {
+            routing.fail(first + owners.len() as u64, error);
+        }
         Self {
-            chunk,
+            chunk: Arc::new(chunk),
+            first,
             owners,
-            progress,
+            results: Lock::new(vec![routing]),
         }
     }
 
-    fn run_share(
-        &self,
-        me: usize,
-        state: &State,
-        worker: &mut Worker,
-        mut outputs: Outputs,
-    ) -> Share {
-        let (mut hints, mut results) = (Hints::default(), VecDeque::new());
+    fn run_share(&self, me: usize, state: &State, worker: &mut Worker, share: &mut Results) {
+        let mut hints = Hints::default();
         for index in (0..self.owners.len()).filter(|&index| self.owners[index] == me) {
             self.chunk.hints(index, &mut hints);
-            let (before, range) = (outputs.count(), index..index + 1);
-            let ran = (self.chunk).run_shared(range, state, Some(&hints), worker, &mut outputs);
-            results.push_back(ran.map(|()| outputs.count() - before));
+            share.run(self.first + index as u64, |outputs| {
+                (self.chunk).run_shared(index..index + 1, state, Some(&hints), worker, outputs)
+            });
         }
-        Share { outputs, results }
-    }
-
-    /// Returns whether this was the last share, in which case the block is now delivered. Blocks
-    /// are delivered in order, since the worker that delivers one still owes its share of the next.
-    fn hand_in(&self, me: usize, share: Share, job: &Job<'_>) -> Result<bool, Error> {
-        let mut progress = self.progress.lock();
-        progress.shares[me] = Some(share);
-        progress.missing -= 1;
-        if progress.missing > 0 {
-            return Ok(false);
-        }
-        let mut merged = job.outputs();
-        let ran = self.owners.iter().try_for_each(|&owner| {
-            let share = progress.shares[owner]
-                .as_mut()
-                .expect("no share is missing");
-            let count = share
-                .results
-                .pop_front()
-                .expect("a result for each event")?;
-            share.outputs.move_front(count, &mut merged);
-            Ok(())
-        });
-        let routed = std::mem::replace(&mut progress.routed, Ok(()));
-        job.deliver(&self.chunk, &mut merged, ran.and(routed))?;
-        Ok(true)
     }
 }

@@ -4,88 +4,71 @@
 use fast_stm::{TVar, commit_transaction, init_transaction};
 use hashbrown::HashTable;
 use inorder_stm::drive::{Key, KeyRef, Outcome, Overlay, Seen, Transaction, Version};
-use inorder_stm::params::Param;
 use inorder_stm::runtime::{Activity, Lock};
-use inorder_stm::{AbortCause, Error, Job, Report, State};
+use inorder_stm::{AbortCause, Error, Job, Promise, Report, Setup, State};
 
 use crate::batches::{BATCH, UNORDERED_BATCH_NS, run_unordered};
-use crate::{Executor, Setup};
+use crate::toolkit::Protocol;
 
-pub(crate) struct UnorderedStm;
+pub(crate) const PROTOCOL: Protocol = Protocol::new(
+    "unordered-stm",
+    Promise::Serialisable,
+    "an ordinary STM (fast-stm): serialisable, but out of order",
+    run,
+)
+.with_params(&[BATCH.param]);
 
-impl Executor for UnorderedStm {
-    fn name(&self) -> &'static str {
-        "unordered-stm"
-    }
-
-    fn help(&self) -> &'static str {
-        "an ordinary STM (fast-stm): serialisable, but out of order"
-    }
-
-    fn preserves_order(&self) -> bool {
-        false
-    }
-
-    fn params(&self) -> &'static [Param] {
-        &[BATCH.param]
-    }
-
-    fn can_simulate(&self) -> bool {
-        true
-    }
-
-    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
-        let variables = Variables((0..SHARDS).map(|_| Lock::default()).collect());
-        let variables_in_use = &variables;
-        let initial = &*state;
-        let report = run_unordered(job, setup, UNORDERED_BATCH_NS, || {
-            let (mut log, mut tentative) = (Transaction::default(), job.outputs());
-            move |chunk, size, worker, outputs| {
-                let mut run = |index| {
-                    let range = index..index + 1;
-                    let mut patience = 0_u64;
-                    loop {
-                        log.clear();
-                        tentative.clear();
-                        let mut view = View {
-                            variables: variables_in_use,
-                            transaction: init_transaction(),
-                            patience,
-                        };
-                        let into = (&mut log, &mut tentative);
-                        chunk.speculate(range.clone(), initial, Some(&mut view), worker, into);
-                        let committing = chunk.span(Activity::Commit, &range);
-                        if view.commit(&log) {
-                            break;
-                        }
-                        drop(committing);
-                        let mut cause = AbortCause::StaleRead;
-                        if log.outcome(0) == Outcome::Interrupted {
-                            patience = patience.saturating_mul(2) | 1;
-                            cause = AbortCause::Interrupted;
-                        }
-                        drop(chunk.span(Activity::Abort, &range));
-                        worker.report.count_abort(cause, log.effort(0));
+fn run(job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
+    let variables = Variables((0..SHARDS).map(|_| Lock::default()).collect());
+    let variables_in_use = &variables;
+    let initial = &*state;
+    let report = run_unordered(job, setup, UNORDERED_BATCH_NS, || {
+        let (mut log, mut tentative) = (Transaction::default(), job.outputs());
+        move |chunk, size, worker, outputs| {
+            let mut run = |index| {
+                let range = index..index + 1;
+                let mut patience = 0_u64;
+                loop {
+                    log.clear();
+                    tentative.clear();
+                    let mut view = View {
+                        variables: variables_in_use,
+                        transaction: init_transaction(),
+                        patience,
+                    };
+                    let into = (&mut log, &mut tentative);
+                    chunk.speculate(range.clone(), initial, Some(&mut view), worker, into);
+                    let committing = chunk.span(Activity::Commit, &range);
+                    if view.commit(&log) {
+                        break;
                     }
-                    // Its reads were consistent, so the panic is real.
-                    if log.outcome(0) == Outcome::Panicked {
-                        let (event, message) = (chunk.event(index), log.panic_message().to_owned());
-                        return Err(Error::Panic { event, message });
+                    drop(committing);
+                    let mut cause = AbortCause::StaleRead;
+                    if log.outcome(0) == Outcome::Interrupted {
+                        patience = patience.saturating_mul(2) | 1;
+                        cause = AbortCause::Interrupted;
                     }
-                    tentative.move_front(log.outputs(0), outputs);
-                    Ok(())
-                };
-                size.timing(chunk.len(), || (0..chunk.len()).try_for_each(&mut run))
-            }
-        })?;
-        for (key, variable) in variables.0.into_iter().flat_map(Lock::into_inner) {
-            if let Some(version) = variable.read_atomic() {
-                state.install(key.as_ref(), &version);
-            }
+                    drop(chunk.span(Activity::Abort, &range));
+                    worker.report.count_abort(cause, log.effort(0));
+                }
+                // Its reads were consistent, so the panic is real.
+                if log.outcome(0) == Outcome::Panicked {
+                    let (event, message) = (chunk.event(index), log.panic_message().to_owned());
+                    return Err(Error::Panic { event, message });
+                }
+                tentative.move_front(log.outputs(0), outputs);
+                Ok(())
+            };
+            size.timing(chunk.len(), || (0..chunk.len()).try_for_each(&mut run))
         }
-        job.finish(state)?;
-        Ok(report)
+    })?;
+    for (key, variable) in variables.0.into_iter().flat_map(Lock::into_inner) {
+        if let Some(version) = variable.read_atomic() {
+            state.install(key.as_ref(), &version);
+        }
     }
+    job.finish(state)?;
+    Ok(report)
 }
 
 const SHARDS: usize = 1024;

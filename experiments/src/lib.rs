@@ -42,6 +42,8 @@ mod value;
 pub use inorder_executors as executors;
 #[cfg(feature = "nats")]
 pub use inorder_nats as nats;
+#[cfg(feature = "server")]
+pub use inorder_server as server;
 pub use inorder_stm as stm;
 pub use inorder_workloads as workloads;
 /// The version of `rand` whose generator workloads are given.

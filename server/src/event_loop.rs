@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::Running;
 use super::service::{Service, Session, Step};
 use super::settings;
-use super::socket::{Cause, Connection, Poller, Ready, Table};
+use super::socket::{Cause, Connection, Connections, Poller, Ready};
 
 type Client = Box<Connection<Session>>;
 
@@ -28,7 +28,7 @@ struct Loop {
 }
 
 struct EventLoop {
-    table: Arc<Table<Session>>,
+    open: Arc<Connections<Session>>,
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -39,7 +39,7 @@ pub(super) fn start(
 ) -> io::Result<Box<dyn Running>> {
     let poller = Poller::new(listener, service.limits(params))?;
     let mut server = EventLoop {
-        table: poller.table.clone(),
+        open: poller.open.clone(),
         threads: Vec::new(),
     };
     let (done, helped) = mpsc::channel();
@@ -123,7 +123,7 @@ impl EventLoop {
             let jobs = jobs.clone();
             let done = done.clone();
             let service = service.clone();
-            let table = self.table.clone();
+            let open = self.open.clone();
             self.threads.push(thread::Builder::new().spawn(move || {
                 let next = || jobs.lock().recv();
                 while let Ok((step, mut client)) = next() {
@@ -137,7 +137,7 @@ impl EventLoop {
                     if done.send(client).is_err() {
                         return;
                     }
-                    table.wake();
+                    open.wake();
                 }
             })?);
         }
@@ -147,17 +147,17 @@ impl EventLoop {
 
 impl Running for EventLoop {
     fn drain(&self) {
-        self.table.drain();
+        self.open.drain();
     }
 
     fn connections(&self) -> usize {
-        self.table.connections()
+        self.open.count()
     }
 }
 
 impl Drop for EventLoop {
     fn drop(&mut self) {
-        self.table.stop();
+        self.open.stop();
         self.threads
             .drain(..)
             .for_each(|thread| drop(thread.join()));

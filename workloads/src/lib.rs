@@ -30,15 +30,11 @@ mod run;
 pub mod trace;
 mod workload;
 
-use inorder_stm::{Error, Job, Report, State};
-
 /// The versions of these crates whose types the API uses.
 pub use {hdrhistogram, rand};
 
-pub use check::{Audit, Comparison, SerialFault, Verdict};
+pub use check::{Audit, Comparison};
 pub use generators::{KeyLaw, Sketch, workloads};
+pub use inorder_stm::audit::Execute;
 pub use run::{HandLoop, Instance, Progress, Timed, TimedByHand};
 pub use workload::{MAX_EVENTS, Plan, Survey, Workload};
-
-/// Runs a job to its end on a state: an executor, with its threads and settings chosen.
-pub type Execute<'a> = dyn FnMut(&Job<'_>, &mut State) -> Result<Report, Error> + 'a;

@@ -3,7 +3,7 @@
 use inorder_stm::runtime::now;
 
 use super::policy::{Policy, Queued, WhenFull};
-use super::queue::{Reason, Refused};
+use super::refusal::{Reason, Refused};
 use super::statistics::{Response, Statistics};
 
 pub(super) type Reader<T, R> = Box<dyn Fn(&T) -> R + Send + Sync>;

@@ -10,7 +10,8 @@ use inorder_stm::runtime::{Lock, Signal};
 
 use super::StageError;
 use super::pool::{Pool, PoolState};
-use super::queue::{AnyQueue, Queue, Reason, Refused};
+use super::queue::{AnyQueue, Queue};
+use super::refusal::{Reason, Refused};
 
 /// Handles one batch unless this many are in hand, and returns whether it did.
 pub(super) type Serve<'a> = Box<dyn Fn(&Worker<'_>, &Stage<'_>, usize) -> bool + Send + Sync + 'a>;

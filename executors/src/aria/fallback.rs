@@ -10,7 +10,7 @@ use inorder_stm::runtime::{Activity, Cost, charge, charge_many};
 use inorder_stm::{AbortCause, Error, Job, Location, State};
 use smallvec::SmallVec;
 
-use super::sequencer::Loser;
+use super::events::Loser;
 use crate::toolkit::{Dealer, Placeholders, Results};
 
 pub(super) struct Fallback<'j> {

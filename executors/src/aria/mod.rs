@@ -9,17 +9,18 @@
 //! source's events are still run and judged as they come, a *step* at a time. Only the writes and
 //! the losers wait for the batch to fill.
 
+mod events;
 mod fallback;
 mod reservations;
 mod sequencer;
 mod speculation;
 
 use inorder_stm::measure::{Better, Measure, Unit};
-use inorder_stm::params::{Param, Typed};
+use inorder_stm::params::Typed;
 use inorder_stm::runtime::Lock;
-use inorder_stm::{Error, Executor, Job, Promise, Report, Setup, State};
+use inorder_stm::{Error, Job, Promise, Report, Setup, State};
 
-use crate::toolkit::{Rounds, run_team};
+use crate::toolkit::{Protocol, Rounds, run_team};
 use sequencer::{Sequencer, Step};
 use speculation::Speculator;
 
@@ -47,71 +48,48 @@ const FALLBACK_EVENTS: Measure = Measure::new(
     "losers that ran under ordered locks",
 );
 
-pub(crate) struct Aria;
+pub(crate) const PROTOCOL: Protocol = Protocol::new(
+    "aria",
+    Promise::Deterministic,
+    "Aria: runs a batch on one snapshot, and lets conflicts with lower numbers decide",
+    run,
+)
+.with_params(&[BATCH.param, REORDERING.param, FALLBACK.param])
+.with_measures(&[FALLBACK_EVENTS]);
 
-impl Executor for Aria {
-    fn name(&self) -> &'static str {
-        "aria"
-    }
-
-    fn help(&self) -> &'static str {
-        "Aria: runs a batch on one snapshot, and lets conflicts with lower numbers decide"
-    }
-
-    fn preserves_order(&self) -> bool {
-        false
-    }
-
-    fn promise(&self) -> Promise {
-        Promise::Deterministic
-    }
-
-    fn params(&self) -> &'static [Param] {
-        &[BATCH.param, REORDERING.param, FALLBACK.param]
-    }
-
-    fn measures(&self) -> &'static [Measure] {
-        &[FALLBACK_EVENTS]
-    }
-
-    fn can_simulate(&self) -> bool {
-        true
-    }
-
-    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
-        let tolerated_losses = match FALLBACK.get(&setup.params) {
-            "true" => 0.0,
-            "false" => 1.0,
-            _ => 0.25,
-        };
-        let (size, reordering) = (BATCH.get(&setup.params), REORDERING.get(&setup.params));
-        let sequencer = Sequencer::new(job, size as usize, tolerated_losses, setup.threads);
-        let (sequencer, rounds) = (Lock::new(sequencer), Rounds::new(setup.threads));
-        let stop = || rounds.stop(Step::stop);
-        let mut report = run_team(job, setup, stop, |me, worker| {
-            let mut speculator = Speculator::new(job, me, setup.threads, reordering);
-            while let Some(step) =
-                rounds.next(|finished| sequencer.lock().next_step(finished, state, worker))?
-            {
-                let (results, losers) = match &*step {
-                    Step::Speculate(speculation) => {
-                        speculator.execute(speculation, state, worker);
-                        rounds.barrier()?;
-                        speculator.reserve(speculation);
-                        rounds.barrier()?;
-                        speculator.commit(speculation, state, worker)
-                    }
-                    Step::FallBack(fallback) => fallback.execute(job, state, worker)?,
-                };
-                sequencer.lock().hand_in(results, losers);
-            }
-            Ok(())
-        })?;
-        let fallback_events = sequencer.into_inner().fallback_events;
-        report
-            .counters
-            .insert(FALLBACK_EVENTS.name, fallback_events);
-        job.finish(state)?;
-        Ok(report)
-    }
+fn run(job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
+    let tolerated_losses = match FALLBACK.get(&setup.params) {
+        "true" => 0.0,
+        "false" => 1.0,
+        _ => 0.25,
+    };
+    let (size, reordering) = (BATCH.get(&setup.params), REORDERING.get(&setup.params));
+    let sequencer = Sequencer::new(job, size as usize, tolerated_losses, setup.threads);
+    let (sequencer, rounds) = (Lock::new(sequencer), Rounds::new(setup.threads));
+    let stop = || rounds.stop(Step::stop);
+    let mut report = run_team(job, setup, stop, |me, worker| {
+        let mut speculator = Speculator::new(job, me, setup.threads, reordering);
+        while let Some(step) =
+            rounds.next(|finished| sequencer.lock().next_step(finished, state, worker))?
+        {
+            let (results, losers) = match &*step {
+                Step::Speculate(speculation) => {
+                    speculator.execute(speculation, state, worker);
+                    rounds.barrier()?;
+                    speculator.reserve(speculation);
+                    rounds.barrier()?;
+                    speculator.commit(speculation, state, worker)
+                }
+                Step::FallBack(fallback) => fallback.execute(job, state, worker)?,
+            };
+            sequencer.lock().hand_in(results, losers);
+        }
+        Ok(())
+    })?;
+    let fallback_events = sequencer.into_inner().fallback_events;
+    report
+        .counters
+        .insert(FALLBACK_EVENTS.name, fallback_events);
+    job.finish(state)?;
+    Ok(report)
 }

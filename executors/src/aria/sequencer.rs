@@ -6,6 +6,7 @@ use std::sync::Arc;
 use inorder_stm::drive::{Chunk, Worker};
 use inorder_stm::{Error, Job, Location, State};
 
+use super::events::{Fresh, Loser};
 use super::fallback::Fallback;
 use super::speculation::Speculation;
 use crate::toolkit::{ReorderBuffer, Results};
@@ -22,24 +23,6 @@ impl Step<'_> {
             fallback.stop();
         }
     }
-}
-
-/// An event that has run, and has not taken effect.
-#[derive(Clone)]
-pub(super) struct Loser<'j> {
-    pub(super) chunk: Arc<Chunk<'j>>,
-    pub(super) index: usize,
-    pub(super) position: u64,
-    /// Where it went, in the terms of hints, and whether it wrote there. Sorted, each place once.
-    pub(super) footprint: Vec<(Location, bool)>,
-}
-
-/// Consecutive events that have not run yet.
-pub(super) struct Fresh<'j> {
-    pub(super) chunk: Arc<Chunk<'j>>,
-    pub(super) indices: Range<usize>,
-    /// That of the chunk's first event.
-    pub(super) first_position: u64,
 }
 
 pub(super) struct Sequencer<'j, 'a> {

@@ -10,8 +10,8 @@ use inorder_stm::drive::{
 use inorder_stm::runtime::{Activity, Cost, charge, charge_many, span};
 use inorder_stm::{AbortCause, Error, Job, Location, State};
 
+use super::events::{Fresh, Loser};
 use super::reservations::{Access, Reservations, has_stale_read, loses};
-use super::sequencer::{Fresh, Loser};
 use crate::toolkit::{Dealer, Results, owner};
 
 /// A step's events are known by their *place* in it: the carried losers first, and then the fresh.

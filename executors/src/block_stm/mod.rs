@@ -10,11 +10,10 @@ mod scheduler;
 
 use inorder_stm::drive::Transaction;
 use inorder_stm::measure::{Better, Measure, Unit};
-use inorder_stm::params::{Param, Typed};
-use inorder_stm::{Error, Job, Report, State};
+use inorder_stm::params::Typed;
+use inorder_stm::{Error, Job, Promise, Report, Setup, State};
 
-use crate::toolkit::{Rounds, run_team};
-use crate::{Executor, Setup};
+use crate::toolkit::{Protocol, Rounds, run_team};
 use block::{Block, Runner};
 use memory::Memory;
 
@@ -38,63 +37,44 @@ const VALIDATIONS: Measure = Measure::new(
     "how often an execution's reads were checked",
 );
 
-pub(crate) struct BlockStm;
+pub(crate) const PROTOCOL: Protocol = Protocol::new(
+    "block-stm",
+    Promise::InputOrder,
+    "Block-STM: multi-version speculation, one block of events at a time",
+    run,
+)
+.with_params(&[BLOCK.param])
+.with_measures(&[EXECUTIONS, VALIDATIONS]);
 
-impl Executor for BlockStm {
-    fn name(&self) -> &'static str {
-        "block-stm"
-    }
-
-    fn help(&self) -> &'static str {
-        "Block-STM: multi-version speculation, one block of events at a time"
-    }
-
-    fn preserves_order(&self) -> bool {
-        true
-    }
-
-    fn params(&self) -> &'static [Param] {
-        &[BLOCK.param]
-    }
-
-    fn measures(&self) -> &'static [Measure] {
-        &[EXECUTIONS, VALIDATIONS]
-    }
-
-    fn can_simulate(&self) -> bool {
-        true
-    }
-
-    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
-        let size = BLOCK.get(&setup.params) as usize;
-        let memory = Memory::new();
-        let rounds = Rounds::new(setup.threads);
-        let stop = || rounds.stop(|block: &Block<'_>| block.scheduler.halt());
-        let report = run_team(job, setup, stop, |me, worker| {
-            let mut runner = Runner {
-                memory: &memory,
-                state,
-                worker,
-                log: Transaction::default(),
-                outputs: job.outputs(),
-                executions: 0,
-                validations: 0,
-            };
-            while let Some(block) = rounds.next(|mut finished| {
-                if let Some(block) = &mut finished {
-                    block.deliver(job, &mut runner)?;
-                }
-                Ok(Block::read(job, size, finished))
-            })? {
-                block.work(&mut runner);
-                memory.flush(state, me, setup.threads);
+fn run(job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
+    let size = BLOCK.get(&setup.params) as usize;
+    let memory = Memory::new();
+    let rounds = Rounds::new(setup.threads);
+    let stop = || rounds.stop(|block: &Block<'_>| block.scheduler.halt());
+    let report = run_team(job, setup, stop, |me, worker| {
+        let mut runner = Runner {
+            memory: &memory,
+            state,
+            worker,
+            log: Transaction::default(),
+            outputs: job.outputs(),
+            executions: 0,
+            validations: 0,
+        };
+        while let Some(block) = rounds.next(|mut finished| {
+            if let Some(block) = &mut finished {
+                block.deliver(job, &mut runner)?;
             }
-            let counters = &mut runner.worker.report.counters;
-            counters.insert(EXECUTIONS.name, runner.executions);
-            counters.insert(VALIDATIONS.name, runner.validations);
-            Ok(())
-        })?;
-        job.finish(state)?;
-        Ok(report)
-    }
+            Ok(Block::read(job, size, finished))
+        })? {
+            block.work(&mut runner);
+            memory.flush(state, me, setup.threads);
+        }
+        let counters = &mut runner.worker.report.counters;
+        counters.insert(EXECUTIONS.name, runner.executions);
+        counters.insert(VALIDATIONS.name, runner.validations);
+        Ok(())
+    })?;
+    job.finish(state)?;
+    Ok(report)
 }

@@ -14,11 +14,11 @@ mod execution;
 mod plan;
 
 use inorder_stm::drive::ChunkSizer;
-use inorder_stm::params::{Param, Typed};
+use inorder_stm::params::Typed;
 use inorder_stm::runtime::Lock;
-use inorder_stm::{Error, Executor, Job, Report, Setup, State};
+use inorder_stm::{Error, Job, Promise, Report, Setup, State};
 
-use crate::toolkit::{ReorderBuffer, Rounds, run_team};
+use crate::toolkit::{Protocol, ReorderBuffer, Rounds, run_team};
 use execution::Batch;
 use plan::Partition;
 
@@ -32,61 +32,42 @@ const BATCH: Typed<u64> = Typed::integer(
 /// A worker runs the events dealt to it in order, so one that waits holds up the rest.
 const DEAL_NS: u64 = 6_000;
 
-pub(crate) struct Bohm;
+pub(crate) const PROTOCOL: Protocol = Protocol::new(
+    "bohm",
+    Promise::InputOrder,
+    "Bohm: plans a version for each hinted write, so that only reads of them wait",
+    run,
+)
+.with_hints()
+.with_params(&[BATCH.param]);
 
-impl Executor for Bohm {
-    fn name(&self) -> &'static str {
-        "bohm"
-    }
-
-    fn help(&self) -> &'static str {
-        "Bohm: plans a version for each hinted write, so that only reads of them wait"
-    }
-
-    fn preserves_order(&self) -> bool {
-        true
-    }
-
-    fn needs_hints(&self) -> bool {
-        true
-    }
-
-    fn params(&self) -> &'static [Param] {
-        &[BATCH.param]
-    }
-
-    fn can_simulate(&self) -> bool {
-        true
-    }
-
-    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
-        let size = BATCH.get(&setup.params) as usize;
-        let rounds = Rounds::new(setup.threads);
-        let buffer = Lock::new(ReorderBuffer::new(job));
-        let next_batch = |finished| {
-            drop(finished);
-            let mut buffer = buffer.lock();
-            buffer.deliver()?;
-            Ok((buffer.pull(size)).map(|(chunk, first)| Batch::new(chunk, first, setup.threads)))
-        };
-        let stop = || rounds.stop(Batch::stop);
-        let report = run_team(job, setup, stop, |me, worker| {
-            let mut partition = Partition::new(me, setup.threads);
-            let mut deal_size = ChunkSizer::new(DEAL_NS);
-            let mut unshared = Vec::new();
-            while let Some(batch) = rounds.next(next_batch)? {
-                batch.plan.gather(me, &batch.chunk)?;
-                rounds.barrier()?;
-                partition.link(&batch.plan);
-                rounds.barrier()?;
-                let results = batch.execute(job, state, worker, &mut deal_size, &mut unshared)?;
-                buffer.lock().settle(results);
-                rounds.barrier()?;
-                batch.install(&mut unshared, partition.writes(), state)?;
-            }
-            Ok(())
-        })?;
-        job.finish(state)?;
-        Ok(report)
-    }
+fn run(job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
+    let size = BATCH.get(&setup.params) as usize;
+    let rounds = Rounds::new(setup.threads);
+    let buffer = Lock::new(ReorderBuffer::new(job));
+    let next_batch = |finished| {
+        drop(finished);
+        let mut buffer = buffer.lock();
+        buffer.deliver()?;
+        Ok((buffer.pull(size)).map(|(chunk, first)| Batch::new(chunk, first, setup.threads)))
+    };
+    let stop = || rounds.stop(Batch::stop);
+    let report = run_team(job, setup, stop, |me, worker| {
+        let mut partition = Partition::new(me, setup.threads);
+        let mut deal_size = ChunkSizer::new(DEAL_NS);
+        let mut unshared = Vec::new();
+        while let Some(batch) = rounds.next(next_batch)? {
+            batch.plan.gather(me, &batch.chunk)?;
+            rounds.barrier()?;
+            partition.link(&batch.plan);
+            rounds.barrier()?;
+            let results = batch.execute(job, state, worker, &mut deal_size, &mut unshared)?;
+            buffer.lock().settle(results);
+            rounds.barrier()?;
+            batch.install(&mut unshared, partition.writes(), state)?;
+        }
+        Ok(())
+    })?;
+    job.finish(state)?;
+    Ok(report)
 }

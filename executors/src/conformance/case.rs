@@ -6,7 +6,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::script::{At, Interpreter, Step, Table};
+use super::script::{At, Interpreter, Step, TableKind};
 
 /// One random test: an operator with state-dependent keys and branches, updates in place, ranges,
 /// removes, adds that overflow, rejections, and several tables and outputs; and a stream for it.
@@ -43,8 +43,11 @@ impl Case {
     pub(super) fn build(self) -> (Schema, Interpreter, Vec<Vec<Step>>) {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(self.seed);
         let keys = *[1, 2, 5, 30, 300].choose(&mut rng).expect("not empty");
-        let table_count = rng.random_range(1..=Table::ALL.len());
-        let tables: Vec<_> = Table::ALL.sample(&mut rng, table_count).copied().collect();
+        let table_count = rng.random_range(1..=TableKind::ALL.len());
+        let tables: Vec<_> = TableKind::ALL
+            .sample(&mut rng, table_count)
+            .copied()
+            .collect();
         let (one_key_each, hinted) = (rng.random_ratio(1, 3), rng.random_ratio(7, 8));
         let longest = rng.random_range(3..=14);
         let mut script = |_| {

@@ -7,12 +7,12 @@ use inorder_stm::stream::{self, Emitted};
 use inorder_stm::{Error, Job, Promise, Schema};
 
 use super::case::Fitful;
-use super::script::{At, Interpreter, Step, Table};
+use super::script::{At, Interpreter, Step, TableKind};
 use super::{Failure, Stream, Subject, require};
 
 const EVENTS: usize = 200;
 const AT_FAULT: usize = 120;
-const KEY: At = At(Table::Words, [0; 2]);
+const KEY: At = At(TableKind::Words, [0; 2]);
 
 /// A chain on one key, so that workers are waiting for each other when the fault comes.
 fn chain() -> (Schema, Interpreter, Vec<Vec<Step>>) {
@@ -51,7 +51,7 @@ impl Subject<'_> {
         require(reported, || {
             format!("a panic in event {AT_FAULT} gave {:?}", ran.result)
         })?;
-        self.require_prefix(&ran.outputs, "a panic")
+        self.require_prefix(&ran.effects.outputs, "a panic")
     }
 
     fn a_source_failure_is_reported(&self, threads: usize) -> Result<(), Failure> {
@@ -62,7 +62,7 @@ impl Subject<'_> {
         require(reported, || {
             format!("a failing source gave {:?}", ran.result)
         })?;
-        self.require_prefix(&ran.outputs, "a source's failure")
+        self.require_prefix(&ran.effects.outputs, "a source's failure")
     }
 
     fn a_sink_failure_stops_the_run(&self, threads: usize) -> Result<(), Failure> {
@@ -118,7 +118,7 @@ impl Subject<'_> {
 
     fn a_false_hint_is_harmless_or_reported(&self, threads: usize) -> Result<(), Failure> {
         let (schema, operator, mut events) = chain();
-        events[AT_FAULT].push(Step::Sneak(At(Table::Words, [1; 2])));
+        events[AT_FAULT].push(Step::Sneak(At(TableKind::Words, [1; 2])));
         match self
             .run(&schema, &operator, Fitful::new(&events, 0), threads)
             .result

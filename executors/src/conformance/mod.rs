@@ -20,7 +20,6 @@ mod endings;
 mod failure;
 mod operator;
 mod promises;
-mod results;
 mod scenario;
 mod script;
 mod shrink;
@@ -37,7 +36,7 @@ pub use failure::Failure;
 use failure::require;
 pub use operator::{Coverage, check_scenario};
 use promises::{Stream, Subject};
-pub use scenario::{Scenario, check_operator, check_operator_with};
+pub use scenario::{check_operator, check_operator_with};
 
 /// The random cases of [`check`].
 pub const SEEDS: RangeInclusive<u64> = 0..=39;

@@ -1,17 +1,15 @@
 //! The properties that executors assume of an operator.
 
 use std::cell::Cell;
-use std::fmt;
 
+use inorder_stm::audit::{Effects, Scenario, Text};
 use inorder_stm::drive::{Chunk, Outputs, Worker};
 use inorder_stm::params::Params;
-use inorder_stm::stream::Emitted;
 use inorder_stm::{Error, Hints, Job, Promise, Report, State};
 
 use super::failure::{Failure, list_events};
-use super::results::Results;
+use super::in_mode;
 use super::shrink::thin_out;
-use super::{Scenario, in_mode};
 use crate::{Executor, Setup, built_ins};
 
 /// The state is looked at after every event, unless that would go through more bytes than this.
@@ -31,16 +29,6 @@ pub struct Coverage {
     pub inspected_every: usize,
     /// The executors that ran the operator. The others that keep order refused it.
     pub executors: Vec<&'static str>,
-}
-
-/// An output's text, which a message shows without quotes.
-#[derive(PartialEq)]
-struct Text(String);
-
-impl fmt::Debug for Text {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
 }
 
 struct Checker<'a>(&'a dyn Scenario);
@@ -123,22 +111,8 @@ impl Checker<'_> {
         })
     }
 
-    fn run(
-        &self,
-        events: &[u64],
-        mut execute: impl FnMut(&Job<'_>, &mut State) -> Result<Report, Error>,
-    ) -> Result<Results<Text>, Error> {
-        let mut state = self.0.state();
-        let outputs = self.0.run(events, &mut state, &mut execute)?.into_iter();
-        Ok(Results {
-            outputs: (outputs.map(|output| Emitted::new(output.event, Text(output.value))))
-                .collect(),
-            state_digest: state.digest(),
-        })
-    }
-
-    fn sequential(&self, events: &[u64]) -> Result<Results<Text>, Error> {
-        self.run(events, |job, state| job.run(state))
+    fn sequential(&self, events: &[u64]) -> Result<Effects<Text>, Error> {
+        self.0.effects(events, &mut |job, state| job.run(state))
     }
 
     /// Shrinking may leave events that the operator cannot take at all. Those show nothing.
@@ -146,13 +120,13 @@ impl Checker<'_> {
         &self,
         events: &[u64],
         whose: &str,
-        execute: impl FnMut(&Job<'_>, &mut State) -> Result<Report, Error>,
+        mut execute: impl FnMut(&Job<'_>, &mut State) -> Result<Report, Error>,
     ) -> Result<(), Failure> {
         let Ok(expected) = self.sequential(events) else {
             return Ok(());
         };
-        match self.run(events, execute) {
-            Ok(results) => results.require_same(&expected, whose),
+        match self.0.effects(events, &mut execute) {
+            Ok(results) => results.require_same(&expected, whose).map_err(Failure::new),
             Err(Error::Unsupported(_)) => Ok(()),
             Err(error) => Err(failed(error)),
         }
@@ -174,7 +148,7 @@ impl Checker<'_> {
             verdict.as_ref().map_err(|_| Error::Cancelled).copied()
         };
         // Another error means events that the operator cannot take, as above.
-        drop(self.run(events, |job, state| {
+        drop(self.0.effects(events, &mut |job, state| {
             run_inspected(job, state, stride, &mut inspect)
         }));
         verdict.map_err(Failure::new)

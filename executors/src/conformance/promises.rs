@@ -1,19 +1,18 @@
 //! Runs one stream under an executor, and holds it to its [`Promise`].
 
-use inorder_stm::audit::{Audited, Record, serial_order};
+use inorder_stm::audit::{AuditedRun, Effects};
 use inorder_stm::params::Params;
-use inorder_stm::stream::{Emitted, Source};
-use inorder_stm::{Error, Job, Operator, Promise, Report, Schema, State};
+use inorder_stm::{Error, Job, Promise, Report, Schema, State};
 
 use super::case::Fitful;
 use super::failure::{Failure, require};
-use super::results::Results;
 use super::script::{Interpreter, Step};
-use crate::sequential::Sequential;
-use crate::{Executor, Setup};
+use crate::{Executor, Setup, sequential};
 
 /// Every order of so few events can be tried.
 const FEW_EVENTS: usize = 5;
+/// Of the operator's own draws.
+const SEED: u64 = 1;
 const NO_ORDER: &str = "no serial order explains the run";
 
 #[derive(Clone, Copy)]
@@ -39,44 +38,17 @@ impl Stream<'_> {
     }
 }
 
-pub(super) struct Ran<T> {
+pub(super) struct Ran {
     pub(super) result: Result<Report, Error>,
-    pub(super) outputs: Vec<Emitted<T>>,
-    state: State,
+    pub(super) effects: Effects<u64>,
 }
 
-impl<T> Ran<T> {
-    /// `None` means that the executor refused the operator.
-    fn report(&self) -> Result<Option<Report>, Failure> {
-        match &self.result {
-            Ok(report) => Ok(Some(report.clone())),
-            Err(Error::Unsupported(_)) => Ok(None),
-            Err(error) => Err(Failure::new(format!("the run failed: {error}"))),
-        }
-    }
-
-    fn results(self) -> Results<T> {
-        Results {
-            outputs: self.outputs,
-            state_digest: self.state.digest(),
-        }
-    }
-}
-
-fn by_event<T>(mut results: Results<T>) -> Results<T> {
-    results.outputs.sort_by_key(|output| output.event);
-    results
-}
-
-fn without_notes(ran: Ran<Record<u64>>) -> Results<Vec<u64>> {
-    let Results {
-        outputs,
-        state_digest,
-    } = by_event(ran.results());
-    let plain = |record: Emitted<Record<u64>>| Emitted::new(record.event, record.value.outputs);
-    Results {
-        outputs: outputs.into_iter().map(plain).collect(),
-        state_digest,
+/// `None` means that the executor refused the operator.
+fn unless_refused<T>(result: Result<T, Error>) -> Result<Option<T>, Failure> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(Error::Unsupported(_)) => Ok(None),
+        Err(error) => Err(Failure::new(format!("the run failed: {error}"))),
     }
 }
 
@@ -90,38 +62,19 @@ impl Subject<'_> {
         (self.executor).run(job, state, &Setup::new(threads, self.params.clone()))
     }
 
-    pub(super) fn run<O: Operator>(
+    pub(super) fn run(
         &self,
         schema: &Schema,
-        operator: &O,
-        source: impl Source<O::Event>,
+        operator: &Interpreter,
+        source: Fitful<'_, Vec<Step>>,
         threads: usize,
-    ) -> Ran<O::Output> {
+    ) -> Ran {
         let (mut state, mut outputs) = (schema.state(), Vec::new());
-        let job = Job::new(operator, source, &mut outputs).with_seed(1, 0);
+        let job = Job::new(operator, source, &mut outputs).with_seed(SEED, 0);
         let result = self.drive(&job, &mut state, threads);
         drop(job);
-        Ran {
-            result,
-            outputs,
-            state,
-        }
-    }
-
-    fn reference(&self) -> Self {
-        Self {
-            executor: &Sequential,
-            ..*self
-        }
-    }
-
-    fn run_plain(&self, stream: Stream<'_>, order: &[u64], threads: usize) -> Ran<u64> {
-        self.run(
-            stream.schema,
-            stream.operator,
-            stream.source(order),
-            threads,
-        )
+        let effects = Effects::new(outputs, &state);
+        Ran { result, effects }
     }
 
     /// `None` means that the executor refused the operator.
@@ -130,65 +83,60 @@ impl Subject<'_> {
         stream: Stream<'_>,
         threads: usize,
     ) -> Result<Option<Report>, Failure> {
-        let ran = self.run_plain(stream, stream.numbers, threads);
-        let Some(report) = ran.report()? else {
+        let ran = self.run_stream(stream, stream.numbers, threads);
+        let Some(report) = unless_refused(ran.result)? else {
             return Ok(None);
         };
-        let results = ran.results();
+        let sequential = Self {
+            executor: &sequential::PROTOCOL,
+            ..*self
+        };
+        let one_by_one = |order: &[u64]| sequential.run_stream(stream, order, 1).effects;
+        let require_same = |expected, whose| {
+            ran.effects
+                .require_same(&expected, whose)
+                .map_err(Failure::new)
+        };
         let promise = self.executor.promise();
         if promise == Promise::InputOrder {
-            let expected = self.reference().run_plain(stream, stream.numbers, 1);
-            results.require_same(&expected.results(), "the sequential run's")?;
+            require_same(one_by_one(stream.numbers), "the sequential run's")?;
             return Ok(Some(report));
         }
-        self.check_audited(stream, threads)?;
+        let replay = |order: &[u64]| Ok(sequential.audit(stream, order, 1)?.effects);
+        let fault = (self.audit(stream, stream.numbers, threads)).and_then(|run| run.fault(replay));
+        if let Some(fault) = unless_refused(fault)?.flatten() {
+            return Err(Failure::new(format!("{NO_ORDER}: {fault}")));
+        }
         if promise == Promise::Deterministic {
             let seed = !stream.seed;
-            let again = self.run_plain(Stream { seed, ..stream }, stream.numbers, threads);
-            again.report()?;
-            results.require_same(&again.results(), "that of another run")?;
+            let again = self.run_stream(Stream { seed, ..stream }, stream.numbers, threads);
+            unless_refused(again.result)?;
+            require_same(again.effects, "that of another run")?;
         }
-        // The audit's notes make every write and add a read too, which can hide a fault.
-        if stream.numbers.len() <= FEW_EVENTS {
-            let found = self.some_order_gives(&by_event(results), stream, &[], stream.numbers);
-            require(found, || {
-                format!("{NO_ORDER}: each order of the events gives other outputs or another state")
-            })?;
-        }
+        let is_explained = stream.numbers.len() > FEW_EVENTS
+            || (ran.effects).fits_some_order(stream.numbers, |order| Some(one_by_one(order)));
+        require(is_explained, || {
+            format!("{NO_ORDER}: each order of the events gives other outputs or another state")
+        })?;
         Ok(Some(report))
     }
 
-    fn check_audited(&self, stream: Stream<'_>, threads: usize) -> Result<(), Failure> {
-        let mut schema = stream.schema.clone();
-        let audited = Audited::new(stream.operator, &mut schema);
-        let ran = self.run(&schema, &audited, stream.source(stream.numbers), threads);
-        if ran.report()?.is_none() {
-            return Ok(());
-        }
-        let unexplained = |cause: String| Failure::new(format!("{NO_ORDER}: {cause}"));
-        let order = serial_order(stream.numbers.iter().copied(), &ran.outputs, &ran.state)
-            .map_err(|anomaly| unexplained(anomaly.to_string()))?;
-        let expected = (self.reference()).run(&schema, &audited, stream.source(&order), 1);
-        let whose = "that of the order in which the events saw each other";
-        (without_notes(ran).require_same(&without_notes(expected), whose))
-            .map_err(|failure| unexplained(failure.message))
+    fn run_stream(&self, stream: Stream<'_>, order: &[u64], threads: usize) -> Ran {
+        let source = stream.source(order);
+        self.run(stream.schema, stream.operator, source, threads)
     }
 
-    /// Tries each order that starts with `first` and goes on with all of `rest`.
-    fn some_order_gives(
+    fn audit(
         &self,
-        wanted: &Results<u64>,
         stream: Stream<'_>,
-        first: &[u64],
-        rest: &[u64],
-    ) -> bool {
-        if rest.is_empty() {
-            return by_event(self.reference().run_plain(stream, first, 1).results()) == *wanted;
-        }
-        (0..rest.len()).any(|next| {
-            let first = [first, &rest[next..=next]].concat();
-            let rest = [&rest[..next], &rest[next + 1..]].concat();
-            self.some_order_gives(wanted, stream, &first, &rest)
-        })
+        order: &[u64],
+        threads: usize,
+    ) -> Result<AuditedRun<Vec<u64>>, Error> {
+        AuditedRun::record(
+            (stream.schema, stream.operator, SEED),
+            (stream.source(order), stream.numbers.iter().copied()),
+            |outputs| outputs,
+            &mut |job, state| self.drive(job, state, threads),
+        )
     }
 }

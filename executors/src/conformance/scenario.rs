@@ -2,40 +2,11 @@
 
 use std::fmt::Debug;
 
-use inorder_stm::audit::Selection;
+use inorder_stm::audit::{Execute, Scenario, Selection};
 use inorder_stm::stream::Emitted;
-use inorder_stm::{Error, Job, Operator, Report, Schema, State};
+use inorder_stm::{Error, Job, Operator, Schema, State};
 
 use super::{Coverage, Failure, check_scenario};
-
-/// An operator and its events, with their types erased, for [`check_scenario`]. Most callers want
-/// [`check_operator`].
-pub trait Scenario {
-    /// How many events there are. They are numbered from 0.
-    fn events(&self) -> usize;
-
-    /// The state before any event.
-    fn state(&self) -> State;
-
-    /// Has `execute` run a job of the events in `numbers` on `state`. Returns a text for each
-    /// output, which is equal for equal outputs.
-    fn run(
-        &self,
-        numbers: &[u64],
-        state: &mut State,
-        execute: &mut dyn FnMut(&Job<'_>, &mut State) -> Result<Report, Error>,
-    ) -> Result<Vec<Emitted<String>>, Error>;
-
-    /// An event as a failure should show it, beside its number.
-    fn describe(&self, _number: u64) -> Option<String> {
-        None
-    }
-
-    /// Tests what must hold between any two events, and says what doesn't.
-    fn invariant(&self, _state: &State) -> Result<(), String> {
-        Ok(())
-    }
-}
 
 struct Typed<'a, O: Operator> {
     schema: &'a Schema,
@@ -57,7 +28,7 @@ impl<O: Operator<Event: Debug, Output: Debug>> Scenario for Typed<'_, O> {
         &self,
         numbers: &[u64],
         state: &mut State,
-        execute: &mut dyn FnMut(&Job<'_>, &mut State) -> Result<Report, Error>,
+        execute: &mut Execute<'_>,
     ) -> Result<Vec<Emitted<String>>, Error> {
         let (source, mut outputs) = (Selection::new(self.events, numbers), Vec::new());
         execute(&Job::new(self.operator, source, &mut outputs), state)?;

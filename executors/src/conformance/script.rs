@@ -8,7 +8,7 @@ use inorder_stm::{
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Table {
+pub(super) enum TableKind {
     Words,
     Signed,
     Floats,
@@ -20,7 +20,7 @@ pub(super) enum Table {
     Timers,
 }
 
-impl Table {
+impl TableKind {
     pub(super) const ALL: [Self; 9] = [
         Self::Words,
         Self::Signed,
@@ -36,7 +36,7 @@ impl Table {
 
 /// A key, or one of two that the values read so far choose between.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct At(pub(super) Table, pub(super) [usize; 2]);
+pub(super) struct At(pub(super) TableKind, pub(super) [usize; 2]);
 
 /// Each step reads or changes an accumulator, which starts at the event's number.
 #[derive(Clone, Copy, Debug)]
@@ -149,25 +149,25 @@ impl Interpreter {
         }
     }
 
-    fn get(&self, cx: &mut impl Context<u64>, table: Table, key: usize, luck: u64) -> u64 {
+    fn get(&self, cx: &mut impl Context<u64>, table: TableKind, key: usize, luck: u64) -> u64 {
         match table {
-            Table::Words => *self.words.get(cx, key),
-            Table::Signed => self.signed.get(cx, key).cast_unsigned(),
-            Table::Floats => self.floats.get(cx, key).to_bits(),
-            Table::Pairs => self.pairs.get(cx, key).1,
-            Table::Named => self
+            TableKind::Words => *self.words.get(cx, key),
+            TableKind::Signed => self.signed.get(cx, key).cast_unsigned(),
+            TableKind::Floats => self.floats.get(cx, key).to_bits(),
+            TableKind::Pairs => self.pairs.get(cx, key).1,
+            TableKind::Named => self
                 .named
                 .get(cx, &key.to_string())
                 .map_or(7, |value| *value),
-            Table::Lists if luck.is_multiple_of(2) => (self.lists)
+            TableKind::Lists if luck.is_multiple_of(2) => (self.lists)
                 .read(cx, &Colliding(key), |list| {
                     list.iter().copied().fold(0, stir)
                 })
                 .unwrap_or(7),
-            Table::Lists => (self.lists.get(cx, &Colliding(key)))
+            TableKind::Lists => (self.lists.get(cx, &Colliding(key)))
                 .map_or(7, |list| list.iter().copied().fold(0, stir)),
-            Table::Queues => self.queues.front(cx, &key).map_or(7, |value| *value),
-            Table::Ordered => {
+            TableKind::Queues => self.queues.front(cx, &key).map_or(7, |value| *value),
+            TableKind::Ordered => {
                 let low = *ordered_key(luck);
                 let mut range = (self.ordered).range(&key, Box::new(low)..Box::new(low + 6));
                 let seen = match luck % 4 {
@@ -179,67 +179,74 @@ impl Interpreter {
                 seen.fold(7, |all, (key, value)| stir(all ^ u64::from(*key), *value))
             }
             // Timers cannot be read without a write.
-            Table::Timers => 7,
+            TableKind::Timers => 7,
         }
     }
 
-    fn update(&self, cx: &mut impl Context<u64>, table: Table, key: usize, value: u64) -> u64 {
+    fn update(&self, cx: &mut impl Context<u64>, table: TableKind, key: usize, value: u64) -> u64 {
         let change = |held: &mut u64| {
             *held = stir(*held, value);
             *held
         };
         match table {
-            Table::Words => self.words.update(cx, key, change),
-            Table::Pairs => self.pairs.update(cx, key, |pair| change(&mut pair.1)),
-            Table::Named => (self.named.update(cx, &key.to_string(), change)).unwrap_or(7),
-            Table::Lists => self.lists.upsert(cx, &Colliding(key), Vec::new, |list| {
+            TableKind::Words => self.words.update(cx, key, change),
+            TableKind::Pairs => self.pairs.update(cx, key, |pair| change(&mut pair.1)),
+            TableKind::Named => (self.named.update(cx, &key.to_string(), change)).unwrap_or(7),
+            TableKind::Lists => self.lists.upsert(cx, &Colliding(key), Vec::new, |list| {
                 list.insert(0, value);
                 list.truncate(4);
                 list[list.len() - 1]
             }),
-            Table::Ordered => (self.ordered).upsert(cx, &key, &ordered_key(value), || 7, change),
-            Table::Timers => self.timers.pop_due(cx, &1).map_or(7, |timer| timer.1),
-            Table::Signed | Table::Floats | Table::Queues => {
+            TableKind::Ordered => {
+                (self.ordered).upsert(cx, &key, &ordered_key(value), || 7, change)
+            }
+            TableKind::Timers => self.timers.pop_due(cx, &1).map_or(7, |timer| timer.1),
+            TableKind::Signed | TableKind::Floats | TableKind::Queues => {
                 self.put(cx, table, key, value);
                 self.get(cx, table, key, value)
             }
         }
     }
 
-    fn put(&self, cx: &mut impl Context<u64>, table: Table, key: usize, value: u64) {
+    fn put(&self, cx: &mut impl Context<u64>, table: TableKind, key: usize, value: u64) {
         match table {
-            Table::Words => self.words.put(cx, key, value),
+            TableKind::Words => self.words.put(cx, key, value),
             // Few values, so that a cell often comes back to one that it had.
-            Table::Signed => self.signed.put(cx, key, value as i64 % 3),
-            Table::Floats => self
-                .floats
-                .put(cx, key, [0.0, -0.0, f64::NAN][value as usize % 3]),
-            Table::Pairs => self.pairs.put(cx, key, (1, value)),
-            Table::Named => self.named.put(cx, &key.to_string(), value),
-            Table::Lists => (self.lists).put(cx, &Colliding(key), vec![value; value as usize % 4]),
-            Table::Queues
+            TableKind::Signed => self.signed.put(cx, key, value as i64 % 3),
+            TableKind::Floats => {
+                self.floats
+                    .put(cx, key, [0.0, -0.0, f64::NAN][value as usize % 3])
+            }
+            TableKind::Pairs => self.pairs.put(cx, key, (1, value)),
+            TableKind::Named => self.named.put(cx, &key.to_string(), value),
+            TableKind::Lists => {
+                (self.lists).put(cx, &Colliding(key), vec![value; value as usize % 4])
+            }
+            TableKind::Queues
                 if self.queues.len(cx, &key) < LONGEST_QUEUE && !value.is_multiple_of(5) =>
             {
                 self.queues.push_back(cx, &key, value)
             }
-            Table::Queues => drop(self.queues.pop_back(cx, &key)),
-            Table::Ordered => self.ordered.put(cx, &key, &ordered_key(value), value),
-            Table::Timers => self.timers.set(cx, (value >> 16) as u8 % 4, value),
+            TableKind::Queues => drop(self.queues.pop_back(cx, &key)),
+            TableKind::Ordered => self.ordered.put(cx, &key, &ordered_key(value), value),
+            TableKind::Timers => self.timers.set(cx, (value >> 16) as u8 % 4, value),
         }
     }
 
-    fn remove(&self, cx: &mut impl Context<u64>, table: Table, key: usize, luck: u64) {
+    fn remove(&self, cx: &mut impl Context<u64>, table: TableKind, key: usize, luck: u64) {
         match table {
-            Table::Words => self.words.remove(cx, key),
-            Table::Signed => self.signed.remove(cx, key),
-            Table::Floats => self.floats.remove(cx, key),
-            Table::Pairs => self.pairs.remove(cx, key),
-            Table::Named => self.named.remove(cx, &key.to_string()),
-            Table::Lists if luck.is_multiple_of(2) => drop(self.lists.take(cx, &Colliding(key))),
-            Table::Lists => self.lists.remove(cx, &Colliding(key)),
-            Table::Queues => drop(self.queues.pop_front(cx, &key)),
+            TableKind::Words => self.words.remove(cx, key),
+            TableKind::Signed => self.signed.remove(cx, key),
+            TableKind::Floats => self.floats.remove(cx, key),
+            TableKind::Pairs => self.pairs.remove(cx, key),
+            TableKind::Named => self.named.remove(cx, &key.to_string()),
+            TableKind::Lists if luck.is_multiple_of(2) => {
+                drop(self.lists.take(cx, &Colliding(key)))
+            }
+            TableKind::Lists => self.lists.remove(cx, &Colliding(key)),
+            TableKind::Queues => drop(self.queues.pop_front(cx, &key)),
             // A run of keys, so that whole nodes go.
-            Table::Ordered => {
+            TableKind::Ordered => {
                 let mut range = self.ordered.range(&key, ordered_key(luck)..);
                 for _ in 0..luck % 12 {
                     if let Some((found, _)) = range.next(cx) {
@@ -247,20 +254,20 @@ impl Interpreter {
                     }
                 }
             }
-            Table::Timers => (0..luck % 12).for_each(|_| drop(self.timers.pop(cx))),
+            TableKind::Timers => (0..luck % 12).for_each(|_| drop(self.timers.pop(cx))),
         }
     }
 
-    fn add(&self, cx: &mut impl Context<u64>, table: Table, key: usize, amount: i64) {
+    fn add(&self, cx: &mut impl Context<u64>, table: TableKind, key: usize, amount: i64) {
         match table {
-            Table::Words => self.words.add(cx, key, amount),
-            Table::Signed => self.signed.add(cx, key, amount),
-            Table::Named => self.named.add(cx, &key.to_string(), amount),
+            TableKind::Words => self.words.add(cx, key, amount),
+            TableKind::Signed => self.signed.add(cx, key, amount),
+            TableKind::Named => self.named.add(cx, &key.to_string(), amount),
             _ => self.put(cx, table, key, amount.cast_unsigned()),
         }
     }
 
-    fn hint(&self, hints: &mut Hints, table: Table, key: usize, writes: bool) {
+    fn hint(&self, hints: &mut Hints, table: TableKind, key: usize, writes: bool) {
         macro_rules! hint {
             ($table:expr, $key:expr) => {
                 match writes {
@@ -270,15 +277,15 @@ impl Interpreter {
             };
         }
         match table {
-            Table::Words => hint!(self.words, key),
-            Table::Signed => hint!(self.signed, key),
-            Table::Floats => hint!(self.floats, key),
-            Table::Pairs => hint!(self.pairs, key),
-            Table::Named => hint!(self.named, &key.to_string()),
-            Table::Lists => hint!(self.lists, &Colliding(key)),
-            Table::Queues => self.queues.hint_write(hints, &key),
-            Table::Ordered => hint!(self.ordered, &key),
-            Table::Timers => self.timers.hint_write(hints),
+            TableKind::Words => hint!(self.words, key),
+            TableKind::Signed => hint!(self.signed, key),
+            TableKind::Floats => hint!(self.floats, key),
+            TableKind::Pairs => hint!(self.pairs, key),
+            TableKind::Named => hint!(self.named, &key.to_string()),
+            TableKind::Lists => hint!(self.lists, &Colliding(key)),
+            TableKind::Queues => self.queues.hint_write(hints, &key),
+            TableKind::Ordered => hint!(self.ordered, &key),
+            TableKind::Timers => self.timers.hint_write(hints),
         }
     }
 }
@@ -341,7 +348,7 @@ impl Operator for Interpreter {
     }
 
     fn finish(&self, cx: &mut impl Context<u64>) -> Result<(), Reject> {
-        let last = self.get(cx, Table::Words, 0, 0);
+        let last = self.get(cx, TableKind::Words, 0, 0);
         cx.emit(last);
         Ok(())
     }

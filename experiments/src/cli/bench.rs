@@ -10,7 +10,7 @@ use crate::measure::Sweeper;
 use crate::measures::Measures;
 use crate::plan::{Plan, Sweep};
 use crate::report::Column::{self, Mean, Median, WithInterval};
-use crate::report::Table;
+use crate::report::SummaryTable;
 use crate::row::Row;
 use crate::store::{Provenance, table::csv};
 use crate::timeline::TimelineFile;
@@ -115,7 +115,9 @@ impl Bench {
             .map(|row| flat(row))
             .collect();
         match self.format {
-            Format::Table => print(Table::new(&summaries, &COLUMNS, &Measures::of(trial)).text())?,
+            Format::Table => {
+                print(SummaryTable::new(&summaries, &COLUMNS, &Measures::of(trial)).text())?
+            }
             Format::Csv => print(csv(&lines))?,
             Format::Json => print(
                 lines

@@ -8,7 +8,7 @@ use crate::Registry;
 use crate::analyse::changes::{Ambiguity, Change, Finding, Pairing, SIDES, circumstances};
 use crate::analyse::summary::Summary;
 use crate::error::{Error, Result, print, unknown};
-use crate::report::Table;
+use crate::report::SummaryTable;
 use crate::results::Results;
 use crate::spec::{Filter, check_setting};
 use crate::store;
@@ -109,7 +109,7 @@ impl Compare {
                 ),
             ));
         }
-        let table = Table {
+        let table = SummaryTable {
             header: HEADER.map(str::to_owned).into(),
             lines: tally.lines,
             settings: 3,

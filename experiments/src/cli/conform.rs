@@ -1,11 +1,9 @@
 //! `conform`: the property checks of an executor, or of a workload's operator.
 
 use clap::{ArgGroup, Args};
-use inorder_executors::conformance::{self, Scenario};
+use inorder_executors::conformance;
 use inorder_stm::params::{Param, Params};
-use inorder_stm::stream::Emitted;
-use inorder_stm::{Job, Report, State};
-use inorder_workloads::{Instance, Plan};
+use inorder_workloads::Plan;
 
 use super::options::assignment;
 use crate::Registry;
@@ -84,7 +82,7 @@ impl Conform {
         plan.params = self.params(name, &workload.params())?;
         plan.seed = self.seed.unwrap_or(1);
         let instance = (workload.generate(&plan)).map_err(|cause| Error::input("--set", cause))?;
-        let coverage = conformance::check_scenario(&Generated(&instance))
+        let coverage = conformance::check_scenario(&instance)
             .map_err(|failure| Error::Failed(format!("`{name}`: {failure}")))?;
         eprintln!(
             "{} events, of which {} gave hints. Checkpoints {}after every {}. Executors: {}.",
@@ -102,30 +100,5 @@ impl Conform {
             coverage.executors.join(", "),
         );
         print(format!("{name} conforms\n"))
-    }
-}
-
-struct Generated<'a>(&'a Instance);
-
-impl Scenario for Generated<'_> {
-    fn events(&self) -> usize {
-        self.0.events()
-    }
-
-    fn state(&self) -> State {
-        self.0.state()
-    }
-
-    fn run(
-        &self,
-        numbers: &[u64],
-        state: &mut State,
-        execute: &mut dyn FnMut(&Job<'_>, &mut State) -> Result<Report, inorder_stm::Error>,
-    ) -> Result<Vec<Emitted<String>>, inorder_stm::Error> {
-        self.0.run_selected(numbers, state, execute)
-    }
-
-    fn invariant(&self, state: &State) -> Result<(), String> {
-        self.0.check_invariant(state)
     }
 }

@@ -116,7 +116,7 @@ impl List {
             ))
         });
         #[cfg(feature = "server")]
-        let models = (inorder_executors::server::Model::ALL.iter())
+        let models = (inorder_server::Model::ALL.iter())
             .map(|model| entry(model.name(), model.help(), &model.params()));
         let sections = [
             ("Executors", executors.collect::<Vec<_>>()),

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use inorder_executors::server::{Model, Server, StartError, raise_descriptor_limit};
+use inorder_server::{Model, Server, StartError, raise_descriptor_limit};
 use inorder_stm::params::{Params, parse_duration};
 
 use crate::cli::options::assignment;

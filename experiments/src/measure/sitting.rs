@@ -17,7 +17,7 @@ use crate::plan::Plan;
 use crate::results::{Results, as_resolved_now};
 use crate::row::Row;
 use crate::spec::Spec;
-use crate::store::{self, Folder, Keep, Log, Manifest};
+use crate::store::{self, Folder, Keep, Manifest, RowWriter};
 use crate::{Fields, Trial, report};
 
 /// What becomes of earlier results.
@@ -156,7 +156,7 @@ impl Sitting<'_> {
         &self,
         manifest: &Manifest,
         done: Vec<Row>,
-        mut log: Log,
+        mut log: RowWriter,
     ) -> Result<(Vec<Row>, usize)> {
         let sweeper = Sweeper {
             name: &self.spec.name,

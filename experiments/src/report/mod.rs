@@ -11,7 +11,7 @@ use std::path::Path;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
-pub use table::{Column, Table};
+pub use table::{Column, SummaryTable};
 
 use crate::Fields;
 use crate::analyse::claims::{Judgement, Verdict};
@@ -244,11 +244,11 @@ fn caveats(judgement: &Judgement, results: &Results) -> String {
 }
 
 /// The fields that the experiment's figures and claims use.
-fn summary_table(results: &Results, summaries: &[Summary]) -> Table {
+fn summary_table(results: &Results, summaries: &[Summary]) -> SummaryTable {
     let fields: IndexSet<_> = ["throughput"]
         .into_iter()
         .chain(results.spec.fields_in_use())
         .collect();
     let columns = Vec::from_iter(fields.into_iter().map(Column::WithInterval));
-    Table::new(summaries, &columns, &results.manifest.measures)
+    SummaryTable::new(summaries, &columns, &results.manifest.measures)
 }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::Judged;
 use super::findings::Finding;
-use super::table::Table;
+use super::table::SummaryTable;
 use crate::analyse::claims::{Judgement, Verdict};
 use crate::analyse::summary::Summary;
 use crate::error::Result;
@@ -214,7 +214,7 @@ fn claim(judgement: &Judgement, results: &Results) -> String {
     )
 }
 
-fn table(table: &Table) -> String {
+fn table(table: &SummaryTable) -> String {
     let row = |tag: &str, cells: &[String]| {
         let class = |column| {
             if column < table.settings {

@@ -6,7 +6,7 @@ use crate::measures::Measures;
 use crate::units::{WriteUnit, without_unit};
 use crate::value::varying;
 
-pub struct Table {
+pub struct SummaryTable {
     pub header: Vec<String>,
     pub lines: Vec<Vec<String>>,
     /// This many columns say what ran, and the rest hold numbers.
@@ -57,7 +57,7 @@ impl<'a> Column<'a> {
     }
 }
 
-impl Table {
+impl SummaryTable {
     /// A line for each point: the settings that vary, and those of `columns` that any point has.
     pub fn new(summaries: &[Summary], columns: &[Column], measures: &Measures) -> Self {
         let mut settings = varying(summaries.iter().map(|summary| summary.point));

@@ -36,7 +36,7 @@ use crate::{Registry, Trial};
 const FORMAT: u32 = 1;
 const LARGEST_FILE: u64 = 1 << 20;
 
-type Table = IndexMap<String, Spanned<Entry>>;
+type Section = IndexMap<String, Spanned<Entry>>;
 
 #[derive(Clone, Debug)]
 pub struct Spec {
@@ -75,11 +75,11 @@ pub struct File {
     #[serde(default)]
     derived: IndexMap<String, Spanned<Formula>>,
     #[serde(default)]
-    fixed: Table,
+    fixed: Section,
     #[serde(default)]
-    sweep: Table,
+    sweep: Section,
     #[serde(default)]
-    quick: Table,
+    quick: Section,
     #[serde(default, rename = "part")]
     parts: Vec<Spanned<Part>>,
     #[serde(default, rename = "figure")]
@@ -96,11 +96,11 @@ struct Part {
     workload: Option<Spanned<Levels>>,
     executors: Option<Spanned<Levels>>,
     #[serde(default)]
-    fixed: Table,
+    fixed: Section,
     #[serde(default)]
-    sweep: Table,
+    sweep: Section,
     #[serde(default)]
-    quick: Table,
+    quick: Section,
 }
 
 impl Spec {
@@ -276,7 +276,7 @@ impl Spec {
         }
     }
 
-    fn settings(&self, table: &Table) -> Vec<(String, Setting)> {
+    fn settings(&self, table: &Section) -> Vec<(String, Setting)> {
         let of_entry = |(key, entry): (&String, &Spanned<Entry>)| {
             let settings = entry.get_ref().settings(key).into_iter();
             Vec::from_iter(
@@ -290,8 +290,8 @@ impl Spec {
     fn layer(
         &self,
         named: &[(&str, &Option<Spanned<Levels>>)],
-        fixed: &Table,
-        swept: &Table,
+        fixed: &Section,
+        swept: &Section,
     ) -> Result<Sweep> {
         let fixed = self.settings(fixed);
         if let Some((name, setting)) = fixed.iter().find(|(_, setting)| setting.levels.len() > 1) {
@@ -323,7 +323,7 @@ impl Spec {
     /// One sweep for each part, or a single one if there are no parts.
     pub fn sweeps(&self, quick: bool) -> Result<Vec<Sweep>> {
         let file = &self.file;
-        let quickened = |mut sweep: Sweep, table: &Table| {
+        let quickened = |mut sweep: Sweep, table: &Section| {
             if quick {
                 overlay(&mut sweep, self.settings(table).into_iter().collect());
             }

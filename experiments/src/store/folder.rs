@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use inorder_executors::recovery::durable::{self, FolderLock};
 
-use super::{LOG, Log, Manifest, make_folder};
+use super::{LOG, Manifest, RowWriter, make_folder};
 use crate::error::{At, Conflict, Result};
 use crate::row::Row;
 
@@ -59,12 +59,12 @@ impl Folder {
     }
 
     /// Makes `manifest` and `rows` the record. Any stored row that they lack must have been set aside.
-    pub fn write(&self, manifest: &Manifest, rows: Vec<Row>) -> Result<Log> {
-        Log::write(&self.path(), manifest, rows)
+    pub fn write(&self, manifest: &Manifest, rows: Vec<Row>) -> Result<RowWriter> {
+        RowWriter::write(&self.path(), manifest, rows)
     }
 
-    pub fn write_draft(&self, manifest: &Manifest, rows: Vec<Row>) -> Result<Log> {
-        Log::write(&self.draft_path(), manifest, rows)
+    pub fn write_draft(&self, manifest: &Manifest, rows: Vec<Row>) -> Result<RowWriter> {
+        RowWriter::write(&self.draft_path(), manifest, rows)
     }
 
     /// Moves the folder itself, or its draft, out of the way, and says where to.
@@ -80,7 +80,7 @@ impl Folder {
     /// Copies `rows` to a result folder of their own, and says where that is.
     pub fn set_rows_aside(&self, manifest: &Manifest, rows: Vec<Row>) -> Result<PathBuf> {
         let free = self.free_place()?;
-        Log::write(&free, manifest, rows)?.write_table()?;
+        RowWriter::write(&free, manifest, rows)?.write_table()?;
         Ok(free)
     }
 

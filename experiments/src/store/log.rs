@@ -15,7 +15,7 @@ use crate::row::{BUILD, Row};
 const SYNC_PERIOD: Duration = Duration::from_secs(1);
 
 /// An experiment's rows, open for more. Its owner holds the [`Folder`](super::Folder).
-pub struct Log {
+pub struct RowWriter {
     folder: PathBuf,
     file: File,
     synced: Instant,
@@ -23,7 +23,7 @@ pub struct Log {
     rows: Vec<Row>,
 }
 
-impl Log {
+impl RowWriter {
     /// Makes `manifest` and `rows` the record in `folder`, and makes that if need be.
     pub(super) fn write(folder: &Path, manifest: &Manifest, rows: Vec<Row>) -> Result<Self> {
         make_folder(folder)?;

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 pub use folder::Folder;
 use inorder_executors::recovery::durable;
-pub use log::Log;
+pub use log::RowWriter;
 pub use manifest::{FORMAT, Manifest, Provenance, read_versioned};
 pub use resume::{Keep, resume};
 

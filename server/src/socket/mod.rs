@@ -11,7 +11,7 @@ use std::time::Duration;
 pub use buffers::Buffers;
 use parking_lot::Mutex;
 pub use poller::Connection;
-pub(super) use poller::{Cause, Poller, Ready, Table};
+pub(super) use poller::{Cause, Connections, Poller, Ready};
 
 use inorder_dataflow::stage::{Queue, Stages};
 
@@ -101,7 +101,7 @@ pub enum Event {
 pub struct Sockets<S>(Arc<Shared<S>>);
 
 struct Shared<S> {
-    table: Arc<Table<S>>,
+    open: Arc<Connections<S>>,
     write: Queue<Box<Connection<S>>>,
     /// Those with input that they could read at once. They wait for the next poll, so that no
     /// client keeps the thread. `None` once there will be no more polls.
@@ -129,14 +129,14 @@ impl<S: Default + Send + 'static> Sockets<S> {
         let handle = Queue::builder("handle").capacity(room).build();
         let write = Queue::builder("write").capacity(room).build();
         let mut poller = Poller::new(listener, limits)?;
-        let table = poller.table.clone();
+        let open = poller.open.clone();
         let sockets = Self(Arc::new(Shared {
-            table: table.clone(),
+            open: open.clone(),
             write: write.clone(),
             next_turn: Mutex::new(Some(Vec::new())),
         }));
 
-        let pool = stages.hosted_pool(move || table.wake());
+        let pool = stages.hosted_pool(move || open.wake());
         let pass_on = |event, advance: fn(Box<Connection<S>>) -> _| {
             let handle = handle.clone();
             move |batch: &mut Vec<_>, _: &inorder_dataflow::stage::Worker<'_>| {
@@ -193,22 +193,22 @@ impl<S: Default + Send + 'static> Sockets<S> {
             && let Some(waiting) = &mut *self.0.next_turn.lock()
         {
             waiting.push((Cause::Readable, connection));
-            self.0.table.wake();
+            self.0.open.wake();
         }
     }
 
     /// How many connections are open.
     pub fn connections(&self) -> usize {
-        self.0.table.connections()
+        self.0.open.count()
     }
 
     /// Stops accepting, and from now on closes each connection that would wait for input.
     pub fn drain(&self) {
-        self.0.table.drain();
+        self.0.open.drain();
     }
 
     /// Ends the source. Every connection closes, at the latest when it is next given to these stages.
     pub fn stop(&self) {
-        self.0.table.stop();
+        self.0.open.stop();
     }
 }

@@ -29,7 +29,7 @@ pub struct Connection<S> {
     pub buffers: Buffers,
     stream: TcpStream,
     key: usize,
-    table: Arc<Table<S>>,
+    open: Arc<Connections<S>>,
     /// Whether a read might find something without a further edge.
     may_read: bool,
     hung_up: bool,
@@ -68,19 +68,19 @@ enum Phase {
 }
 
 /// Dropping a connection takes the lock, so none is dropped while it is held.
-pub(crate) struct Table<S> {
+pub(crate) struct Connections<S> {
     slots: Mutex<(Slab<Slot<S>>, Phase)>,
     waker: Waker,
     limits: Limits,
 }
 
-impl<S> Table<S> {
+impl<S> Connections<S> {
     pub fn wake(&self) {
         // It fails only if the system does, and the poller wakes for its next sweep anyway.
         let _ = self.waker.wake();
     }
 
-    pub fn connections(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.slots.lock().0.len()
     }
 
@@ -175,13 +175,13 @@ impl<S> Connection<S> {
 
     /// Leaves it with the poller, unless what it wants has already happened.
     fn wait(mut self: Box<Self>, want: Want) -> Option<Box<Self>> {
-        let table = self.table.clone();
+        let open = self.open.clone();
         if std::mem::take(&mut self.buffers.progressed) || self.deadline.is_none() {
-            self.deadline = table.limits.timeout.map(|limit| Instant::now() + limit);
+            self.deadline = open.limits.timeout.map(|limit| Instant::now() + limit);
         } else if want == Want::Room && self.deadline <= Some(Instant::now()) {
             return None;
         }
-        let mut guard = table.slots.lock();
+        let mut guard = open.slots.lock();
         let phase = guard.1;
         let slot = &mut guard.0[self.key];
         if want != Want::End && slot.take_edge(want, &mut self) {
@@ -196,13 +196,13 @@ impl<S> Connection<S> {
 
 impl<S> Drop for Connection<S> {
     fn drop(&mut self) {
-        self.table.slots.lock().0.remove(self.key);
+        self.open.slots.lock().0.remove(self.key);
     }
 }
 
 /// Accepts clients, and hands connections back when they can go on.
 pub(crate) struct Poller<S> {
-    pub table: Arc<Table<S>>,
+    pub open: Arc<Connections<S>>,
     poll: Poll,
     events: Events,
     listener: Option<Listener>,
@@ -214,13 +214,13 @@ impl<S: Default> Poller<S> {
     pub fn new(listener: TcpListener, limits: Limits) -> io::Result<Self> {
         let poll = Poll::new()?;
         let listener = Listener::new(listener, poll.registry())?;
-        let table = Table {
+        let open = Connections {
             slots: Mutex::new((Slab::new(), Phase::Serving)),
             waker: Waker::new(poll.registry(), WAKER)?,
             limits,
         };
         Ok(Self {
-            table: Arc::new(table),
+            open: Arc::new(open),
             poll,
             events: Events::with_capacity(1024),
             listener: Some(listener),
@@ -242,7 +242,7 @@ impl<S: Default> Poller<S> {
         let now = Instant::now();
         let mut ending = Vec::new();
         let mut expired = Vec::new();
-        let mut guard = self.table.slots.lock();
+        let mut guard = self.open.slots.lock();
         let phase = guard.1;
         let slots = &mut guard.0;
         for event in &self.events {
@@ -267,7 +267,7 @@ impl<S: Default> Poller<S> {
         }
         let starts_draining = phase > Phase::Serving && self.listener.take().is_some();
         if now >= self.next_sweep || starts_draining {
-            let timeout = self.table.limits.timeout;
+            let timeout = self.open.limits.timeout;
             self.next_sweep = now + sweep_period(timeout);
             for (_, slot) in slots.iter_mut() {
                 let is_due = |(want, connection): &mut (Want, Box<Connection<S>>)| {
@@ -296,18 +296,18 @@ impl<S: Default> Poller<S> {
 
     /// Returns how soon to try again, if no event will say so.
     fn accept(&self, ready: &mut Vec<Ready<S>>) -> Option<Duration> {
-        let limits = &self.table.limits;
+        let limits = &self.open.limits;
         for _ in 0..MOST_IN_A_TURN {
             let stream = match self.listener.as_ref()?.accept() {
                 Accepted::Stream(stream) => stream,
                 Accepted::Nobody => return None,
                 Accepted::Later => return Some(ACCEPT_RETRY),
             };
-            if self.table.connections() >= limits.connections {
+            if self.open.count() >= limits.connections {
                 turn_away(stream, limits.farewell);
                 continue;
             }
-            let key = self.table.slots.lock().0.insert(Slot {
+            let key = self.open.slots.lock().0.insert(Slot {
                 waiting: None,
                 readable: false,
                 writable: false,
@@ -318,7 +318,7 @@ impl<S: Default> Poller<S> {
                 buffers: Buffers::default(),
                 stream,
                 key,
-                table: self.table.clone(),
+                open: self.open.clone(),
                 // A request has often come by now, and reading it at once saves a turn.
                 may_read: true,
                 hung_up: false,
@@ -339,8 +339,8 @@ impl<S: Default> Poller<S> {
 
 impl<S> Drop for Poller<S> {
     fn drop(&mut self) {
-        self.table.stop();
-        let mut guard = self.table.slots.lock();
+        self.open.stop();
+        let mut guard = self.open.slots.lock();
         let waiting = guard.0.iter_mut().map(|(_, slot)| slot.waiting.take());
         let _closed_after_unlocking: Vec<_> = waiting.collect();
         drop(guard);

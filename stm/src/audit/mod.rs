@@ -6,6 +6,7 @@
 //! changes its timing. [`serial_order`] then finds an order of the events that explains the notes.
 
 mod auditor;
+mod effects;
 mod selection;
 mod serial;
 
@@ -15,6 +16,7 @@ use crate::operator::Operator;
 use crate::state::Schema;
 use auditor::{Auditor, Writers};
 pub use auditor::{Record, Touch};
+pub use effects::{AuditedRun, Effects, Execute, Footprint, Scenario, Text};
 pub use selection::Selection;
 pub use serial::{Anomaly, serial_order};
 

@@ -1,6 +1,8 @@
 //! How much the events of a stream depend on each other.
 
-use super::accesses::{Accesses, ByKey, Mode};
+use inorder_stm::audit::Footprint;
+
+use super::conflicts::{ByKey, Mode};
 
 /// How many events back a conflict counts as observed.
 const CONFLICT_WINDOW: u64 = 1_000;
@@ -51,11 +53,11 @@ struct History {
     ready: u64,
 }
 
-impl Accesses {
-    pub(crate) fn dependencies(&self) -> Dependencies {
-        let mut found = Dependencies::default();
+impl Dependencies {
+    pub(crate) fn of(events: &[Footprint]) -> Self {
+        let mut found = Self::default();
         let mut keys = ByKey::<History>::default();
-        for (turn, event) in (0..).zip(&self.events) {
+        for (turn, event) in (0..).zip(events) {
             let (mut start, mut conflicts) = (0, false);
             for touch in &event.touches {
                 let Some(history) = keys.get(&touch.location) else {

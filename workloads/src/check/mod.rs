@@ -1,17 +1,15 @@
-//! The one checker. It judges a run by what happened, and never asks which executor ran it.
+//! What a run shows beyond the verdict of [`inorder_stm::audit`]: how far it strayed from the sequential
+//! one, and how much its events depend on each other. Nothing here asks which executor ran it.
 
-mod accesses;
+mod conflicts;
 mod dependencies;
 mod results;
-mod serial;
 mod violations;
 
-pub(crate) use accesses::{Accesses, AuditedRun};
 pub use dependencies::Audit;
 pub(crate) use dependencies::Dependencies;
 pub use results::Comparison;
 pub(crate) use results::{
     Fingerprint, Results, miscounted_outputs, reordered_outputs, wrong_outputs,
 };
-pub(crate) use serial::Effects;
-pub use serial::{SerialFault, Verdict};
+pub(crate) use violations::order_violations;

@@ -6,7 +6,9 @@
 
 use std::cmp::Reverse;
 
-use super::accesses::{Accesses, ByKey, Mode};
+use inorder_stm::audit::Footprint;
+
+use super::conflicts::{ByKey, Mode};
 
 #[derive(Clone, Copy)]
 struct Access {
@@ -15,27 +17,25 @@ struct Access {
     mode: Mode,
 }
 
-impl Accesses {
-    pub(crate) fn order_violations(&self) -> u64 {
-        let mut keys = ByKey::<Vec<Access>>::default();
-        for event in &self.events {
-            for touch in &event.touches {
-                let access = Access {
-                    event: event.event,
-                    saw: touch.previous_writer,
-                    mode: Mode::of(touch),
-                };
-                keys.entry(touch.location).or_default().push(access);
-            }
+pub(crate) fn order_violations(events: &[Footprint]) -> u64 {
+    let mut keys = ByKey::<Vec<Access>>::default();
+    for event in events {
+        for touch in &event.touches {
+            let access = Access {
+                event: event.event,
+                saw: touch.previous_writer,
+                mode: Mode::of(touch),
+            };
+            keys.entry(touch.location).or_default().push(access);
         }
-        let mut violators: Vec<u64> = keys
-            .values()
-            .flat_map(|accesses| out_of_turn(accesses))
-            .collect();
-        violators.sort_unstable();
-        violators.dedup();
-        violators.len() as u64
     }
+    let mut violators: Vec<u64> = keys
+        .values()
+        .flat_map(|accesses| out_of_turn(accesses))
+        .collect();
+    violators.sort_unstable();
+    violators.dedup();
+    violators.len() as u64
 }
 
 /// `accesses` are one key's, in order of event.

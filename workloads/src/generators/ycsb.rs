@@ -80,7 +80,7 @@ impl Workload for Ycsb {
             return Err(plan.invalid("field_bytes", "small enough for a table of at most 16 GiB"));
         }
         let mut schema = Schema::new();
-        let table = Table {
+        let table = UserTable {
             rows: load(&mut schema, law.keys(), field_words),
             field_words,
             overwrites: UPDATE.get(params) == "row",
@@ -145,14 +145,14 @@ fn load(schema: &mut Schema, keys: usize, field_words: usize) -> Array<Row> {
     rows
 }
 
-struct Table {
+struct UserTable {
     rows: Array<Row>,
     field_words: usize,
     overwrites: bool,
     work: Work,
 }
 
-impl Operator for Table {
+impl Operator for UserTable {
     type Event = Vec<Request>;
     /// The work's result, on a hash of all that it read.
     type Output = u64;
@@ -208,7 +208,7 @@ mod tests {
         let (law, mut rng) = (KeyLaw::new(50, 0.99), load_rng(1, 0));
         let events = Vec::from_iter((0..1_000).map(|_| draw(&law, 10, 0.8, &mut rng)));
         let mut schema = Schema::new();
-        let table = Table {
+        let table = UserTable {
             rows: load(&mut schema, 50, 2),
             field_words: 2,
             overwrites: false,

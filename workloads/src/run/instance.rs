@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 use hdrhistogram::Histogram;
+use inorder_stm::audit::{AuditedRun, Effects};
 use inorder_stm::params::ParamError;
 use inorder_stm::{Error, Job, Operator, Report, Schema, State, runtime};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -13,7 +14,7 @@ use super::recorder::{Progress, Recorder};
 use super::schedule::Schedule;
 use super::source::Lender;
 use crate::Execute;
-use crate::check::{AuditedRun, Comparison, Dependencies, Effects, Fingerprint, Results};
+use crate::check::{Comparison, Dependencies, Fingerprint, Results};
 use crate::replay::Replayed;
 use crate::workload::{MAX_EVENTS, Plan, Stream, invalid};
 
@@ -37,7 +38,7 @@ type Invariant = Box<dyn Fn(&State) -> Result<(), String> + Send + Sync>;
 pub(super) struct Reference {
     results: OnceLock<Results>,
     pub(super) dependencies: OnceLock<Dependencies>,
-    pub(super) effects: OnceLock<Effects>,
+    pub(super) effects: OnceLock<Effects<u64>>,
 }
 
 /// What a timed run measured.
@@ -267,8 +268,13 @@ pub(super) trait AnyInstance: Send + Sync {
         series: Option<Duration>,
         execute: &mut Execute<'_>,
     ) -> Result<Measured, Error>;
-    fn audit(&self, pace: Pace, execute: &mut Execute<'_>) -> Result<AuditedRun, Error>;
-    fn audit_in_order(&self, order: &[u64]) -> Result<AuditedRun, Error>;
+    /// A hash stands for each event's outputs.
+    fn audit(
+        &self,
+        pace: Pace,
+        order: Option<&[u64]>,
+        execute: &mut Execute<'_>,
+    ) -> Result<AuditedRun<u64>, Error>;
     fn state(&self) -> State;
     fn run_selected(
         &self,
@@ -339,19 +345,22 @@ impl<O: Operator<Output: Serialize> + Send> AnyInstance for Typed<O> {
         })
     }
 
-    fn audit(&self, pace: Pace, execute: &mut Execute<'_>) -> Result<AuditedRun, Error> {
-        let stream = (self.source(pace), self.events.len());
-        AuditedRun::record(&self.operator, &self.schema, stream, self.seed, execute)
-    }
-
-    fn audit_in_order(&self, order: &[u64]) -> Result<AuditedRun, Error> {
-        let stream = (self.source(Pace::Unpaced).only(order), self.events.len());
+    fn audit(
+        &self,
+        pace: Pace,
+        order: Option<&[u64]>,
+        execute: &mut Execute<'_>,
+    ) -> Result<AuditedRun<u64>, Error> {
+        let (source, mut scratch) = (self.source(pace), Vec::new());
+        let source = match order {
+            Some(order) => source.only(order),
+            None => source,
+        };
         AuditedRun::record(
-            &self.operator,
-            &self.schema,
-            stream,
-            self.seed,
-            &mut sequential,
+            (&self.schema, &self.operator, self.seed),
+            (source, 0..self.events.len() as u64),
+            |outputs| Fingerprint::of_value(0, &outputs, &mut scratch).hash,
+            execute,
         )
     }
 

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use inorder_executors::server::WORK_ROUTE;
+use inorder_server::WORK_ROUTE;
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 use rand::{RngExt, SeedableRng};

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use inorder_executors::server::{BACKLOG, CPU, Model, Server, raise_descriptor_limit};
+use inorder_server::{BACKLOG, CPU, Model, Server, raise_descriptor_limit};
 use inorder_stm::params::{Param, Params};
 use inorder_stm::{BoxError, Calibration};
 

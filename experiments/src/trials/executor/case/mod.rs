@@ -3,6 +3,7 @@
 mod memory;
 mod promise;
 
+use inorder_stm::audit::Scenario;
 use inorder_stm::runtime::{self, Span};
 use inorder_stm::{Error, Job, Promise, Report, State};
 use inorder_workloads::{Audit, Instance, Timed, TimedByHand};
@@ -56,17 +57,11 @@ impl Case {
         let promise = settings.executor.promise();
         let is_audited = run.recorded && settings.point.flag("audit");
         let audited = self.prefix.as_ref().unwrap_or(&self.whole);
-        let verify = || {
-            let mut verdict = audited.verified(&mut execute)?;
-            if promise != Promise::InputOrder {
-                audited.verify_adds(&mut verdict, &mut execute)?;
-            }
-            Ok::<_, Error>(verdict)
-        };
+        let verify = || audited.verified(promise, &mut execute);
         let verdict = (is_audited.then(|| in_mode(settings, run, verify))).transpose()?;
-        if let Some(verdict) = &verdict {
-            fields::add_audit(&mut outcome.fields, &verdict.audit, verdict.fault.is_none());
-            self.audit = Some(verdict.audit);
+        if let Some((audit, fault)) = &verdict {
+            fields::add_audit(&mut outcome.fields, audit, fault.is_none());
+            self.audit = Some(*audit);
         } else if run.recorded && self.audit.is_none() && run.point.get("rate").is_none() {
             self.audit = Some(in_mode(settings, run, || {
                 audited.audited(&mut |job, state| job.run(state))
@@ -91,8 +86,8 @@ impl Case {
             broken_invariant: invariant.as_ref().err().map(String::as_str),
             order_violations: verdict
                 .as_ref()
-                .map_or(0, |verdict| verdict.audit.order_violations),
-            serial_fault: verdict.and_then(|verdict| Some(verdict.fault?.to_string())),
+                .map_or(0, |(audit, _)| audit.order_violations),
+            serial_fault: verdict.and_then(|(_, fault)| fault),
             repeated: repeated.transpose()?.map(|again| again.comparison),
         };
         if let Some(breach) = evidence.breach(promise) {
@@ -125,12 +120,7 @@ impl Case {
                 let report = report?;
                 // The clock stopped at the last output.
                 let peak_bytes = memory.as_ref().and_then(PeakMemory::bytes);
-                observed = Some((
-                    profile,
-                    usage,
-                    peak_bytes,
-                    self.whole.check_invariant(state),
-                ));
+                observed = Some((profile, usage, peak_bytes, self.whole.invariant(state)));
                 Ok(report)
             })
         })?;
