@@ -41,7 +41,7 @@ pub fn server_program() -> Option<PathBuf> {
 }
 
 fn this_program(subcommand: &str) -> io::Result<Command> {
-    let mut command = crate::measure::program::command()?;
+    let mut command = crate::program::command()?;
     command.args(["graph", subcommand]).stdin(Stdio::piped());
     Ok(command)
 }

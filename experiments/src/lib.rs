@@ -14,42 +14,47 @@
 //! the built-in ones. Register a [`Trial`] to sweep, store, judge and draw anything else.
 
 mod analyse;
+mod calibration;
 mod cli;
 #[cfg(feature = "nats")]
 mod deployment;
 mod error;
 #[cfg(not(all(feature = "nats", feature = "server")))]
 mod features;
+mod fields;
 mod figure;
+mod font;
+mod formula;
 mod graph_jobs;
+mod latency;
 mod machine;
-mod measure;
 mod measures;
-mod plan;
+mod program;
 mod registry;
 mod report;
-mod results;
 mod row;
+mod runner;
 mod spec;
+mod stats;
 mod status;
 mod store;
-mod timeline;
 mod trial;
 mod trials;
 mod units;
-mod value;
 
+pub use fields::{BadSetting, Fields};
 pub use inorder_executors as executors;
 #[cfg(feature = "nats")]
 pub use inorder_nats as nats;
 #[cfg(feature = "server")]
 pub use inorder_server as server;
 pub use inorder_stm as stm;
+pub use inorder_stm::params::Value;
 pub use inorder_workloads as workloads;
+pub use measures::named_measures;
 /// The version of `rand` whose generator workloads are given.
 pub use rand;
 pub use registry::Registry;
 pub use row::Outcome;
 pub use status::Status;
-pub use trial::{BadSetting, Run, Trial};
-pub use value::{Fields, Value};
+pub use trial::{Run, Trial};

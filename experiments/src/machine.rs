@@ -9,7 +9,7 @@ use sysinfo::{
     CpuRefreshKind, MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System,
 };
 
-use crate::analyse::stats::Estimate;
+use crate::stats::Estimate;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Machine {

@@ -6,7 +6,8 @@ use inorder_workloads::graphs::{self, Application, GraphWorkload};
 use inorder_workloads::replay::{self, ReplayOperator, RowOperator};
 
 use crate::Trial;
-use crate::error::unknown;
+use crate::error::{Error, unknown};
+use crate::spec::Spec;
 use crate::spec::builtin::{BUILTINS, Builtin};
 use crate::trials::executor::ExecutorTrial;
 
@@ -132,16 +133,15 @@ impl Registry {
 
     /// Makes the built-in trials anew, so that they know every workload and executor.
     fn with_fresh_trials(mut self) -> Self {
-        let mut added = std::mem::take(&mut self.trials);
-        added.truncate(self.added_trials);
-        crate::trials::register(&mut self);
-        self.trials.splice(..0, added);
+        self.trials.truncate(self.added_trials);
+        let built_in = crate::trials::beside(&self.executor_trial);
+        self.trials.extend(built_in.into_iter().rev());
         self
     }
 
     /// Adds a kind of trial, for experiment files to name.
     pub fn trial(mut self, trial: impl Trial + 'static) -> Self {
-        self.add_trial(trial);
+        self.trials.insert(0, Box::new(trial));
         self.added_trials += 1;
         self
     }
@@ -158,8 +158,11 @@ impl Registry {
         self
     }
 
-    pub(crate) fn add_trial(&mut self, trial: impl Trial + 'static) {
-        self.trials.insert(0, Box::new(trial));
+    /// What an experiment measures.
+    pub(crate) fn trial_of(&self, spec: &Spec) -> Result<&dyn Trial, Error> {
+        let name = spec.file.trial.as_ref();
+        (self.find_trial(name.map_or("executor", |name| name.get_ref())))
+            .map_err(|cause| spec.error(name.map_or(0..0, |name| name.span()), cause))
     }
 
     pub(crate) fn find_trial(&self, name: &str) -> Result<&dyn Trial, String> {

@@ -2,8 +2,7 @@ use hdrhistogram::Histogram;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::trials::executor::fields;
-use crate::{Fields, Status, Value};
+use crate::{Fields, Status, Value, latency};
 
 /// What one run of a [`Trial`](crate::Trial) found.
 ///
@@ -67,8 +66,8 @@ impl Outcome {
     /// Keeps latencies in nanoseconds as the histogram `latency_us`, and as the fields
     /// `latency_p50_us`, `latency_p90_us`, `latency_p99_us`, `latency_p999_us` and `latency_max_us`.
     pub fn add_latency(&mut self, histogram_ns: &Histogram<u64>) {
-        fields::add_latency(&mut self.fields, histogram_ns);
-        self.add_histogram("latency_us", fields::buckets_us(histogram_ns));
+        latency::add_latency(&mut self.fields, histogram_ns);
+        self.add_histogram("latency_us", latency::buckets_us(histogram_ns));
     }
 
     /// Keeps a time series, as seconds since the start and a value, for `time` figures.

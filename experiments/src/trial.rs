@@ -1,10 +1,10 @@
 use std::time::Duration;
 
 use inorder_stm::measure::Measure;
-use inorder_stm::params::{Param, ParamError};
+use inorder_stm::params::Param;
 use serde::{Deserialize, Serialize};
 
-use crate::{Fields, Outcome};
+use crate::{BadSetting, Fields, Outcome};
 
 /// A kind of thing to measure, named by `trial = "…"` in an experiment file.
 ///
@@ -66,20 +66,11 @@ pub trait Trial: Send + Sync {
         given.resolve(&self.params())
     }
 
-    /// Its fields, histograms and time series, each with its unit and its better direction.
-    /// A built-in name, such as `throughput`, needs no declaring again.
+    /// Every field, histogram and time series that a run may return, each with its unit and its better
+    /// direction. A figure or claim that names another is refused before the sweep.
+    /// [`named_measures`](crate::named_measures) declares built-in ones.
     fn declared_measures(&self) -> Vec<Measure> {
         Vec::new()
-    }
-
-    /// The name of every field, histogram and time series that a run may return, so that a
-    /// misspelt figure or claim is caught before the sweep. By default, the declared ones.
-    fn measures(&self) -> Vec<String> {
-        let declared = self.declared_measures();
-        declared
-            .iter()
-            .map(|measure| measure.name.to_owned())
-            .collect()
     }
 
     /// Makes one run.
@@ -120,31 +111,7 @@ pub struct Run {
     pub recorded: bool,
 }
 
-/// A setting that a [`Trial`] cannot accept.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{cause}")]
-pub struct BadSetting {
-    pub(crate) name: String,
-    cause: String,
-}
-
-impl BadSetting {
-    /// The harness adds where the setting `name` was given.
-    pub fn new(name: &str, cause: impl ToString) -> Self {
-        Self {
-            name: name.to_owned(),
-            cause: cause.to_string(),
-        }
-    }
-}
-
-impl From<ParamError> for BadSetting {
-    fn from(error: ParamError) -> Self {
-        match &error {
-            ParamError::Invalid { name, .. }
-            | ParamError::Unknown { name, .. }
-            | ParamError::Unusable { name, .. } => Self::new(name, &error),
-            _ => Self::new("", error),
-        }
-    }
+/// The names of a trial's declared measures.
+pub(crate) fn measure_names(trial: &dyn Trial) -> Vec<&'static str> {
+    Vec::from_iter(trial.declared_measures().iter().map(|measure| measure.name))
 }

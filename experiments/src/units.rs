@@ -4,7 +4,6 @@ pub use inorder_stm::measure::Unit;
 
 use crate::Value;
 use crate::measures::Measures;
-use crate::spec::is_formula;
 
 /// Writes numbers with their unit.
 pub trait WriteUnit {
@@ -76,9 +75,9 @@ pub fn rounded(value: f64, digits: i32) -> String {
 /// A value as a number of `unit`s. Only a duration needs converting.
 pub fn in_unit(value: &Value, unit: Unit) -> Option<f64> {
     let nanoseconds = match (value, unit) {
-        (Value::Duration { .. }, Unit::Seconds) => 1e9,
-        (Value::Duration { .. }, Unit::Milliseconds) => 1e6,
-        (Value::Duration { .. }, Unit::Microseconds) => 1e3,
+        (Value::Duration(_), Unit::Seconds) => 1e9,
+        (Value::Duration(_), Unit::Milliseconds) => 1e6,
+        (Value::Duration(_), Unit::Microseconds) => 1e3,
         _ => 1.0,
     };
     Some(value.number()? / nanoseconds)
@@ -87,22 +86,14 @@ pub fn in_unit(value: &Value, unit: Unit) -> Option<f64> {
 /// A setting's value, as a figure shows it.
 pub fn show(field: &str, value: &Value) -> String {
     match (value, Measures::default().unit(field, Some(value))) {
-        (Value::Count(count), Unit::Plain | Unit::PerSecond) if count % 1000 != 0 => {
+        (Value::Integer(count), Unit::Plain | Unit::PerSecond) if count % 1000 != 0 => {
             count.to_string()
         }
-        (Value::Bool(_), _) => value.to_string(),
+        (Value::Flag(_), _) => value.to_string(),
         (_, unit) => value
             .number()
             .map_or_else(|| value.to_string(), |number| unit.exact(number)),
     }
-}
-
-/// A field's name, for where its numbers carry their own unit.
-pub fn without_unit(field: &str) -> &str {
-    let stem = ["_ms", "_us", "_ns"]
-        .iter()
-        .find_map(|unit| field.strip_suffix(unit));
-    stem.filter(|_| !is_formula(field)).unwrap_or(field)
 }
 
 #[cfg(test)]
@@ -121,6 +112,6 @@ mod tests {
         assert_eq!(Unit::Share.exact(0.001), "0.1%");
         assert_eq!(Unit::Nanoseconds.exact(10_000.0), "10 µs");
         assert_eq!(Unit::Microseconds.brief(1234.0), "1.23 ms");
-        assert_eq!(show("threads", &Value::Count(1024)), "1024");
+        assert_eq!(show("threads", &Value::Integer(1024)), "1024");
     }
 }

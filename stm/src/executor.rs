@@ -64,12 +64,6 @@ pub trait Executor: Send + Sync {
         &[]
     }
 
-    /// The names of any further [`Report::counters`], so that experiment files can use them.
-    /// These have no better direction.
-    fn counters(&self) -> &'static [&'static str] {
-        &[]
-    }
-
     /// Whether it takes its threads, time and every wait from [`crate::runtime`], and so can
     /// run in a simulation.
     fn can_simulate(&self) -> bool {

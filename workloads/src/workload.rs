@@ -12,6 +12,7 @@ use crate::run::{ARRIVAL_PARAMS, Instance};
 
 /// The most events in one instance, all of which are held in memory.
 pub const MAX_EVENTS: usize = 100_000_000;
+pub(crate) const USUAL_EVENT_COST: Duration = Duration::from_nanos(50);
 
 /// A seeded generator of events, with the operator that takes them.
 ///
@@ -78,7 +79,7 @@ pub trait Workload: Sync {
     /// About what an event takes on one thread, besides its synthetic work. It sizes a run that is
     /// given a duration and no number of events.
     fn event_cost(&self, _params: &Params) -> Duration {
-        Duration::from_nanos(50)
+        USUAL_EVENT_COST
     }
 
     /// Makes the events. The same plan gives the same ones, and a plan for fewer gives a prefix.

@@ -16,7 +16,6 @@ mod sequencer;
 mod speculation;
 
 use inorder_stm::measure::{Better, Measure, Unit};
-use inorder_stm::params::Typed;
 use inorder_stm::runtime::Lock;
 use inorder_stm::{Error, Job, Promise, Report, Setup, State};
 
@@ -24,22 +23,11 @@ use crate::toolkit::{Protocol, Rounds, run_team};
 use sequencer::{Sequencer, Step};
 use speculation::Speculator;
 
-const BATCH: Typed<u64> = Typed::integer(
-    "batch",
-    "256",
-    1..=1 << 20,
-    "events in a batch, the last one's losers included",
-);
-const REORDERING: Typed<bool> = Typed::flag(
-    "reordering",
-    true,
-    "commits an event with a stale read if it can be ordered before the writer",
-);
-const FALLBACK: Typed<&str> = Typed::choice(
-    "fallback",
-    &["auto", "true", "false"],
-    "runs losers under ordered locks, not in the next batch; auto does if over a quarter lost",
-);
+inorder_stm::params! { PARAMS = [
+    BATCH = integer("batch", "256", 1..=1 << 20, "events in a batch, the last one's losers included"),
+    REORDERING = flag("reordering", true, "commits an event with a stale read if it can be ordered before the writer"),
+    FALLBACK = choice("fallback", &["auto", "true", "false"], "runs losers under ordered locks, not in the next batch; auto does if over a quarter lost"),
+] }
 
 const FALLBACK_EVENTS: Measure = Measure::new(
     "fallback_events",
@@ -54,7 +42,7 @@ pub(crate) const PROTOCOL: Protocol = Protocol::new(
     "Aria: runs a batch on one snapshot, and lets conflicts with lower numbers decide",
     run,
 )
-.with_params(&[BATCH.param, REORDERING.param, FALLBACK.param])
+.with_params(PARAMS)
 .with_measures(&[FALLBACK_EVENTS]);
 
 fn run(job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {

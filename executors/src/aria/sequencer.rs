@@ -1,10 +1,9 @@
 //! Makes up the batches, and delivers the outputs in input order. One worker runs it at a time.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use inorder_stm::drive::{Chunk, Worker};
-use inorder_stm::{Error, Job, Location, State};
+use inorder_stm::drive::Worker;
+use inorder_stm::{Error, Job, State};
 
 use super::events::{Fresh, Loser};
 use super::fallback::Fallback;

@@ -14,7 +14,7 @@ pub struct ReorderBuffer<'j, 'a> {
     job: &'j Job<'a>,
     /// The ticket of the next chunk to deliver, and the chunks that are done before their turn.
     next_ticket: u64,
-    early: BTreeMap<u64, (Arc<Chunk<'j>>, Outputs, Result<(), Error>)>,
+    early: BTreeMap<u64, Done<'j>>,
     /// Delivered chunks, and their emptied outputs.
     spare: Vec<(Arc<Chunk<'j>>, Outputs)>,
     /// Those not yet settled, each with its merged outputs and the position that follows its last event.
@@ -28,6 +28,9 @@ pub struct ReorderBuffer<'j, 'a> {
     next_queue: u32,
     failure: Option<(u64, Error)>,
 }
+
+/// A chunk, its outputs, and how running it went.
+type Done<'j> = (Arc<Chunk<'j>>, Outputs, Result<(), Error>);
 
 #[derive(Clone, Copy)]
 struct Settled {

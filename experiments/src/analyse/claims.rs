@@ -1,10 +1,10 @@
 use std::fmt;
 
 use super::summary::{Summary, mean_in_repeat};
+use crate::fields::varying;
 use crate::row::is_simulated;
 use crate::spec::{Basis, Check, Claim, Partners, Quantifier, Scope};
 use crate::units::rounded;
-use crate::value::varying;
 
 const FEWEST_FOR_MEDIAN: usize = 3;
 

@@ -6,8 +6,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::stats::Estimate;
 use super::summary::Summary;
+use crate::stats::Estimate;
 
 /// Two runs agree by chance too often.
 const FEWEST_RUNS: usize = 3;

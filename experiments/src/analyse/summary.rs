@@ -1,7 +1,7 @@
 use indexmap::{IndexMap, IndexSet};
 
-use super::stats::Estimate;
 use crate::row::Row;
+use crate::stats::Estimate;
 use crate::{Fields, Status};
 
 /// Fields that say which run a row is, so that their mean would be nonsense.

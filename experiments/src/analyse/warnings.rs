@@ -2,8 +2,8 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::summary::Summary;
 use crate::Fields;
+use crate::calibration;
 use crate::row::is_simulated;
-use crate::trials::executor::calibration;
 
 /// An interval wider than this share of its mean, on either side, is noise.
 const NOISY: f64 = 0.1;

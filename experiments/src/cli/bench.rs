@@ -5,17 +5,18 @@ use clap::{Args, ValueEnum};
 use super::options::{self, Measuring, add};
 use crate::analyse::summary::{Summary, summarise};
 use crate::analyse::warnings::{DEBUG_BUILD, warnings};
+use crate::calibration;
 use crate::error::{Error, Result, print};
-use crate::measure::Sweeper;
+use crate::fields::varying;
 use crate::measures::Measures;
-use crate::plan::{Plan, Sweep};
 use crate::report::Column::{self, Mean, Median, WithInterval};
 use crate::report::SummaryTable;
+use crate::report::timeline::{MOST_SPANS, TimelineFile};
 use crate::row::Row;
+use crate::runner::Sweeper;
+use crate::runner::plan::Plan;
+use crate::spec::Sweep;
 use crate::store::{Provenance, table::csv};
-use crate::timeline::TimelineFile;
-use crate::trials::executor::calibration;
-use crate::value::varying;
 use crate::{Fields, Registry, Trial};
 
 const COLUMNS: [Column; 11] = [
@@ -140,7 +141,7 @@ impl Bench {
             Some(file) => file.write(
                 &plan.points[0],
                 &trial
-                    .timeline(&plan.points[0], plan.seed, &calibration)
+                    .timeline(&plan.points[0], plan.seed, &calibration, MOST_SPANS)
                     .map_err(Error::Failed)?,
             ),
             None => Ok(()),

@@ -5,15 +5,15 @@ use indexmap::IndexSet;
 
 use super::options::{self, assignment};
 use crate::Registry;
-use crate::analyse::changes::{Ambiguity, Change, Finding, Pairing, SIDES, circumstances};
 use crate::analyse::summary::Summary;
 use crate::error::{Error, Result, print, unknown};
+use crate::fields::{qualified, varying};
 use crate::report::SummaryTable;
-use crate::results::Results;
+use crate::report::changes::{Ambiguity, Change, Finding, Pairing, SIDES, circumstances};
 use crate::spec::{Filter, check_setting};
 use crate::store;
+use crate::store::results::Results;
 use crate::units::{Unit, WriteUnit};
-use crate::value::{qualified, varying};
 
 const HEADER: [&str; 8] = [
     "experiment",
@@ -152,7 +152,11 @@ impl Compare {
         for name in &self.ignore {
             check_setting(name, &points).map_err(|cause| Error::input("--ignore", cause))?;
         }
-        let mut fields: Vec<_> = all[1].iter().flat_map(Results::measures).collect();
+        let mut fields: Vec<_> = all[1]
+            .iter()
+            .flat_map(Results::measures)
+            .map(str::to_owned)
+            .collect();
         fields.extend(
             all[1]
                 .iter()

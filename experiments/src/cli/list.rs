@@ -5,9 +5,9 @@ use inorder_stm::measure::{Better, Measure};
 use inorder_stm::params::Param;
 use inorder_workloads::replay::{Field, TRACE_PARAMS};
 
+use crate::calibration::COSTS_PARAM;
 use crate::error::{Result, print};
 use crate::measures::table::GROUPS;
-use crate::trials::executor::calibration::COSTS_PARAM;
 use crate::trials::executor::settings::{OF_A_RUN, UNSET};
 use crate::{Registry, Trial};
 

@@ -30,11 +30,12 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::Registry;
 use crate::analyse::summary::Summary;
+use crate::calibration;
 use crate::error::{Error, Result, print, unknown};
-use crate::measure::{child, program};
+use crate::fields::varying;
+use crate::program;
 use crate::row::Row;
-use crate::trials::executor::calibration;
-use crate::value::varying;
+use crate::runner::child;
 
 const DEFAULT_OUT: &str = "results/latest";
 

@@ -6,12 +6,12 @@ use clap::Args;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
+use crate::calibration::{self, COSTS, HOST};
 use crate::error::{Error, Result};
-use crate::plan::{Plan, Setting, Source, Sweep};
-use crate::spec::{Filter, Levels};
+use crate::fields::qualified;
+use crate::runner::plan::Plan;
+use crate::spec::{Filter, Levels, Setting, Source, Sweep};
 use crate::store::{FORMAT, read_versioned};
-use crate::trials::executor::calibration::{self, COSTS, HOST};
-use crate::value::qualified;
 use crate::{Fields, Registry};
 
 /// How to measure, for `bench` and `run`.

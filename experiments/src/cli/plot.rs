@@ -5,8 +5,9 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 
 use crate::error::{Conflict, Error, Result, print, unknown};
-use crate::results::Results;
-use crate::spec::{Spec, check_figure_sizes, check_references};
+use crate::figure::check_figure_sizes;
+use crate::spec::{Spec, check_references};
+use crate::store::results::Results;
 use crate::store::{self, Folder};
 use crate::{Registry, report};
 
@@ -81,7 +82,7 @@ impl Plot {
 
     /// Points of two builds coincide if they differ only in settings that the older lacked.
     fn bring_up_to_date(&self, results: &mut Results, registry: &Registry) {
-        if let (true, Ok(trial)) = (self.mix_builds, results.spec.trial(registry)) {
+        if let (true, Ok(trial)) = (self.mix_builds, registry.trial_of(&results.spec)) {
             results.adopt_new_settings(trial);
         }
     }

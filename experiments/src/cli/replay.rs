@@ -251,7 +251,7 @@ impl Replay {
             .as_ref()
             .filter(|_| executor.preserves_order())
         {
-            fields::add_latency(&mut all, histogram);
+            crate::latency::add_latency(&mut all, histogram);
         }
         fields::add_report(&mut all, &replayed.report, replayed.events);
         match &replayed.comparison {

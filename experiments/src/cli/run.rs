@@ -8,15 +8,16 @@ use indicatif::HumanDuration;
 
 use super::options::{self, Measuring, assignment};
 use crate::analyse::warnings::DEBUG_BUILD;
+use crate::calibration::{has_costs, needs_host_costs};
 use crate::error::{Error, Result, print, unknown};
-use crate::measure::{Policy, Redo, Shard, Sitting};
+use crate::figure::check_figure_sizes;
 use crate::measures::Measures;
-use crate::plan::{Plan, Source, Sweep, overlay};
-use crate::results::Results;
 use crate::row::{Row, is_simulated};
-use crate::spec::{Scope, Spec, check_figure_sizes, check_references};
+use crate::runner::plan::Plan;
+use crate::runner::{Experiment, Policy, Redo, Shard};
+use crate::spec::{Scope, Source, Spec, Sweep, check_references, overlay};
+use crate::store::results::Results;
 use crate::store::{self, Folder, Keep, Manifest, Provenance};
-use crate::trials::executor::calibration::{has_costs, needs_host_costs};
 use crate::{Fields, Registry, report};
 
 #[derive(Args)]
@@ -54,7 +55,7 @@ pub struct Run {
 
 /// An experiment that has passed every check that needs no measuring.
 struct Checked<'a> {
-    sitting: Sitting<'a>,
+    experiment: Experiment<'a>,
     stored: Vec<Row>,
 }
 
@@ -91,7 +92,7 @@ impl Run {
         if let Policy::Redo(redo) = &shared.policy {
             let points = checked
                 .iter()
-                .flat_map(|checked| &checked.sitting.plan.points);
+                .flat_map(|checked| &checked.experiment.plan.points);
             let rows = checked.iter().flat_map(|checked| &checked.stored);
             redo.check(
                 &Vec::from_iter(points),
@@ -105,9 +106,9 @@ impl Run {
         }
         report::prepare_root(&self.out)?;
         let mut all = Vec::new();
-        for Checked { sitting, .. } in checked {
-            let name = sitting.spec.name.clone();
-            let results = sitting.run(&self.out, &|news| eprintln!("{name}: {news}"))?;
+        for Checked { experiment, .. } in checked {
+            let name = experiment.spec.name.clone();
+            let results = experiment.run(&self.out, &|news| eprintln!("{name}: {news}"))?;
             super::explain_statuses(&results.summaries());
             for warning in results.warnings() {
                 if all.is_empty() || warning != DEBUG_BUILD {
@@ -184,7 +185,7 @@ impl Run {
         let Shared {
             registry, flags, ..
         } = shared;
-        let (trial, cores) = (spec.trial(registry)?, shared.provenance.machine.cores);
+        let (trial, cores) = (registry.trial_of(&spec)?, shared.provenance.machine.cores);
         let folder = self.out.join(&spec.name);
         let mut earlier = match Folder::check(&self.out, &spec.name)? && !self.fresh {
             true => store::existing(&folder)?,
@@ -211,7 +212,12 @@ impl Run {
                 cores,
                 per_executor: &plan.per_executor,
             };
-            check_references(&spec, &plan.points, &trial.measures(), scope)
+            check_references(
+                &spec,
+                &plan.points,
+                &crate::trial::measure_names(trial),
+                scope,
+            )
         };
         check(&plan).or_else(|error| {
             let as_written = (spec.sweeps(false))
@@ -246,7 +252,7 @@ impl Run {
             per_executor: plan.per_executor.clone(),
             points: plan.points.clone(),
         };
-        let mut sitting = Sitting {
+        let mut experiment = Experiment {
             spec,
             trial,
             plan,
@@ -254,15 +260,15 @@ impl Run {
             shard: self.shard,
             policy: &shared.policy,
         };
-        let (manifest, stored) = match sitting.take_over(&folder, earlier.as_mut()) {
+        let (manifest, stored) = match experiment.take_over(&folder, earlier.as_mut()) {
             Err(refusal) if self.dry_run => {
                 eprintln!("warning: {}", super::remedy::worded(&refusal));
-                sitting.take_over(&folder, None)?
+                experiment.take_over(&folder, None)?
             }
             taken => taken?,
         };
-        check_figure_sizes(&sitting.spec, &manifest.points, cores)?;
-        Ok(Checked { sitting, stored })
+        check_figure_sizes(&experiment.spec, &manifest.points, cores)?;
+        Ok(Checked { experiment, stored })
     }
 
     /// The command that repeats one experiment, with no path in it.
@@ -292,11 +298,11 @@ fn simulated_only_on_host(results: &Results) -> bool {
 
 fn describe(all: &[Checked]) -> Result<()> {
     let mut total = Duration::ZERO;
-    for Checked { sitting, stored } in all {
-        let (plan, schedule) = (&sitting.plan, sitting.schedule(stored));
-        let time = schedule.expected_time(sitting.trial);
+    for Checked { experiment, stored } in all {
+        let (plan, schedule) = (&experiment.plan, experiment.schedule(stored));
+        let time = schedule.expected_time(experiment.trial);
         total = total.saturating_add(time);
-        let swept = crate::value::varying(&plan.points);
+        let swept = crate::fields::varying(&plan.points);
         let to_run: HashSet<_> = (schedule.steps().filter(|step| step.recorded))
             .map(|step| step.point.key())
             .collect();
@@ -312,7 +318,7 @@ fn describe(all: &[Checked]) -> Result<()> {
         });
         print(format!(
             "{}: {} points, {} runs to do, about {}{more}\n{lines}",
-            sitting.spec.name,
+            experiment.spec.name,
             to_run.len(),
             schedule.recorded_runs(),
             HumanDuration(time)
@@ -326,12 +332,14 @@ fn check_flags_apply(flags: &Sweep, all: &[Checked]) -> Result<()> {
     for (name, flag) in flags {
         let unaffected = all
             .iter()
-            .filter(|checked| !checked.sitting.plan.takes(name));
+            .filter(|checked| !checked.experiment.plan.takes(name));
         let unaffected: Vec<_> = unaffected
-            .map(|checked| checked.sitting.spec.name.as_str())
+            .map(|checked| checked.experiment.spec.name.as_str())
             .collect();
         if unaffected.len() == all.len() {
-            let points = all.iter().flat_map(|checked| &checked.sitting.plan.points);
+            let points = all
+                .iter()
+                .flat_map(|checked| &checked.experiment.plan.points);
             return Err(Error::input(
                 &flag.place,
                 unknown("parameter", name, points.flat_map(Fields::names)),

@@ -2,11 +2,11 @@
 
 use super::canvas::{Align, Canvas, Frame, INK, Point, WHITE};
 use super::chart::{Chart, Marks, Panel};
-use super::font::Typeface;
 use super::layout::SMALL;
 use super::marks::{BAR_MARKER_STRIP, Plot};
 use super::scale::Scale;
 use super::style::Colour;
+use crate::font::Typeface;
 
 const TITLE: f64 = 7.5;
 const TITLE_LINE: f64 = 9.0;

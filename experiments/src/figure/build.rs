@@ -10,12 +10,12 @@ use super::scale::Axis;
 use super::style::{self, BOUND, Style};
 use crate::Value;
 use crate::analyse::summary::Summary;
+use crate::fields::qualified;
 use crate::measures::{Declared, Measures};
-use crate::results::Results;
 use crate::row::is_simulated;
 use crate::spec::{Centre, Figure, FigureKind, Rule, Ticks};
+use crate::store::results::Results;
 use crate::units::{self, Unit};
-use crate::value::qualified;
 
 const BOUND_LABEL: &str = "bound";
 
@@ -346,7 +346,7 @@ impl Builder<'_> {
         let has_names = matches!(
             self.figure.kind,
             FigureKind::Bars | FigureKind::Stacked | FigureKind::Heatmap
-        ) || values().any(|value| matches!(value, Value::Text(_) | Value::Bool(_)));
+        ) || values().any(|value| matches!(value, Value::Text(_) | Value::Flag(_)));
         let categories = if has_names {
             self.categories(field)
         } else {

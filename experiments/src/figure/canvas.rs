@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use super::font::Typeface;
 use super::style::{Colour, Marker, Style};
+use crate::font::Typeface;
 
 const SERIES_WIDTH: f64 = 0.9;
 const OUTLINE: f64 = 0.65;

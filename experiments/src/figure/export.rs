@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use resvg::{tiny_skia, usvg};
 
-use super::font::Font;
 use super::pdf;
 use crate::error::{At, Result};
+use crate::font::Font;
 use crate::store::write_atomically;
 
 const PNG_DOTS_PER_POINT: f32 = 300.0 / 72.0;
@@ -59,7 +59,7 @@ fn png(tree: &usvg::Tree) -> Result<Vec<u8>, String> {
 #[cfg(test)]
 mod tests {
     use super::super::canvas::{self, Align, INK};
-    use super::super::font::Typeface;
+    use super::crate::font::Typeface;
     use super::*;
 
     #[test]

@@ -3,8 +3,8 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::names::SEPARATOR;
-use crate::spec::{Figure, FigureKind};
-use crate::value::{CONTENDERS, qualified, varying};
+use crate::fields::{CONTENDERS, qualified, varying};
+use crate::spec::{Figure, FigureKind, Spec};
 use crate::{Fields, Value, units};
 
 const MOST_PANELS: usize = 36;
@@ -152,4 +152,22 @@ impl<'a> Grouping<'a> {
             .collect::<Vec<_>>()
             .join(SEPARATOR)
     }
+}
+
+/// Checks that no figure has too many panels or series to draw.
+pub fn check_figure_sizes(
+    spec: &Spec,
+    points: &[Fields],
+    cores: usize,
+) -> crate::error::Result<()> {
+    spec.file.figures.iter().try_for_each(|spanned| {
+        let figure = spanned.get_ref();
+        let chosen: Vec<_> = (points.iter())
+            .filter(|point| figure.filter.accepts(point, cores))
+            .collect();
+        let grouped = Grouping::new(figure, &chosen).map(drop);
+        grouped.map_err(|cause| {
+            spec.error(spanned.span(), format!("figure `{}`: {cause}", figure.name))
+        })
+    })
 }

@@ -3,8 +3,8 @@
 use super::axes::Placed;
 use super::canvas::{self, Align, Frame, MUTED, Point, Svg, WHITE};
 use super::chart::Chart;
-use super::font::Typeface;
 use super::legend::Legend;
+use crate::font::Typeface;
 use crate::spec::LegendPlace;
 
 /// The size of ticks, legend and notes, before any zoom.

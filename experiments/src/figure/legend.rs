@@ -2,9 +2,9 @@
 
 use super::canvas::{Align, Canvas, Frame, INK, Point};
 use super::chart::{Chart, Marks};
-use super::font::Typeface;
 use super::layout::SMALL;
 use super::style::{Marker, Style};
+use crate::font::Typeface;
 
 const LINE: f64 = 9.0;
 const SWATCH: f64 = 17.0;

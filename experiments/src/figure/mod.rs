@@ -5,7 +5,6 @@ mod build;
 mod canvas;
 mod chart;
 mod export;
-mod font;
 mod grouping;
 mod layout;
 mod legend;
@@ -21,23 +20,20 @@ mod timeline;
 use std::path::Path;
 
 use canvas::Svg;
-pub use font::Font;
-use font::Typeface;
-pub use grouping::Grouping;
+pub use grouping::check_figure_sizes;
 use indexmap::IndexSet;
-pub use style::{Colour, Dash, Marker};
-pub use timeline::save_timeline;
+pub use timeline::{activity_name, save_timeline};
 
 use crate::analyse::summary::Summary;
 use crate::error::{Error, Result};
-use crate::results::Results;
-use crate::spec::Figure;
+use crate::font::{Font, Typeface};
+use crate::spec::{Figure, WIDE_SUFFIX};
+use crate::store::results::Results;
 use crate::store::write_atomically;
 
 const COLUMN_INCHES: f64 = 3.33;
 const GUTTER_INCHES: f64 = 0.34;
 const POINTS_PER_INCH: f64 = 72.0;
-pub const WIDE_SUFFIX: &str = "-wide";
 /// The folder's own tables, which a figure of the same name must not replace.
 const TABLES: [&str; 2] = ["runs", "summary"];
 /// How many missing letters a warning shows.

@@ -22,7 +22,7 @@ fn lines(panel: &Panel) -> Vec<Fields> {
             .with("field", panel.field.as_str())
             .with(
                 "x",
-                category.map_or(Value::Number(x), |name| name.as_str().into()),
+                category.map_or(Value::Real(x), |name| name.as_str().into()),
             )
             .with("y", y)
             .with("low", low)

@@ -3,11 +3,11 @@
 use indexmap::IndexMap;
 
 use super::chart::Sample;
-use crate::analyse::stats::Estimate;
 use crate::analyse::summary::{Summary, mean_in_repeat};
 use crate::measures::Declared;
 use crate::row::Row;
 use crate::spec::{Centre, Figure, Filter, Partners, Scope};
+use crate::stats::Estimate;
 
 impl Sample {
     pub fn new(x: f64, estimate: Estimate, centre: Centre) -> Self {

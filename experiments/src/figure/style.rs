@@ -1,79 +1,7 @@
 //! One colour, marker and dash for each executor, in every figure.
 
-use std::fmt;
-
-use crate::error::unknown;
-use crate::spec::Look;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Colour(pub u8, pub u8, pub u8);
-
-impl Colour {
-    /// This share of the way to `other`.
-    pub fn towards(self, other: Self, share: f64) -> Self {
-        let mix =
-            |from: u8, to: u8| (f64::from(from) + (f64::from(to) - f64::from(from)) * share) as u8;
-        Self(
-            mix(self.0, other.0),
-            mix(self.1, other.1),
-            mix(self.2, other.2),
-        )
-    }
-}
-
-impl fmt::Display for Colour {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "#{:02X}{:02X}{:02X}", self.0, self.1, self.2)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Dash {
-    /// Points drawn and skipped in turn, up to the first 0. With none, the line is solid.
-    Line([f64; 6]),
-    NoLine,
-}
-
-impl Dash {
-    pub const SOLID: Self = DASHES[0].1;
-
-    pub fn named(name: &str) -> Result<Self, String> {
-        let all = || DASHES.into_iter().chain([("none", Self::NoLine)]);
-        let found = all().find(|(known, _)| *known == name);
-        found
-            .map(|(_, dash)| dash)
-            .ok_or_else(|| unknown("dash", name, all().map(|(name, _)| name)))
-    }
-
-    pub fn of(lengths: &[f64]) -> Option<Self> {
-        let mut all = [0.0; 6];
-        all.get_mut(..lengths.len())?.copy_from_slice(lengths);
-        let is_drawable = lengths.iter().all(|length| (0.2..=50.0).contains(length));
-        (is_drawable && lengths.len().is_multiple_of(2)).then_some(Self::Line(all))
-    }
-
-    pub fn lengths(&self) -> Option<&[f64]> {
-        match self {
-            Self::Line(lengths) => lengths.split(|&length| length == 0.0).next(),
-            Self::NoLine => None,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Marker {
-    None,
-    Circle,
-    Square,
-    Diamond,
-    Up,
-    Down,
-    Left,
-    Right,
-    Plus,
-    Cross,
-}
+pub use crate::spec::{Colour, Dash, Marker};
+use crate::spec::{DASHES, Look};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Style {
@@ -105,16 +33,6 @@ const MARKERS: [Marker; 7] = [
     Marker::Down,
     Marker::Left,
     Marker::Right,
-];
-/// The last is the bound's alone.
-const DASHES: [(&str, Dash); 7] = [
-    ("solid", Dash::Line([0.0; 6])),
-    ("dashed", Dash::Line([4.0, 1.6, 0.0, 0.0, 0.0, 0.0])),
-    ("dotted", Dash::Line([1.0, 1.4, 0.0, 0.0, 0.0, 0.0])),
-    ("dash-dot", Dash::Line([5.0, 1.4, 1.0, 1.4, 0.0, 0.0])),
-    ("short-dashed", Dash::Line([2.2, 1.6, 0.0, 0.0, 0.0, 0.0])),
-    ("dash-dot-dot", Dash::Line([4.0, 1.2, 1.0, 1.2, 1.0, 1.2])),
-    ("long-dashed", Dash::Line([7.0, 2.0, 0.0, 0.0, 0.0, 0.0])),
 ];
 /// Dark and light in turn, so that neighbours in a stack differ in grey.
 const LAYERS: [Colour; 10] = [

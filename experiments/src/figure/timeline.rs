@@ -56,7 +56,7 @@ pub fn save_timeline(spans: &[runtime::Span], simulated: bool, path: &Path) -> R
             let style = Style::area(colour);
             chart
                 .legend
-                .push((crate::timeline::name(activity).to_owned(), style));
+                .push((activity_name(activity).to_owned(), style));
         }
     }
     chart
@@ -94,4 +94,15 @@ pub fn save_timeline(spans: &[runtime::Span], simulated: bool, path: &Path) -> R
         ..Drawing::default()
     };
     export::save(&drawing.wide().text, None, &[path.to_owned()])
+}
+
+pub fn activity_name(activity: Activity) -> &'static str {
+    match activity {
+        Activity::Run => "run",
+        Activity::Speculate => "speculate",
+        Activity::Wait => "wait",
+        Activity::Abort => "abort",
+        Activity::Commit => "commit",
+        _ => "other",
+    }
 }

@@ -9,8 +9,7 @@ use indexmap::IndexMap;
 use inorder_stm::measure::{Better, Measure, Unit};
 use serde::{Deserialize, Serialize};
 
-use crate::spec::is_formula;
-use crate::units::without_unit;
+use crate::formula::is_formula;
 use crate::{Trial, Value};
 
 static BUILT_IN: LazyLock<HashMap<&str, &Measure>> = LazyLock::new(|| {
@@ -43,22 +42,32 @@ impl From<&Measure> for Declared {
     }
 }
 
-impl Declared {
-    /// Nobody declared it, so it has no direction. The end of its name gives its unit.
-    fn by_name(field: &str) -> Self {
-        let unit = match field.rsplit_once('_').filter(|_| !is_formula(field)) {
-            Some((_, "share")) => Unit::Share,
-            Some((_, "ms")) => Unit::Milliseconds,
-            Some((_, "us")) => Unit::Microseconds,
-            Some((_, "ns")) => Unit::Nanoseconds,
-            _ => Unit::Plain,
-        };
-        Self {
-            unit,
-            title: in_words(field),
-            ..Self::default()
-        }
+/// Nobody declared it, so it has no direction. The end of its name gives its unit.
+fn unit_by_name(field: &str) -> Unit {
+    match field.rsplit_once('_').filter(|_| !is_formula(field)) {
+        Some((_, "share")) => Unit::Share,
+        Some((_, "ms")) => Unit::Milliseconds,
+        Some((_, "us")) => Unit::Microseconds,
+        Some((_, "ns")) => Unit::Nanoseconds,
+        _ => Unit::Plain,
     }
+}
+
+/// Declares fields by name, for [`Trial::declared_measures`]. A built-in one, such as `throughput`,
+/// keeps its meaning, and `latency_us` brings all that [`Outcome::add_latency`](crate::Outcome::add_latency)
+/// adds. Any other has no better direction, and the end of its name gives its unit.
+///
+/// ```
+/// let measures = inorder::named_measures(&["throughput", "stall_ms"]);
+/// assert_eq!(measures[1].unit, inorder::stm::measure::Unit::Milliseconds);
+/// ```
+pub fn named_measures(names: &[&'static str]) -> Vec<Measure> {
+    let declare = |&name: &&'static str| match BUILT_IN.get(name) {
+        _ if name == "latency_us" => table::OF_LATENCY.to_vec(),
+        Some(&&built_in) => vec![built_in],
+        None => vec![Measure::new(name, unit_by_name(name), Better::Neither, "")],
+    };
+    names.iter().flat_map(declare).collect()
 }
 
 /// One experiment's declarations, beyond the built-in ones. Its manifest keeps them, so that a
@@ -87,23 +96,30 @@ impl Measures {
         }
     }
 
-    pub fn declared(&self, field: &str) -> Option<Declared> {
-        let built_in = || BUILT_IN.get(field).map(|&measure| measure.into());
-        self.0.get(field).cloned().or_else(built_in)
-    }
-
     pub fn get(&self, field: &str) -> Declared {
-        self.declared(field)
-            .unwrap_or_else(|| Declared::by_name(field))
+        let built_in = || BUILT_IN.get(field).map(|&measure| measure.into());
+        (self.0.get(field).cloned().or_else(built_in)).unwrap_or_else(|| Declared {
+            unit: unit_by_name(field),
+            title: in_words(field),
+            ..Declared::default()
+        })
     }
 
     /// A duration carries its own unit.
     pub fn unit(&self, field: &str, sample: Option<&Value>) -> Unit {
         match sample {
-            Some(Value::Duration { .. }) => Unit::Nanoseconds,
+            Some(Value::Duration(_)) => Unit::Nanoseconds,
             _ => self.get(field).unit,
         }
     }
+}
+
+/// A field's name, for where its numbers carry their own unit.
+pub fn without_unit(field: &str) -> &str {
+    let stem = ["_ms", "_us", "_ns"]
+        .iter()
+        .find_map(|unit| field.strip_suffix(unit));
+    stem.filter(|_| !is_formula(field)).unwrap_or(field)
 }
 
 fn in_words(field: &str) -> String {
@@ -126,15 +142,10 @@ mod tests {
     #[test]
     fn every_field_of_a_built_in_trial_is_declared() {
         let registry = crate::Registry::builtin();
-        for builtin in &registry.experiments {
-            let named = builtin.spec().unwrap().file.trial;
-            let name = named.as_ref().map_or("executor", |name| name.get_ref());
-            let Ok(trial) = registry.find_trial(name) else {
-                continue;
-            };
-            let measures = Measures::of(trial);
-            for field in trial.measures() {
-                assert!(measures.declared(&field).is_some(), "{name}: {field}");
+        let trials = registry.trials.iter().map(Box::as_ref);
+        for trial in trials.chain([&registry.executor_trial as &dyn Trial]) {
+            for Measure { name, help, .. } in trial.declared_measures() {
+                assert!(BUILT_IN.contains_key(name) || !help.is_empty(), "{name}");
             }
         }
     }

@@ -101,9 +101,8 @@ pub const OF_AN_EXECUTOR: &[Measure] = &[
 ];
 
 #[rustfmt::skip]
-const OF_LATENCY: &[Measure] = &[
+pub const OF_LATENCY: &[Measure] = &[
     delay_us("latency_us", "the histogram, from intended arrival to last output"),
-    delay_us("latency_mean_us", "its mean"),
     delay_us("latency_p50_us", "its median").titled("Median latency"),
     delay_us("latency_p90_us", "its 90th percentile").titled("p90 latency"),
     delay_us("latency_p99_us", "its 99th percentile").titled("p99 latency"),
@@ -112,7 +111,7 @@ const OF_LATENCY: &[Measure] = &[
 ];
 
 #[rustfmt::skip]
-const OF_REPLICATION: &[Measure] = &[
+pub const OF_REPLICATION: &[Measure] = &[
     plain("failovers", Neither, "times that another node took over"),
     delay_ms("recovery_ms", "from a crash until outputs flow again"),
     delay_us("recovery_us", "the same, in microseconds"),
@@ -174,9 +173,10 @@ const OF_STAGES: &[Measure] = &[
 ];
 
 #[rustfmt::skip]
-const OF_SERVERS: &[Measure] = &[
+pub const OF_SERVERS: &[Measure] = &[
     plain("requests", Higher, "requests served"),
     rate("megabits", Higher, "megabits of bodies served a second"),
+    delay_us("latency_mean_us", "the mean of `latency_us`"),
     delay_us("answered_mean_us", "the mean latency without the requests that had no answer at the end").titled("Mean latency of answers"),
     plain("fairness", Higher, "Jain's index of the answers that each client got").within(0.0..=1.0),
     plain("rejected", Lower, "requests refused"),

@@ -5,7 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::Judged;
 use crate::Fields;
 use crate::analyse::claims::{Judgement, Verdict};
-use crate::results::Results;
+use crate::store::results::Results;
 
 pub const HEADER: &str = "claim,source,verdict,mode,guarded,quick,tested_by,statement,evidence";
 

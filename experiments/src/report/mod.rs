@@ -1,8 +1,10 @@
 //! Everything that is made from stored runs: tables, figures, verdicts and the page.
 
+pub mod changes;
 mod findings;
 mod page;
 mod table;
+pub mod timeline;
 
 use std::fs;
 use std::io::ErrorKind;
@@ -17,8 +19,9 @@ use crate::Fields;
 use crate::analyse::claims::{Judgement, Verdict};
 use crate::analyse::summary::Summary;
 use crate::error::{At, Conflict, Error, Result, unknown};
-use crate::figure::{Drawing, WIDE_SUFFIX};
-use crate::results::Results;
+use crate::figure::Drawing;
+use crate::spec::WIDE_SUFFIX;
+use crate::store::results::Results;
 use crate::store::{self, table::csv, write_atomically};
 
 const PAGE: &str = "index.html";

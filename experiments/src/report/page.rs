@@ -11,8 +11,8 @@ use crate::analyse::claims::{Judgement, Verdict};
 use crate::analyse::summary::Summary;
 use crate::error::Result;
 use crate::figure::Drawing;
-use crate::results::Results;
 use crate::spec::Figure;
+use crate::store::results::Results;
 
 /// How every page starts, which tells it from a user's own `index.html`.
 pub const OPENING: &str = "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta name=\"generator\" content=\"inorder\">\n";

@@ -2,9 +2,9 @@
 
 use crate::Status;
 use crate::analyse::summary::Summary;
-use crate::measures::Measures;
-use crate::units::{WriteUnit, without_unit};
-use crate::value::varying;
+use crate::fields::varying;
+use crate::measures::{Measures, without_unit};
+use crate::units::WriteUnit;
 
 pub struct SummaryTable {
     pub header: Vec<String>,

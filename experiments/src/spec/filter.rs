@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::error::unknown;
-use crate::value::qualified;
+use crate::fields::qualified;
 use crate::{Fields, Value};
 
 /// One value or a list, each as the text that `--set` would be given.
@@ -201,10 +201,10 @@ pub fn check_setting(name: &str, points: &[&Fields]) -> Result<(), String> {
 
 fn is_written_as(value: &Value, text: &str, cores: usize) -> bool {
     match value {
-        Value::Count(count) if text == "cores" => *count == cores as u64,
-        Value::Count(_) | Value::Number(_) => text.parse().ok() == value.number(),
-        Value::Duration { .. } => inorder_stm::params::parse_duration(text)
+        Value::Integer(count) if text == "cores" => *count == cores as u64,
+        Value::Integer(_) | Value::Real(_) => text.parse().ok() == value.number(),
+        Value::Duration(_) => inorder_stm::params::parse_duration(text)
             .is_some_and(|time| Value::from(time) == *value),
-        Value::Bool(_) | Value::Text(_) => value.to_string() == text,
+        Value::Flag(_) | Value::Text(_) => value.to_string() == text,
     }
 }

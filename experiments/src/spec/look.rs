@@ -1,12 +1,14 @@
 //! How an experiment file says that a figure should look.
 
+use std::fmt;
+
 use indexmap::IndexMap;
 use inorder_stm::params::parse_duration;
 use serde::{Deserialize, Deserializer, de::Error};
 
 use super::Levels;
 use crate::Value;
-use crate::figure::{Colour, Dash, Marker};
+use crate::error::unknown;
 
 const MOST_TICKS: usize = 50;
 
@@ -75,7 +77,7 @@ impl<'de> Deserialize<'de> for Ticks {
         let tick = |(at, label): (String, Option<String>)| {
             let number = at.parse().ok().filter(|number: &f64| number.abs() < 1e30);
             let place = number
-                .map(Value::Number)
+                .map(Value::Real)
                 .or_else(|| parse_duration(&at).map(Value::from));
             let place = place.ok_or_else(|| {
                 D::Error::custom(format!("the tick `{at}` is no number or duration"))
@@ -89,6 +91,87 @@ impl<'de> Deserialize<'de> for Ticks {
             .map(Self)
     }
 }
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Colour(pub u8, pub u8, pub u8);
+
+impl Colour {
+    /// This share of the way to `other`.
+    pub fn towards(self, other: Self, share: f64) -> Self {
+        let mix =
+            |from: u8, to: u8| (f64::from(from) + (f64::from(to) - f64::from(from)) * share) as u8;
+        Self(
+            mix(self.0, other.0),
+            mix(self.1, other.1),
+            mix(self.2, other.2),
+        )
+    }
+}
+
+impl fmt::Display for Colour {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "#{:02X}{:02X}{:02X}", self.0, self.1, self.2)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dash {
+    /// Points drawn and skipped in turn, up to the first 0. With none, the line is solid.
+    Line([f64; 6]),
+    NoLine,
+}
+
+impl Dash {
+    pub const SOLID: Self = DASHES[0].1;
+
+    pub fn named(name: &str) -> Result<Self, String> {
+        let all = || DASHES.into_iter().chain([("none", Self::NoLine)]);
+        let found = all().find(|(known, _)| *known == name);
+        found
+            .map(|(_, dash)| dash)
+            .ok_or_else(|| unknown("dash", name, all().map(|(name, _)| name)))
+    }
+
+    pub fn of(lengths: &[f64]) -> Option<Self> {
+        let mut all = [0.0; 6];
+        all.get_mut(..lengths.len())?.copy_from_slice(lengths);
+        let is_drawable = lengths.iter().all(|length| (0.2..=50.0).contains(length));
+        (is_drawable && lengths.len().is_multiple_of(2)).then_some(Self::Line(all))
+    }
+
+    pub fn lengths(&self) -> Option<&[f64]> {
+        match self {
+            Self::Line(lengths) => lengths.split(|&length| length == 0.0).next(),
+            Self::NoLine => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Marker {
+    None,
+    Circle,
+    Square,
+    Diamond,
+    Up,
+    Down,
+    Left,
+    Right,
+    Plus,
+    Cross,
+}
+
+/// The last is the bound's alone.
+pub const DASHES: [(&str, Dash); 7] = [
+    ("solid", Dash::Line([0.0; 6])),
+    ("dashed", Dash::Line([4.0, 1.6, 0.0, 0.0, 0.0, 0.0])),
+    ("dotted", Dash::Line([1.0, 1.4, 0.0, 0.0, 0.0, 0.0])),
+    ("dash-dot", Dash::Line([5.0, 1.4, 1.0, 1.4, 0.0, 0.0])),
+    ("short-dashed", Dash::Line([2.2, 1.6, 0.0, 0.0, 0.0, 0.0])),
+    ("dash-dot-dot", Dash::Line([4.0, 1.2, 1.0, 1.2, 1.0, 1.2])),
+    ("long-dashed", Dash::Line([7.0, 2.0, 0.0, 0.0, 0.0, 0.0])),
+];
 
 impl<'de> Deserialize<'de> for Colour {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

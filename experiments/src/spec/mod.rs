@@ -4,10 +4,10 @@ pub mod builtin;
 mod claim;
 mod figure;
 mod filter;
-mod formula;
 mod look;
 mod partners;
 mod references;
+mod sweep;
 mod syntax;
 
 use std::io::Read;
@@ -22,17 +22,18 @@ pub use claim::{Basis, Check, Claim, Quantifier};
 pub use figure::{Centre, Figure, FigureKind};
 use filter::Entry;
 pub use filter::{Filter, Levels, check_setting};
-pub use formula::{Formula, is_formula};
-pub use look::{LegendPlace, Look, Rule, Ticks};
+pub use look::{Colour, DASHES, Dash, LegendPlace, Look, Marker, Rule, Ticks};
 pub use partners::{Partners, Scope};
-pub use references::{check_figure_sizes, check_references};
+pub use references::check_references;
+pub use sweep::{Setting, Source, Sweep, overlay};
 use syntax::{check_name, place};
 
 use crate::error::{At, Error, Result, unknown};
-use crate::figure::{Font, WIDE_SUFFIX};
-use crate::plan::{Setting, Source, Sweep, overlay};
-use crate::{Registry, Trial};
+use crate::font::Font;
+use crate::formula::{Formula, is_formula};
 
+/// Ends the name of a figure that spans two columns.
+pub const WIDE_SUFFIX: &str = "-wide";
 const FORMAT: u32 = 1;
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -208,13 +209,6 @@ impl Spec {
         };
         spec.check()?;
         Ok(spec)
-    }
-
-    /// What it measures.
-    pub fn trial<'r>(&self, registry: &'r Registry) -> Result<&'r dyn Trial> {
-        let name = self.file.trial.as_ref();
-        (registry.find_trial(name.map_or("executor", |name| name.get_ref())))
-            .map_err(|cause| self.error(name.map_or(0..0, Spanned::span), cause))
     }
 
     pub fn error(&self, span: Range<usize>, cause: impl std::fmt::Display) -> Error {

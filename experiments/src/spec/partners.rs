@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::Filter;
 use crate::Fields;
-use crate::value::{qualified, varying};
+use crate::fields::{qualified, varying};
 
 /// Of too many partners, this many more are enough to say how they differ.
 const SURPLUS: usize = 16;

@@ -3,23 +3,23 @@
 use indexmap::IndexSet;
 
 use super::filter::check_setting;
-use super::{Filter, Formula, Partners, Scope, Spec, is_formula};
+use super::{Filter, Partners, Scope, Spec};
 use crate::Fields;
 use crate::error::{Result, unknown};
-use crate::figure::Grouping;
+use crate::formula::{Formula, is_formula};
 
 /// Checks that a file's figures and claims speak of these points, and of fields in `measures`.
 pub fn check_references(
     spec: &Spec,
     points: &[Fields],
-    measures: &[String],
+    measures: &[&str],
     scope: Scope,
 ) -> Result<()> {
     let mut known = Known {
         points,
         borrowed: points.iter().collect(),
         fields: (points.iter().flat_map(Fields::names))
-            .chain(measures.iter().map(String::as_str))
+            .chain(measures.iter().copied())
             .collect(),
         scope,
     };
@@ -123,18 +123,4 @@ impl Known<'_> {
             _ => Ok(()),
         }
     }
-}
-
-/// Checks that no figure has too many panels or series to draw.
-pub fn check_figure_sizes(spec: &Spec, points: &[Fields], cores: usize) -> Result<()> {
-    spec.file.figures.iter().try_for_each(|spanned| {
-        let figure = spanned.get_ref();
-        let chosen: Vec<_> = (points.iter())
-            .filter(|point| figure.filter.accepts(point, cores))
-            .collect();
-        let grouped = Grouping::new(figure, &chosen).map(drop);
-        grouped.map_err(|cause| {
-            spec.error(spanned.span(), format!("figure `{}`: {cause}", figure.name))
-        })
-    })
 }

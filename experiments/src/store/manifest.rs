@@ -8,8 +8,8 @@ use crate::Fields;
 use crate::analyse::precision::Precision;
 use crate::error::{At, Difference, Error, Result};
 use crate::machine::Machine;
-use crate::measure::program;
 use crate::measures::Measures;
+use crate::program;
 use crate::row::Row;
 use crate::spec::Scope;
 

@@ -3,6 +3,7 @@
 mod folder;
 mod log;
 mod manifest;
+pub mod results;
 mod resume;
 pub mod table;
 
@@ -16,9 +17,9 @@ pub use manifest::{FORMAT, Manifest, Provenance, read_versioned};
 pub use resume::{Keep, resume};
 
 use crate::error::{At, Error, Result};
-use crate::figure::Font;
-use crate::results::Results;
+use crate::font::Font;
 use crate::spec::Spec;
+use crate::store::results::Results;
 
 pub const MANIFEST: &str = "manifest.json";
 pub const LOG: &str = "runs.jsonl";

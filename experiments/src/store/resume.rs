@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::Manifest;
 use crate::error::Difference;
-use crate::results::Results;
-use crate::value::varying;
+use crate::fields::varying;
+use crate::store::results::Results;
 use crate::{Fields, Trial};
 
 /// The differences that the user has chosen to live with.

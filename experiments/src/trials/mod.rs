@@ -1,4 +1,4 @@
-//! The built-in kinds of [`Trial`](crate::Trial).
+//! The built-in kinds of [`Trial`].
 
 mod cluster;
 pub(crate) mod executor;
@@ -7,11 +7,14 @@ mod stages;
 #[cfg(feature = "server")]
 mod web;
 
-/// Adds all but the executor trial, which every registry has.
-pub(crate) fn register(registry: &mut crate::Registry) {
-    stages::register(registry);
-    registry.add_trial(cluster::Cluster);
+use crate::Trial;
+
+/// All but `executor`, whose workloads and executors they use too.
+pub(crate) fn beside(executor: &executor::ExecutorTrial) -> Vec<Box<dyn Trial>> {
+    let mut trials = stages::trials(&executor.executors);
+    trials.push(Box::new(cluster::Cluster));
     #[cfg(feature = "server")]
-    web::register(registry);
-    registry.add_trial(replicated::Replicated::new(&registry.executor_trial));
+    trials.extend([Box::new(web::Web) as _, Box::new(web::Tasks) as _]);
+    trials.push(Box::new(replicated::Replicated::new(executor)));
+    trials
 }

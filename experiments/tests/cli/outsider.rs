@@ -43,18 +43,14 @@ impl Trial for Scripted {
     }
 
     fn declared_measures(&self) -> Vec<Measure> {
-        vec![Measure::new(
+        let mut measures = inorder::named_measures(&["throughput", "speedup", "delay_us", "queue"]);
+        measures.push(Measure::new(
             "backlog",
             Unit::Plain,
             Better::Lower,
             "events that wait",
-        )]
-    }
-
-    fn measures(&self) -> Vec<String> {
-        ["throughput", "speedup", "delay_us", "queue", "backlog"]
-            .map(String::from)
-            .into()
+        ));
+        measures
     }
 
     fn baseline(&self, point: &Fields) -> Option<Fields> {

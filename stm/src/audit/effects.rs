@@ -5,12 +5,12 @@ use std::fmt::Debug;
 use super::Audited;
 use super::auditor::Touch;
 use super::serial::{Anomaly, serial_order};
-use crate::stream::{Emitted, Source};
 use crate::error::Error;
 use crate::job::Job;
 use crate::operator::Operator;
 use crate::report::Report;
 use crate::state::{Schema, State};
+use crate::stream::{Emitted, Source};
 
 /// Runs a job to its end on a state: an executor, with its threads and settings chosen.
 pub type Execute<'a> = dyn FnMut(&Job<'_>, &mut State) -> Result<Report, Error> + 'a;

@@ -15,12 +15,14 @@
 //! ```
 
 mod typed;
+mod value;
 
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 pub use typed::Typed;
+pub use value::{Value, parse_duration};
 
 /// A parameter's declaration.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,22 +54,6 @@ pub enum Kind {
     Choice(&'static [&'static str]),
     /// Text that its owner parses.
     Text,
-}
-
-/// A parameter's value. It displays as a user would write it.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Value {
-    /// A whole number.
-    Integer(u64),
-    /// A number.
-    Real(f64),
-    /// A duration.
-    Duration(Duration),
-    /// A flag.
-    Flag(bool),
-    /// A choice or free text.
-    Text(String),
 }
 
 /// A parameter that could not be set.
@@ -205,39 +191,6 @@ fn parse_integer(text: &str) -> Option<u64> {
     (digits.parse::<u64>().ok()?).checked_mul(10u64.checked_pow(exponent.parse().ok()?)?)
 }
 
-const UNITS: [(&str, u128); 7] = [
-    ("d", 86_400_000_000_000),
-    ("h", 3_600_000_000_000),
-    ("m", 60_000_000_000),
-    ("s", 1_000_000_000),
-    ("ms", 1_000_000),
-    ("us", 1_000),
-    ("ns", 1),
-];
-
-/// Reads a duration such as `0`, `100ns`, `1us`, `2.5ms`, `30s`, `10m`, `1h` or `7d`, exactly.
-pub fn parse_duration(text: &str) -> Option<Duration> {
-    // A capital M may as well be a million or a month.
-    if text.trim().ends_with('M') {
-        return None;
-    }
-    let text = text.trim().to_lowercase().replace(['µ', 'μ'], "u");
-    if text == "0" {
-        return Some(Duration::ZERO);
-    }
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-    let unit = match unit.trim_start() {
-        "min" | "mins" => "m",
-        unit => unit,
-    };
-    let (_, unit_ns) = UNITS.iter().find(|(name, _)| *name == unit)?;
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let scaled = (format!("{whole}{fraction}").parse::<u128>().ok()?).checked_mul(*unit_ns)?;
-    let divisor = 10u128.checked_pow(fraction.len() as u32)?;
-    let nanos = u64::try_from(scaled / divisor).ok()?;
-    (scaled % divisor == 0).then(|| Duration::from_nanos(nanos))
-}
-
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -247,27 +200,6 @@ impl fmt::Display for Kind {
             Self::Flag => f.write_str("true or false"),
             Self::Choice(words) => write!(f, "one of {}", words.join(", ")),
             Self::Text => f.write_str("text"),
-        }
-    }
-}
-
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Integer(number) => number.fmt(f),
-            Self::Real(number) => number.fmt(f),
-            Self::Flag(flag) => flag.fmt(f),
-            Self::Text(text) => text.fmt(f),
-            Self::Duration(duration) => {
-                let nanos = duration.as_nanos();
-                match UNITS
-                    .iter()
-                    .find(|(_, unit)| nanos > 0 && nanos % unit == 0)
-                {
-                    Some((name, unit)) => write!(f, "{}{name}", nanos / unit),
-                    None => f.write_str("0"),
-                }
-            }
         }
     }
 }

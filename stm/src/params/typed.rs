@@ -4,6 +4,36 @@ use std::time::Duration;
 
 use super::{Param, Params, Str};
 
+/// Declares parameters once each: a [`Typed`] constant to read each by, and the list of them all.
+///
+/// A line is `NAME = kind(…)`, with the arguments of [`Typed::integer`] or one of its kin, or else a
+/// [`Typed`] that comes from elsewhere.
+///
+/// ```
+/// use inorder_stm::params::{Params, Typed};
+///
+/// const SHARED: Typed<bool> = Typed::flag("verbose", false, "says more");
+/// inorder_stm::params! { PARAMS = [
+///     KEYS = integer("keys", "100", 1..=1_000_000, "how many accounts"),
+///     SHARED,
+/// ] }
+/// assert_eq!((KEYS.get(&Params::new(PARAMS)), PARAMS[1].name), (100, "verbose"));
+/// ```
+#[macro_export]
+macro_rules! params {
+    ($vis:vis $list:ident = [$($name:ident $(($default:literal))? $(= $kind:ident $arguments:tt)?),* $(,)?]) => {
+        $($($vis const $name: $crate::params::Typed<$crate::params!(@ $kind)> =
+            $crate::params::Typed::$kind $arguments;)?)*
+        $vis const $list: &[$crate::params::Param] = &[$($name $(($default))?.param),*];
+    };
+    (@ integer) => { u64 };
+    (@ real) => { f64 };
+    (@ duration) => { ::std::time::Duration };
+    (@ flag) => { bool };
+    (@ choice) => { &str };
+    (@ text) => { &str };
+}
+
 /// A parameter's declaration together with its type, so that neither can be misspelt where the
 /// value is read.
 ///

@@ -1,46 +1,35 @@
 use arrayvec::ArrayVec;
-use inorder_stm::params::{Param, ParamError, Typed};
+use inorder_stm::params::ParamError;
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{KeyLaw, WORK, blend, skew};
-use crate::{Instance, Plan, Workload};
+use super::{Generator, KeyLaw, WORK, blend, skew};
+use crate::{Instance, Plan};
 
 const MAX_DEPTH: usize = 16;
 
-const KEYS: Typed<u64> = Typed::integer(
-    "keys",
-    "100000",
-    1..=1_000_000_000,
-    "how many different items there are",
-);
-const DEPTH: Typed<u64> = Typed::integer("depth", "5", 1..=MAX_DEPTH as u64, "rows of the sketch");
-const WIDTH: Typed<u64> = Typed::integer("width", "16384", 1..=1 << 23, "counters in each row");
+inorder_stm::params! { PARAMS = [
+    KEYS = integer("keys", "100000", 1..=1_000_000_000, "how many different items there are"),
+    skew("0.6"),
+    DEPTH = integer("depth", "5", 1..=MAX_DEPTH as u64, "rows of the sketch"),
+    WIDTH = integer("width", "16384", 1..=1 << 23, "counters in each row"),
+    WORK,
+] }
 
-const PARAMS: &[Param] = &[KEYS.param, skew("0.6"), DEPTH.param, WIDTH.param, WORK];
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "count-sketch",
+    help: "counts an item in a count sketch, and estimates how often it has come",
+    params: PARAMS,
+    event_cost: None,
+    generate,
+};
 
-pub(super) struct CountSketch;
-
-impl Workload for CountSketch {
-    fn name(&self) -> &'static str {
-        "count-sketch"
-    }
-
-    fn help(&self) -> &'static str {
-        "counts an item in a count sketch, and estimates how often it has come"
-    }
-
-    fn own_params(&self) -> &'static [Param] {
-        PARAMS
-    }
-
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let law = KeyLaw::of(plan);
-        let [depth, width] = [DEPTH, WIDTH].map(|size| size.get(&plan.params) as usize);
-        let mut schema = Schema::new();
-        let sketch = Sketch::new(&mut schema, depth, width, plan.work(WORK.name));
-        Instance::generate(plan, schema, sketch, |_, rng| law.draw(rng))
-    }
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let law = KeyLaw::of(plan);
+    let [depth, width] = [DEPTH, WIDTH].map(|size| size.get(&plan.params) as usize);
+    let mut schema = Schema::new();
+    let sketch = Sketch::new(&mut schema, depth, width, plan.work(WORK.param.name));
+    Instance::generate(plan, schema, sketch, |_, rng| law.draw(rng))
 }
 
 /// The operator of the `count-sketch` workload: it counts an item, and estimates its count.

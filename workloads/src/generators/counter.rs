@@ -1,44 +1,33 @@
-use inorder_stm::params::{Param, ParamError, Typed};
+use inorder_stm::params::ParamError;
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
 
-use super::{KeyLaw, MAX_KEYS, WORK, blend};
-use crate::{Instance, Plan, Workload};
+use super::{Generator, KeyLaw, MAX_KEYS, WORK, blend};
+use crate::{Instance, Plan};
 
-const KEYS: Typed<u64> = Typed::integer("keys", "10000", 1..=MAX_KEYS, "how many cells there are");
-const COMMUTATIVE: Typed<bool> = Typed::flag(
-    "commutative",
-    true,
-    "increment by a commutative add, not by a read and a write",
-);
+inorder_stm::params! { PARAMS = [
+    KEYS = integer("keys", "10000", 1..=MAX_KEYS, "how many cells there are"),
+    WORK,
+    COMMUTATIVE = flag("commutative", true, "increment by a commutative add, not by a read and a write"),
+] }
 
-const PARAMS: &[Param] = &[KEYS.param, WORK, COMMUTATIVE.param];
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "counter",
+    help: "works on one cell, and increments a counter that all events share",
+    params: PARAMS,
+    event_cost: None,
+    generate,
+};
 
-pub(super) struct Counter;
-
-impl Workload for Counter {
-    fn name(&self) -> &'static str {
-        "counter"
-    }
-
-    fn help(&self) -> &'static str {
-        "works on one cell, and increments a counter that all events share"
-    }
-
-    fn own_params(&self) -> &'static [Param] {
-        PARAMS
-    }
-
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let law = KeyLaw::new(KEYS.get(&plan.params) as u32, 0.0);
-        let mut schema = Schema::new();
-        let operator = Counting {
-            cells: schema.array("cells", law.keys(), 0),
-            counter: schema.array("counter", 1, 0),
-            work: plan.work(WORK.name),
-            commutative: COMMUTATIVE.get(&plan.params),
-        };
-        Instance::generate(plan, schema, operator, |_, rng| law.draw(rng))
-    }
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let law = KeyLaw::new(KEYS.get(&plan.params) as u32, 0.0);
+    let mut schema = Schema::new();
+    let operator = Counting {
+        cells: schema.array("cells", law.keys(), 0),
+        counter: schema.array("counter", 1, 0),
+        work: plan.work(WORK.param.name),
+        commutative: COMMUTATIVE.get(&plan.params),
+    };
+    Instance::generate(plan, schema, operator, |_, rng| law.draw(rng))
 }
 
 struct Counting {

@@ -1,48 +1,36 @@
-use inorder_stm::params::{Param, ParamError, Typed};
+use inorder_stm::params::ParamError;
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
 use rand::RngExt;
 
-use super::{KeyLaw, MAX_KEYS, WORK, skew};
-use crate::{Instance, Plan, Workload};
+use super::{Generator, KeyLaw, MAX_KEYS, WORK, skew};
+use crate::{Instance, Plan};
 
-const KEYS: Typed<u64> =
-    Typed::integer("keys", "10000", 1..=MAX_KEYS, "how many records there are");
-const READ_SHARE: Typed<f64> = Typed::real(
-    "read_share",
-    "0.5",
-    0.0..=1.0,
-    "the share of events that sum and don't write",
-);
+inorder_stm::params! { PARAMS = [
+    KEYS = integer("keys", "10000", 1..=MAX_KEYS, "how many records there are"),
+    skew("0.6"),
+    READ_SHARE = real("read_share", "0.5", 0.0..=1.0, "the share of events that sum and don't write"),
+    WORK,
+] }
 
-const PARAMS: &[Param] = &[KEYS.param, skew("0.6"), READ_SHARE.param, WORK];
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "grep-sum",
+    help: "sums ten records, or overwrites ten",
+    params: PARAMS,
+    event_cost: None,
+    generate,
+};
 
-pub(super) struct GrepSum;
-
-impl Workload for GrepSum {
-    fn name(&self) -> &'static str {
-        "grep-sum"
-    }
-
-    fn help(&self) -> &'static str {
-        "sums ten records, or overwrites ten"
-    }
-
-    fn own_params(&self) -> &'static [Param] {
-        PARAMS
-    }
-
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let (law, read_share) = (KeyLaw::of(plan), READ_SHARE.get(&plan.params));
-        let mut schema = Schema::new();
-        let operator = Records {
-            records: schema.array("records", law.keys(), 1),
-            work: plan.work(WORK.name),
-        };
-        Instance::generate(plan, schema, operator, |_, rng| Event {
-            keys: std::array::from_fn(|_| law.draw(rng)),
-            overwrite: Some(rng.random()).filter(|_| !rng.random_bool(read_share)),
-        })
-    }
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let (law, read_share) = (KeyLaw::of(plan), READ_SHARE.get(&plan.params));
+    let mut schema = Schema::new();
+    let operator = Records {
+        records: schema.array("records", law.keys(), 1),
+        work: plan.work(WORK.param.name),
+    };
+    Instance::generate(plan, schema, operator, |_, rng| Event {
+        keys: std::array::from_fn(|_| law.draw(rng)),
+        overwrite: Some(rng.random()).filter(|_| !rng.random_bool(read_share)),
+    })
 }
 
 struct Event {

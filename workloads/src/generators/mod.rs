@@ -20,35 +20,68 @@ mod ycsb;
 
 use std::time::Duration;
 
-use inorder_stm::params::{Param, Typed};
+use inorder_stm::params::{Param, ParamError, Params, Typed};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 pub use count_sketch::Sketch;
 pub use key_law::KeyLaw;
 
-use crate::Workload;
+use crate::workload::USUAL_EVENT_COST;
+use crate::{Instance, Plan, Workload};
 
 /// The built-in workloads.
 pub fn workloads() -> Vec<&'static dyn Workload> {
     vec![
-        &synthetic::Synthetic,
-        &transfers::Transfers,
-        &counter::Counter,
-        &count_sketch::CountSketch,
-        &order_book::OrderBook,
-        &grep_sum::GrepSum,
-        &streaming_ledger::StreamingLedger,
-        &online_bidding::OnlineBidding,
-        &toll_processing::TollProcessing,
-        &sessions::Sessions,
-        &rolling_median::RollingMedian,
-        &price_levels::PriceLevels,
-        &word_count::WordCount,
-        &ycsb::Ycsb,
-        &smallbank::SmallBank,
-        &tpcc::Tpcc,
+        &synthetic::WORKLOAD,
+        &transfers::WORKLOAD,
+        &counter::WORKLOAD,
+        &count_sketch::WORKLOAD,
+        &order_book::WORKLOAD,
+        &grep_sum::WORKLOAD,
+        &streaming_ledger::WORKLOAD,
+        &online_bidding::WORKLOAD,
+        &toll_processing::WORKLOAD,
+        &sessions::WORKLOAD,
+        &rolling_median::WORKLOAD,
+        &price_levels::WORKLOAD,
+        &word_count::WORKLOAD,
+        &ycsb::WORKLOAD,
+        &smallbank::WORKLOAD,
+        &tpcc::WORKLOAD,
     ]
+}
+
+/// A built-in [`Workload`], each of whose methods is a field.
+struct Generator {
+    name: &'static str,
+    help: &'static str,
+    params: &'static [Param],
+    event_cost: Option<fn(&Params) -> Duration>,
+    generate: fn(&Plan) -> Result<Instance, ParamError>,
+}
+
+impl Workload for Generator {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn help(&self) -> &'static str {
+        self.help
+    }
+
+    fn own_params(&self) -> &'static [Param] {
+        self.params
+    }
+
+    fn event_cost(&self, params: &Params) -> Duration {
+        self.event_cost
+            .map_or(USUAL_EVENT_COST, |cost| cost(params))
+    }
+
+    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
+        (self.generate)(plan)
+    }
 }
 
 /// For tables of plain numbers, at 8 bytes a key.
@@ -56,7 +89,7 @@ const MAX_KEYS: u64 = 100_000_000;
 /// For tables of records, which take several times that.
 const MAX_RECORDS: u64 = 10_000_000;
 
-const WORK: Param = Param::duration("work", "1us", "1s", "computation in each event");
+const WORK: Typed<Duration> = Typed::duration("work", "1us", "1s", "computation in each event");
 /// For workloads whose events have computation of their own.
 const NO_WORK: Typed<Duration> =
     Typed::duration("work", "0", "1s", "computation added to each event");
@@ -66,8 +99,8 @@ fn load_rng(seed: u64, stream: u64) -> Xoshiro256PlusPlus {
     Xoshiro256PlusPlus::seed_from_u64(blend(!seed, stream))
 }
 
-const fn skew(default: &'static str) -> Param {
-    Param::real(
+const fn skew(default: &'static str) -> Typed<f64> {
+    Typed::real(
         "skew",
         default,
         0.0..=4.0,

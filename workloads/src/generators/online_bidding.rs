@@ -1,59 +1,48 @@
-use inorder_stm::params::{Param, ParamError, Typed};
+use inorder_stm::params::ParamError;
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::{KeyLaw, MAX_RECORDS, WORK, blend, skew};
-use crate::{Instance, Plan, Workload};
+use super::{Generator, KeyLaw, MAX_RECORDS, WORK, blend, skew};
+use crate::{Instance, Plan};
 
-const KEYS: Typed<u64> = Typed::integer(
-    "keys",
-    "10000",
-    1..=MAX_RECORDS,
-    "how many items are on sale",
-);
-
-const PARAMS: &[Param] = &[KEYS.param, skew("0.6"), WORK];
+inorder_stm::params! { PARAMS = [
+    KEYS = integer("keys", "10000", 1..=MAX_RECORDS, "how many items are on sale"),
+    skew("0.6"),
+    WORK,
+] }
 
 const ITEMS_IN_A_LIST: usize = 20;
 
-pub(super) struct OnlineBidding;
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "online-bidding",
+    help: "bids for an item, or alters the prices or tops up the stock of twenty",
+    params: PARAMS,
+    event_cost: None,
+    generate,
+};
 
-impl Workload for OnlineBidding {
-    fn name(&self) -> &'static str {
-        "online-bidding"
-    }
-
-    fn help(&self) -> &'static str {
-        "bids for an item, or alters the prices or tops up the stock of twenty"
-    }
-
-    fn own_params(&self) -> &'static [Param] {
-        PARAMS
-    }
-
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let law = KeyLaw::of(plan);
-        let mut schema = Schema::new();
-        let shop = Shop::new(&mut schema, law.keys(), plan.work(WORK.name));
-        Instance::generate(plan, schema, shop, |_, rng| {
-            let kind = rng.random_range(0..8);
-            let mut list = |most: u32| {
-                (0..ITEMS_IN_A_LIST)
-                    .map(|_| (law.draw(rng), rng.random_range(1..=most)))
-                    .collect()
-            };
-            match kind {
-                0 => Event::Alter(list(100)),
-                1 => Event::TopUp(list(3)),
-                _ => Event::Bid {
-                    item: law.draw(rng),
-                    price: rng.random_range(1..=100),
-                    quantity: rng.random_range(1..=30),
-                },
-            }
-        })
-    }
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let law = KeyLaw::of(plan);
+    let mut schema = Schema::new();
+    let shop = Shop::new(&mut schema, law.keys(), plan.work(WORK.param.name));
+    Instance::generate(plan, schema, shop, |_, rng| {
+        let kind = rng.random_range(0..8);
+        let mut list = |most: u32| {
+            (0..ITEMS_IN_A_LIST)
+                .map(|_| (law.draw(rng), rng.random_range(1..=most)))
+                .collect()
+        };
+        match kind {
+            0 => Event::Alter(list(100)),
+            1 => Event::TopUp(list(3)),
+            _ => Event::Bid {
+                item: law.draw(rng),
+                price: rng.random_range(1..=100),
+                quantity: rng.random_range(1..=30),
+            },
+        }
+    })
 }
 
 enum Event {

@@ -1,77 +1,61 @@
 use std::collections::VecDeque;
 
-use inorder_stm::params::{Param, ParamError, Typed};
+use inorder_stm::params::ParamError;
 use inorder_stm::{Context, Hints, Map, Operator, Reject, Schema, Work};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::{KeyLaw, MAX_RECORDS, WORK, blend, skew};
-use crate::{Instance, Plan, Workload};
+use super::{Generator, KeyLaw, MAX_RECORDS, WORK, blend, skew};
+use crate::{Instance, Plan};
 
-const KEYS: Typed<u64> = Typed::integer(
-    "keys",
-    "1000",
-    1..=MAX_RECORDS,
-    "how many symbols are traded",
-);
-const DEPTH: Typed<u64> = Typed::integer(
-    "depth",
-    "32",
-    1..=10_000,
-    "a symbol's oldest order is cancelled once it has had this many more",
-);
+inorder_stm::params! { PARAMS = [
+    KEYS = integer("keys", "1000", 1..=MAX_RECORDS, "how many symbols are traded"),
+    skew("0.6"),
+    DEPTH = integer("depth", "32", 1..=10_000, "a symbol's oldest order is cancelled once it has had this many more"),
+    WORK,
+] }
 
-const PARAMS: &[Param] = &[KEYS.param, skew("0.6"), DEPTH.param, WORK];
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "order-book",
+    help: "places or cancels a limit order, matched by price and then time",
+    params: PARAMS,
+    event_cost: None,
+    generate,
+};
 
-pub(super) struct OrderBook;
-
-impl Workload for OrderBook {
-    fn name(&self) -> &'static str {
-        "order-book"
-    }
-
-    fn help(&self) -> &'static str {
-        "places or cancels a limit order, matched by price and then time"
-    }
-
-    fn own_params(&self) -> &'static [Param] {
-        PARAMS
-    }
-
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let (law, depth) = (KeyLaw::of(plan), DEPTH.get(&plan.params) as usize);
-        let mut schema = Schema::new();
-        let exchange = Exchange::new(&mut schema, plan.work(WORK.name));
-        let mut placed = foldhash::HashMap::<u32, VecDeque<Request>>::default();
-        Instance::generate(plan, schema, exchange, |id, rng| {
-            let symbol = law.draw(rng);
-            let placed = placed.entry(symbol).or_default();
-            if placed.len() > depth
-                && let Some(oldest) = placed.pop_front()
-            {
-                return Request {
-                    quantity: None,
-                    ..oldest
-                };
-            }
-            // The two sides' prices overlap, so that some orders cross and others rest.
-            let (side, prices) = if rng.random() {
-                (Side::Buy, 993..=1_003)
-            } else {
-                (Side::Sell, 997..=1_007)
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let (law, depth) = (KeyLaw::of(plan), DEPTH.get(&plan.params) as usize);
+    let mut schema = Schema::new();
+    let exchange = Exchange::new(&mut schema, plan.work(WORK.param.name));
+    let mut placed = foldhash::HashMap::<u32, VecDeque<Request>>::default();
+    Instance::generate(plan, schema, exchange, |id, rng| {
+        let symbol = law.draw(rng);
+        let placed = placed.entry(symbol).or_default();
+        if placed.len() > depth
+            && let Some(oldest) = placed.pop_front()
+        {
+            return Request {
+                quantity: None,
+                ..oldest
             };
-            let (price, quantity) = (rng.random_range(prices), Some(rng.random_range(1..=100)));
-            let request = Request {
-                symbol,
-                id: id as u64,
-                side,
-                price,
-                quantity,
-            };
-            placed.push_back(request);
-            request
-        })
-    }
+        }
+        // The two sides' prices overlap, so that some orders cross and others rest.
+        let (side, prices) = if rng.random() {
+            (Side::Buy, 993..=1_003)
+        } else {
+            (Side::Sell, 997..=1_007)
+        };
+        let (price, quantity) = (rng.random_range(prices), Some(rng.random_range(1..=100)));
+        let request = Request {
+            symbol,
+            id: id as u64,
+            side,
+            price,
+            quantity,
+        };
+        placed.push_back(request);
+        request
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

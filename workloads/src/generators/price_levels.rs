@@ -5,71 +5,46 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use inorder_stm::params::{Param, ParamError, Params, Typed};
+use inorder_stm::params::ParamError;
 use inorder_stm::{Access, Context, Hints, Map, Operator, OrderedMap, Reject, Schema};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::{KeyLaw, MAX_RECORDS};
-use crate::{HandLoop, Instance, Plan, Workload};
-
-const KEYS: Typed<u64> = Typed::integer(
-    "keys",
-    "200",
-    1..=MAX_RECORDS / 2,
-    "how many symbols there are",
-);
-const DEPTH: Typed<u64> = Typed::integer(
-    "depth",
-    "200",
-    1..=100_000,
-    "about how many price levels each side of a book has",
-);
-
-const LAYOUT: Typed<&str> = Typed::choice(
-    "layout",
-    &["book", "levels"],
-    "a symbol's book as one value that is changed in place, or a key for each level in an ordered table",
-);
+use super::{Generator, KeyLaw, MAX_RECORDS};
+use crate::{HandLoop, Instance, Plan};
 
 const MAX_SIZE: u64 = 100;
 
-pub(super) struct PriceLevels;
+inorder_stm::params! { PARAMS = [
+    KEYS = integer("keys", "200", 1..=MAX_RECORDS / 2, "how many symbols there are"),
+    DEPTH = integer("depth", "200", 1..=100_000, "about how many price levels each side of a book has"),
+    LAYOUT = choice("layout", &["book", "levels"], "a symbol's book as one value that is changed in place, or a key for each level in an ordered table"),
+] }
 
-impl Workload for PriceLevels {
-    fn name(&self) -> &'static str {
-        "price-levels"
-    }
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "price-levels",
+    help: "matches an order against its symbol's price levels, and leaves the rest in the book",
+    params: PARAMS,
+    event_cost: Some(|_| Duration::from_nanos(120)),
+    generate,
+};
 
-    fn help(&self) -> &'static str {
-        "matches an order against its symbol's price levels, and leaves the rest in the book"
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let (symbols, depth) = (KEYS.get(&plan.params), DEPTH.get(&plan.params));
+    if symbols * depth * 2 > MAX_RECORDS {
+        let expected = format!("at most {} with so many keys", MAX_RECORDS / 2 / symbols);
+        return Err(plan.invalid(DEPTH.param.name, &expected));
     }
-
-    fn own_params(&self) -> &'static [Param] {
-        &[KEYS.param, DEPTH.param, LAYOUT.param]
-    }
-
-    fn event_cost(&self, _: &Params) -> Duration {
-        Duration::from_nanos(120)
-    }
-
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let (symbols, depth) = (KEYS.get(&plan.params), DEPTH.get(&plan.params));
-        if symbols * depth * 2 > MAX_RECORDS {
-            let expected = format!("at most {} with so many keys", MAX_RECORDS / 2 / symbols);
-            return Err(plan.invalid(DEPTH.param.name, &expected));
-        }
-        let shape = Shape {
-            symbols: symbols as u32,
-            depth: depth as u32,
-        };
-        let mut schema = Schema::new();
-        let tables = Tables::declare(&mut schema, shape, LAYOUT.get(&plan.params));
-        let law = KeyLaw::new(shape.symbols, 0.0);
-        Instance::generate_with_loop(plan, schema, Exchange { tables, shape }, |_, rng| {
-            shape.order(law.draw(rng), rng)
-        })
-    }
+    let shape = Shape {
+        symbols: symbols as u32,
+        depth: depth as u32,
+    };
+    let mut schema = Schema::new();
+    let tables = Tables::declare(&mut schema, shape, LAYOUT.get(&plan.params));
+    let law = KeyLaw::new(shape.symbols, 0.0);
+    Instance::generate_with_loop(plan, schema, Exchange { tables, shape }, |_, rng| {
+        shape.order(law.draw(rng), rng)
+    })
 }
 
 #[derive(Clone, Copy)]

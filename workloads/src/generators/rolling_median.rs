@@ -1,53 +1,37 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use inorder_stm::params::{Param, ParamError, Params, Typed};
+use inorder_stm::params::ParamError;
 use inorder_stm::{Context, Hints, Map, Operator, Reject, Schema};
 use rand::RngExt;
 use smallvec::SmallVec;
 
-use super::{KeyLaw, MAX_RECORDS};
-use crate::{HandLoop, Instance, Plan, Workload};
+use super::{Generator, KeyLaw, MAX_RECORDS};
+use crate::{HandLoop, Instance, Plan};
 
-const KEYS: Typed<u64> =
-    Typed::integer("keys", "1000", 1..=MAX_RECORDS, "how many series there are");
-const WINDOW: Typed<u64> = Typed::integer(
-    "window",
-    "100",
-    1..=100_000,
-    "how many values of each are kept",
-);
+inorder_stm::params! { PARAMS = [
+    KEYS = integer("keys", "1000", 1..=MAX_RECORDS, "how many series there are"),
+    WINDOW = integer("window", "100", 1..=100_000, "how many values of each are kept"),
+] }
 
-pub(super) struct RollingMedian;
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "rolling-median",
+    help: "appends to a key's latest values, and selects their median",
+    params: PARAMS,
+    event_cost: Some(|params| Duration::from_nanos(50 + 3 * WINDOW.get(params))),
+    generate,
+};
 
-impl Workload for RollingMedian {
-    fn name(&self) -> &'static str {
-        "rolling-median"
-    }
-
-    fn help(&self) -> &'static str {
-        "appends to a key's latest values, and selects their median"
-    }
-
-    fn own_params(&self) -> &'static [Param] {
-        &[KEYS.param, WINDOW.param]
-    }
-
-    fn event_cost(&self, params: &Params) -> Duration {
-        Duration::from_nanos(50 + 3 * WINDOW.get(params))
-    }
-
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let law = KeyLaw::new(KEYS.get(&plan.params) as u32, 0.0);
-        let mut schema = Schema::new();
-        let medians = Medians {
-            series: schema.map("series"),
-            window: WINDOW.get(&plan.params) as usize,
-        };
-        Instance::generate_with_loop(plan, schema, medians, |_, rng| {
-            (law.draw(rng), rng.random())
-        })
-    }
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let law = KeyLaw::new(KEYS.get(&plan.params) as u32, 0.0);
+    let mut schema = Schema::new();
+    let medians = Medians {
+        series: schema.map("series"),
+        window: WINDOW.get(&plan.params) as usize,
+    };
+    Instance::generate_with_loop(plan, schema, medians, |_, rng| {
+        (law.draw(rng), rng.random())
+    })
 }
 
 /// A copy of one key's values, which selecting reorders.

@@ -1,44 +1,35 @@
-use std::time::Duration;
-
-use inorder_stm::params::{Param, ParamError, Typed};
+use inorder_stm::params::ParamError;
 use inorder_stm::{Context, Hints, Map, Operator, Reject, Schema, Work};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::{KeyLaw, MAX_RECORDS, blend};
-use crate::{HandLoop, Instance, Plan, Workload};
+use super::{Generator, KeyLaw, MAX_RECORDS, blend};
+use crate::{HandLoop, Instance, Plan};
 
-const KEYS: Typed<u64> =
-    Typed::integer("keys", "10000", 1..=MAX_RECORDS, "how many users there are");
-const WORK: Typed<Duration> = Typed::duration("work", "0", "1s", "computation in each event");
+inorder_stm::params! { PARAMS = [
+    KEYS = integer("keys", "10000", 1..=MAX_RECORDS, "how many users there are"),
+    WORK = duration("work", "0", "1s", "computation in each event"),
+] }
 
-pub(super) struct Sessions;
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "sessions",
+    help: "updates the hits, bytes and last size of a user named by a string, and works on them",
+    params: PARAMS,
+    event_cost: None,
+    generate,
+};
 
-impl Workload for Sessions {
-    fn name(&self) -> &'static str {
-        "sessions"
-    }
-
-    fn help(&self) -> &'static str {
-        "updates the hits, bytes and last size of a user named by a string, and works on them"
-    }
-
-    fn own_params(&self) -> &'static [Param] {
-        &[KEYS.param, WORK.param]
-    }
-
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let law = KeyLaw::new(KEYS.get(&plan.params) as u32, 0.0);
-        let mut schema = Schema::new();
-        let tracker = Tracker {
-            sessions: schema.map("sessions").borrowed(),
-            work: plan.work(WORK.param.name),
-        };
-        Instance::generate_with_loop(plan, schema, tracker, |_, rng| Request {
-            user: format!("user-{:08}", law.draw(rng)),
-            size: rng.random_range(1..=1500),
-        })
-    }
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let law = KeyLaw::new(KEYS.get(&plan.params) as u32, 0.0);
+    let mut schema = Schema::new();
+    let tracker = Tracker {
+        sessions: schema.map("sessions").borrowed(),
+        work: plan.work(WORK.param.name),
+    };
+    Instance::generate_with_loop(plan, schema, tracker, |_, rng| Request {
+        user: format!("user-{:08}", law.draw(rng)),
+        size: rng.random_range(1..=1500),
+    })
 }
 
 struct Request {

@@ -1,19 +1,17 @@
 //! SmallBank, with BenchBase's mix and amounts. Money is in cents.
 
-use inorder_stm::params::{Param, ParamError, Typed};
+use inorder_stm::params::ParamError;
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, State, Work};
 use rand::{Rng, RngExt};
 
-use super::{KeyLaw, MAX_KEYS, NO_WORK, blend, load_rng, skew};
-use crate::{Instance, Plan, Workload};
+use super::{Generator, KeyLaw, MAX_KEYS, NO_WORK, blend, load_rng, skew};
+use crate::{Instance, Plan};
 
-const KEYS: Typed<u64> = Typed::integer(
-    "keys",
-    "100000",
-    2..=MAX_KEYS,
-    "how many customers there are",
-);
-const PARAMS: &[Param] = &[KEYS.param, skew("0"), NO_WORK.param];
+inorder_stm::params! { PARAMS = [
+    KEYS = integer("keys", "100000", 2..=MAX_KEYS, "how many customers there are"),
+    skew("0"),
+    NO_WORK,
+] }
 
 const DEPOSIT: i64 = 130;
 const PAYMENT: i64 = 500;
@@ -21,30 +19,22 @@ const WITHDRAWAL: i64 = 2_020;
 const CHEQUE: i64 = 500;
 const OVERDRAFT_FEE: i64 = 100;
 
-pub(super) struct SmallBank;
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "smallbank",
+    help: "SmallBank: six short transactions on savings and checking accounts",
+    params: PARAMS,
+    event_cost: None,
+    generate,
+};
 
-impl Workload for SmallBank {
-    fn name(&self) -> &'static str {
-        "smallbank"
-    }
-
-    fn help(&self) -> &'static str {
-        "SmallBank: six short transactions on savings and checking accounts"
-    }
-
-    fn own_params(&self) -> &'static [Param] {
-        PARAMS
-    }
-
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let law = KeyLaw::of(plan);
-        let mut schema = Schema::new();
-        let work = plan.work_of(NO_WORK.get(&plan.params));
-        let bank = Bank::new(&mut schema, law.keys(), plan.seed, work);
-        let auditor = bank.clone();
-        let instance = Instance::generate(plan, schema, bank, |_, rng| Event::draw(&law, rng))?;
-        Ok(instance.with_invariant(move |state| auditor.no_savings_overdrawn(state)))
-    }
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let law = KeyLaw::of(plan);
+    let mut schema = Schema::new();
+    let work = plan.work_of(NO_WORK.get(&plan.params));
+    let bank = Bank::new(&mut schema, law.keys(), plan.seed, work);
+    let auditor = bank.clone();
+    let instance = Instance::generate(plan, schema, bank, |_, rng| Event::draw(&law, rng))?;
+    Ok(instance.with_invariant(move |state| auditor.no_savings_overdrawn(state)))
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,50 +1,39 @@
-use inorder_stm::params::{Param, ParamError, Typed};
+use inorder_stm::params::ParamError;
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
 use rand::RngExt;
 
-use super::{KeyLaw, MAX_KEYS, WORK, blend, skew};
-use crate::{Instance, Plan, Workload};
+use super::{Generator, KeyLaw, MAX_KEYS, WORK, blend, skew};
+use crate::{Instance, Plan};
 
-const KEYS: Typed<u64> = Typed::integer(
-    "keys",
-    "10000",
-    2..=MAX_KEYS,
-    "how many accounts there are, and how many assets",
-);
+inorder_stm::params! { PARAMS = [
+    KEYS = integer("keys", "10000", 2..=MAX_KEYS, "how many accounts there are, and how many assets"),
+    skew("0.6"),
+    WORK,
+] }
 
-const PARAMS: &[Param] = &[KEYS.param, skew("0.6"), WORK];
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "streaming-ledger",
+    help: "deposits to an account and an asset, or transfers between two of each",
+    params: PARAMS,
+    event_cost: None,
+    generate,
+};
 
-pub(super) struct StreamingLedger;
-
-impl Workload for StreamingLedger {
-    fn name(&self) -> &'static str {
-        "streaming-ledger"
-    }
-
-    fn help(&self) -> &'static str {
-        "deposits to an account and an asset, or transfers between two of each"
-    }
-
-    fn own_params(&self) -> &'static [Param] {
-        PARAMS
-    }
-
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let law = KeyLaw::of(plan);
-        let mut schema = Schema::new();
-        let operator = Ledger::new(&mut schema, law.keys(), plan.work(WORK.name));
-        Instance::generate(plan, schema, operator, |_, rng| {
-            let transfer = rng.random_bool(0.5);
-            std::array::from_fn(|_| {
-                let (to, from) = law.draw_pair(rng);
-                Leg {
-                    from: transfer.then_some(from),
-                    to,
-                    amount: rng.random_range(1..=1_000),
-                }
-            })
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let law = KeyLaw::of(plan);
+    let mut schema = Schema::new();
+    let operator = Ledger::new(&mut schema, law.keys(), plan.work(WORK.param.name));
+    Instance::generate(plan, schema, operator, |_, rng| {
+        let transfer = rng.random_bool(0.5);
+        std::array::from_fn(|_| {
+            let (to, from) = law.draw_pair(rng);
+            Leg {
+                from: transfer.then_some(from),
+                to,
+                amount: rng.random_range(1..=1_000),
+            }
         })
-    }
+    })
 }
 
 /// What happens in one of the two ledger. A deposit has no sender.

@@ -1,126 +1,78 @@
-use std::time::Duration;
-
-use inorder_stm::params::{Param, ParamError, Typed};
+use inorder_stm::params::ParamError;
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
 use rand::RngExt;
 use smallvec::SmallVec;
 
-use super::{KeyLaw, MAX_KEYS, WORK, blend, skew};
-use crate::{Instance, Plan, Workload};
+use super::{Generator, KeyLaw, MAX_KEYS, WORK, blend, skew};
+use crate::{Instance, Plan};
 
-const KEYS: Typed<u64> = Typed::integer("keys", "10000", 1..=MAX_KEYS, "how many cells there are");
-const READS: Typed<u64> = Typed::integer(
-    "reads",
-    "2",
-    0..=1_000,
-    "how many of its keys an event reads",
-);
-const WRITES: Typed<u64> = Typed::integer(
-    "writes",
-    "2",
-    0..=1_000,
-    "how many of its keys an event writes, starting with those it reads",
-);
-const CONFLICT_RATE: Typed<f64> = Typed::real(
-    "conflict_rate",
-    "0",
-    0.0..=1.0,
-    "the share of events that also read and write a hot cell",
-);
-const HOT_KEYS: Typed<u64> = Typed::integer(
-    "hot_keys",
-    "1",
-    1..=MAX_KEYS,
-    "how many hot cells there are",
-);
-const WORK_SPREAD: Typed<f64> = Typed::real(
-    "work_spread",
-    "0",
-    0.0..=1.0,
-    "work varies uniformly by this share of itself, either way",
-);
-const PHASE: Typed<Duration> = Typed::duration(
-    "phase",
-    "0",
-    "1h",
-    "flips between conflict_rate and total conflict this often; 0 never does",
-);
-
-const PARAMS: &[Param] = &[
-    KEYS.param,
+inorder_stm::params! { PARAMS = [
+    KEYS = integer("keys", "10000", 1..=MAX_KEYS, "how many cells there are"),
     skew("0"),
-    READS.param,
-    WRITES.param,
-    CONFLICT_RATE.param,
-    HOT_KEYS.param,
+    READS = integer("reads", "2", 0..=1_000, "how many of its keys an event reads"),
+    WRITES = integer("writes", "2", 0..=1_000, "how many of its keys an event writes, starting with those it reads"),
+    CONFLICT_RATE = real("conflict_rate", "0", 0.0..=1.0, "the share of events that also read and write a hot cell"),
+    HOT_KEYS = integer("hot_keys", "1", 1..=MAX_KEYS, "how many hot cells there are"),
     WORK,
-    WORK_SPREAD.param,
-    PHASE.param,
-];
+    WORK_SPREAD = real("work_spread", "0", 0.0..=1.0, "work varies uniformly by this share of itself, either way"),
+    PHASE = duration("phase", "0", "1h", "flips between conflict_rate and total conflict this often; 0 never does"),
+] }
 
 /// Keys in all events together, which take 4 bytes each.
 const MAX_DRAWS: usize = 1_000_000_000;
 
-pub(super) struct Synthetic;
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "synthetic",
+    help: "reads and writes keys drawn from a Zipf law, and a shared hot cell at a chosen rate",
+    params: PARAMS,
+    event_cost: None,
+    generate,
+};
 
-impl Workload for Synthetic {
-    fn name(&self) -> &'static str {
-        "synthetic"
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let params = &plan.params;
+    let (law, hot_law) = (
+        KeyLaw::of(plan),
+        KeyLaw::new(HOT_KEYS.get(params) as u32, 0.0),
+    );
+    let (reads, writes) = (READS.get(params) as usize, WRITES.get(params) as usize);
+    let (conflict_rate, spread) = (CONFLICT_RATE.get(params), WORK_SPREAD.get(params));
+    let mean_steps = plan.work(WORK.param.name).steps() as f64;
+    let phase_events = phase_events(plan)?;
+    let touched = reads.max(writes);
+    if touched > 10 && plan.events.saturating_mul(touched) > MAX_DRAWS {
+        let most = format!("at most {} for this many events", MAX_DRAWS / plan.events);
+        return Err(plan.invalid(if reads > writes { "reads" } else { "writes" }, &most));
     }
-
-    fn help(&self) -> &'static str {
-        "reads and writes keys drawn from a Zipf law, and a shared hot cell at a chosen rate"
-    }
-
-    fn own_params(&self) -> &'static [Param] {
-        PARAMS
-    }
-
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let params = &plan.params;
-        let (law, hot_law) = (
-            KeyLaw::of(plan),
-            KeyLaw::new(HOT_KEYS.get(params) as u32, 0.0),
-        );
-        let (reads, writes) = (READS.get(params) as usize, WRITES.get(params) as usize);
-        let (conflict_rate, spread) = (CONFLICT_RATE.get(params), WORK_SPREAD.get(params));
-        let mean_steps = plan.work(WORK.name).steps() as f64;
-        let phase_events = phase_events(plan)?;
-        let touched = reads.max(writes);
-        if touched > 10 && plan.events.saturating_mul(touched) > MAX_DRAWS {
-            let most = format!("at most {} for this many events", MAX_DRAWS / plan.events);
-            return Err(plan.invalid(if reads > writes { "reads" } else { "writes" }, &most));
-        }
-        let mut schema = Schema::new();
-        let cells = schema.array("cells", law.keys(), 0);
-        let hot = schema.array("hot", hot_law.keys(), 0);
-        Instance::generate(
-            plan,
-            schema,
-            Cells {
-                cells,
-                hot,
-                reads,
-                writes,
-            },
-            |event, rng| {
-                // Every draw is made whatever the rates, so sweeping them leaves the keys alone.
-                let (chance, stretch, hot) = (
-                    rng.random::<f64>(),
-                    rng.random_range(-1.0..1.0),
-                    hot_law.draw(rng),
-                );
-                let contended = event
-                    .checked_div(phase_events)
-                    .is_some_and(|phase| phase % 2 == 1);
-                Event {
-                    keys: (0..touched).map(|_| law.draw(rng)).collect(),
-                    hot: (contended || chance < conflict_rate).then_some(hot),
-                    work: Work::from_steps((mean_steps * (1.0 + spread * stretch)).round() as u64),
-                }
-            },
-        )
-    }
+    let mut schema = Schema::new();
+    let cells = schema.array("cells", law.keys(), 0);
+    let hot = schema.array("hot", hot_law.keys(), 0);
+    Instance::generate(
+        plan,
+        schema,
+        Cells {
+            cells,
+            hot,
+            reads,
+            writes,
+        },
+        |event, rng| {
+            // Every draw is made whatever the rates, so sweeping them leaves the keys alone.
+            let (chance, stretch, hot) = (
+                rng.random::<f64>(),
+                rng.random_range(-1.0..1.0),
+                hot_law.draw(rng),
+            );
+            let contended = event
+                .checked_div(phase_events)
+                .is_some_and(|phase| phase % 2 == 1);
+            Event {
+                keys: (0..touched).map(|_| law.draw(rng)).collect(),
+                hot: (contended || chance < conflict_rate).then_some(hot),
+                work: Work::from_steps((mean_steps * (1.0 + spread * stretch)).round() as u64),
+            }
+        },
+    )
 }
 
 /// The events that arrive in one phase or, with no rate, that one thread works through in it.

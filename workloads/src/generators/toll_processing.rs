@@ -1,51 +1,40 @@
-use inorder_stm::params::{Param, ParamError, Typed};
+use inorder_stm::params::ParamError;
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
 use rand::RngExt;
 
-use super::{KeyLaw, MAX_KEYS, WORK, blend, skew};
-use crate::{Instance, Plan, Workload};
+use super::{Generator, KeyLaw, MAX_KEYS, WORK, blend, skew};
+use crate::{Instance, Plan};
 
-const KEYS: Typed<u64> = Typed::integer(
-    "keys",
-    "100",
-    1..=MAX_KEYS,
-    "how many road segments there are",
-);
-
-const PARAMS: &[Param] = &[KEYS.param, skew("0.2"), WORK];
+inorder_stm::params! { PARAMS = [
+    KEYS = integer("keys", "100", 1..=MAX_KEYS, "how many road segments there are"),
+    skew("0.2"),
+    WORK,
+] }
 
 /// A segment is free unless it is slower and fuller than this.
 const FREE_FLOW_SPEED: f64 = 40.0;
 const FREE_FLOW_VEHICLES: u64 = 50;
 
-pub(super) struct TollProcessing;
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "toll-processing",
+    help: "updates a road segment's speed or its count of vehicles, or prices a toll from both",
+    params: PARAMS,
+    event_cost: None,
+    generate,
+};
 
-impl Workload for TollProcessing {
-    fn name(&self) -> &'static str {
-        "toll-processing"
-    }
-
-    fn help(&self) -> &'static str {
-        "updates a road segment's speed or its count of vehicles, or prices a toll from both"
-    }
-
-    fn own_params(&self) -> &'static [Param] {
-        PARAMS
-    }
-
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let law = KeyLaw::of(plan);
-        let mut schema = Schema::new();
-        let road = Road::new(&mut schema, law.keys(), plan.work(WORK.name));
-        Instance::generate(plan, schema, road, |_, rng| {
-            let report = match rng.random_range(0..3) {
-                0 => Report::Speed(rng.random_range(0..=80)),
-                1 => Report::Vehicles(if rng.random() { 1 } else { -1 }),
-                _ => Report::Toll,
-            };
-            (law.draw(rng), report)
-        })
-    }
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let law = KeyLaw::of(plan);
+    let mut schema = Schema::new();
+    let road = Road::new(&mut schema, law.keys(), plan.work(WORK.param.name));
+    Instance::generate(plan, schema, road, |_, rng| {
+        let report = match rng.random_range(0..3) {
+            0 => Report::Speed(rng.random_range(0..=80)),
+            1 => Report::Vehicles(if rng.random() { 1 } else { -1 }),
+            _ => Report::Toll,
+        };
+        (law.draw(rng), report)
+    })
 }
 
 #[derive(Clone, Copy)]

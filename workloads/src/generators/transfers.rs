@@ -1,58 +1,46 @@
-use inorder_stm::params::{Param, ParamError, Typed};
+use inorder_stm::params::ParamError;
 use inorder_stm::{Array, Context, Hints, Map, Operator, Reject, Schema, Work};
 
-use super::{KeyLaw, MAX_KEYS, WORK, blend, skew};
-use crate::{HandLoop, Instance, Plan, Workload};
+use super::{Generator, KeyLaw, MAX_KEYS, WORK, blend, skew};
+use crate::{HandLoop, Instance, Plan};
 
-const KEYS: Typed<u64> =
-    Typed::integer("keys", "10000", 2..=MAX_KEYS, "how many accounts there are");
-const KEY_TYPE: Typed<&str> = Typed::choice(
-    "key_type",
-    &["index", "string"],
-    "accounts in an array, or in a map by name",
-);
-const PARAMS: &[Param] = &[KEYS.param, skew("0"), WORK, KEY_TYPE.param];
+inorder_stm::params! { PARAMS = [
+    KEYS = integer("keys", "10000", 2..=MAX_KEYS, "how many accounts there are"),
+    skew("0"),
+    WORK,
+    KEY_TYPE = choice("key_type", &["index", "string"], "accounts in an array, or in a map by name"),
+] }
 
 /// More than any run can take out of one account.
 const OPENING_BALANCE: u64 = 1 << 40;
 
-pub(super) struct Transfers;
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "transfers",
+    help: "reads two accounts, works on both balances, and moves an amount that depends on the result",
+    params: PARAMS,
+    event_cost: None,
+    generate,
+};
 
-impl Workload for Transfers {
-    fn name(&self) -> &'static str {
-        "transfers"
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let law = KeyLaw::of(plan);
+    let work = plan.work(WORK.param.name);
+    let mut schema = Schema::new();
+    if KEY_TYPE.get(&plan.params) == "index" {
+        let accounts = schema.array("accounts", law.keys(), OPENING_BALANCE);
+        let keys = law.keys();
+        let operator = ByIndex {
+            accounts,
+            keys,
+            work,
+        };
+        return Instance::generate_with_loop(plan, schema, operator, |_, rng| law.draw_pair(rng));
     }
-
-    fn help(&self) -> &'static str {
-        "reads two accounts, works on both balances, and moves an amount that depends on the result"
-    }
-
-    fn own_params(&self) -> &'static [Param] {
-        PARAMS
-    }
-
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let law = KeyLaw::of(plan);
-        let work = plan.work(WORK.name);
-        let mut schema = Schema::new();
-        if KEY_TYPE.get(&plan.params) == "index" {
-            let accounts = schema.array("accounts", law.keys(), OPENING_BALANCE);
-            let keys = law.keys();
-            let operator = ByIndex {
-                accounts,
-                keys,
-                work,
-            };
-            return Instance::generate_with_loop(plan, schema, operator, |_, rng| {
-                law.draw_pair(rng)
-            });
-        }
-        let accounts = schema.map("accounts");
-        Instance::generate_with_loop(plan, schema, ByName { accounts, work }, |_, rng| {
-            let (from, to) = law.draw_pair(rng);
-            (format!("account-{from:08}"), format!("account-{to:08}"))
-        })
-    }
+    let accounts = schema.map("accounts");
+    Instance::generate_with_loop(plan, schema, ByName { accounts, work }, |_, rng| {
+        let (from, to) = law.draw_pair(rng);
+        (format!("account-{from:08}"), format!("account-{to:08}"))
+    })
 }
 
 /// The balances after a transfer. It is never of 0, which would leave nothing to conflict over.

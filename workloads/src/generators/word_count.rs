@@ -1,59 +1,39 @@
 use std::time::Duration;
 
-use inorder_stm::params::{Param, ParamError, Params, Typed};
+use inorder_stm::params::ParamError;
 use inorder_stm::{Context, Hints, Map, Operator, Reject, Schema};
 
-use super::{KeyLaw, MAX_RECORDS};
-use crate::{HandLoop, Instance, Plan, Workload};
+use super::{Generator, KeyLaw, MAX_RECORDS};
+use crate::{HandLoop, Instance, Plan};
 
-const KEYS: Typed<u64> = Typed::integer(
-    "keys",
-    "50000",
-    1..=MAX_RECORDS,
-    "how many different words there are",
-);
-const WORDS: Typed<u64> = Typed::integer("words", "12", 1..=10_000, "how many words a line has");
-const SKEW: Typed<f64> = Typed::real(
-    "skew",
-    "1",
-    0.0..=4.0,
-    "the exponent of the words' Zipf law; 0 is uniform",
-);
+inorder_stm::params! { PARAMS = [
+    KEYS = integer("keys", "50000", 1..=MAX_RECORDS, "how many different words there are"),
+    WORDS = integer("words", "12", 1..=10_000, "how many words a line has"),
+    SKEW = real("skew", "1", 0.0..=4.0, "the exponent of the words' Zipf law; 0 is uniform"),
+] }
 
-pub(super) struct WordCount;
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "word-count",
+    help: "splits a line of text, and counts each of its words",
+    params: PARAMS,
+    event_cost: Some(|params| Duration::from_nanos(30 * WORDS.get(params))),
+    generate,
+};
 
-impl Workload for WordCount {
-    fn name(&self) -> &'static str {
-        "word-count"
-    }
-
-    fn help(&self) -> &'static str {
-        "splits a line of text, and counts each of its words"
-    }
-
-    fn own_params(&self) -> &'static [Param] {
-        &[KEYS.param, WORDS.param, SKEW.param]
-    }
-
-    fn event_cost(&self, params: &Params) -> Duration {
-        Duration::from_nanos(30 * WORDS.get(params))
-    }
-
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let law = KeyLaw::new(KEYS.get(&plan.params) as u32, SKEW.get(&plan.params));
-        let words = WORDS.get(&plan.params);
-        let mut schema = Schema::new();
-        let counts = Counts(schema.map("counts").borrowed());
-        Instance::generate_with_loop(plan, schema, counts, |_, rng| {
-            let mut line = String::new();
-            for _ in 0..words {
-                spell(law.draw(rng), &mut line);
-                line.push(' ');
-            }
-            line.pop();
-            line
-        })
-    }
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let law = KeyLaw::new(KEYS.get(&plan.params) as u32, SKEW.get(&plan.params));
+    let words = WORDS.get(&plan.params);
+    let mut schema = Schema::new();
+    let counts = Counts(schema.map("counts").borrowed());
+    Instance::generate_with_loop(plan, schema, counts, |_, rng| {
+        let mut line = String::new();
+        for _ in 0..words {
+            spell(law.draw(rng), &mut line);
+            line.push(' ');
+        }
+        line.pop();
+        line
+    })
 }
 
 /// Appends the word of this rank. As in a language, the more frequent words are the shorter.

@@ -2,48 +2,23 @@
 
 use std::time::Duration;
 
-use inorder_stm::params::{Param, ParamError, Params, Typed};
+use inorder_stm::params::ParamError;
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
 use rand::{Rng, RngExt};
 use serde::{Deserialize, Serialize};
 
-use super::{KeyLaw, MAX_RECORDS, NO_WORK, blend, skew};
-use crate::{Instance, Plan, Workload};
+use super::{Generator, KeyLaw, MAX_RECORDS, NO_WORK, blend, skew};
+use crate::{Instance, Plan};
 
-const KEYS: Typed<u64> =
-    Typed::integer("keys", "100000", 1..=MAX_RECORDS, "how many rows there are");
-const ROWS: Typed<u64> = Typed::integer(
-    "rows",
-    "10",
-    1..=100,
-    "different rows that an event touches, or all if there are fewer",
-);
-const READ_SHARE: Typed<f64> = Typed::real(
-    "read_share",
-    "0.8",
-    0.0..=1.0,
-    "the share of those that it only reads",
-);
-const UPDATE: Typed<&str> = Typed::choice(
-    "update",
-    &["field", "row"],
-    "an update reads the row and changes one field, or overwrites the row unread",
-);
-const FIELD_BYTES: Typed<u64> = Typed::integer(
-    "field_bytes",
-    "8",
-    1..=1024,
-    "the size of each of a row's 10 fields, rounded up to a multiple of 8",
-);
-const PARAMS: &[Param] = &[
-    KEYS.param,
+inorder_stm::params! { PARAMS = [
+    KEYS = integer("keys", "100000", 1..=MAX_RECORDS, "how many rows there are"),
     skew("0"),
-    ROWS.param,
-    READ_SHARE.param,
-    UPDATE.param,
-    FIELD_BYTES.param,
-    NO_WORK.param,
-];
+    ROWS = integer("rows", "10", 1..=100, "different rows that an event touches, or all if there are fewer"),
+    READ_SHARE = real("read_share", "0.8", 0.0..=1.0, "the share of those that it only reads"),
+    UPDATE = choice("update", &["field", "row"], "an update reads the row and changes one field, or overwrites the row unread"),
+    FIELD_BYTES = integer("field_bytes", "8", 1..=1024, "the size of each of a row's 10 fields, rounded up to a multiple of 8"),
+    NO_WORK,
+] }
 
 const FIELDS: usize = 10;
 const MAX_TABLE_BYTES: usize = 16 << 30;
@@ -52,46 +27,36 @@ const SCATTER: u64 = 2_654_435_761;
 /// A steep law hardly ever gives a tenth different rank. After so many draws, the next free is taken.
 const REDRAWS: usize = 100;
 
-pub(super) struct Ycsb;
-
-impl Workload for Ycsb {
-    fn name(&self) -> &'static str {
-        "ycsb"
-    }
-
-    fn help(&self) -> &'static str {
-        "YCSB in transactions: reads or updates several rows of one table"
-    }
-
-    fn own_params(&self) -> &'static [Param] {
-        PARAMS
-    }
-
-    fn event_cost(&self, params: &Params) -> Duration {
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "ycsb",
+    help: "YCSB in transactions: reads or updates several rows of one table",
+    params: PARAMS,
+    event_cost: Some(|params| {
         let row_ns = 100 + FIELD_BYTES.get(params) * FIELDS as u64 / 4;
         Duration::from_nanos(ROWS.get(params) * row_ns)
-    }
+    }),
+    generate,
+};
 
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let params = &plan.params;
-        let law = KeyLaw::of(plan);
-        let field_words = FIELD_BYTES.get(params).div_ceil(8) as usize;
-        if law.keys() * FIELDS * field_words * 8 > MAX_TABLE_BYTES {
-            return Err(plan.invalid("field_bytes", "small enough for a table of at most 16 GiB"));
-        }
-        let mut schema = Schema::new();
-        let table = UserTable {
-            rows: load(&mut schema, law.keys(), field_words),
-            field_words,
-            overwrites: UPDATE.get(params) == "row",
-            work: plan.work_of(NO_WORK.get(params)),
-        };
-        let rows = law.keys().min(ROWS.get(params) as usize);
-        let read_share = READ_SHARE.get(params);
-        Instance::generate(plan, schema, table, |_, rng| {
-            draw(&law, rows, read_share, rng)
-        })
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let params = &plan.params;
+    let law = KeyLaw::of(plan);
+    let field_words = FIELD_BYTES.get(params).div_ceil(8) as usize;
+    if law.keys() * FIELDS * field_words * 8 > MAX_TABLE_BYTES {
+        return Err(plan.invalid("field_bytes", "small enough for a table of at most 16 GiB"));
     }
+    let mut schema = Schema::new();
+    let table = UserTable {
+        rows: load(&mut schema, law.keys(), field_words),
+        field_words,
+        overwrites: UPDATE.get(params) == "row",
+        work: plan.work_of(NO_WORK.get(params)),
+    };
+    let rows = law.keys().min(ROWS.get(params) as usize);
+    let read_share = READ_SHARE.get(params);
+    Instance::generate(plan, schema, table, |_, rng| {
+        draw(&law, rows, read_share, rng)
+    })
 }
 
 #[derive(Clone, Copy)]

@@ -1,35 +1,17 @@
 //! When events are meant to arrive, and when they do.
 
-use std::time::Duration;
-
-use inorder_stm::params::{Param, ParamError, Typed};
+use inorder_stm::params::ParamError;
 use rand::RngExt;
 use rand_distr::Exp1;
 
 use crate::workload::{Plan, Stream, invalid};
 
-const ARRIVALS: Typed<&str> = Typed::choice(
-    "arrivals",
-    &["constant", "poisson", "bursty"],
-    "how events are spaced at a given rate",
-);
-const BURST: Typed<u64> = Typed::integer(
-    "burst",
-    "100",
-    1..=1_000_000,
-    "events that arrive together when arrivals are bursty",
-);
-const DISORDER: Typed<f64> = Typed::real(
-    "disorder",
-    "0",
-    0.0..=1.0,
-    "the share of events that are delayed; needs a rate",
-);
-const DELAY: Typed<Duration> =
-    Typed::duration("delay", "1ms", "1m", "how long a delayed event is held up");
-
-pub(crate) const ARRIVAL_PARAMS: &[Param] =
-    &[ARRIVALS.param, BURST.param, DISORDER.param, DELAY.param];
+inorder_stm::params! { pub(crate) ARRIVAL_PARAMS = [
+    ARRIVALS = choice("arrivals", &["constant", "poisson", "bursty"], "how events are spaced at a given rate"),
+    BURST = integer("burst", "100", 1..=1_000_000, "events that arrive together when arrivals are bursty"),
+    DISORDER = real("disorder", "0", 0.0..=1.0, "the share of events that are delayed; needs a rate"),
+    DELAY = duration("delay", "1ms", "1m", "how long a delayed event is held up"),
+] }
 
 /// Nanoseconds from the start of a run, by event.
 pub(super) struct Schedule {

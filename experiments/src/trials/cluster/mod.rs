@@ -5,54 +5,22 @@ mod run;
 
 use std::time::Duration;
 
-use inorder_stm::params::{Param, Typed};
+use inorder_stm::measure::Measure;
+use inorder_stm::params::Param;
 
-use crate::trials::executor::fields::LATENCIES;
-use crate::{BadSetting, Fields, Outcome, Run, Trial};
+use crate::{BadSetting, Fields, Outcome, Run, Trial, named_measures};
 
-const OPERATORS: Typed<u64> = Typed::integer(
-    "operators",
-    "3",
-    1..=32,
-    "the chain's length; each is a process",
-);
-const SPECULATE: Typed<bool> =
-    Typed::flag("speculate", true, "send outputs on before they are final");
-const LOG_LATENCY: Typed<Duration> = Typed::duration(
-    "log_latency",
-    "0",
-    "1s",
-    "added before each write of an operator's log",
-);
-const EVENTS: Typed<u64> = Typed::integer("events", "500", 1..=10_000_000, "how many are timed");
-const RATE: Typed<f64> = Typed::real(
-    "rate",
-    "500",
-    0.0..=1e7,
-    "events a second; 0 is as fast as they are taken",
-);
-const KILL: Typed<bool> = Typed::flag(
-    "kill",
-    false,
-    "give each operator a standby, and kill the middle one's primary after a third of the events",
-);
-const LEASE: Typed<Duration> = Typed::duration(
-    "lease",
-    "2s",
-    "10s",
-    "how long a standby waits for its primary to renew the lease",
-);
-const CHECKPOINT_INTERVAL: Typed<Duration> = Typed::duration(
-    "checkpoint_interval",
-    "1s",
-    "1h",
-    "the time from one checkpoint to the next",
-);
-const SERVERS: Typed<&str> = Typed::text(
-    "servers",
-    "own",
-    "NATS addresses with spaces between them, or `own` to start a server on loopback",
-);
+inorder_stm::params! { PARAMS = [
+    OPERATORS = integer("operators", "3", 1..=32, "the chain's length; each is a process"),
+    SPECULATE = flag("speculate", true, "send outputs on before they are final"),
+    LOG_LATENCY = duration("log_latency", "0", "1s", "added before each write of an operator's log"),
+    EVENTS = integer("events", "500", 1..=10_000_000, "how many are timed"),
+    RATE = real("rate", "500", 0.0..=1e7, "events a second; 0 is as fast as they are taken"),
+    KILL = flag("kill", false, "give each operator a standby, and kill the middle one's primary after a third of the events"),
+    LEASE = duration("lease", "2s", "10s", "how long a standby waits for its primary to renew the lease"),
+    CHECKPOINT_INTERVAL = duration("checkpoint_interval", "1s", "1h", "the time from one checkpoint to the next"),
+    SERVERS = text("servers", "own", "NATS addresses with spaces between them, or `own` to start a server on loopback"),
+] }
 
 const MEASURES: &[&str] = &[
     "latency_us",
@@ -77,22 +45,12 @@ impl Trial for Cluster {
     }
 
     fn params(&self) -> Vec<Param> {
-        vec![
-            OPERATORS.param,
-            SPECULATE.param,
-            LOG_LATENCY.param,
-            EVENTS.param,
-            RATE.param,
-            KILL.param,
-            LEASE.param,
-            CHECKPOINT_INTERVAL.param,
-            SERVERS.param,
-        ]
+        PARAMS.to_vec()
     }
 
     fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
-        let point = given.resolve(&self.params())?;
-        let params = point.params(&self.params())?;
+        let point = given.resolve(PARAMS)?;
+        let params = point.params(PARAMS)?;
         let rate = RATE.get(&params);
         let (param, cause) = if SERVERS.get(&params).contains('@') {
             let cause = "results record `servers`, so it takes no login; put a token in NATS_TOKEN";
@@ -109,10 +67,8 @@ impl Trial for Cluster {
         Err(BadSetting::new(param.name, cause))
     }
 
-    fn measures(&self) -> Vec<String> {
-        (MEASURES.iter().chain(LATENCIES.iter()))
-            .map(ToString::to_string)
-            .collect()
+    fn declared_measures(&self) -> Vec<Measure> {
+        named_measures(MEASURES)
     }
 
     fn expected_time(&self, point: &Fields) -> Duration {
@@ -123,7 +79,7 @@ impl Trial for Cluster {
 
     #[cfg(feature = "nats")]
     fn run(&self, run: &Run) -> Outcome {
-        let attempt = || run::measure(&run.point.params(&self.params())?, run.seed);
+        let attempt = || run::measure(&run.point.params(PARAMS)?, run.seed);
         attempt().unwrap_or_else(|cause| Outcome::failed("error", cause))
     }
 

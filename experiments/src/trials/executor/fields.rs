@@ -2,25 +2,14 @@
 
 use std::time::Duration;
 
-use hdrhistogram::Histogram;
 use inorder_stm::runtime::Shares;
 use inorder_stm::{AbortCause, Report};
 use inorder_workloads::replay::{Replayed, as_setting};
 use inorder_workloads::{Audit, Comparison, Progress, Timed};
 
 use crate::machine::Usage;
-use crate::measures::table::{OF_A_ROW, OF_AN_EXECUTOR};
+use crate::measures::table::{OF_A_ROW, OF_AN_EXECUTOR, OF_LATENCY};
 use crate::{Fields, Outcome};
-
-/// What [`Outcome::add_latency`] adds.
-pub const LATENCIES: &[&str] = &[
-    "latency_us",
-    "latency_p50_us",
-    "latency_p90_us",
-    "latency_p99_us",
-    "latency_p999_us",
-    "latency_max_us",
-];
 
 const ABORT_CAUSES: [(&str, AbortCause); 3] = [
     ("aborts_stale_read", AbortCause::StaleRead),
@@ -28,15 +17,6 @@ const ABORT_CAUSES: [(&str, AbortCause); 3] = [
     ("aborts_interrupted", AbortCause::Interrupted),
 ];
 
-const PERCENTILES: [(&str, f64); 5] = [
-    ("p50", 0.5),
-    ("p90", 0.9),
-    ("p99", 0.99),
-    ("p999", 0.999),
-    ("max", 1.0),
-];
-/// Each stored bucket of a histogram is this many times the one before.
-const BUCKET_GROWTH: f64 = 1.02;
 const NAMED_KEYS: usize = 5;
 
 pub fn of_timed(timed: &Timed, sample: Option<Duration>) -> Outcome {
@@ -77,15 +57,6 @@ pub fn add_speed(fields: &mut Fields, events: u64, seconds: f64) {
     fields.set("throughput", events as f64 / seconds);
 }
 
-pub fn add_latency(fields: &mut Fields, histogram_ns: &Histogram<u64>) {
-    for (name, quantile) in PERCENTILES.into_iter().filter(|_| !histogram_ns.is_empty()) {
-        fields.set(
-            &format!("latency_{name}_us"),
-            histogram_ns.value_at_quantile(quantile) as f64 / 1e3,
-        );
-    }
-}
-
 pub fn add_report(fields: &mut Fields, report: &Report, events: u64) {
     fields.set("aborts", report.aborts);
     let mut unexplained = report.aborts;
@@ -107,8 +78,8 @@ pub fn add_report(fields: &mut Fields, report: &Report, events: u64) {
     }
     // An executor's own word never replaces a measurement.
     let is_measured = |name: &str| {
-        let mut measures = OF_A_ROW.iter().chain(OF_AN_EXECUTOR);
-        measures.any(|measure| measure.name == name) || LATENCIES.contains(&name)
+        let mut measures = OF_A_ROW.iter().chain(OF_AN_EXECUTOR).chain(OF_LATENCY);
+        measures.any(|measure| measure.name == name)
     };
     for (name, &count) in report
         .counters
@@ -177,23 +148,6 @@ pub fn add_usage(fields: &mut Fields, usage: Option<Usage>) {
     }
 }
 
-pub fn buckets_us(histogram_ns: &Histogram<u64>) -> Vec<(f64, u64)> {
-    let fine: Vec<_> = histogram_ns
-        .iter_recorded()
-        .map(|step| (step.value_iterated_to() as f64, step.count_at_value()))
-        .collect();
-    let bucket = |ns: f64| ns.log(BUCKET_GROWTH).ceil();
-    let coarse = fine.chunk_by(|a, b| bucket(a.0) == bucket(b.0));
-    coarse
-        .map(|same| {
-            (
-                same[same.len() - 1].0 / 1e3,
-                same.iter().map(|(_, count)| count).sum(),
-            )
-        })
-        .collect()
-}
-
 /// Events a second in each whole interval, at its middle, from counts of events done by given times.
 /// Fixed intervals let repeats be averaged.
 fn rates(progress: &[(f64, f64)], interval: f64) -> Vec<(f64, f64)> {
@@ -226,14 +180,5 @@ mod tests {
             rates(&progress, 1.0),
             [(0.5, 100.0), (1.5, 1.0), (2.5, 1.0), (3.5, 100.0)]
         );
-    }
-
-    #[test]
-    fn coarse_buckets_keep_every_count() {
-        let mut histogram = Histogram::new(3).unwrap();
-        [1000, 1001, 2000]
-            .into_iter()
-            .for_each(|ns| histogram.record(ns).unwrap());
-        assert_eq!(buckets_us(&histogram), [(1.001, 2), (2.0, 1)]);
     }
 }

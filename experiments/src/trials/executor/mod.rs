@@ -1,6 +1,5 @@
 //! The built-in trial: a workload under an executor.
 
-pub mod calibration;
 mod case;
 pub mod fields;
 pub mod settings;
@@ -16,9 +15,9 @@ use inorder_workloads::Workload;
 
 use case::Case;
 
-use crate::measures::table::OF_AN_EXECUTOR;
+use crate::measures::table::{OF_AN_EXECUTOR, OF_LATENCY, OF_REPLICATION};
 use crate::row::is_simulated;
-use crate::{BadSetting, Fields, Outcome, Run, Status, Trial};
+use crate::{BadSetting, Fields, Outcome, Run, Status, Trial, calibration};
 
 /// About what simulating one event takes, and auditing one.
 const SIMULATED_EVENT: Duration = Duration::from_micros(3);
@@ -58,6 +57,7 @@ impl ExecutorTrial {
         point: &Fields,
         seed: u64,
         calibration: &Fields,
+        most_spans: usize,
     ) -> Result<Vec<Span>, String> {
         let run = Run {
             point: point.clone(),
@@ -67,7 +67,7 @@ impl ExecutorTrial {
         };
         let settings = self.settings(point).map_err(|bad| bad.to_string())?;
         let case = Case::generate(&settings, &run).map_err(|bad| bad.to_string())?;
-        case.timeline(&settings, &run)
+        case.timeline(&settings, &run, most_spans)
             .map_err(|error| error.to_string())
     }
 
@@ -121,23 +121,10 @@ impl Trial for ExecutorTrial {
             .iter()
             .flat_map(|workload| workload.measures());
         // The built-in ones come last and so prevail: no executor redefines a measurement.
-        of_executors
+        (OF_REPLICATION.iter().chain(of_executors))
             .chain(of_workloads)
-            .chain(OF_AN_EXECUTOR)
+            .chain(OF_AN_EXECUTOR.iter().chain(OF_LATENCY))
             .copied()
-            .collect()
-    }
-
-    fn measures(&self) -> Vec<String> {
-        let counters = self
-            .executors
-            .iter()
-            .flat_map(|executor| executor.counters());
-        (self.declared_measures().iter())
-            .map(|measure| &measure.name)
-            .chain(fields::LATENCIES)
-            .chain(counters)
-            .map(ToString::to_string)
             .collect()
     }
 

@@ -9,12 +9,11 @@ use inorder_stm::runtime::MAX_THREADS;
 use inorder_workloads::{MAX_EVENTS, Plan, Workload};
 
 use super::ExecutorTrial;
-use super::calibration::{COSTS, COSTS_PARAM};
+use crate::calibration::{COSTS, COSTS_PARAM, MOST_SIMULATED_WORKERS};
 use crate::error::unknown;
 use crate::row::is_simulated;
 use crate::{BadSetting, Fields, machine};
 
-pub const MOST_SIMULATED_WORKERS: usize = 256;
 const FEWEST_SIZED_EVENTS: f64 = 20.0;
 const MOST_SIZED_EVENTS: f64 = 1e7;
 

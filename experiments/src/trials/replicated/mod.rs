@@ -10,8 +10,8 @@ use inorder_stm::BoxError;
 use inorder_stm::measure::Measure;
 use inorder_workloads::Timed;
 
-use crate::trials::executor::{ExecutorTrial, calibration, fields};
-use crate::{BadSetting, Fields, Outcome, Run, Trial};
+use crate::trials::executor::{ExecutorTrial, fields};
+use crate::{BadSetting, Fields, Outcome, Run, Trial, calibration};
 
 const WORST_LATENCY: &str = "worst_latency_ms";
 const DIVERGENT_SHARE: &str = "divergent_batch_share";
@@ -139,14 +139,6 @@ impl Trial for Replicated {
 
     fn declared_measures(&self) -> Vec<Measure> {
         self.0.declared_measures()
-    }
-
-    fn measures(&self) -> Vec<String> {
-        [
-            self.0.measures(),
-            Vec::from([WORST_LATENCY, DIVERGENT_SHARE, union::REVOKED_OUTPUTS].map(String::from)),
-        ]
-        .concat()
     }
 
     fn run(&self, run: &Run) -> Outcome {

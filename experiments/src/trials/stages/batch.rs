@@ -6,7 +6,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use inorder_executors::stage::{Batching, Controller, Knobs, Queue, Sample, Stages};
-use inorder_stm::params::Typed;
 use inorder_stm::runtime::now;
 use inorder_stm::{BoxError, Work};
 
@@ -15,49 +14,21 @@ use super::{Bench, MODE, StageTrial, mean, only_if_controlled, positive};
 use crate::row::is_simulated;
 use crate::{BadSetting, Fields, Outcome};
 
-const CONTROLLER: Typed<&str> =
-    Typed::choice("controller", &["batching", "none"], "what sizes the batch");
-const HANDLER: Typed<&str> = Typed::choice(
-    "handler",
-    &["synthetic", "file"],
-    "a batch costs no less than a full one of `best_batch`; or it is formatted and written to a file",
-);
-const DURATION: Typed<Duration> =
-    Typed::duration("duration", "150s", "1h", "how long the stage is kept busy");
-const BATCH: Typed<u64> = Typed::integer(
-    "batch",
-    "1000",
-    1..=100_000,
-    "the batch size, or the largest",
-);
-const BEST_BATCH: Typed<u64> = Typed::integer(
-    "best_batch",
-    "200",
-    1..=100_000,
-    "the smallest batch with full throughput",
-);
-const WORK: Typed<Duration> = Typed::duration(
-    "work",
-    "100us",
-    "10ms",
-    "what an event costs in a full batch",
-);
-const PERIOD: Typed<Duration> =
-    Typed::duration("period", "1s", "1m", "between the controller's samples");
+inorder_stm::params! { PARAMS = [
+    MODE,
+    CONTROLLER = choice("controller", &["batching", "none"], "what sizes the batch"),
+    HANDLER = choice("handler", &["synthetic", "file"], "a batch costs no less than a full one of `best_batch`; or it is formatted and written to a file"),
+    DURATION = duration("duration", "150s", "1h", "how long the stage is kept busy"),
+    BATCH = integer("batch", "1000", 1..=100_000, "the batch size, or the largest"),
+    BEST_BATCH = integer("best_batch", "200", 1..=100_000, "the smallest batch with full throughput"),
+    WORK = duration("work", "100us", "10ms", "what an event costs in a full batch"),
+    PERIOD = duration("period", "1s", "1m", "between the controller's samples"),
+] }
 
 pub const TRIAL: StageTrial = StageTrial {
     name: "batch-controller",
     help: "a saturated stage that is faster with larger batches",
-    params: &[
-        MODE,
-        CONTROLLER.param,
-        HANDLER.param,
-        DURATION.param,
-        BATCH.param,
-        BEST_BATCH.param,
-        WORK.param,
-        PERIOD.param,
-    ],
+    params: PARAMS,
     measures: &[
         "batch_size",
         "throughput",
@@ -75,7 +46,7 @@ const KNEES: [(&str, f64); 2] = [("batch_for_90", 0.90), ("batch_for_98", 0.98)]
 
 fn refine(_: &Fields, point: &mut Fields) -> Result<(), BadSetting> {
     only_if_controlled(point, &[PERIOD.param.name]);
-    if HANDLER.get(&point.params(TRIAL.params)?) == "file" {
+    if HANDLER.get(&point.params(PARAMS)?) == "file" {
         if is_simulated(point) {
             return Err(BadSetting::new(
                 HANDLER.param.name,

@@ -1,9 +1,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::Duration;
 
 use inorder_executors::graph::{Graph, Node};
 use inorder_executors::stage::{Elastic, Queue, Sample, Stages};
-use inorder_stm::params::Typed;
 use inorder_stm::runtime::{Lock, now};
 use inorder_stm::{Array, BoxError, Context, Operator, Reject, Schema, Work};
 
@@ -16,41 +14,20 @@ const PHASES: [&str; 3] = ["throughput_1", "throughput_2", "throughput_3"];
 const WORKERS: [&str; 3] = ["workers_1", "workers_2", "workers_3"];
 const MAX_THREADS: usize = 32;
 
-const CONTROLLER: Typed<&str> = Typed::choice(
-    "controller",
-    &["elastic", "none"],
-    "what sets the number of threads",
-);
-const NODE: Typed<&str> = Typed::choice(
-    "node",
-    &["blocking", "speculative"],
-    "a stage that blocks and takes a lock, or an operator on the engine",
-);
-const DURATION: Typed<Duration> =
-    Typed::duration("duration", "120s", "1h", "of the three phases together");
-const THREADS: Typed<u64> = Typed::integer(
-    "threads",
-    "1",
-    1..=MAX_THREADS as u64,
-    "the number of threads, without a controller",
-);
-const WORK: Typed<Duration> =
-    Typed::duration("work", "6ms", "1s", "what an event costs outside the lock");
-const PERIOD: Typed<Duration> =
-    Typed::duration("period", "1s", "1m", "between the controller's steps");
+inorder_stm::params! { PARAMS = [
+    MODE,
+    CONTROLLER = choice("controller", &["elastic", "none"], "what sets the number of threads"),
+    NODE = choice("node", &["blocking", "speculative"], "a stage that blocks and takes a lock, or an operator on the engine"),
+    DURATION = duration("duration", "120s", "1h", "of the three phases together"),
+    THREADS = integer("threads", "1", 1..=MAX_THREADS as u64, "the number of threads, without a controller"),
+    WORK = duration("work", "6ms", "1s", "what an event costs outside the lock"),
+    PERIOD = duration("period", "1s", "1m", "between the controller's steps"),
+] }
 
 pub const TRIAL: StageTrial = StageTrial {
     name: "elastic",
     help: "a saturated stage whose best number of threads changes twice",
-    params: &[
-        MODE,
-        CONTROLLER.param,
-        NODE.param,
-        DURATION.param,
-        THREADS.param,
-        WORK.param,
-        PERIOD.param,
-    ],
+    params: PARAMS,
     measures: &[
         "workers",
         "throughput",
@@ -67,7 +44,7 @@ pub const TRIAL: StageTrial = StageTrial {
 
 fn refine(_: &Fields, point: &mut Fields) -> Result<(), BadSetting> {
     only_if_controlled(point, &[PERIOD.param.name]);
-    if CONTROLLER.get(&point.params(TRIAL.params)?) == "elastic" {
+    if CONTROLLER.get(&point.params(PARAMS)?) == "elastic" {
         point.remove(THREADS.param.name);
     }
     positive(point, &[WORK.param.name])

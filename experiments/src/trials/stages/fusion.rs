@@ -1,40 +1,26 @@
 use std::hint::black_box;
-use std::time::Duration;
 
 use inorder_executors::stage::{Queue, Sample, Stages};
 use inorder_stm::BoxError;
-use inorder_stm::params::Typed;
 
 use super::load::{deadline_ns, saturate};
 use super::{Bench, StageTrial, mean};
 use crate::Outcome;
 use crate::machine::{Usage, cores};
 
-const MODEL: Typed<&str> = Typed::choice(
-    "model",
-    &["shared-pool", "pool-per-stage", "thread-per-stage", "fused"],
-    "a pool has a thread for each core; fused is one stage that does all the steps",
-);
-const DURATION: Typed<Duration> =
-    Typed::duration("duration", "200ms", "1h", "how long the chain is kept busy");
-const STAGES: Typed<u64> = Typed::integer("stages", "8", 1..=64, "steps in the chain");
-const WORK: Typed<Duration> =
-    Typed::duration("work", "1us", "1ms", "what an event costs at each step");
-const BATCH: Typed<u64> = Typed::integer("batch", "16", 1..=100_000, "the most events in a batch");
-const CAPACITY: Typed<u64> =
-    Typed::integer("capacity", "256", 1..=100_000, "the most events in a queue");
+inorder_stm::params! { PARAMS = [
+    MODEL = choice("model", &["shared-pool", "pool-per-stage", "thread-per-stage", "fused"], "a pool has a thread for each core; fused is one stage that does all the steps"),
+    DURATION = duration("duration", "200ms", "1h", "how long the chain is kept busy"),
+    STAGES = integer("stages", "8", 1..=64, "steps in the chain"),
+    WORK = duration("work", "1us", "1ms", "what an event costs at each step"),
+    BATCH = integer("batch", "16", 1..=100_000, "the most events in a batch"),
+    CAPACITY = integer("capacity", "256", 1..=100_000, "the most events in a queue"),
+] }
 
 pub const TRIAL: StageTrial = StageTrial {
     name: "stage-fusion",
     help: "a saturated chain of stages that compute, on pools of their own or on one",
-    params: &[
-        MODEL.param,
-        DURATION.param,
-        STAGES.param,
-        WORK.param,
-        BATCH.param,
-        CAPACITY.param,
-    ],
+    params: PARAMS,
     measures: &[
         "throughput",
         "context_switches",

@@ -14,30 +14,33 @@ use std::time::Duration;
 
 use inorder_executors::Executor;
 use inorder_executors::stage::{Sample, StageError};
+use inorder_stm::measure::Measure;
 use inorder_stm::params::{Param, Params, Typed};
 use inorder_stm::runtime::{Costs, simulate};
 use inorder_stm::{BoxError, Calibration, Work};
 
+use crate::calibration;
 use crate::error::unknown;
 use crate::row::is_simulated;
-use crate::trials::executor::calibration;
-use crate::{BadSetting, Fields, Outcome, Registry, Run, Trial};
+use crate::{BadSetting, Fields, Outcome, Run, Trial, named_measures};
 
-pub(crate) fn register(registry: &mut Registry) {
-    for trial in [
+pub(super) fn trials(executors: &[Arc<dyn Executor>]) -> Vec<Box<dyn Trial>> {
+    let all = [
         pool::TRIAL,
         batch::TRIAL,
         overload::TRIAL,
         fusion::TRIAL,
         elastic::TRIAL,
         pipeline::TRIAL,
-    ] {
-        let executors = registry.executors();
-        registry.add_trial(Registered { trial, executors });
-    }
+    ];
+    let register = |trial| {
+        let executors = executors.to_vec();
+        Box::new(Registered { trial, executors }) as _
+    };
+    all.map(register).into()
 }
 
-const MODE: Param = Param::choice(
+const MODE: Typed<&str> = Typed::choice(
     "mode",
     &["simulated", "measured"],
     "the same stages in virtual or in real time",
@@ -176,15 +179,8 @@ impl Trial for Registered {
         Ok(point)
     }
 
-    fn measures(&self) -> Vec<String> {
-        let latencies = crate::trials::executor::fields::LATENCIES.iter();
-        let latencies = latencies.filter(|_| self.trial.measures.contains(&"latency_us"));
-        self.trial
-            .measures
-            .iter()
-            .chain(latencies)
-            .map(ToString::to_string)
-            .collect()
+    fn declared_measures(&self) -> Vec<Measure> {
+        named_measures(self.trial.measures)
     }
 
     fn calibrate(&self, _: &[Fields], known: &mut Fields) {

@@ -6,7 +6,6 @@ use inorder_executors::stage::{
     Backlog, LowestFirst, Queue, ResponseTime, Sample, Stages, WhenFull,
 };
 use inorder_stm::BoxError;
-use inorder_stm::params::Typed;
 use inorder_stm::runtime::{Lock, now};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -16,70 +15,23 @@ use super::users::Users;
 use super::{Bench, MODE, StageTrial, positive};
 use crate::{BadSetting, Fields, Outcome};
 
-const POLICY: Typed<&str> = Typed::choice(
-    "policy",
-    &["backlog", "token-bucket", "shed-costly", "none"],
-    "how the stage defends itself",
-);
-const DURATION: Typed<Duration> = Typed::duration(
-    "duration",
-    "120s",
-    "1h",
-    "the spike runs from a sixth of this to two thirds",
-);
-const TARGET: Typed<Duration> = Typed::duration(
-    "target",
-    "1s",
-    "10s",
-    "for the 90th percentile; service times scale with it",
-);
-const SPIKE_LOAD: Typed<f64> = Typed::real(
-    "spike",
-    "10",
-    0.1..=100.0,
-    "the spike's load over capacity; otherwise it is 0.5",
-);
-const URGENT_SHARE: Typed<f64> = Typed::real(
-    "urgent_share",
-    "0",
-    0.0..=1.0,
-    "the share of requests in a more important class",
-);
-const USERS: Typed<u64> = Typed::integer(
-    "users",
-    "0",
-    0..=100_000,
-    "closed-loop users in the spike, of whom 3 are there throughout; with 0 the load is open-loop",
-);
-const CLASSES: Typed<&str> = Typed::choice(
-    "classes",
-    &["one", "priority", "cost"],
-    "every second user is more important; with cost, those ask only what is cheap and the rest what is costly",
-);
-const THINK: Typed<Duration> =
-    Typed::duration("think", "20ms", "1m", "a user's pause after an answer");
-const REFUSED_PAUSE: Typed<Duration> = Typed::duration(
-    "refused_pause",
-    "5s",
-    "1m",
-    "a user's pause after a refusal",
-);
+inorder_stm::params! { PARAMS = [
+    MODE,
+    POLICY = choice("policy", &["backlog", "token-bucket", "shed-costly", "none"], "how the stage defends itself"),
+    DURATION = duration("duration", "120s", "1h", "the spike runs from a sixth of this to two thirds"),
+    TARGET = duration("target", "1s", "10s", "for the 90th percentile; service times scale with it"),
+    SPIKE_LOAD = real("spike", "10", 0.1..=100.0, "the spike's load over capacity; otherwise it is 0.5"),
+    URGENT_SHARE = real("urgent_share", "0", 0.0..=1.0, "the share of requests in a more important class"),
+    USERS = integer("users", "0", 0..=100_000, "closed-loop users in the spike, of whom 3 are there throughout; with 0 the load is open-loop"),
+    CLASSES = choice("classes", &["one", "priority", "cost"], "every second user is more important; with cost, those ask only what is cheap and the rest what is costly"),
+    THINK = duration("think", "20ms", "1m", "a user's pause after an answer"),
+    REFUSED_PAUSE = duration("refused_pause", "5s", "1m", "a user's pause after a refusal"),
+] }
 
 pub const TRIAL: StageTrial = StageTrial {
     name: "overload",
     help: "a spike of cheap and costly requests on a stage that can serve 100 in the target time",
-    params: &[
-        MODE,
-        POLICY.param,
-        DURATION.param,
-        TARGET.param,
-        SPIKE_LOAD.param,
-        URGENT_SHARE.param,
-        USERS.param,
-        CLASSES.param,
-        THINK.param,
-        REFUSED_PAUSE.param,
-    ],
+    params: PARAMS,
     measures: &[
         "latency_us",
         "response_p90_ms",
@@ -102,7 +54,7 @@ pub const TRIAL: StageTrial = StageTrial {
 };
 
 fn refine(_: &Fields, point: &mut Fields) -> Result<(), BadSetting> {
-    let params = point.params(TRIAL.params)?;
+    let params = point.params(PARAMS)?;
     let unused: &[_] = match (USERS.get(&params), POLICY.get(&params)) {
         (0, _) => &[CLASSES.param, THINK.param, REFUSED_PAUSE.param],
         (_, "shed-costly") => {

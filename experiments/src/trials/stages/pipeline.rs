@@ -1,11 +1,9 @@
 use std::collections::VecDeque;
 use std::hint::black_box;
-use std::time::Duration;
 
 use hdrhistogram::Histogram;
 use inorder_executors::Setup;
 use inorder_executors::graph::{Graph, Node, Stream, Window, Windowed, aggregate};
-use inorder_stm::params::Typed;
 use inorder_stm::runtime::{Lock, now};
 use inorder_stm::{BoxError, Schema, Work};
 use inorder_workloads::{KeyLaw, Sketch};
@@ -16,41 +14,19 @@ use super::{Bench, StageTrial};
 use crate::machine::cores;
 use crate::{BadSetting, Fields, Outcome};
 
-const APPLICATION: Typed<&str> = Typed::choice(
-    "application",
-    &["market-monitor", "count-sketch"],
-    "the graph",
-);
-const EXECUTOR: Typed<&str> =
-    Typed::text("executor", "speculative", "the executor of the costly node");
-const THREADS: Typed<u64> = Typed::integer(
-    "threads",
-    "0",
-    0..=256,
-    "that executor's threads; 0 is one for each core",
-);
-const DURATION: Typed<Duration> =
-    Typed::duration("duration", "100ms", "1m", "how long events arrive");
-const RATE: Typed<f64> = Typed::real(
-    "rate",
-    "50000",
-    100.0..=1e7,
-    "events offered a second, over all inputs",
-);
-const WORK: Typed<Duration> =
-    Typed::duration("work", "10us", "10ms", "what an event costs in that node");
+inorder_stm::params! { PARAMS = [
+    APPLICATION = choice("application", &["market-monitor", "count-sketch"], "the graph"),
+    EXECUTOR = text("executor", "speculative", "the executor of the costly node"),
+    THREADS = integer("threads", "0", 0..=256, "that executor's threads; 0 is one for each core"),
+    DURATION = duration("duration", "100ms", "1m", "how long events arrive"),
+    RATE = real("rate", "50000", 100.0..=1e7, "events offered a second, over all inputs"),
+    WORK = duration("work", "10us", "10ms", "what an event costs in that node"),
+] }
 
 pub const TRIAL: StageTrial = StageTrial {
     name: "pipeline",
     help: "a graph under open-loop load, with its costly stateful node on an executor",
-    params: &[
-        APPLICATION.param,
-        EXECUTOR.param,
-        THREADS.param,
-        DURATION.param,
-        RATE.param,
-        WORK.param,
-    ],
+    params: PARAMS,
     measures: &[
         "latency_us",
         "events",

@@ -1,9 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
 use inorder_executors::stage::{Queue, Sample, Stages, ThreadPool, WhenFull};
 use inorder_stm::BoxError;
-use inorder_stm::params::Typed;
 use inorder_stm::runtime::now;
 use rand::RngExt;
 
@@ -11,56 +9,23 @@ use super::load::{Arrivals, block, deadline_ns};
 use super::{Bench, MODE, StageTrial, mean, only_if_controlled, threads};
 use crate::Outcome;
 
-const CONTROLLER: Typed<&str> = Typed::choice(
-    "controller",
-    &["thread-pool", "no-thrashing-detection", "none"],
-    "what sizes the pool",
-);
-const DURATION: Typed<Duration> =
-    Typed::duration("duration", "60s", "1h", "how long events arrive");
-const RATE: Typed<f64> = Typed::real("rate", "1000", 1.0..=1e6, "events offered a second");
-const ARRIVALS: Typed<&str> = Typed::choice(
-    "arrivals",
-    &["random", "even"],
-    "how events, and those among them that block, are spaced",
-);
-const BLOCKING_SHARE: Typed<f64> = Typed::real(
-    "blocking_share",
-    "0.15",
-    0.0..=1.0,
-    "the share of events that block",
-);
-const BLOCK: Typed<Duration> = Typed::duration("block", "20ms", "1s", "how long they block");
-const KNEE: Typed<u64> = Typed::integer(
-    "knee",
-    "20",
-    1..=20,
-    "with k more threads than this blocked, each blocks 1 + k²/10 times as long",
-);
-const PERIOD: Typed<Duration> =
-    Typed::duration("period", "2s", "1m", "between the controller's samples");
-const IDLE: Typed<Duration> = Typed::duration(
-    "idle",
-    "5s",
-    "1m",
-    "a thread retires after idling this long",
-);
+inorder_stm::params! { PARAMS = [
+    MODE,
+    CONTROLLER = choice("controller", &["thread-pool", "no-thrashing-detection", "none"], "what sizes the pool"),
+    DURATION = duration("duration", "60s", "1h", "how long events arrive"),
+    RATE = real("rate", "1000", 1.0..=1e6, "events offered a second"),
+    ARRIVALS = choice("arrivals", &["random", "even"], "how events, and those among them that block, are spaced"),
+    BLOCKING_SHARE = real("blocking_share", "0.15", 0.0..=1.0, "the share of events that block"),
+    BLOCK = duration("block", "20ms", "1s", "how long they block"),
+    KNEE = integer("knee", "20", 1..=20, "with k more threads than this blocked, each blocks 1 + k²/10 times as long"),
+    PERIOD = duration("period", "2s", "1m", "between the controller's samples"),
+    IDLE = duration("idle", "5s", "1m", "a thread retires after idling this long"),
+] }
 
 pub const TRIAL: StageTrial = StageTrial {
     name: "pool-controller",
     help: "a stage that starts with one thread, and some of whose events block",
-    params: &[
-        MODE,
-        CONTROLLER.param,
-        DURATION.param,
-        RATE.param,
-        ARRIVALS.param,
-        BLOCKING_SHARE.param,
-        BLOCK.param,
-        KNEE.param,
-        PERIOD.param,
-        IDLE.param,
-    ],
+    params: PARAMS,
     measures: &[
         "threads",
         "queue_length",

@@ -8,7 +8,5 @@ mod statistics;
 mod tasks;
 mod trial;
 
-pub(crate) fn register(registry: &mut crate::Registry) {
-    registry.add_trial(trial::Web);
-    registry.add_trial(tasks::Tasks);
-}
+pub use tasks::Tasks;
+pub use trial::Web;

@@ -19,24 +19,6 @@ const OF_A_CLASS: [&str; 6] = [
     "p99_us",
     "latency_us",
 ];
-const OF_ALL: [&str; 16] = [
-    "requests",
-    "seconds",
-    "throughput",
-    "megabits",
-    "latency_mean_us",
-    "answered_mean_us",
-    "fairness",
-    "rejected",
-    "rejected_share",
-    "errors",
-    "wrong_answers",
-    "unfinished",
-    "dropped",
-    "generator_busy_share",
-    "generator_lag_us",
-    "warning",
-];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Class {
@@ -82,16 +64,6 @@ pub struct Statistics {
     origin: Instant,
     sample: Duration,
     samples: Vec<[OfClass; 2]>,
-}
-
-pub fn measures() -> Vec<String> {
-    let of_classes = CLASSES
-        .iter()
-        .flat_map(|class| OF_A_CLASS.map(|name| format!("{class}_{name}")));
-    let others = OF_ALL
-        .iter()
-        .chain(crate::trials::executor::fields::LATENCIES);
-    others.map(ToString::to_string).chain(of_classes).collect()
 }
 
 /// Jain's index: 1 if all shares are equal, and 1/n if one has everything.
@@ -274,7 +246,7 @@ impl Statistics {
             if of_class.ended == 0 {
                 continue;
             }
-            let buckets = crate::trials::executor::fields::buckets_us(&of_class.latency_ns);
+            let buckets = crate::latency::buckets_us(&of_class.latency_ns);
             outcome.add_histogram(&format!("{class}_latency_us"), buckets);
             let over_time = self
                 .samples

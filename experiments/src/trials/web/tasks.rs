@@ -8,29 +8,23 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
-use inorder_stm::params::{Param, Typed};
+use inorder_stm::measure::Measure;
+use inorder_stm::params::Param;
 
 use super::statistics::{fairness, histogram, record};
 use crate::machine::Usage;
-use crate::trials::executor::fields::{LATENCIES, add_speed, add_usage};
-use crate::{BadSetting, Fields, Outcome, Run, Status, Trial};
+use crate::trials::executor::fields::{add_speed, add_usage};
+use crate::{BadSetting, Fields, Outcome, Run, Status, Trial, named_measures};
 
 const TASK_BYTES: usize = 8 << 10;
 const STACK_BYTES: usize = 128 << 10;
 
-const MODEL: Typed<&str> = Typed::choice(
-    "model",
-    &["threads", "yielding-threads", "event-loop"],
-    "a thread for each client; the same, giving up the core after each task; or one thread and a queue",
-);
-const TASKS: Typed<u64> = Typed::integer("tasks", "1", 1..=16_384, "tasks under way at once");
-const DURATION: Typed<Duration> = Typed::duration("duration", "200ms", "1h", "how long to measure");
-const HAND_OFF: Typed<bool> = Typed::flag(
-    "hand_off",
-    false,
-    "each of the `threads` blocks after a task, until a dispatcher hands it the next",
-);
-const PARAMS: &[Param] = &[MODEL.param, TASKS.param, DURATION.param, HAND_OFF.param];
+inorder_stm::params! { PARAMS = [
+    MODEL = choice("model", &["threads", "yielding-threads", "event-loop"], "a thread for each client; the same, giving up the core after each task; or one thread and a queue"),
+    TASKS = integer("tasks", "1", 1..=16_384, "tasks under way at once"),
+    DURATION = duration("duration", "200ms", "1h", "how long to measure"),
+    HAND_OFF = flag("hand_off", false, "each of the `threads` blocks after a task, until a dispatcher hands it the next"),
+] }
 
 pub struct Tasks;
 
@@ -61,20 +55,17 @@ impl Trial for Tasks {
         Ok(point)
     }
 
-    fn measures(&self) -> Vec<String> {
-        let own = [
+    fn declared_measures(&self) -> Vec<Measure> {
+        named_measures(&[
             "events",
             "seconds",
             "throughput",
+            "latency_us",
             "latency_mean_us",
             "fairness",
             "cpu_seconds",
             "context_switches",
-        ];
-        own.iter()
-            .chain(LATENCIES)
-            .map(ToString::to_string)
-            .collect()
+        ])
     }
 
     fn run(&self, run: &Run) -> Outcome {

@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use inorder_server::{BACKLOG, CPU, Model, Server, raise_descriptor_limit};
+use inorder_stm::measure::Measure;
 use inorder_stm::params::{Param, Params};
 use inorder_stm::{BoxError, Calibration};
 
@@ -11,8 +12,9 @@ use super::cores::{self, Side};
 use super::files::{FileSet, MOST_SET_BYTES};
 use super::load::{Clients, Generator, MOST_ARRIVALS};
 use super::settings::*;
-use super::statistics::{self, Class, Statistics};
-use crate::{BadSetting, Fields, Outcome, Run, Status, Trial, machine};
+use super::statistics::{Class, Statistics};
+use crate::measures::table::OF_SERVERS;
+use crate::{BadSetting, Fields, Outcome, Run, Status, Trial, machine, named_measures};
 
 /// Costly arrivals stay at this share of capacity until the warm-up ends, so overload is a spike.
 const CALM_LOAD: f64 = 0.25;
@@ -87,16 +89,16 @@ impl Trial for Web {
         Ok(point.with("isolate", ISOLATE.get(&params) && cores::can_isolate()))
     }
 
-    fn measures(&self) -> Vec<String> {
-        let own = [
-            "observed_miss_share",
-            "server_cpu_us",
-            "server_busy_share",
+    fn declared_measures(&self) -> Vec<Measure> {
+        let shared = [
+            "seconds",
+            "throughput",
+            "rejected_share",
+            "latency_us",
             "context_switches",
-            "costly_capacity",
-            "steps_per_us",
+            "warning",
         ];
-        [statistics::measures(), own.map(String::from).into()].concat()
+        [&named_measures(&shared), OF_SERVERS].concat()
     }
 
     fn run(&self, run: &Run) -> Outcome {

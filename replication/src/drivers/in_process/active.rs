@@ -123,10 +123,6 @@ impl Executor for Active {
         self.params
     }
 
-    fn counters(&self) -> &'static [&'static str] {
-        COUNTERS
-    }
-
     fn can_simulate(&self) -> bool {
         true
     }

@@ -71,10 +71,6 @@ impl Executor for Passive {
         self.params
     }
 
-    fn counters(&self) -> &'static [&'static str] {
-        COUNTERS
-    }
-
     fn can_simulate(&self) -> bool {
         true
     }

@@ -9,93 +9,52 @@ mod transactions;
 use std::time::Duration;
 
 use inorder_stm::Schema;
-use inorder_stm::params::{Param, ParamError, Params, Typed};
+use inorder_stm::params::ParamError;
 
-use super::{KeyLaw, MAX_RECORDS, NO_WORK};
-use crate::{Instance, Plan, Workload};
+use super::{Generator, KeyLaw, MAX_RECORDS, NO_WORK};
+use crate::{Instance, Plan};
 use database::{Database, Population};
 use input::Terminal;
 use transactions::Transactions;
 
-const WAREHOUSES: Typed<u64> = Typed::integer(
-    "warehouses",
-    "1",
-    1..=10_000,
-    "how many there are; one is the contended case",
-);
-const KEYS: Typed<u64> = Typed::integer(
-    "keys",
-    "100000",
-    1..=1_000_000,
-    "items in stock at each warehouse; a district has 3 customers for every 100",
-);
-const SKEW: Typed<f64> = Typed::real(
-    "skew",
-    "0",
-    0.0..=4.0,
-    "the exponent of the Zipf law of an event's warehouse; 0 is uniform",
-);
-const PAYMENT_SHARE: Typed<f64> = Typed::real(
-    "payment_share",
-    "0.5",
-    0.0..=1.0,
-    "the share of events that are Payments; the rest are NewOrders",
-);
-const COMMUTATIVE: Typed<bool> = Typed::flag(
-    "commutative",
-    false,
-    "a Payment adds to its warehouse's and district's totals without reading them",
-);
-const PARAMS: &[Param] = &[
-    WAREHOUSES.param,
-    KEYS.param,
-    SKEW.param,
-    PAYMENT_SHARE.param,
-    COMMUTATIVE.param,
-    NO_WORK.param,
-];
+inorder_stm::params! { PARAMS = [
+    WAREHOUSES = integer("warehouses", "1", 1..=10_000, "how many there are; one is the contended case"),
+    KEYS = integer("keys", "100000", 1..=1_000_000, "items in stock at each warehouse; a district has 3 customers for every 100"),
+    SKEW = real("skew", "0", 0.0..=4.0, "the exponent of the Zipf law of an event's warehouse; 0 is uniform"),
+    PAYMENT_SHARE = real("payment_share", "0.5", 0.0..=1.0, "the share of events that are Payments; the rest are NewOrders"),
+    COMMUTATIVE = flag("commutative", false, "a Payment adds to its warehouse's and district's totals without reading them"),
+    NO_WORK,
+] }
 
-pub(super) struct Tpcc;
+pub(super) const WORKLOAD: Generator = Generator {
+    name: "tpcc",
+    help: "NewOrder and Payment, derived from TPC-C",
+    params: PARAMS,
+    event_cost: Some(|_| Duration::from_micros(2)),
+    generate,
+};
 
-impl Workload for Tpcc {
-    fn name(&self) -> &'static str {
-        "tpcc"
+fn generate(plan: &Plan) -> Result<Instance, ParamError> {
+    let params = &plan.params;
+    let (warehouses, items) = (WAREHOUSES.get(params), KEYS.get(params));
+    if warehouses * items > MAX_RECORDS {
+        let expected = format!("at most {} with {items} items in each", MAX_RECORDS / items);
+        return Err(plan.invalid("warehouses", &expected));
     }
-
-    fn help(&self) -> &'static str {
-        "NewOrder and Payment, derived from TPC-C"
-    }
-
-    fn own_params(&self) -> &'static [Param] {
-        PARAMS
-    }
-
-    fn event_cost(&self, _: &Params) -> Duration {
-        Duration::from_micros(2)
-    }
-
-    fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        let params = &plan.params;
-        let (warehouses, items) = (WAREHOUSES.get(params), KEYS.get(params));
-        if warehouses * items > MAX_RECORDS {
-            let expected = format!("at most {} with {items} items in each", MAX_RECORDS / items);
-            return Err(plan.invalid("warehouses", &expected));
-        }
-        let population = Population::new(warehouses as u32, items as u32, plan.seed);
-        let mut schema = Schema::new();
-        let database = Database::new(&mut schema, population);
-        let transactions = Transactions {
-            database: database.clone(),
-            commutative: COMMUTATIVE.get(params),
-            work: plan.work_of(NO_WORK.get(params)),
-        };
-        let terminal = Terminal {
-            population,
-            warehouses: KeyLaw::new(warehouses as u32, SKEW.get(params)),
-            payment_share: PAYMENT_SHARE.get(params),
-        };
-        let draw = |number, rng: &mut _| terminal.draw(number as u64, rng);
-        let instance = Instance::generate(plan, schema, transactions, draw)?;
-        Ok(instance.with_invariant(move |state| database.check_consistency(state)))
-    }
+    let population = Population::new(warehouses as u32, items as u32, plan.seed);
+    let mut schema = Schema::new();
+    let database = Database::new(&mut schema, population);
+    let transactions = Transactions {
+        database: database.clone(),
+        commutative: COMMUTATIVE.get(params),
+        work: plan.work_of(NO_WORK.get(params)),
+    };
+    let terminal = Terminal {
+        population,
+        warehouses: KeyLaw::new(warehouses as u32, SKEW.get(params)),
+        payment_share: PAYMENT_SHARE.get(params),
+    };
+    let draw = |number, rng: &mut _| terminal.draw(number as u64, rng);
+    let instance = Instance::generate(plan, schema, transactions, draw)?;
+    Ok(instance.with_invariant(move |state| database.check_consistency(state)))
 }

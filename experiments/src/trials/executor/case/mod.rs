@@ -8,11 +8,11 @@ use inorder_stm::runtime::{self, Span};
 use inorder_stm::{Error, Job, Promise, Report, State};
 use inorder_workloads::{Audit, Instance, Timed, TimedByHand};
 
+use super::fields;
 use super::settings::Settings;
-use super::{calibration, fields};
 use crate::machine::{self, Usage};
 use crate::row::is_simulated;
-use crate::{BadSetting, Outcome, Run, Status};
+use crate::{BadSetting, Outcome, Run, Status, calibration};
 use memory::PeakMemory;
 use promise::Evidence;
 
@@ -170,13 +170,18 @@ impl Case {
         Ok(())
     }
 
-    pub fn timeline(&self, settings: &Settings, run: &Run) -> Result<Vec<Span>, Error> {
+    pub fn timeline(
+        &self,
+        settings: &Settings,
+        run: &Run,
+        most_spans: usize,
+    ) -> Result<Vec<Span>, Error> {
         let setup = settings.setup().expect("the point was resolved");
         let mut spans = Vec::new();
         in_mode(settings, run, || {
             self.whole.timed(None, &mut |job, state| {
                 let report;
-                (report, spans) = runtime::record_timeline(crate::timeline::MOST_SPANS, || {
+                (report, spans) = runtime::record_timeline(most_spans, || {
                     settings.executor.run(job, state, &setup)
                 });
                 report

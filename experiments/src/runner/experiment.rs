@@ -1,6 +1,6 @@
-//! One sitting at an experiment: what its folder holds, what is still to run, and storing that.
+//! Running one experiment: what its folder holds, what is still to run, and storing that.
 //!
-//! A plain sitting appends to the log. A redo leaves the record alone while it runs, and collects
+//! A plain run appends to the log. A redo leaves the record alone while it runs, and collects
 //! its rows in a draft. Then it copies the outdated rows aside, and only then replaces the log, in
 //! one rename. So wherever it is killed, every row is in the record, the draft or the copy.
 
@@ -13,10 +13,10 @@ use super::redo::{Outdated, Redo};
 use super::{Schedule, Shard, Sweeper};
 use crate::analyse::summary::summarise;
 use crate::error::{At, Conflict, Result};
-use crate::plan::Plan;
-use crate::results::{Results, as_resolved_now};
 use crate::row::Row;
+use crate::runner::plan::Plan;
 use crate::spec::Spec;
+use crate::store::results::{Results, as_resolved_now};
 use crate::store::{self, Folder, Keep, Manifest, RowWriter};
 use crate::{Fields, Trial, report};
 
@@ -28,7 +28,7 @@ pub enum Policy {
     SetAside,
 }
 
-pub struct Sitting<'a> {
+pub struct Experiment<'a> {
     pub spec: Spec,
     pub trial: &'a dyn Trial,
     pub plan: Plan,
@@ -38,7 +38,7 @@ pub struct Sitting<'a> {
     pub policy: &'a Policy,
 }
 
-impl Sitting<'_> {
+impl Experiment<'_> {
     /// The manifest under which the sweep goes on, and the rows that it finds. It writes nothing.
     pub fn take_over(
         &mut self,

@@ -5,12 +5,12 @@ use indexmap::{IndexMap, IndexSet};
 use crate::analyse::claims::{Judgement, judge};
 use crate::analyse::summary::{Summary, summarise};
 use crate::analyse::warnings::{DEBUG_BUILD, warnings};
+use crate::calibration::{COSTS, HOST, needs_host_costs};
 use crate::error::Conflict;
+use crate::fields::varying;
 use crate::row::{Row, is_simulated};
 use crate::spec::Spec;
 use crate::store::Manifest;
-use crate::trials::executor::calibration::{COSTS, HOST, needs_host_costs};
-use crate::value::varying;
 use crate::{Fields, Trial};
 
 /// How many missing points a warning names.
@@ -172,7 +172,7 @@ impl Results {
     }
 
     /// The name of every recorded field, histogram and time series in the rows.
-    pub fn measures(&self) -> Vec<String> {
+    pub fn measures(&self) -> Vec<&str> {
         let outcomes = || self.rows.iter().map(|row| &row.outcome);
         let curves =
             outcomes().flat_map(|outcome| outcome.histograms.keys().chain(outcome.series.keys()));
@@ -180,7 +180,7 @@ impl Results {
             .flat_map(|outcome| outcome.fields.names())
             .chain(curves.map(String::as_str))
             .collect();
-        names.into_iter().map(str::to_owned).collect()
+        names.into_iter().collect()
     }
 
     fn by_slot(&self) -> HashMap<(String, u32), &Row> {

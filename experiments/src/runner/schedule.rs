@@ -11,8 +11,8 @@ use rand::seq::SliceRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::analyse::summary::summarise;
-use crate::plan::Plan;
 use crate::row::{RUN_ORDER, Row};
+use crate::runner::plan::Plan;
 use crate::{Fields, Trial};
 
 /// Share `index` of `count`, from 1.

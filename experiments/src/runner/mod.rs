@@ -1,13 +1,13 @@
 //! Runs a plan's points in child processes, in a seeded order.
 
 pub mod child;
-pub mod program;
+mod experiment;
+pub mod plan;
 mod redo;
 mod schedule;
-mod sitting;
 mod sweep;
 
+pub use experiment::{Experiment, Policy};
 pub use redo::Redo;
 pub use schedule::{Schedule, Shard};
-pub use sitting::{Policy, Sitting};
 pub use sweep::Sweeper;

@@ -77,7 +77,7 @@ impl<'a> Child<'a> {
 
 impl Process {
     fn start(trial: &str) -> io::Result<Self> {
-        let mut command = super::program::command()?;
+        let mut command = crate::program::command()?;
         let mut handle = command
             .args([COMMAND, trial])
             .stdin(Stdio::piped())

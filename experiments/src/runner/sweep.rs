@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use super::child::Child;
 use super::schedule::{Batch, Schedule, Shard, Step};
 use crate::error::Result;
-use crate::plan::Plan;
 use crate::row::{BUILD, RUN_ORDER, Row, is_simulated};
+use crate::runner::plan::Plan;
 use crate::{Fields, Outcome, Run, Trial};
 
 /// Without a `timeout`, a run gets this long, plus `SLOWDOWN` times what it is expected to take.

@@ -50,7 +50,7 @@ impl Font {
     }
 
     /// `own`, if there is one, and then the embedded font.
-    pub(super) fn in_order(own: Option<&Self>) -> impl Iterator<Item = &Self> {
+    pub fn in_order(own: Option<&Self>) -> impl Iterator<Item = &Self> {
         own.into_iter().chain([&*EMBEDDED])
     }
 
@@ -58,7 +58,7 @@ impl Font {
         &self.bytes
     }
 
-    pub(super) fn source(&self) -> Source {
+    pub fn source(&self) -> Source {
         Source::Binary(self.bytes.clone())
     }
 }

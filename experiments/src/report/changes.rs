@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use indexmap::{IndexMap, IndexSet};
 use inorder_stm::measure::Better;
 
-use super::stats::Estimate;
-use super::summary::Summary;
-use crate::results::Results;
+use crate::analyse::summary::Summary;
+use crate::fields::varying;
+use crate::stats::Estimate;
+use crate::store::results::Results;
 use crate::units::rounded;
-use crate::value::varying;
 use crate::{Fields, Status};
 
 pub const SIDES: [&str; 2] = ["before", "after"];

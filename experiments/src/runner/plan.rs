@@ -7,10 +7,10 @@ use indexmap::{IndexMap, IndexSet};
 use inorder_stm::params::parse_duration;
 
 use crate::analyse::precision::Precision;
+use crate::calibration::{COSTS, MOST_SIMULATED_WORKERS};
 use crate::error::{Error, Result, unknown};
-use crate::trials::executor::calibration::COSTS;
-use crate::trials::executor::settings::MOST_SIMULATED_WORKERS;
-use crate::value::{CONTENDERS, qualified};
+use crate::fields::{CONTENDERS, qualified};
+use crate::spec::{Setting, Source, Sweep};
 use crate::{Fields, Trial};
 
 const MOST_POINTS: usize = 100_000;
@@ -22,32 +22,6 @@ const DEFAULT_SEED: u64 = 1;
 const OF_THE_SWEEP: [&str; 4] = ["repeats", "seed", "timeout", "part"];
 /// These are the sweep's too, unless the trial has a setting of the same name.
 const OF_PRECISION: [&str; 3] = ["precision", "max_repeats", "precision_of"];
-
-#[derive(Clone, Debug)]
-pub struct Setting {
-    pub levels: Vec<String>,
-    /// Where it was given, for messages.
-    pub place: String,
-    pub source: Source,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Source {
-    /// It may be for an executor that the command leaves out.
-    File,
-    Command,
-    /// Given to several experiments, of which some may lack it.
-    Shared,
-}
-
-/// Settings, of which every combination runs.
-pub type Sweep = IndexMap<String, Setting>;
-
-/// Lets `later` override `sweep`. A bare name overrides each executor's own setting of it too.
-pub fn overlay(sweep: &mut Sweep, later: Sweep) {
-    sweep.retain(|name, _| qualified(name).is_none_or(|(_, bare)| !later.contains_key(bare)));
-    sweep.extend(later);
-}
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -206,10 +180,10 @@ impl Plan {
         let most_repeats = single(unless_taken("max_repeats"), "max_repeats", |text| {
             whole(text, self.repeats, MOST_REPEATS)
         })?;
-        let measures = trial.measures();
-        let measured = |field: &str| match measures.iter().any(|known| known == field) {
+        let measures = crate::trial::measure_names(trial);
+        let measured = |field: &str| match measures.contains(&field) {
             true => Ok(field.to_owned()),
-            false => Err(unknown("field", field, measures.iter().map(String::as_str))),
+            false => Err(unknown("field", field, measures.iter().copied())),
         };
         let field = single(unless_taken("precision_of"), "precision_of", measured)?;
         if field.is_none() && measured("throughput").is_err() {

@@ -21,6 +21,8 @@ const PLAUSIBLE: std::ops::RangeInclusive<f64> = 1e-3..=1e7;
 const MEASUREMENTS: usize = 5;
 const UNSTABLE: f64 = 1.5;
 
+pub const MOST_SIMULATED_WORKERS: usize = 256;
+
 pub const COSTS: &str = "costs";
 pub const HOST: &str = "host";
 pub const COSTS_PARAM: Param = Param::choice(

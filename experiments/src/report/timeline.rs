@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use inorder_stm::runtime::{Activity, Span};
+use inorder_stm::runtime::Span;
 use serde_json::json;
 
 use crate::error::{At, Error, Result};
@@ -45,17 +45,6 @@ impl<'a> TimelineFile<'a> {
     }
 }
 
-pub fn name(activity: Activity) -> &'static str {
-    match activity {
-        Activity::Run => "run",
-        Activity::Speculate => "speculate",
-        Activity::Wait => "wait",
-        Activity::Abort => "abort",
-        Activity::Commit => "commit",
-        _ => "other",
-    }
-}
-
 /// Chrome's trace event format, whose times are in microseconds.
 fn trace(point: &Fields, spans: &[Span]) -> String {
     let title = point.describe(&["workload", "executor", "threads", "mode"]);
@@ -68,7 +57,7 @@ fn trace(point: &Fields, spans: &[Span]) -> String {
     let slices = spans.iter().map(|span| {
         json!({
             "ph": "X",
-            "name": name(span.activity),
+            "name": figure::activity_name(span.activity),
             "pid": 1,
             "tid": span.worker + 1,
             "ts": span.start_ns as f64 / 1e3,

@@ -1,11 +1,8 @@
-use std::fmt;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use inorder_stm::params::{self, Param, ParamError, Params};
+use inorder_stm::params::{Param, ParamError, Params, Value};
 use serde::{Deserialize, Serialize};
-
-use crate::BadSetting;
 
 /// The settings that name what is being compared. Each of their values keeps one style in every
 /// figure, and can be given settings of its own.
@@ -14,91 +11,6 @@ pub(crate) const CONTENDERS: [&str; 2] = ["executor", "model"];
 /// The two parts of `EXECUTOR.NAME`.
 pub(crate) fn qualified(name: &str) -> Option<(&str, &str)> {
     name.rsplit_once('.')
-}
-
-/// One cell of a result: a setting of a run, or something that it measured.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
-#[non_exhaustive]
-pub enum Value {
-    /// True or false.
-    Bool(bool),
-    /// A whole number from zero up.
-    Count(u64),
-    /// Any other number.
-    Number(f64),
-    /// A name or a digest.
-    Text(String),
-    /// A length of time. Tables hold it in nanoseconds, and figures give it a unit.
-    Duration {
-        /// Nanoseconds.
-        ns: u64,
-    },
-}
-
-impl Value {
-    /// The value as a number, if it is one. A duration is in nanoseconds, and `true` is 1.
-    pub fn number(&self) -> Option<f64> {
-        match *self {
-            Self::Bool(flag) => Some(f64::from(flag)),
-            Self::Count(count) | Self::Duration { ns: count } => Some(count as f64),
-            Self::Number(number) => Some(number),
-            Self::Text(_) => None,
-        }
-    }
-
-    /// The value as tables hold it, with a duration as bare nanoseconds.
-    pub(crate) fn plain(&self) -> Self {
-        match *self {
-            Self::Duration { ns } => Self::Count(ns),
-            _ => self.clone(),
-        }
-    }
-}
-
-/// Writes the value as `--set` reads it.
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Bool(flag) => flag.fmt(f),
-            Self::Count(count) => count.fmt(f),
-            Self::Number(number) => number.fmt(f),
-            Self::Text(text) => text.fmt(f),
-            Self::Duration { ns } => params::Value::Duration(Duration::from_nanos(*ns)).fmt(f),
-        }
-    }
-}
-
-macro_rules! value_from {
-    ($($source:ty => $convert:expr),* $(,)?) => {$(
-        impl From<$source> for Value {
-            fn from(source: $source) -> Self {
-                $convert(source)
-            }
-        }
-    )*};
-}
-
-value_from! {
-    bool => Value::Bool,
-    u64 => Value::Count,
-    usize => |count| Value::Count(count as u64),
-    f64 => Value::Number,
-    String => Value::Text,
-    &str => |text: &str| Value::Text(text.to_owned()),
-    Duration => |time: Duration| Value::Duration { ns: time.as_nanos().try_into().unwrap_or(u64::MAX) },
-}
-
-impl From<&params::Value> for Value {
-    fn from(value: &params::Value) -> Self {
-        match *value {
-            params::Value::Integer(count) => count.into(),
-            params::Value::Real(number) => number.into(),
-            params::Value::Duration(time) => time.into(),
-            params::Value::Flag(flag) => flag.into(),
-            _ => value.to_string().into(),
-        }
-    }
 }
 
 /// Named values, in the order in which they were first set.
@@ -120,7 +32,7 @@ impl Fields {
     /// Sets a field. An infinite or undefined number is no measurement, so it leaves the field absent.
     pub fn set(&mut self, name: &str, value: impl Into<Value>) {
         match value.into() {
-            Value::Number(number) if !number.is_finite() => self.remove(name),
+            Value::Real(number) if !number.is_finite() => self.remove(name),
             value => drop(self.0.insert(name.to_owned(), value)),
         }
     }
@@ -158,14 +70,14 @@ impl Fields {
     /// A field's value, if it is a duration.
     pub fn duration(&self, name: &str) -> Option<Duration> {
         match self.get(name)? {
-            Value::Duration { ns } => Some(Duration::from_nanos(*ns)),
+            Value::Duration(time) => Some(*time),
             _ => None,
         }
     }
 
     /// Whether a field is `true`.
     pub fn flag(&self, name: &str) -> bool {
-        self.get(name) == Some(&Value::Bool(true))
+        self.get(name) == Some(&Value::Flag(true))
     }
 
     /// The `declared` parameters, with the values given here or else their defaults.
@@ -256,4 +168,33 @@ pub(crate) fn varying<'a>(all: impl IntoIterator<Item = &'a Fields>) -> Vec<&'a 
         .filter(|(_, (_, varies))| *varies)
         .map(|(name, _)| name)
         .collect()
+}
+
+/// A setting that a [`Trial`](crate::Trial) cannot accept.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct BadSetting {
+    pub(crate) name: String,
+    cause: String,
+}
+
+impl BadSetting {
+    /// The harness adds where the setting `name` was given.
+    pub fn new(name: &str, cause: impl ToString) -> Self {
+        Self {
+            name: name.to_owned(),
+            cause: cause.to_string(),
+        }
+    }
+}
+
+impl From<ParamError> for BadSetting {
+    fn from(error: ParamError) -> Self {
+        match &error {
+            ParamError::Invalid { name, .. }
+            | ParamError::Unknown { name, .. }
+            | ParamError::Unusable { name, .. } => Self::new(name, &error),
+            _ => Self::new("", error),
+        }
+    }
 }
