@@ -96,6 +96,18 @@ pub(crate) fn print(text: impl AsRef<[u8]>) -> Result<()> {
     })
 }
 
+/// The one of `all` that has this name, or else what [`unknown`] says.
+pub(crate) fn find_named<'a, T: ?Sized>(
+    kind: &str,
+    name: &str,
+    all: impl IntoIterator<Item = &'a T, IntoIter: Clone>,
+    name_of: impl Fn(&'a T) -> &'a str,
+) -> Result<&'a T, String> {
+    let all = all.into_iter();
+    (all.clone().find(|&item| name_of(item) == name))
+        .ok_or_else(|| unknown(kind, name, all.map(&name_of)))
+}
+
 /// Says that `name` is no known `kind`, and suggests the nearest one or lists them all.
 pub(crate) fn unknown<'a>(
     kind: &str,

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use super::conditions::Validators;
 use super::socket::Buffers;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,9 +79,9 @@ fn send_date(buffers: &mut Buffers) {
     });
 }
 
-pub fn file_headers(path: &str, length: u64, validators: &Validators) -> String {
+pub fn content_headers(path: &str, length: u64) -> String {
     let kind = media_type(path);
-    validators.headers() + &format!("Content-Type: {kind}\r\nContent-Length: {length}\r\n")
+    format!("Content-Type: {kind}\r\nContent-Length: {length}\r\n")
 }
 
 fn media_type(path: &str) -> &'static str {

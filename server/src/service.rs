@@ -15,7 +15,7 @@ use super::cache::{Cache, Page};
 use super::conditions::{Conditions, Validators};
 use super::file::{FileRead, Folder, Piece};
 use super::request::{self, Request};
-use super::response::{Framing, NO_ROOM, Status, file_headers};
+use super::response::{Framing, NO_ROOM, Status, content_headers};
 use super::settings;
 use super::socket::{Buffers, Limits};
 
@@ -234,7 +234,8 @@ impl Service {
             (Some(path), Ok(piece)) => {
                 let validators = Validators::of(&piece);
                 let page = Page {
-                    headers: file_headers(&file_name(&path), piece.length, &validators),
+                    headers: validators.headers()
+                        + &content_headers(&file_name(&path), piece.length),
                     validators,
                     body: piece.bytes,
                 };

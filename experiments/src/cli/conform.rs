@@ -7,7 +7,7 @@ use inorder_workloads::Plan;
 
 use super::options::assignment;
 use crate::Registry;
-use crate::error::{Error, Result, print, unknown};
+use crate::error::{Error, Result, print};
 
 const DEFAULT_EVENTS: u64 = 1_000;
 
@@ -74,11 +74,9 @@ impl Conform {
     }
 
     fn check_workload(&self, registry: &Registry, name: &str) -> Result<()> {
-        let all = &registry.executor_trial.workloads;
-        let names = all.iter().map(|workload| workload.name());
-        let workload = (all.iter().find(|workload| workload.name() == name))
-            .ok_or_else(|| Error::input("--workload", unknown("workload", name, names)))?;
-        let mut plan = Plan::new(*workload, self.events.unwrap_or(DEFAULT_EVENTS) as usize);
+        let workload = (registry.executor_trial.workload(name))
+            .map_err(|cause| Error::input("--workload", cause))?;
+        let mut plan = Plan::new(workload, self.events.unwrap_or(DEFAULT_EVENTS) as usize);
         plan.params = self.params(name, &workload.params())?;
         plan.seed = self.seed.unwrap_or(1);
         let instance = (workload.generate(&plan)).map_err(|cause| Error::input("--set", cause))?;

@@ -31,7 +31,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::Registry;
 use crate::analyse::summary::Summary;
 use crate::calibration;
-use crate::error::{Error, Result, print, unknown};
+use crate::error::{Error, Result, find_named, print};
 use crate::fields::varying;
 use crate::program;
 use crate::row::Row;
@@ -133,16 +133,10 @@ fn dispatch(command: Command, registry: &Registry) -> Result<()> {
         #[cfg(not(feature = "nats"))]
         Command::Replica(lacking) => lacking.refuse("replica", "nats"),
         Command::Show { experiment } => {
-            let names = registry.experiments.iter().map(|builtin| builtin.name);
-            let found = registry
-                .experiments
-                .iter()
-                .find(|builtin| builtin.name == experiment);
-            print(
-                found
-                    .ok_or_else(|| Error::input("show", unknown("experiment", &experiment, names)))?
-                    .text,
-            )
+            let found = find_named("experiment", &experiment, &registry.experiments, |it| {
+                it.name
+            });
+            print(found.map_err(|cause| Error::input("show", cause))?.text)
         }
         Command::Conform(conform) => conform.execute(registry),
         Command::Calibrate => {

@@ -1,8 +1,7 @@
 //! One panel on the page: its axes, ticks and titles.
 
-use super::canvas::{Align, Canvas, Frame, INK, Point, WHITE};
+use super::canvas::{Align, Canvas, Frame, INK, Point, SMALL, WHITE};
 use super::chart::{Chart, Marks, Panel};
-use super::layout::SMALL;
 use super::marks::{BAR_MARKER_STRIP, Plot};
 use super::scale::Scale;
 use super::style::Colour;

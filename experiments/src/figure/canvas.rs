@@ -11,6 +11,8 @@ const OUTLINE: f64 = 0.65;
 /// How far the middle of small letters lies above the baseline, in ems.
 const MIDLINE: f64 = 0.27;
 
+/// The size of ticks, legend and notes, before any zoom.
+pub const SMALL: f64 = 6.5;
 pub const INK: Colour = Colour(0x1a, 0x1a, 0x1a);
 pub const MUTED: Colour = Colour(0x5c, 0x5c, 0x5c);
 pub const WHITE: Colour = Colour(0xff, 0xff, 0xff);

@@ -59,8 +59,8 @@ fn png(tree: &usvg::Tree) -> Result<Vec<u8>, String> {
 #[cfg(test)]
 mod tests {
     use super::super::canvas::{self, Align, INK};
-    use super::crate::font::Typeface;
     use super::*;
+    use crate::font::Typeface;
 
     #[test]
     fn every_format_keeps_its_text_without_system_fonts() {

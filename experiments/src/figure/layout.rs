@@ -1,14 +1,12 @@
 //! Places legend, panels and notes on a page of a given width.
 
 use super::axes::Placed;
-use super::canvas::{self, Align, Frame, MUTED, Point, Svg, WHITE};
+use super::canvas::{self, Align, Frame, MUTED, Point, SMALL, Svg, WHITE};
 use super::chart::Chart;
 use super::legend::Legend;
 use crate::font::Typeface;
 use crate::spec::LegendPlace;
 
-/// The size of ticks, legend and notes, before any zoom.
-pub const SMALL: f64 = 6.5;
 const NOTE_LINE: f64 = 8.0;
 const NARROWEST_BAR: f64 = 5.0;
 const NARROWEST_PANEL: f64 = 112.0;

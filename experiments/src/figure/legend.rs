@@ -1,8 +1,7 @@
 //! The key to a figure's series.
 
-use super::canvas::{Align, Canvas, Frame, INK, Point};
+use super::canvas::{Align, Canvas, Frame, INK, Point, SMALL};
 use super::chart::{Chart, Marks};
-use super::layout::SMALL;
 use super::style::{Marker, Style};
 use crate::font::Typeface;
 

@@ -49,7 +49,7 @@ impl Plot<'_, '_> {
     }
 
     pub fn rules(&self, panel: &Panel) {
-        const SIZE: f64 = super::layout::SMALL;
+        const SIZE: f64 = super::canvas::SMALL;
         let frame = self.frame;
         let mut marks: Vec<_> = (panel.samples().iter())
             .map(|sample| self.clamped(sample.x, sample.y))

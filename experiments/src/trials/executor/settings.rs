@@ -10,7 +10,7 @@ use inorder_workloads::{MAX_EVENTS, Plan, Workload};
 
 use super::ExecutorTrial;
 use crate::calibration::{COSTS, COSTS_PARAM, MOST_SIMULATED_WORKERS};
-use crate::error::unknown;
+use crate::error::find_named;
 use crate::row::is_simulated;
 use crate::{BadSetting, Fields, machine};
 
@@ -83,10 +83,13 @@ pub struct Settings<'a> {
 
 impl ExecutorTrial {
     pub fn executor(&self, name: &str) -> Result<&dyn Executor, String> {
-        let all = || self.executors.iter().map(AsRef::as_ref);
-        all()
-            .find(|executor| executor.name() == name)
-            .ok_or_else(|| unknown("executor", name, all().map(Executor::name)))
+        let all = self.executors.iter().map(AsRef::as_ref);
+        find_named("executor", name, all, |it| it.name())
+    }
+
+    pub fn workload(&self, name: &str) -> Result<&'static dyn Workload, String> {
+        let all = self.workloads.iter().copied();
+        find_named("workload", name, all, |it| it.name())
     }
 
     pub fn settings<'a>(&'a self, point: &'a Fields) -> Result<Settings<'a>, BadSetting> {
@@ -95,14 +98,9 @@ impl ExecutorTrial {
                 .text(of)
                 .ok_or_else(|| BadSetting::new(of, format!("no {of} is named")))
         };
-        let (workload, names) = (
-            name("workload")?,
-            self.workloads.iter().map(|workload| workload.name()),
-        );
-        let found = self.workloads.iter().find(|known| known.name() == workload);
         Ok(Settings {
-            workload: *found
-                .ok_or_else(|| BadSetting::new("workload", unknown("workload", workload, names)))?,
+            workload: (self.workload(name("workload")?))
+                .map_err(|cause| BadSetting::new("workload", cause))?,
             executor: self
                 .executor(name("executor")?)
                 .map_err(|cause| BadSetting::new("executor", cause))?,

@@ -20,7 +20,7 @@ use inorder_stm::runtime::{Costs, simulate};
 use inorder_stm::{BoxError, Calibration, Work};
 
 use crate::calibration;
-use crate::error::unknown;
+use crate::error::find_named;
 use crate::row::is_simulated;
 use crate::{BadSetting, Fields, Outcome, Run, Trial, named_measures};
 
@@ -71,21 +71,10 @@ struct Registered {
 
 impl Registered {
     fn executor(&self, point: &Fields) -> Result<Option<&dyn Executor>, BadSetting> {
-        let Some(name) = point.text("executor") else {
-            return Ok(None);
-        };
-        let names = self.executors.iter().map(|executor| executor.name());
-        match self
-            .executors
-            .iter()
-            .find(|executor| executor.name() == name)
-        {
-            Some(executor) => Ok(Some(&**executor)),
-            None => Err(BadSetting::new(
-                "executor",
-                unknown("executor", name, names),
-            )),
-        }
+        let all = self.executors.iter().map(AsRef::as_ref);
+        let found =
+            (point.text("executor")).map(|name| find_named("executor", name, all, |it| it.name()));
+        (found.transpose()).map_err(|cause| BadSetting::new("executor", cause))
     }
 }
 

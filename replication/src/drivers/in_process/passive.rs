@@ -10,8 +10,7 @@ use inorder_stm::{Error, Executor, Job, Report, Schema, Setup, State};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::cluster::{
-    self, Arrival, CHECKPOINT_INTERVAL, COUNTERS, LOG_DIR, LOG_LATENCY, Member, Origin,
-    RETAINED_BYTES,
+    self, Arrival, CHECKPOINT_INTERVAL, LOG_DIR, LOG_LATENCY, Member, Origin, RETAINED_BYTES,
 };
 use super::engines::{Engines, SPECULATE};
 use super::faults::{CRASH_AFTER, CRASHES, DETECTION, FAULT_SEED, Faults, STORM};
