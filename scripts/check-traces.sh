@@ -73,7 +73,7 @@ check ibm-ohlcv.csv "late=0" ibm-trades.csv --operator ohlcv --no-header \
     --map time=1,price=2,size=3 --time-unit ms
 check ibm-price-drop.csv "late=0" ibm-trades.csv --operator price-drop --no-header \
     --map time=1,price=2 --time-unit ms --set drop=0.0013
-check temperature-average.csv "late=0" temperature.csv --operator moving-average --set window=12
+check temperature-average.csv "late=0" temperature.csv --operator moving-average --set window=12 --order file
 
 if [[ $executors != *speculative* ]] || ((failures > 0)); then
     echo "$failures replays failed, under: ${executors//$'\n'/ }" >&2

@@ -27,9 +27,9 @@ mod generators;
 pub mod graphs;
 pub mod replay;
 mod run;
-pub mod trace;
 mod workload;
 
+pub use inorder_trace as trace;
 /// The versions of these crates whose types the API uses.
 pub use {hdrhistogram, rand};
 

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use inorder_executors::recovery::{self, Cause, Identity, RecoveryError};
 use inorder_stm::params::Params;
-use inorder_workloads::replay::{Options, ReplayError, ReplayOperator};
+use inorder_trace::Reading;
+use inorder_workloads::replay::{ReplayError, ReplayOperator};
 
 use crate::error::{At, Error, Result};
 
@@ -18,8 +19,18 @@ pub fn of_operator(operator: &ReplayOperator, params: &Params) -> Identity {
     })
 }
 
-/// With how the input is read, and a hash of it.
-pub fn of_replay(operator: &ReplayOperator, options: &Options, input: &Path) -> Result<Identity> {
+/// The entry that holds [`Reading::rules_version`].
+pub const RULES: &str = "the version of the rules for reading";
+
+/// How an input is read, and a hash of it: names, values and defaults. Stored jobs hold these names
+/// and spellings, so they never change.
+pub fn of_input(
+    reading: &Reading,
+    input: &Path,
+) -> Result<Vec<(&'static str, String, &'static str)>> {
+    fn shown(value: Option<impl std::fmt::Debug>) -> String {
+        String::from_iter(value.map(|value| format!("{value:?}")))
+    }
     let contents = if is_rereadable(input) {
         let (len, hash) = File::open(input).and_then(recovery::digest).at(input)?;
         format!("{len} bytes with hash {hash:#018x}")
@@ -27,45 +38,55 @@ pub fn of_replay(operator: &ReplayOperator, options: &Options, input: &Path) -> 
         let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
         format!("a stream opened at {now:?}")
     };
-    let pairs = reading(options)
-        .into_iter()
-        .zip(reading(&Options::new(operator)));
-    let identity = pairs.fold(
-        of_operator(operator, &options.params),
-        |identity, ((flag, value), (_, default))| identity.with_reading(flag, value, default),
-    );
-    Ok(identity.with_reading("the input", contents, ""))
-}
-
-/// Stored jobs hold these names and spellings, so they never change.
-fn reading(options: &Options) -> [(&'static str, String); 9] {
-    let mut map = Vec::from_iter(
-        options
-            .map
-            .iter()
-            .map(|(field, column)| format!("{field}={column}")),
-    );
+    let map = reading
+        .map
+        .iter()
+        .map(|(field, column)| format!("{field}={column}"));
+    let mut map = Vec::from_iter(map);
     map.sort();
-    [
-        ("--map", map.join(",")),
-        ("--no-header", (!options.has_header).to_string()),
+    let switch = |name, is_on: bool| (name, is_on.to_string(), "false");
+    let mut entries = vec![
+        ("--map", map.join(","), ""),
+        switch("--no-header", reading.no_header),
         (
             "--delimiter",
-            String::from_iter(options.delimiter.map(char::from)),
+            String::from_iter(reading.delimiter.map(char::from)),
+            "",
         ),
-        ("--no-quotes", (!options.quotes).to_string()),
-        ("--decimal-comma", options.decimal_comma.to_string()),
-        ("--time-unit", format!("{:?}", options.time_unit)),
+        switch("--no-quotes", reading.no_quotes),
+        switch("--decimal-comma", reading.decimal_mark == Some(b',')),
+        ("--time-unit", shown(reading.time_unit), "Seconds"),
         (
             "--time-format",
-            options.time_format.clone().unwrap_or_default(),
+            reading.time_format.clone().unwrap_or_default(),
+            "",
         ),
-        ("--skip-bad-rows", options.skip_bad_rows.to_string()),
-        (
-            "--reorder",
-            String::from_iter(options.reorder.map(|span| format!("{span:?}"))),
-        ),
-    ]
+        switch("--skip-bad-rows", reading.skip_bad_rows),
+        ("--reorder", shown(reading.reorder), ""),
+        ("the input", contents, ""),
+    ];
+    if reading.rules_version() > 1 {
+        let comment = reading
+            .comment
+            .map(|mark| mark.map_or("none".into(), |mark| char::from(mark).into()));
+        entries.extend([
+            switch("--decimal-point", reading.decimal_mark == Some(b'.')),
+            (
+                "--time-zone",
+                String::from_iter(reading.time_zone.iter().map(ToString::to_string)),
+                "",
+            ),
+            ("--year", shown(reading.year), ""),
+            ("--order", shown(reading.order), ""),
+            ("--late", shown(reading.late), ""),
+            ("--keys", shown(reading.keys), ""),
+            ("--comment", comment.unwrap_or_default(), ""),
+            switch("--ragged", reading.ragged),
+            switch("--as-written", reading.as_written),
+            switch("--drop-sums", reading.drop_sums),
+        ]);
+    }
+    Ok(entries)
 }
 
 /// Whether reading it again gives the same bytes, unlike a pipe.

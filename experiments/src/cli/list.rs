@@ -3,7 +3,7 @@ use indexmap::IndexMap;
 use inorder_stm::Promise;
 use inorder_stm::measure::{Better, Measure};
 use inorder_stm::params::Param;
-use inorder_workloads::replay::{Field, TRACE_PARAMS};
+use inorder_workloads::replay::{Field, trace_params};
 
 use crate::calibration::COSTS_PARAM;
 use crate::error::{Result, print};
@@ -73,7 +73,7 @@ impl List {
         let on_a_trace = entry(
             "any of these",
             "is a workload too, with these settings and a FIELD_column for each field",
-            TRACE_PARAMS,
+            &trace_params(),
         );
         let workloads = trial
             .workloads

@@ -6,6 +6,7 @@ mod conform;
 mod destination;
 mod graph;
 mod identity;
+mod inputs;
 #[cfg(not(all(feature = "nats", feature = "server")))]
 mod lacking;
 mod list;

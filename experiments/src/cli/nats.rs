@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::{Args, value_parser};
-use inorder_executors::recovery::{Definition, RemoteJob};
+use inorder_executors::recovery::{Definition, Identity, RemoteJob};
 use inorder_executors::replication::processes;
 use inorder_nats::{ConnectError, Servers};
 
@@ -154,4 +154,8 @@ impl From<ConnectError> for Error {
             _ => Self::input("--server", error),
         }
     }
+}
+
+pub fn stored_identity(remote: &RemoteJob) -> Result<Option<Identity>> {
+    Ok(remote.stored_definition()?.map(|stored| stored.identity))
 }

@@ -1,21 +1,18 @@
 //! `inorder replay`.
 
-mod graph;
-
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use clap::Args;
+use inorder_executors::recovery::Folder;
 use inorder_executors::{Executor, Setup};
 use inorder_stm::params::Params;
 use inorder_stm::{Job, State};
-use inorder_workloads::replay::{self, Options, ReplayError, Replayed};
-use inorder_workloads::trace::Trace;
+use inorder_workloads::replay::{ReplayError, Replayed};
 
 use super::destination::Destination;
-use super::identity;
-use super::reading::{Reading, duration, report};
+use super::inputs::{Inputs, report};
+use super::reading::Reading;
 use super::state_dir::StateDir;
 use crate::error::{At, Error, Result};
 use crate::machine::{self, Usage};
@@ -27,10 +24,9 @@ const WRITE_BYTES: usize = 64 << 10;
 
 #[derive(Args)]
 pub struct Replay {
-    /// CSV, TSV or JSON Lines, perhaps compressed with gzip, bzip2 or xz; - is standard input
-    file: PathBuf,
-    /// For a graph, the traces of its other inputs. Any may be written INPUT=FILE
-    more_files: Vec<PathBuf>,
+    /// CSV, TSV, JSON or Parquet, perhaps compressed; - is standard input. A graph takes one for each input, in their order or as INPUT=FILE
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     #[command(flatten)]
     reading: Reading,
     /// The executor
@@ -39,12 +35,6 @@ pub struct Replay {
     /// Threads, reading and writing included
     #[arg(long, value_name = "N", default_value = "cores")]
     threads: String,
-    /// Applies events in order of time, and leaves out those more than this behind the latest
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    reorder: Option<Duration>,
-    /// The most events that may wait for their turn
-    #[arg(long, value_name = "N", requires = "reorder", default_value_t = Options::REORDER_BUFFER)]
-    reorder_buffer: usize,
     /// Admits each row at its time, or at its field `arrival` if mapped, SPEED times as fast as recorded
     #[arg(long, value_name = "SPEED", num_args = 0..=1, default_missing_value = "1")]
     pace: Option<f64>,
@@ -67,7 +57,7 @@ impl From<ReplayError> for Error {
         match error {
             ReplayError::Param(cause) => Self::input("replay", cause),
             ReplayError::Map(cause) => Self::input("--map", cause),
-            ReplayError::Trace(fault) => Self::input(fault.place(), fault.cause),
+            ReplayError::Trace(fault) => Self::input(fault.place(), fault.message()),
             ReplayError::Run(inorder_stm::Error::Unsupported(cause)) => {
                 Self::input("--executor", format!("unsupported: {cause}"))
             }
@@ -86,56 +76,55 @@ impl Replay {
     pub fn execute(&self, registry: &Registry) -> Result<()> {
         let executor = (registry.executor_trial.executor(&self.executor))
             .map_err(|cause| Error::input("--executor", cause))?;
-        if let Some(application) = registry.find_graph(&self.reading.operator) {
-            return self.of_graph(registry, application, executor);
-        } else if let Some(surplus) = self.more_files.first() {
-            return Err(Error::input(
-                surplus.display(),
-                "only a graph takes several files",
-            ));
+        let inputs = Inputs::new(
+            registry,
+            &self.files,
+            &self.reading,
+            executor.params(),
+            self.pace,
+        )?;
+        if self.pace.is_some() && inputs.graph().is_some() {
+            let cause = "a graph is replayed at full speed; bench --rate paces one";
+            return Err(Error::input("--pace", cause));
         }
-        let (operator, mut options) = self.reading.options(registry, executor.params())?;
-        (options.reorder, options.reorder_buffer, options.pace) =
-            (self.reorder, self.reorder_buffer, self.pace);
-        let setup = Setup::new(self.threads()?, options.params.clone());
-        if let Some(paths) = self.state_dir.as_deref().zip(self.output.as_deref()) {
-            return self.resumable(registry, paths, executor, &setup, (&operator, options));
-        }
-        let replay = replay::Replay::new(&operator, options)?;
-
-        let trace = Trace::open(&self.file).map_err(ReplayError::from)?;
-        let mut taken = vec![self.file.clone()];
-        let mut output =
-            Destination::new(self.output.as_deref().unwrap_or(Path::new("-")), &mut taken)?;
-        let stats = self
-            .stats
-            .as_deref()
-            .map(|path| Destination::new(path, &mut taken))
-            .transpose()?;
-        let opened = if self.check {
-            replay.open_checked(trace)?
-        } else {
-            replay.open(trace)?
+        let setup = Setup::new(self.threads()?, inputs.params.clone());
+        let mut state = inputs.state();
+        let mut taken = Vec::from_iter(inputs.paths().into_iter().map(Path::to_owned));
+        let (mut output, mut stats) = (None, None);
+        let (replayed, usage) = match self.state_dir.as_deref().zip(self.output.as_deref()) {
+            Some(paths) => Usage::of(|| {
+                self.resumable(registry, inputs, paths, (executor, &setup), &mut state)
+            }),
+            None => {
+                let traces = inputs.traces()?;
+                let path = self.output.as_deref().unwrap_or(Path::new("-"));
+                let output = output.insert(Destination::new(path, &mut taken)?);
+                stats = (self
+                    .stats
+                    .as_deref()
+                    .map(|path| Destination::new(path, &mut taken)))
+                .transpose()?;
+                let opened = match self.check {
+                    true => inputs.replay.open_checked(traces),
+                    false => inputs.replay.open_all(traces),
+                }?;
+                let out = &mut BufWriter::with_capacity(WRITE_BYTES, output);
+                let execute =
+                    &mut |job: &Job<'_>, state: &mut State| executor.run(job, state, &setup);
+                Usage::of(|| Ok(opened.run(out, &mut state, execute)?))
+            }
         };
-
-        let mut state = replay.schema().state();
-        let mut execute = |job: &Job<'_>, state: &mut State| executor.run(job, state, &setup);
-        let (replayed, usage) = Usage::of(|| {
-            opened.run(
-                &mut BufWriter::with_capacity(WRITE_BYTES, &mut output),
-                &mut state,
-                &mut execute,
-            )
-        });
         let replayed = replayed?;
         self.tell(&replayed);
         let wrong = executor.preserves_order()
             && replayed.comparison.is_some_and(|found| !found.is_exact());
-        if !wrong {
-            output.keep()?;
-        }
-        if let Some((stats, path)) = stats.zip(self.stats.as_deref()) {
-            let fields = self.fields(executor, &setup, &replayed, &state);
+        output
+            .filter(|_| !wrong)
+            .map(Destination::keep)
+            .transpose()?;
+        if let Some(path) = &self.stats {
+            let stats = stats.map_or_else(|| Destination::new(path, &mut Vec::new()), Ok)?;
+            let fields = self.fields(executor, &setup, &replayed, &state)?;
             write_stats(fields, wrong, usage, stats, path)?;
         }
         match wrong {
@@ -151,37 +140,21 @@ impl Replay {
     fn resumable(
         &self,
         registry: &Registry,
+        inputs: Inputs,
         paths: (&Path, &Path),
-        executor: &dyn Executor,
-        setup: &Setup,
-        (operator, options): (&replay::ReplayOperator, Options),
-    ) -> Result<()> {
-        let replay = replay::Replay::new(operator, options.clone())?;
-        let inputs = [&*self.file];
-        let state_dir = StateDir::new(paths, &inputs, self.stats.as_deref());
-        let trace = Trace::open(&self.file).map_err(ReplayError::from)?;
+        (executor, setup): (&dyn Executor, &Setup),
+        state: &mut State,
+    ) -> Result<Replayed> {
+        let inputs = inputs.for_job(|| Ok(Folder::identity(paths.0)))?;
+        let files = inputs.paths();
+        let state_dir = StateDir::new(paths, &files, self.stats.as_deref());
+        let traces = inputs.traces()?;
         let settings = state_dir.settings(registry, executor, setup)?;
-        let opened = replay.open(trace)?;
-        let recovery = state_dir.open(&identity::of_replay(operator, &options, &self.file)?)?;
-        let mut state = replay.schema().state();
-        let (replayed, usage) = Usage::of(|| {
-            state_dir.run(&recovery, &settings, |out, execute| {
-                opened.run(out, &mut state, execute)
-            })
-        });
-        let replayed = replayed?;
-        self.tell(&replayed);
-        let Some(path) = &self.stats else {
-            return Ok(());
-        };
-        let fields = self.fields(executor, setup, &replayed, &state);
-        write_stats(
-            fields,
-            false,
-            usage,
-            Destination::new(path, &mut Vec::new())?,
-            path,
-        )
+        let opened = inputs.replay.open_all(traces)?;
+        let recovery = state_dir.open(&inputs.identity()?)?;
+        state_dir.run(&recovery, &settings, |out, execute| {
+            opened.run(out, state, execute)
+        })
     }
 
     fn threads(&self) -> Result<usize> {
@@ -222,10 +195,10 @@ impl Replay {
         setup: &Setup,
         replayed: &Replayed,
         state: &State,
-    ) -> Fields {
+    ) -> Result<Fields> {
         let mut all = Fields::new()
             .with("format", u64::from(crate::store::FORMAT))
-            .with("trace", self.file.display().to_string())
+            .with("trace", self.files[0].display().to_string())
             .with("workload", &*self.reading.operator)
             .with("operator", &*self.reading.operator)
             .with("executor", executor.name())
@@ -234,7 +207,7 @@ impl Replay {
             .params
             .iter()
             .for_each(|(name, value)| all.set(name, value));
-        self.reorder
+        (self.reading.stated()?.reorder)
             .into_iter()
             .for_each(|lateness| all.set("reorder", lateness));
         self.pace
@@ -258,7 +231,7 @@ impl Replay {
             Some(comparison) => fields::add_comparison(&mut all, comparison),
             None => fields::add_digests(&mut all, replayed.output_digest, state.digest()),
         }
-        all
+        Ok(all)
     }
 }
 

@@ -10,12 +10,12 @@ use inorder_executors::recovery::{
 };
 use inorder_stm::runtime::MAX_THREADS;
 use inorder_stm::{Job, Report, State};
-use inorder_workloads::replay::{Options, Replay, ReplayError};
-use inorder_workloads::trace::Trace;
+use inorder_workloads::replay::{Options, Replay};
 
 use super::identity;
-use super::nats::{Connection, Keeping, lease};
-use super::reading::{Reading, duration, report};
+use super::inputs::{Inputs, report};
+use super::nats::{Connection, Keeping, lease, stored_identity};
+use super::reading::{Reading, duration};
 use crate::error::{Error, Result, unknown};
 use crate::{Registry, machine};
 
@@ -43,12 +43,6 @@ struct Feed {
     file: PathBuf,
     #[command(flatten)]
     reading: Reading,
-    /// Orders events by time, and leaves out those more than this behind the latest
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    reorder: Option<Duration>,
-    /// The most events that may wait for their turn
-    #[arg(long, value_name = "N", requires = "reorder", default_value_t = Options::REORDER_BUFFER)]
-    reorder_buffer: usize,
     #[command(flatten)]
     keeping: Keeping,
     #[command(flatten)]
@@ -100,17 +94,27 @@ impl Replica {
 
 impl Feed {
     fn execute(&self, registry: &Registry) -> Result<()> {
-        let (operator, mut options) = self.reading.options(registry, &[])?;
-        options.reorder = self.reorder;
-        options.reorder_buffer = self.reorder_buffer;
+        let inputs = Inputs::new(
+            registry,
+            std::slice::from_ref(&self.file),
+            &self.reading,
+            &[],
+            None,
+        );
+        if registry.find_graph(&self.reading.operator).is_some() {
+            let cause = format!(
+                "`{}` is a graph; use `inorder graph`",
+                self.reading.operator
+            );
+            return Err(Error::input("--operator", cause));
+        }
         let watch = InputWatch::new(&[&self.file]);
-        let identity = identity::of_replay(&operator, &options, &self.file)?;
-        let replay = Replay::new(&operator, options)?;
-        let opened = replay.open(Trace::open(&self.file).map_err(ReplayError::from)?)?;
+        let inputs = inputs?.for_job(|| stored_identity(&self.connection.open()?))?;
+        let (identity, opened) = (inputs.identity()?, inputs.open()?);
         let remote = self.connection.open()?;
         let feed = remote.feed(
             &identity,
-            replay.header(),
+            inputs.replay.header(),
             self.keeping.batch,
             self.keeping.copies(),
         );
@@ -236,9 +240,7 @@ impl Run {
                 report.speculated, report.counters["repeated_messages"]
             );
             if let late @ 1.. = replay.late(&state) {
-                eprintln!(
-                    "{late} events came late and were left out; --reorder on the feed would wait for them"
-                );
+                eprintln!("{late} events came late and were left out");
             }
         }
         Ok(())

@@ -271,7 +271,9 @@ fn an_output_that_is_a_link_to_a_file_of_the_job_is_refused() {
 
 fn following_the_advice_to_start_afresh_loses_no_file() {
     let (sandbox, expected) = prepared(2000);
-    let failing = format!("replay in.csv --operator ohlcv {DURABLY} --set checkpoint_interval=1h");
+    let failing = format!(
+        "replay in.csv --operator ohlcv --reorder 3s {DURABLY} --set checkpoint_interval=1h"
+    );
     sandbox.write("out.csv", "precious");
     let private = fs::Permissions::from_mode(0o600);
     fs::set_permissions(sandbox.path("out.csv"), private).unwrap();

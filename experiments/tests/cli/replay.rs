@@ -11,10 +11,10 @@ use crate::sandbox::{Sandbox, column, records};
 crate::tests![
     prints_outputs_and_stats,
     checks_standard_input,
-    a_comma_inside_a_number_gets_a_warning,
+    a_doubt_is_refused_at_every_entrance,
     bad_input_changes_no_file,
     advice_works_as_a_shell_takes_it,
-    bench_and_experiments_count_and_warn_as_replay_does,
+    bench_and_experiments_count_as_replay_does,
     a_wrong_result_fails_the_check_and_replaces_nothing,
     every_operator_gives_one_result_on_every_executor,
     every_workload_gives_one_result_on_every_executor,
@@ -61,13 +61,6 @@ fn prints_outputs_and_stats() {
     );
     assert_eq!(stats["executor"], "speculative");
     assert!(stats.get("state_matches").is_none(), "only --check knows");
-    sandbox.write("serial.csv", "key,time\na,45352.5\n");
-    assert!(
-        sandbox
-            .run("replay serial.csv --operator visits", 0)
-            .err
-            .contains("--time-unit serial")
-    );
     assert!(
         sandbox
             .run("list", 0)
@@ -229,22 +222,34 @@ fn an_experiment_sweeps_over_a_trace_and_notices_a_change() {
     sandbox.refuses("run mine.toml --out out", "trace_digest");
 }
 
-fn a_comma_inside_a_number_gets_a_warning() {
-    let sandbox = Sandbox::new();
-    for (rows, warns) in [
-        ("a,b,1,x,\na,b,1\n", false),
-        ("a,b,1,x\na,b,1,000,x\n", true),
+fn a_doubt_is_refused_at_every_entrance() {
+    let sandbox = with_traces(Sandbox::new());
+    let rows = "a,b,1\n".repeat(20_000);
+    sandbox.write("t.csv", &format!("from,to,amount\n{rows}a,B,1\n"));
+    let doubt = r#"t.csv, line 20002: the keys "b" and "B" differ only in letter case: if they are one, give "#;
+    for (line, remedy) in [
+        (
+            "replay t.csv --operator ledger --output old.csv",
+            "--keys fold",
+        ),
+        (
+            "replay t.csv --operator ledger --output old.csv --executor passive --state-dir state",
+            "--keys fold",
+        ),
+        (
+            "bench --workload ledger --executor speculative --set trace=t.csv --events 5",
+            "keys=fold",
+        ),
     ] {
-        sandbox.write("t.csv", &format!("from,to,amount,note\n{rows}"));
-        let said = sandbox.run(&format!("replay t.csv {LEDGER}"), 0).err;
-        assert_eq!(said.contains("t.csv:3 has more cells"), warns, "{said}");
+        sandbox.refuses(line, &format!("{doubt}{remedy}"));
     }
+    sandbox.write("events.csv", "key,value\n1,1,000\n");
+    sandbox.refuses("graph stages events.csv --operator chain", "line 2: ");
 }
 
 fn advice_works_as_a_shell_takes_it() {
     let sandbox = Sandbox::new();
     for (trace, after, advice) in [
-        ("key  time\n a\t5\n", "give ", "--delimiter space"),
         ("key^time\na^5\n", "give ", "--delimiter '^'"),
         (
             "key;time\n\"1\";a;5\n",
@@ -258,11 +263,12 @@ fn advice_works_as_a_shell_takes_it() {
             r"--map 'time=time'\''s $(x)'",
         ),
         (
-            "key,time\na,31.12.2023 23:59\n",
+            "key,time\na,01/02/2023 23:59\n",
             "give ",
-            "--time-format '%d.%m.%Y %H:%M'",
+            "--time-format '%d/%m/%Y %H:%M'",
         ),
-        ("key,time\na,1700000000000\n", "with ", "--time-unit ms"),
+        ("key,time\na,45352.5\n", "give ", "--time-unit serial"),
+        ("key,time\n#b,1\na,5\n", "give ", "--comment '#'"),
         (
             "{\"key\":\"a\",\"at\":{\"time\":5}}",
             "mean ",
@@ -282,19 +288,21 @@ fn advice_works_as_a_shell_takes_it() {
     }
 }
 
-fn bench_and_experiments_count_and_warn_as_replay_does() {
+fn bench_and_experiments_count_as_replay_does() {
     const COUNTS: [&str; 4] = ["rows", "skipped_rows", "late", "out_of_order"];
     let sandbox = Sandbox::new();
     sandbox.write(
         "t.txt",
-        "time price size\n300 1 1\n10 1 1 <b>\n299 1 1\n360 1 1\n250 1 1\n400 ? 1\n",
+        "time price size\n300 1 1\n10 1 1\n299 1 1\n360 1 1\n250 1 1\n400 <b> 1\n",
     );
     let told = [
-        "t.txt:3 has more cells than the header",
         "skipped 1 of 6 rows",
-        "rows came late and were left out; the first is event 2; event 1 moved time forward",
+        "rows came late and were left out; the first is at line 3; line 2 moved time forward",
     ];
-    for (flag, setting, late) in [("", "off", 3), ("--reorder 1m", "1m", 2)] {
+    for (flag, setting, late) in [
+        ("--order file --late drop", "order=file --set late=drop", 3),
+        ("--reorder 1m", "reorder=1m", 2),
+    ] {
         let line = format!(
             "replay t.txt --operator ohlcv --delimiter space --skip-bad-rows --stats stats.json {flag}"
         );
@@ -303,7 +311,7 @@ fn bench_and_experiments_count_and_warn_as_replay_does() {
         assert_eq!(COUNTS.map(|name| stats(&sandbox)[name].clone()), counts);
 
         let settings = format!(
-            "--set trace=t.txt --set delimiter=space --set skip_bad_rows=true --set reorder={setting}"
+            "--set trace=t.txt --set delimiter=space --set skip_bad_rows=true --set {setting}"
         );
         let line = format!(
             "bench --workload ohlcv --executor speculative --repeats 1 --format csv {settings}"
@@ -324,7 +332,7 @@ fn bench_and_experiments_count_and_warn_as_replay_does() {
         workload = "ohlcv"
         executors = ["speculative"]
         repeats = 1
-        fixed = { trace = "t.txt", delimiter = "space", skip_bad_rows = true, threads = 2 }
+        fixed = { trace = "t.txt", delimiter = "space", skip_bad_rows = true, order = "file", late = "drop", threads = 2 }
     "#;
     sandbox.write("mine.toml", experiment);
     sandbox.run("run mine.toml --out out", 0);

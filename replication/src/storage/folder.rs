@@ -124,6 +124,13 @@ impl Folder {
         })
     }
 
+    /// Whose job a folder holds, if it holds one that can be read. Nothing is locked or changed.
+    pub fn identity(folder: &Path) -> Option<Identity> {
+        let frames = LogFile::at(&Self::log(folder)).read().ok()?;
+        let head: Head = serde_json::from_slice(frames.first()?).ok()?;
+        Some(head.identity)
+    }
+
     /// The log in a folder. Removing it, and nothing else, makes the next run start afresh.
     pub fn log(folder: &Path) -> PathBuf {
         folder.join(LOG)

@@ -91,7 +91,7 @@ pub type Generator = Box<dyn FnMut(usize, &mut Xoshiro256PlusPlus) -> Event + Se
 
 /// A value that can be written as cells of a line.
 pub trait ToLine: StateValue {
-    /// Its cells. An input has up to six.
+    /// Its cells.
     const FIELDS: &'static [Field];
 
     /// Writes one cell for each field.

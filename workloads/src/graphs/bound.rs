@@ -1,23 +1,24 @@
 //! An application's graph for some parameters, with the ways to read and write its ends.
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use inorder_dataflow::dataflow::{Dataflow, Description, Event, GraphError, Output};
-use inorder_stm::drive::Chunk;
-use inorder_stm::params::{ParamError, Params};
+use inorder_stm::Calibration;
+use inorder_stm::params::Params;
 use inorder_stm::stream::{Emitted, Encoder};
-use inorder_stm::{Calibration, Context, Downcast, Operator, Reject, Schema};
 
 use super::{Application, Builder, FromRow, ToLine};
-use crate::replay::{Field, Line, ReplayOperator, RowOperator};
+use crate::replay::{Field, Line};
 use crate::trace::{BadRow, Row};
 
+/// Makes the time and the event of a row.
+pub(super) type ReadRow = Box<dyn Fn(&Row<'_>) -> Result<(i64, Event), BadRow> + Send + Sync>;
+
+#[derive(Clone)]
 pub(super) struct InputPort {
     pub name: String,
-    pub reader: ReplayOperator,
-    /// The time and the event of each row of a chunk of the reader's job.
-    pub events: fn(&Dataflow, &str, &Chunk<'_>) -> Vec<(i64, Event)>,
+    pub fields: &'static [Field],
+    pub reader: fn(&Dataflow, &str) -> ReadRow,
     write: fn(&Event, &mut Line<'_>),
 }
 
@@ -25,48 +26,14 @@ impl InputPort {
     pub fn of<T: FromRow>(name: &str) -> Self {
         Self {
             name: name.to_owned(),
-            reader: ReplayOperator::of::<Reader<T>>(),
-            events: |dataflow, name, chunk| {
+            fields: T::FIELDS,
+            reader: |dataflow, name| {
                 let input = dataflow.input::<T>(name).expect("the port made this input");
-                let event = |(value, _): (&T, _)| (value.time(), input.event(value.clone()));
-                chunk.events::<T>().map(event).collect()
+                Box::new(move |row| T::read(row).map(|value| (value.time(), input.event(value))))
             },
             write: |event, line| (event.get::<T>().into_iter()).for_each(|value| value.write(line)),
         }
     }
-}
-
-/// Stands for an input where a replay wants an operator. Its job is pulled from, and never run.
-struct Reader<T>(PhantomData<fn() -> T>);
-
-impl<T: FromRow> Operator for Reader<T> {
-    type Event = T;
-    type Output = ();
-
-    fn process(&self, _: &T, _: &mut impl Context<()>) -> Result<(), Reject> {
-        Ok(())
-    }
-
-    fn downcast(&self) -> Option<Downcast<'_, T>> {
-        Downcast::of(self)
-    }
-}
-
-impl<T: FromRow> RowOperator for Reader<T> {
-    const NAME: &'static str = "the input";
-    const HELP: &'static str = "";
-    const FIELDS: &'static [Field] = T::FIELDS;
-    const HEADER: &'static str = "";
-
-    fn new(_: &Params, _: &mut Schema) -> Result<Self, ParamError> {
-        Ok(Self(PhantomData))
-    }
-
-    fn read(&self, row: &Row<'_>) -> Result<T, BadRow> {
-        T::read(row)
-    }
-
-    fn write(&self, _: &Emitted<()>, _: &mut Line<'_>) {}
 }
 
 pub(super) struct OutputPort {
@@ -91,6 +58,7 @@ impl OutputPort {
 ///
 /// Its outputs are one table. With several, a row names its output, and fills only the columns
 /// `OUTPUT.FIELD` of that one.
+#[derive(Clone)]
 pub struct BoundGraph {
     dataflow: Dataflow,
     pub(super) inputs: Vec<InputPort>,
@@ -139,16 +107,16 @@ impl BoundGraph {
         &self.dataflow
     }
 
-    /// Each input's name, and what stands for it in [`Options::new`](crate::replay::Options::new).
-    pub fn inputs(&self) -> impl ExactSizeIterator<Item = (&str, &ReplayOperator)> {
-        self.inputs.iter().map(|port| (&*port.name, &port.reader))
+    /// Each input's name and fields.
+    pub fn inputs(&self) -> impl ExactSizeIterator<Item = (&str, &'static [Field])> {
+        self.inputs.iter().map(|port| (&*port.name, port.fields))
     }
 
     /// For each input, the first line of a trace of it.
     pub fn input_headers(&self) -> Vec<Vec<u8>> {
         let header = |port: &InputPort| {
             let mut text = Vec::new();
-            let fields = port.reader.fields().iter();
+            let fields = port.fields.iter();
             Line::append(&mut text, |line| {
                 fields.for_each(|field| _ = line.text(field.name))
             });

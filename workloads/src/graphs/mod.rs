@@ -14,7 +14,6 @@ mod workload;
 
 pub use application::{Application, Builder, FromRow, Generator, ToLine};
 pub use bound::BoundGraph;
-pub use replay::{GraphReplayed, OpenedGraph};
 pub use workload::GraphWorkload;
 
 /// The built-in graphs.

@@ -20,26 +20,18 @@
 //! ```
 
 mod line;
-mod notices;
 mod operator;
 mod operators;
-mod options;
-mod order;
-mod packets;
-mod parser;
 mod reference;
-mod run;
-mod sequencer;
-mod settings;
-mod sink;
+pub(crate) mod run;
+pub(crate) mod sink;
 mod source;
 mod typed;
 mod workload;
 
+pub use inorder_trace::Field;
 pub use line::Line;
-pub use notices::Notice;
-pub use operator::{Field, ReplayOperator, RowOperator};
+pub use operator::{ReplayOperator, RowOperator};
 pub use operators::operators;
-pub use options::{Options, UnknownDelimiter, parse_delimiter};
-pub use run::{Opened, Replay, ReplayError, Replayed};
-pub use settings::{TRACE_PARAMS, as_setting};
+pub use run::{Notice, Opened, Options, Replay, ReplayError, Replayed};
+pub use workload::trace_params;

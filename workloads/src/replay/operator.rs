@@ -1,15 +1,17 @@
 //! What an operator adds in order to take a trace.
 
+use std::sync::Arc;
+
 use inorder_stm::params::{Param, ParamError, Params};
 use inorder_stm::stream::Emitted;
 use inorder_stm::{Operator, Schema, State, StateValue, Work};
 use serde::Serialize;
 
-use super::Line;
 use super::typed::{self, AnyOperator};
 use super::workload::TraceWorkload;
+use super::{Field, Line, Options};
 use crate::Workload;
-use crate::trace::{BadRow, MAX_FIELDS, Row, Time};
+use crate::trace::{BadRow, Row, Time, Zone};
 
 /// An operator that reads its events from rows and writes its outputs as lines.
 ///
@@ -60,9 +62,11 @@ pub trait RowOperator:
     const NAME: &'static str;
     /// What it does, in a line.
     const HELP: &'static str;
-    /// Up to six fields, which a [`Row`] knows by their position here. One named `time` is the
+    /// Its fields, which a [`Row`] knows by their position here. One named `time` is the
     /// event's time.
     const FIELDS: &'static [Field];
+    /// Whether a column of times puts its rows in order, although it has no field `time`.
+    const BY_TIME: bool = false;
     /// Its parameters.
     const PARAMS: &'static [Param] = &[];
     /// The output's first line.
@@ -73,6 +77,9 @@ pub trait RowOperator:
 
     /// Declares its tables.
     fn new(params: &Params, schema: &mut Schema) -> Result<Self, ParamError>;
+
+    /// Hears of the zone that the user gave, before it reads a row.
+    fn set_zone(&mut self, _zone: &Zone) {}
 
     /// Whether its parameters make it need this optional field.
     fn needs(&self, _field: usize) -> bool {
@@ -90,8 +97,8 @@ pub trait RowOperator:
         0
     }
 
-    /// Whether it leaves out an event at `time` that follows one at `latest`. With this, a reader
-    /// that doesn't run the operator counts what [`RowOperator::late`] will.
+    /// Whether it leaves out an event at `time` that follows one at `latest`. The reader then
+    /// stops at such a row, unless the user lets it be dropped.
     fn is_late(&self, _time: Time, _latest: Time) -> bool {
         false
     }
@@ -103,35 +110,7 @@ pub trait RowOperator:
     }
 }
 
-/// Something that an operator reads from each row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Field {
-    /// Its name, and that of its column unless it is mapped.
-    pub name: &'static str,
-    /// Whether a trace may lack it.
-    pub optional: bool,
-}
-
-impl Field {
-    /// A field that every trace must have.
-    pub const fn required(name: &'static str) -> Self {
-        Self {
-            name,
-            optional: false,
-        }
-    }
-
-    /// A field that a trace may lack.
-    pub const fn optional(name: &'static str) -> Self {
-        Self {
-            name,
-            optional: true,
-        }
-    }
-}
-
-pub(super) type Build = fn(&Params, &mut Schema) -> Result<Box<dyn AnyOperator>, ParamError>;
+pub(super) type Build = fn(&Options, &mut Schema) -> Result<Arc<dyn AnyOperator>, ParamError>;
 
 /// A [`RowOperator`], with its type erased.
 #[derive(Clone, Copy, Debug)]
@@ -141,6 +120,7 @@ pub struct ReplayOperator {
     help: &'static str,
     fields: &'static [Field],
     params: &'static [Param],
+    pub(super) by_time: bool,
     pub(super) header: &'static str,
     pub(super) build: Build,
 }
@@ -148,14 +128,13 @@ pub struct ReplayOperator {
 impl ReplayOperator {
     /// Erases the type.
     pub fn of<O: RowOperator>() -> Self {
-        // A replay may add a time and an arrival.
-        const { assert!(O::FIELDS.len() + 2 <= MAX_FIELDS, "too many fields") };
         Self {
             name: O::NAME,
             version: O::VERSION,
             help: O::HELP,
             fields: O::FIELDS,
             params: O::PARAMS,
+            by_time: O::BY_TIME,
             header: O::HEADER,
             build: typed::build::<O>,
         }

@@ -1,20 +1,42 @@
 //! A replay, from its options to its counts.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 use hdrhistogram::Histogram;
-use inorder_stm::params::ParamError;
+use inorder_stm::params::{ParamError, Params};
 use inorder_stm::{Error, Report, Schema, State, runtime};
 
-use super::options::Columns;
+use super::ReplayOperator;
 use super::reference::{Prints, Reference};
 use super::sink::Outlet;
-use super::typed::{AnyFeed, AnyOperator};
-use super::{Notice, Options, ReplayOperator};
-use crate::trace::{Expected, Reader, Time, TimeSyntax, Trace, TraceError};
+use super::source::Supply;
+use super::typed::AnyOperator;
+use crate::run::latency_histogram;
+use crate::trace::{Consumer, Field, Mapping, Message, Reader, Reading, Remedy, Trace, TraceError};
 use crate::workload::invalid;
-use crate::{Comparison, Execute};
+use crate::{Comparison, Execute, Instance, Plan};
+
+/// An operator's parameters, and how to read its trace.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Values for at least the operator's parameters.
+    pub params: Params,
+    /// What the user says about the trace.
+    pub reading: Reading,
+}
+
+impl Options {
+    /// Default parameters, and nothing said about the trace.
+    pub fn new(operator: &ReplayOperator) -> Self {
+        Self {
+            params: Params::new(operator.params()),
+            reading: Reading::default(),
+        }
+    }
+}
 
 /// Why a replay could not start or finish.
 #[derive(Debug, thiserror::Error)]
@@ -23,7 +45,7 @@ pub enum ReplayError {
     /// A parameter doesn't fit.
     #[error(transparent)]
     Param(#[from] ParamError),
-    /// [`Options::map`] doesn't fit the operator.
+    /// [`Reading::map`] doesn't fit the operator.
     #[error("{0}")]
     Map(String),
     /// The trace is at fault. The outputs of the events before the fault were written.
@@ -44,90 +66,153 @@ impl From<Error> for ReplayError {
                 |other| Self::Run(Error::Source(other)),
                 |ours| Self::Trace(*ours),
             ),
-            Error::Sink(cause) => cause.downcast().map_or_else(
-                |other| Self::Run(Error::Sink(other)),
-                |ours| Self::Output(*ours),
-            ),
+            Error::Sink(cause) => match cause.downcast().map_err(|other| other.downcast()) {
+                Ok(ours) => Self::Output(*ours),
+                Err(Ok(refused)) => Self::Trace(*refused),
+                Err(Err(other)) => Self::Run(Error::Sink(other)),
+            },
             other => Self::Run(other),
         }
     }
 }
 
-/// An operator with checked options, ready for any number of traces. The [module](super) has an
-/// example.
+/// What the rows of a replay go through: an operator, or a graph.
+pub(crate) trait Program: Send + Sync {
+    /// Runs the rows of one reader for each input.
+    fn run(
+        &self,
+        readers: &mut [Reader],
+        outlet: &mut Outlet<'_>,
+        state: &mut State,
+        execute: &mut Execute<'_>,
+    ) -> Result<Report, Error>;
+
+    /// How many values it has left out of `state` because they came too late.
+    fn late(&self, state: &State) -> u64;
+
+    fn operator(&self) -> Option<&dyn AnyOperator> {
+        None
+    }
+}
+
+/// One input of a program, and how its trace is read.
+pub(crate) struct Input {
+    consumer: Arc<dyn Consumer>,
+    mapping: Mapping,
+    reading: Reading,
+}
+
+impl Input {
+    /// `name`, `fields`, `needs` and `by_time` are those of [`Mapping::new`].
+    pub(crate) fn new(
+        (name, fields): (&str, &[Field]),
+        (needs, by_time): (&dyn Fn(usize) -> bool, bool),
+        consumer: Arc<dyn Consumer>,
+        reading: Reading,
+    ) -> Result<Self, ReplayError> {
+        if let Some(speed) = reading.pace.filter(|speed| !(1e-6..=1e12).contains(speed)) {
+            return Err(invalid("pace", "a factor from 1e-6 to 1e12", speed).into());
+        }
+        let mapping = Mapping::new(name, fields, needs, by_time, &reading);
+        Ok(Self {
+            consumer,
+            mapping: mapping.map_err(ReplayError::Map)?,
+            reading,
+        })
+    }
+}
+
+/// An operator or [a graph](crate::graphs::BoundGraph::replay) with checked options, ready for any
+/// number of runs. The [module](super) has an example.
 pub struct Replay {
-    operator: Box<dyn AnyOperator>,
-    header: &'static str,
-    schema: Schema,
-    pub(super) options: Options,
-    pub(super) columns: Columns,
+    pub(crate) program: Arc<dyn Program>,
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) header: String,
+    pub(crate) schema: Schema,
 }
 
 impl Replay {
     /// Checks the options, and reads nothing yet.
     pub fn new(declared: &ReplayOperator, options: Options) -> Result<Self, ReplayError> {
-        if let Some(speed) = options.pace.filter(|speed| !(1e-6..=1e12).contains(speed)) {
-            return Err(invalid("pace", "a factor from 1e-6 to 1e12", speed).into());
-        }
         let mut schema = Schema::new();
-        let operator = (declared.build)(&options.params, &mut schema)?;
-        let columns = Columns::new(declared, |field| operator.needs(field), &options)?;
+        let operator = (declared.build)(&options, &mut schema)?;
+        let input = Input::new(
+            (declared.name(), declared.fields()),
+            (&|field| operator.needs(field), declared.by_time),
+            operator.clone(),
+            options.reading,
+        )?;
         Ok(Self {
-            operator,
-            header: declared.header,
+            program: operator,
+            inputs: vec![input],
+            header: declared.header.to_owned(),
             schema,
-            options,
-            columns,
         })
     }
 
-    /// The operator's tables.
+    /// The tables of the operator or graph.
     pub fn schema(&self) -> &Schema {
         &self.schema
     }
 
-    /// How many events the operator has left out of `state` because they came too late.
+    /// How many events it has left out of `state` because they came too late.
     pub fn late(&self, state: &State) -> u64 {
-        self.operator.late(state)
+        self.program.late(state)
     }
 
     /// The output's first line, without its end.
-    pub fn header(&self) -> &'static str {
-        self.header
+    pub fn header(&self) -> &str {
+        &self.header
     }
 
-    /// Reads a trace as far as its header.
+    /// Reads an operator's trace as far as its header, and sorts a file that is out of order.
     pub fn open(&self, trace: Trace) -> Result<Opened<'_>, ReplayError> {
-        let options = &self.options;
-        let live = trace.is_stream() || options.pace.is_some();
-        let expected = Expected {
-            file: &trace.name.clone(),
-            wanted: &self.columns.wanted,
-            has_header: options.has_header,
-            delimiter: options.delimiter,
-            quotes: options.quotes,
-            skip_bad_rows: options.skip_bad_rows,
-            decimal_comma: options.decimal_comma,
-            times: &TimeSyntax {
-                unit: options.time_unit,
-                format: options.time_format.clone(),
-            },
-            is_data: &|row| self.operator.reads(row),
-        };
-        let reader = Reader::open(trace, &expected)?;
+        self.open_all(vec![trace])
+    }
+
+    /// Likewise, with one trace for each input.
+    pub fn open_all(&self, traces: Vec<Trace>) -> Result<Opened<'_>, ReplayError> {
+        if traces.len() != self.inputs.len() {
+            let cause = format!("{} traces for {} inputs", traces.len(), self.inputs.len());
+            return Err(ReplayError::Run(Error::Unsupported(cause)));
+        }
+        let is_paced = self.inputs.iter().any(|input| input.reading.pace.is_some());
+        let live = is_paced || traces.iter().any(Trace::is_pipe);
+        let names = Vec::from_iter(traces.iter().map(Trace::name)).join(", ");
+        let start_ns = runtime::now();
+        let mut readers = Vec::new();
+        for (trace, input) in traces.into_iter().zip(&self.inputs) {
+            let Input {
+                consumer,
+                mapping,
+                reading,
+            } = input;
+            readers.push(Reader::open(
+                trace,
+                mapping,
+                reading,
+                Arc::clone(consumer),
+                readers.last(),
+            )?);
+        }
         Ok(Opened {
             replay: self,
-            feed: self.operator.feed(self, reader),
+            readers,
+            names,
             live,
+            opening_ns: if live { 0 } else { runtime::now() - start_ns },
             reference: None,
         })
     }
 
-    /// Runs the whole trace sequentially, and opens it again for a run that is compared with that.
-    pub fn open_checked(&self, trace: Trace) -> Result<Opened<'_>, ReplayError> {
-        let [first, second] = trace.twice()?;
+    /// Runs the traces sequentially, and opens them again for a run that is compared with that.
+    pub fn open_checked(&self, mut traces: Vec<Trace>) -> Result<Opened<'_>, ReplayError> {
+        let again = traces
+            .iter_mut()
+            .map(Trace::again)
+            .collect::<Result<_, _>>()?;
         let (mut prints, mut state) = (Prints::new()?, self.schema.state());
-        (self.open(first)?).execute(
+        (self.open_all(again)?).execute(
             &mut io::sink(),
             Some(&mut prints),
             false,
@@ -140,7 +225,7 @@ impl Replay {
         });
         Ok(Opened {
             reference,
-            ..self.open(second)?
+            ..self.open_all(traces)?
         })
     }
 
@@ -153,52 +238,46 @@ impl Replay {
         state: &mut State,
         execute: &mut Execute<'_>,
     ) -> Result<Report, ReplayError> {
-        let mut outlet = Outlet::new(out, true, self.header)?;
-        Ok(execute(
-            &self.operator.packet_job(next, &mut outlet),
-            state,
-        )?)
+        let mut outlet = Outlet::new(out, true, &self.header)?;
+        Ok((self.operator()?).run_on(Supply::Packets(next), &mut outlet, state, execute)?)
+    }
+
+    fn operator(&self) -> Result<&dyn AnyOperator, Error> {
+        let of_a_graph = || Error::Unsupported("a graph's events make no packets".to_owned());
+        self.program.operator().ok_or_else(of_a_graph)
     }
 }
 
-/// A trace whose header fits the operator.
+/// Traces whose headers fit.
 pub struct Opened<'r> {
     replay: &'r Replay,
-    pub(super) feed: Box<dyn AnyFeed>,
+    readers: Vec<Reader>,
+    names: String,
     live: bool,
+    /// What looking over and sorting the files took.
+    opening_ns: u64,
     reference: Option<Reference>,
 }
 
-/// What a replay did.
+/// What a replay did. The counts are of all its inputs.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Replayed {
     /// The executor's own counts.
     pub report: Report,
-    /// How long the executor took, reading and writing included.
+    /// How long the run took, reading, sorting and writing included.
     pub seconds: f64,
-    /// Rows above the header, which were ignored.
-    pub title_rows: u64,
     /// Data rows, skipped and late ones included.
     pub rows: u64,
     /// Events that the operator got.
     pub events: u64,
-    /// Unreadable rows that were left out.
+    /// Unreadable rows and sums that were left out.
     pub skipped: u64,
-    /// What was wrong with the first of them.
-    pub first_skipped: Option<TraceError>,
-    /// The first line with more cells than the header, which a delimiter inside a cell may have
-    /// caused.
-    pub first_wide_line: Option<u64>,
-    /// Events whose time is below the latest before them.
+    /// Rows whose time is below the latest above them.
     pub out_of_order: u64,
-    /// The first event's time, and the latest.
-    pub times: Option<(Time, Time)>,
     /// Events that came too late to be used.
     pub late: u64,
-    /// The first of them that [`Options::reorder`] left out.
-    pub first_late: Option<u64>,
-    /// All that a user should hear of the above, and any reason to think that the trace was misread.
+    /// All that a user should hear of the above.
     pub notices: Vec<Notice>,
     /// When paced: nanoseconds from each event's intended arrival until it had taken effect and its
     /// outputs were written. It is true only under an executor that preserves order.
@@ -209,22 +288,54 @@ pub struct Replayed {
     pub comparison: Option<Comparison>,
 }
 
+/// Something to know about a trace that was read: rows that were left out, or out of order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Notice {
+    /// The place, the cause and any remedy.
+    pub message: Message,
+}
+
 impl Opened<'_> {
-    /// Reads the trace at full speed, and gives `each` its events in their order, as packets of up
-    /// to `events` for [`Replay::run_packets`]. Only the counts of the result are filled in.
+    /// Reads an operator's trace at full speed, and gives `each` its events in their order, as
+    /// packets of up to `events` for [`Replay::run_packets`]. Only the result's counts are filled in.
     pub fn pack(
         mut self,
         events: usize,
         each: &mut dyn FnMut(Vec<u8>) -> io::Result<()>,
     ) -> Result<Replayed, ReplayError> {
+        let events = (self.replay.operator()?).pack(&mut self.readers[0], events, each)?;
+        self.readers[0].finish()?;
         Ok(Replayed {
-            events: self.feed.pack(events, each)?,
-            ..self.feed.counts(None)
+            events,
+            ..self.counts(None)
         })
     }
 
-    /// Streams the trace through the operator, on a state of [`Replay::schema`]. Each write to
-    /// `out` is of whole lines, and is flushed if the trace is paced or comes from a stream.
+    /// How many events an operator's trace has, up to `most`.
+    pub(super) fn count(&mut self, most: usize) -> Result<usize, ReplayError> {
+        let count = self.replay.operator()?.count(&mut self.readers[0], most)?;
+        if count < most {
+            self.readers[0].finish()?;
+        }
+        Ok(count)
+    }
+
+    /// The plan's events, in memory.
+    pub(super) fn load(mut self, plan: &Plan) -> Result<Instance, ReplayError> {
+        let schema = self.replay.schema.clone();
+        let (instance, events) =
+            (self.replay.operator()?).load(&mut self.readers[0], plan, schema)?;
+        let mut counts = self.counts(None);
+        // If no event is left, the rows that were left out below the last one belong to this run.
+        if matches!(self.count(1), Ok(0)) {
+            counts = self.counts(None);
+        }
+        Ok(instance.read_as(Replayed { events, ..counts }))
+    }
+
+    /// Streams the traces through the operator or graph, on a state of [`Replay::schema`]. Each
+    /// write to `out` is of whole lines, and is flushed if a trace is paced or comes from a stream.
     pub fn run(
         mut self,
         out: &mut (dyn Write + Send),
@@ -248,15 +359,38 @@ impl Opened<'_> {
         state: &mut State,
         execute: &mut Execute<'_>,
     ) -> Result<Replayed, ReplayError> {
+        let Replay {
+            program,
+            inputs,
+            header,
+            ..
+        } = self.replay;
         // On lines of its own: the source and the sink are in different threads' hands at once.
-        let mut outlet = CachePadded::new(Outlet::new(out, self.live, self.replay.header)?);
+        let mut outlet = CachePadded::new(Outlet::new(out, self.live, header)?);
         outlet.prints = prints;
+        let dues = (self.readers.first_mut().filter(|_| paced)).and_then(Reader::start_pacing);
+        outlet.latency = dues.map(|dues| (dues, latency_histogram()));
         let start_ns = runtime::now();
-        let ran = self.feed.run(&mut outlet, paced, state, execute);
+        let ran = program.run(&mut self.readers, &mut outlet, state, execute);
         let flushed = outlet.out.flush();
-        let seconds = (runtime::now() - start_ns) as f64 / 1e9;
+        let seconds = (self.opening_ns + runtime::now() - start_ns) as f64 / 1e9;
         let (report, ()) = (ran?, flushed?);
-        let counts = self.feed.counts(Some(state));
+        self.readers.iter().try_for_each(Reader::finish)?;
+        let mut counts = self.counts(Some(state));
+        let unforeseen = counts.late - self.counts(None).late.min(counts.late);
+        if unforeseen > 0 {
+            let cause = Message::from(format!(
+                "{unforeseen} values came too late for their windows"
+            ));
+            if !inputs.iter().all(|input| input.reading.drops_late()) {
+                let (name, value) = ("late", "drop".to_owned());
+                let cause = cause + ": to leave them out, give " + Remedy::Setting { name, value };
+                return Err(TraceError::of_whole(&self.names, cause).into());
+            }
+            counts.notices.push(Notice {
+                message: cause + ", and were left out",
+            });
+        }
         Ok(Replayed {
             report,
             seconds,
@@ -265,5 +399,21 @@ impl Opened<'_> {
             output_digest: outlet.digest.digest(),
             ..counts
         })
+    }
+
+    /// What reading has shown so far, with the program's `state` if it has run.
+    fn counts(&self, state: Option<&State>) -> Replayed {
+        let mut counts = Replayed {
+            late: state.map_or(0, |state| self.replay.late(state)),
+            ..Replayed::default()
+        };
+        for read in self.readers.iter().map(Reader::summary) {
+            counts.rows += read.rows;
+            counts.skipped += read.skipped + read.sums;
+            counts.out_of_order += read.out_of_order;
+            counts.late += state.map_or(read.late, |_| read.dropped);
+            (counts.notices).extend(read.notices.into_iter().map(|message| Notice { message }));
+        }
+        counts
     }
 }

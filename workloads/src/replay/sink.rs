@@ -1,19 +1,18 @@
 //! Writes outputs as CSV, and counts what passes.
 
 use std::io::{self, Write};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use hdrhistogram::Histogram;
-use inorder_stm::stream::{Delivery, Encoder, Sink};
+use inorder_stm::stream::{Delivery, Emitted, Encoder, Sink};
 use inorder_stm::{BoxError, runtime};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::reference::Prints;
-use super::sequencer::Dues;
-use super::{Line, RowOperator};
 use crate::check::Fingerprint;
+use crate::trace::{Dues, Refusal};
 
-pub(super) struct Outlet<'a> {
+pub(crate) struct Outlet<'a> {
     pub(super) out: &'a mut (dyn Write + Send),
     /// Whether someone may be waiting for each line.
     live: bool,
@@ -59,28 +58,39 @@ impl<'a> Outlet<'a> {
     }
 }
 
-pub(super) struct CsvSink<'o, 'a, O> {
-    pub(super) operator: &'o Arc<O>,
-    pub(super) outlet: &'o mut Outlet<'a>,
+pub(crate) struct CsvSink<'o, 'a, T> {
+    pub(crate) encoder: &'o (dyn Fn() -> Encoder<T> + Sync),
+    pub(crate) outlet: &'o mut Outlet<'a>,
+    /// Set once rows that were parsed in parallel turn out to be refused.
+    pub(crate) refusal: Arc<OnceLock<Refusal>>,
 }
 
-impl<O: RowOperator> Sink<O::Output> for CsvSink<'_, '_, O> {
-    fn encoder(&self) -> Option<Encoder<O::Output>> {
-        let operator = Arc::clone(self.operator);
-        Some(Box::new(move |outputs, bytes| {
-            for output in outputs {
-                Line::append(bytes, |line| operator.write(output, line));
-            }
-        }))
+impl<T> Sink<T> for CsvSink<'_, '_, T> {
+    fn encoder(&self) -> Option<Encoder<T>> {
+        Some((self.encoder)())
     }
 
-    fn deliver(&mut self, delivery: Delivery<'_, O::Output>) -> Result<(), BoxError> {
+    fn deliver(&mut self, delivery: Delivery<'_, T>) -> Result<(), BoxError> {
         let (outlet, outputs) = (&mut *self.outlet, delivery.outputs.as_slice());
+        let mut lines = Vec::new();
+        if let Some(refusal) = self.refusal.get() {
+            let above = outputs.partition_point(|output| output.event < refusal.row);
+            if above < outputs.len() || outlet.events + delivery.events as u64 >= refusal.within {
+                (self.encoder)()(&outputs[..above], &mut lines);
+                outlet.write(&lines)?;
+                return Err(refusal.error.clone());
+            }
+        }
         if let Some(prints) = &mut outlet.prints {
-            let mut scratch = Vec::new();
-            outputs
-                .iter()
-                .try_for_each(|output| prints.push(Fingerprint::of(output, &mut scratch)))?;
+            let (encode, mut scratch) = ((self.encoder)(), Vec::new());
+            for output in outputs {
+                lines.clear();
+                encode(std::slice::from_ref(output), &mut lines);
+                prints.push(Fingerprint::of(
+                    &Emitted::new(output.event, &lines),
+                    &mut scratch,
+                ))?;
+            }
         }
         outlet.write(delivery.bytes)?;
         outlet.count(delivery.events);

@@ -1,99 +1,117 @@
-//! A trace as a source of events.
+//! A trace, or the packets that another process made of it, as a source of events.
 
 use std::sync::Arc;
 
-use inorder_stm::BoxError;
-use inorder_stm::stream::{Batch, MAX_WAIT, Pull, Request, Source, Stamp};
+use inorder_stm::stream::{Batch, Pull, Request, Source, Stamp};
+use inorder_stm::{BoxError, StateValue};
 
-use super::parser::Parser;
-use super::sequencer::Sequencer;
 use super::{ReplayError, RowOperator};
-use crate::trace::{Reader, Records, Supply, TraceError};
+use crate::trace::{Reader, Records, TraceError};
 
-pub(super) struct TraceSource<O: RowOperator> {
-    pub(super) reader: Reader,
-    pub(super) parser: Arc<Parser<O>>,
-    /// Without one, rows leave as text and are parsed in parallel.
-    pub(super) sequencer: Option<Sequencer<O::Event>>,
+const PACKET_FORMAT: u32 = 1;
+
+pub(crate) enum Supply<'a> {
+    Trace(&'a mut Reader),
+    /// One packet's events a pull, however many were asked for.
+    Packets(&'a mut (dyn FnMut() -> Option<Vec<u8>> + Send)),
 }
 
+pub(super) struct TraceSource<'a, O> {
+    pub(super) operator: &'a Arc<O>,
+    pub(super) supply: Supply<'a>,
+}
+
+/// Rows leave the source as text, and are parsed in parallel.
 pub(super) struct Rows<O: RowOperator> {
     records: Records,
-    /// Set while `records` are still to be parsed.
-    parser: Option<Arc<Parser<O>>>,
-    pub(super) events: Events<O::Event>,
+    operator: Option<Arc<O>>,
+    pub(super) events: Vec<O::Event>,
+    stamps: Vec<Stamp>,
 }
 
-pub(super) struct Events<E> {
-    pub(super) events: Vec<E>,
-    pub(super) stamps: Vec<Stamp>,
-}
+type Take<'a, O> = dyn FnMut(&mut Rows<O>) -> Result<(), ReplayError> + 'a;
 
-impl<E> Events<E> {
-    #[inline]
-    pub(super) fn push(&mut self, event: E, stamp: Stamp) {
-        self.events.push(event);
-        self.stamps.push(stamp);
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.events.len()
-    }
-}
-
-type Take<'a, E> = dyn FnMut(&mut Events<E>) -> Result<(), ReplayError> + 'a;
-
-impl<O: RowOperator> TraceSource<O> {
-    /// Hands up to `count` events to `take`, `step` at a time, on this thread and at full speed.
+impl<O: RowOperator> TraceSource<'_, O> {
+    /// Hands up to `most` events to `take`, `step` at a time, on this thread. Returns how many.
     pub(super) fn drain(
-        &mut self,
-        mut count: usize,
+        mut self,
+        most: usize,
         step: usize,
-        take: &mut Take<'_, O::Event>,
-    ) -> Result<(), ReplayError> {
-        let mut rows = Rows::default();
-        while count > 0 && self.next(&mut rows, Request::up_to(count.min(step)))? != Pull::End {
+        take: &mut Take<'_, O>,
+    ) -> Result<usize, ReplayError> {
+        let (mut rows, mut count) = (Rows::default(), 0);
+        while count < most {
+            let pull = self.pull(&mut rows, Request::up_to(step.min(most - count)));
+            if pull.map_err(inorder_stm::Error::Source)? == Pull::End {
+                break;
+            }
             let parsed = rows.parse();
-            count -= rows.events.len();
-            if rows.events.len() > 0 {
-                take(&mut rows.events)?;
+            count += rows.events.len();
+            if !rows.events.is_empty() {
+                take(&mut rows)?;
             }
             parsed?;
         }
-        Ok(())
-    }
-
-    fn next(&mut self, rows: &mut Rows<O>, request: Request) -> Result<Pull, TraceError> {
-        rows.events.events.clear();
-        rows.events.stamps.clear();
-        if let Some(sequencer) = &mut self.sequencer {
-            return sequencer.pull(&mut self.reader, &self.parser, &mut rows.events, request);
-        }
-        let supply = self.reader.pull(&mut rows.records, request.max, MAX_WAIT)?;
-        rows.parser = (supply == Supply::Rows).then(|| Arc::clone(&self.parser));
-        Ok(match supply {
-            Supply::Rows => Pull::Ready,
-            Supply::Silent => Pull::Idle,
-            Supply::Ended => Pull::End,
-        })
+        Ok(count)
     }
 }
 
-impl<O: RowOperator> Source<O::Event> for TraceSource<O> {
+impl<O: RowOperator> Source<O::Event> for TraceSource<'_, O> {
     type Batch = Rows<O>;
 
     fn pull(&mut self, rows: &mut Rows<O>, request: Request) -> Result<Pull, BoxError> {
-        Ok(self.next(rows, request)?)
+        rows.events.clear();
+        rows.stamps.clear();
+        match &mut self.supply {
+            Supply::Trace(reader) => {
+                rows.operator
+                    .get_or_insert_with(|| Arc::clone(self.operator));
+                Ok(reader.pull(&mut rows.records, request)?)
+            }
+            Supply::Packets(next) => {
+                let Some(packet) = next() else {
+                    return Ok(Pull::End);
+                };
+                (rows.stamps, rows.events) = unpack(&packet).ok_or_else(|| {
+                    let name = O::NAME;
+                    format!("a packet does not hold events of `{name}` in format {PACKET_FORMAT}")
+                })?;
+                Ok(Pull::Ready)
+            }
+        }
+    }
+}
+
+fn unpack<E: StateValue>(packet: &[u8]) -> Option<(Vec<Stamp>, Vec<E>)> {
+    match postcard::take_from_bytes::<(u32, Vec<(u64, u64)>, Vec<E>)>(packet) {
+        Ok(((PACKET_FORMAT, stamps, events), [])) if stamps.len() == events.len() => {
+            let stamp = |(event, clock_ns)| Stamp::new(event, clock_ns);
+            Some((stamps.into_iter().map(stamp).collect(), events))
+        }
+        _ => None,
     }
 }
 
 impl<O: RowOperator> Rows<O> {
+    pub(super) fn packet(&self) -> Vec<u8> {
+        let stamps = Vec::from_iter(self.stamps.iter().map(|at| (at.event, at.clock_ns)));
+        postcard::to_stdvec(&(PACKET_FORMAT, stamps, &self.events))
+            .expect("an operator's events must serialise")
+    }
+
     fn parse(&mut self) -> Result<(), TraceError> {
-        let Some(parser) = self.parser.take() else {
+        let Some(operator) = &self.operator else {
             return Ok(());
         };
-        parser.parse(&self.records, |parsed| {
-            self.events.push(parsed.event, Stamp::new(parsed.row, 0))
+        let parsed = self.records.parse(&mut |row| {
+            self.events.push(operator.read(row)?);
+            self.stamps.push(Stamp::new(row.number(), row.clock_ns()));
+            Ok(())
+        });
+        parsed.map_err(|refusal| {
+            self.stamps.retain(|stamp| stamp.event < refusal.row);
+            self.events.truncate(self.stamps.len());
+            *refusal.error
         })
     }
 }
@@ -102,11 +120,9 @@ impl<O: RowOperator> Default for Rows<O> {
     fn default() -> Self {
         Self {
             records: Records::default(),
-            parser: None,
-            events: Events {
-                events: Vec::new(),
-                stamps: Vec::new(),
-            },
+            operator: None,
+            events: Vec::new(),
+            stamps: Vec::new(),
         }
     }
 }
@@ -118,19 +134,18 @@ impl<O: RowOperator> Batch<O::Event> for Rows<O> {
 
     #[inline]
     fn events(&self) -> &[O::Event] {
-        &self.events.events
+        &self.events
     }
 
     #[inline]
     fn stamp(&self, index: usize) -> Stamp {
-        self.events.stamps[index]
+        self.stamps[index]
     }
 
     fn size_in_bytes(&self) -> usize {
-        let Events { events, stamps } = &self.events;
         // Whatever the events own on the heap was in the text, so that counts twice.
         2 * self.records.size_in_bytes()
-            + events.capacity() * size_of::<O::Event>()
-            + stamps.capacity() * size_of::<Stamp>()
+            + self.events.capacity() * size_of::<O::Event>()
+            + self.stamps.capacity() * size_of::<Stamp>()
     }
 }

@@ -1,206 +1,166 @@
 //! The little of a replay that depends on the operator's type.
 
 use std::io;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
-use crossbeam_utils::CachePadded;
-use inorder_stm::params::{ParamError, Params};
-use inorder_stm::{Job, Report, Schema, State, Work};
+use inorder_stm::params::ParamError;
+use inorder_stm::stream::Encoder;
+use inorder_stm::{Error, Job, Report, Schema, State, Work};
 
-use super::notices::{Circumstances, notices};
-use super::packets::{NextPacket, Packets, pack};
-use super::parser::{Parser, Tally};
-use super::sequencer::Sequencer;
-use super::settings::WORK;
+use super::run::Program;
 use super::sink::{CsvSink, Outlet};
-use super::source::TraceSource;
-use super::workload::Worked;
-use super::{Replay, ReplayError, Replayed, RowOperator};
-use crate::run::latency_histogram;
-use crate::trace::{Reader, Row};
+use super::source::{Supply, TraceSource};
+use super::workload::{WORK, Worked};
+use super::{Line, Options, ReplayError, RowOperator};
+use crate::trace::{BadRow, Consumer, Reader, Row, Time};
 use crate::{Execute, Instance, Plan};
 
 /// How many rows are read at a time where no executor asks.
 const STEP: usize = 1024;
 
-pub(super) trait AnyOperator: Send + Sync {
+pub(crate) trait AnyOperator: Program + Consumer {
     fn needs(&self, field: usize) -> bool;
-    fn reads(&self, row: &Row<'_>) -> bool;
-    fn feed(&self, replay: &Replay, reader: Reader) -> Box<dyn AnyFeed>;
-    fn late(&self, state: &State) -> u64;
-    fn packet_job<'a>(
-        &'a self,
-        next: &'a mut NextPacket<'_>,
-        outlet: &'a mut Outlet<'_>,
-    ) -> Job<'a>;
-}
-
-/// An operator and the source of its events.
-pub(super) trait AnyFeed: Send {
-    fn count(&mut self, most: usize) -> Result<usize, ReplayError>;
+    fn run_on(
+        &self,
+        supply: Supply<'_>,
+        outlet: &mut Outlet<'_>,
+        state: &mut State,
+        execute: &mut Execute<'_>,
+    ) -> Result<Report, Error>;
+    fn count(&self, reader: &mut Reader, most: usize) -> Result<usize, ReplayError>;
+    /// Returns how many events there were, as `load` does too.
     fn pack(
-        &mut self,
+        &self,
+        reader: &mut Reader,
         events: usize,
         each: &mut dyn FnMut(Vec<u8>) -> io::Result<()>,
     ) -> Result<u64, ReplayError>;
-    fn run(
-        &mut self,
-        outlet: &mut Outlet<'_>,
-        paced: bool,
-        state: &mut State,
-        execute: &mut Execute<'_>,
-    ) -> Result<Report, inorder_stm::Error>;
-    /// What reading has shown so far, with the operator's `state` if it has run.
-    fn counts(&self, state: Option<&State>) -> Replayed;
-    fn load(&mut self, plan: &Plan, schema: Schema) -> Result<Instance, ReplayError>;
+    fn load(
+        &self,
+        reader: &mut Reader,
+        plan: &Plan,
+        schema: Schema,
+    ) -> Result<(Instance, u64), ReplayError>;
 }
+
+struct Typed<O>(Arc<O>);
 
 pub(super) fn build<O: RowOperator>(
-    params: &Params,
+    options: &Options,
     schema: &mut Schema,
-) -> Result<Box<dyn AnyOperator>, ParamError> {
-    Ok(Box::new(Arc::new(O::new(params, schema)?)))
+) -> Result<Arc<dyn AnyOperator>, ParamError> {
+    let mut operator = O::new(&options.params, schema)?;
+    (options.reading.time_zone.iter()).for_each(|zone| operator.set_zone(zone));
+    Ok(Arc::new(Typed(Arc::new(operator))))
 }
 
-impl<O: RowOperator> AnyOperator for Arc<O> {
-    fn needs(&self, field: usize) -> bool {
-        O::needs(self, field)
+impl<O> Typed<O> {
+    fn source<'a>(&'a self, reader: &'a mut Reader) -> TraceSource<'a, O> {
+        let (operator, supply) = (&self.0, Supply::Trace(reader));
+        TraceSource { operator, supply }
+    }
+}
+
+impl<O: RowOperator> Consumer for Typed<O> {
+    fn check(&self, row: &Row<'_>) -> Result<(), BadRow> {
+        self.0.read(row).map(drop)
+    }
+
+    fn is_late(&self, time: Time, latest: Time) -> bool {
+        self.0.is_late(time, latest)
+    }
+}
+
+impl<O: RowOperator> Program for Typed<O> {
+    fn run(
+        &self,
+        readers: &mut [Reader],
+        outlet: &mut Outlet<'_>,
+        state: &mut State,
+        execute: &mut Execute<'_>,
+    ) -> Result<Report, Error> {
+        self.run_on(Supply::Trace(&mut readers[0]), outlet, state, execute)
     }
 
     fn late(&self, state: &State) -> u64 {
-        O::late(self, state)
+        self.0.late(state)
     }
 
-    fn packet_job<'a>(
-        &'a self,
-        next: &'a mut NextPacket<'_>,
-        outlet: &'a mut Outlet<'_>,
-    ) -> Job<'a> {
-        Job::new(
-            &**self,
-            Packets::<O>(next, PhantomData),
-            CsvSink {
-                operator: self,
-                outlet,
-            },
-        )
-    }
-
-    fn reads(&self, row: &Row<'_>) -> bool {
-        self.read(row).is_ok()
-    }
-
-    fn feed(&self, replay: &Replay, reader: Reader) -> Box<dyn AnyFeed> {
-        let parser = Arc::new(Parser {
-            operator: Arc::clone(self),
-            layout: Arc::clone(reader.layout()),
-            columns: replay.columns.clone(),
-            skip_bad_rows: replay.options.skip_bad_rows,
-            reorder: replay.options.reorder,
-            tally: Default::default(),
-        });
-        Box::new(CachePadded::new(TraceSource {
-            reader,
-            parser,
-            sequencer: Sequencer::new(&replay.options),
-        }))
+    fn operator(&self) -> Option<&dyn AnyOperator> {
+        Some(self)
     }
 }
 
-impl<O: RowOperator> AnyFeed for CachePadded<TraceSource<O>> {
-    fn count(&mut self, most: usize) -> Result<usize, ReplayError> {
-        let mut count = 0;
-        self.drain(most, STEP, &mut |events| {
-            count += events.len();
-            Ok(())
-        })?;
-        Ok(count)
+impl<O: RowOperator> AnyOperator for Typed<O> {
+    fn needs(&self, field: usize) -> bool {
+        self.0.needs(field)
     }
 
-    fn pack(
-        &mut self,
-        events: usize,
-        each: &mut dyn FnMut(Vec<u8>) -> io::Result<()>,
-    ) -> Result<u64, ReplayError> {
-        let mut count = 0;
-        self.drain(usize::MAX, events, &mut |events| {
-            count += events.len() as u64;
-            Ok(each(pack(events))?)
-        })?;
-        Ok(count)
-    }
-
-    fn run(
-        &mut self,
+    fn run_on(
+        &self,
+        supply: Supply<'_>,
         outlet: &mut Outlet<'_>,
-        paced: bool,
         state: &mut State,
         execute: &mut Execute<'_>,
-    ) -> Result<Report, inorder_stm::Error> {
-        let dues = self
-            .sequencer
-            .as_mut()
-            .filter(|_| paced)
-            .and_then(Sequencer::start_pacing);
-        outlet.latency = dues.map(|dues| (dues, latency_histogram()));
-        let operator = &Arc::clone(&self.parser.operator);
+    ) -> Result<Report, Error> {
+        let encoder = &|| -> Encoder<O::Output> {
+            let operator = Arc::clone(&self.0);
+            Box::new(move |outputs, bytes| {
+                for output in outputs {
+                    Line::append(bytes, |line| operator.write(output, line));
+                }
+            })
+        };
+        let (refusal, supply) = match supply {
+            Supply::Trace(reader) => (reader.refusal(), Supply::Trace(reader)),
+            Supply::Packets(next) => (Arc::default(), Supply::Packets(next)),
+        };
+        let operator = &self.0;
+        let sink = CsvSink {
+            encoder,
+            outlet,
+            refusal,
+        };
         execute(
-            &Job::new(&**operator, &mut **self, CsvSink { operator, outlet }),
+            &Job::new(&**operator, TraceSource { operator, supply }, sink),
             state,
         )
     }
 
-    fn counts(&self, state: Option<&State>) -> Replayed {
-        let parser = &*self.parser;
-        let tally = parser.tally.lock();
-        let Tally {
-            order, findings, ..
-        } = &*tally;
-        let reordered = parser.reorder.is_some();
-        let mut counts = Replayed {
-            title_rows: self.reader.title_rows(),
-            rows: self.reader.rows(),
-            skipped: findings.skipped,
-            first_skipped: findings.first_skipped.as_deref().cloned(),
-            first_wide_line: findings.first_wide_line(),
-            out_of_order: order.out_of_order,
-            times: order.span.map(|span| (span.first, span.latest.time)),
-            // Unless rows were reordered, the tally only foresees what the operator counts itself.
-            late: match state.map(|state| O::late(&parser.operator, state)) {
-                Some(counted) if reordered => counted + order.late,
-                counted => counted.unwrap_or(order.late),
-            },
-            first_late: order.first_late.filter(|_| reordered),
-            ..Replayed::default()
-        };
-        let how = Circumstances {
-            layout: &parser.layout,
-            time_field: parser.columns.time,
-            reordered,
-        };
-        counts.notices = notices(&counts, &tally, &how);
-        counts
+    fn count(&self, reader: &mut Reader, most: usize) -> Result<usize, ReplayError> {
+        self.source(reader).drain(most, STEP, &mut |_| Ok(()))
     }
 
-    fn load(&mut self, plan: &Plan, schema: Schema) -> Result<Instance, ReplayError> {
+    fn pack(
+        &self,
+        reader: &mut Reader,
+        events: usize,
+        each: &mut dyn FnMut(Vec<u8>) -> io::Result<()>,
+    ) -> Result<u64, ReplayError> {
+        let source = self.source(reader);
+        Ok(source.drain(usize::MAX, events, &mut |rows| Ok(each(rows.packet())?))? as u64)
+    }
+
+    fn load(
+        &self,
+        reader: &mut Reader,
+        plan: &Plan,
+        schema: Schema,
+    ) -> Result<(Instance, u64), ReplayError> {
         let mut events = Vec::new();
-        self.drain(plan.events, STEP, &mut |more| {
-            events.append(&mut more.events);
+        let count = self.source(reader).drain(plan.events, STEP, &mut |rows| {
+            events.append(&mut rows.events);
             Ok(())
         })?;
-        let mut reading = self.counts(None);
-        // If no event is left, the rows that were left out below the last one belong to this run.
-        if matches!(self.count(1), Ok(0)) {
-            reading = self.counts(None);
-        }
-        reading.events = events.len() as u64;
         let mean = plan.work(WORK.param.name);
         let spread = O::spread_work(&mut events, mean);
         let operator = Worked {
-            operator: Arc::clone(&self.parser.operator),
+            operator: Arc::clone(&self.0),
             work: if spread { Work::default() } else { mean },
         };
-        Ok(Instance::of_events(plan, schema, operator, events)?.read_as(reading))
+        Ok((
+            Instance::of_events(plan, schema, operator, events)?,
+            count as u64,
+        ))
     }
 }

@@ -4,17 +4,27 @@ use std::fs::File;
 use std::hint::black_box;
 use std::io::{BufRead, BufReader};
 use std::sync::Arc;
+use std::time::Duration;
 
 use inorder_stm::params::{Param, ParamError, Params, Typed};
 use inorder_stm::{Context, Hints, Operator, Reject, Work};
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::settings::{self, TRACE, TRACE_PARAMS, WORK, as_setting};
-use super::{Replay, ReplayError, ReplayOperator};
-use crate::trace::Trace;
+use super::{Options, Replay, ReplayError, ReplayOperator};
+use crate::trace::{Reading, Remedy, Trace};
 use crate::workload::invalid;
 use crate::{Instance, MAX_EVENTS, Plan, Survey, Workload};
+
+const TRACE: Typed<&str> = Typed::text("trace", "", "the file whose rows are the events");
+pub(super) const WORK: Typed<Duration> =
+    Typed::duration("work", "0", "1s", "computation added to each event");
+
+/// What the [workload](ReplayOperator::workload) of every operator takes, beside the operator's own
+/// parameters and a `FIELD_column` for each field.
+pub fn trace_params() -> Vec<Param> {
+    [&[TRACE.param], Reading::SETTINGS, &[WORK.param]].concat()
+}
 
 pub(super) struct TraceWorkload {
     operator: ReplayOperator,
@@ -29,10 +39,12 @@ impl TraceWorkload {
     pub(super) fn new(operator: ReplayOperator) -> Self {
         let mut fields = Vec::from_iter(operator.fields().iter().map(|field| field.name));
         fields.extend((!fields.contains(&"time")).then_some("time"));
-        let columns = Vec::from_iter(fields.into_iter().map(settings::column_of));
+        let help = "its name, or its number from 1";
+        let column = |field| Typed::text(format!("{field}_column").leak(), field, help);
+        let columns = Vec::from_iter(fields.into_iter().map(column));
         let is_own = |name| operator.params().iter().any(|own| own.name == name);
-        let mut params = TRACE_PARAMS.to_vec();
-        params.retain(|param| *param != WORK.param || !is_own(param.name));
+        let mut params = trace_params();
+        params.retain(|param| !is_own(param.name));
         params.extend(columns.iter().map(|column| column.param));
         params.extend(operator.params());
         Self {
@@ -53,7 +65,27 @@ impl TraceWorkload {
         if !std::path::Path::new(path).is_file() {
             return Err(invalid(TRACE.param.name, "the path of a file", path));
         }
-        let options = settings::options(&self.operator, &self.columns, params)?;
+        let mut options = Options::new(&self.operator);
+        options.params = params.clone();
+        for setting in Reading::SETTINGS
+            .iter()
+            .filter(|own| self.params.contains(own))
+        {
+            let value = params.get(setting.name).map(ToString::to_string);
+            (options.reading).set(setting.name, value.as_deref().unwrap_or(setting.default))?;
+        }
+        let mapped = |column: &Typed<&str>| {
+            (
+                column.param.default.to_owned(),
+                column.get(params).to_owned(),
+            )
+        };
+        options.reading.map.extend(
+            self.columns
+                .iter()
+                .map(mapped)
+                .filter(|(field, column)| field != column),
+        );
         let unusable = |cause| ParamError::Unusable {
             name: TRACE.param.name.to_owned(),
             cause,
@@ -62,7 +94,7 @@ impl TraceWorkload {
             .and_then(|replay| read(&replay, Trace::open(path)?))
             .map_err(|error| match error {
                 ReplayError::Param(error) => error,
-                ReplayError::Trace(fault) => unusable(fault.placed().worded(as_setting)),
+                ReplayError::Trace(fault) => unusable(fault.placed().worded(Remedy::as_setting)),
                 other => unusable(other.to_string()),
             })
     }
@@ -82,9 +114,7 @@ impl Workload for TraceWorkload {
     }
 
     fn generate(&self, plan: &Plan) -> Result<Instance, ParamError> {
-        self.read(&plan.params, |replay, trace| {
-            replay.open(trace)?.feed.load(plan, replay.schema().clone())
-        })
+        self.read(&plan.params, |replay, trace| replay.open(trace)?.load(plan))
     }
 
     fn survey(&self, params: &Params) -> Result<Option<Survey>, ParamError> {
@@ -102,18 +132,15 @@ impl Workload for TraceWorkload {
         }
         let path = TRACE.get(params);
         let survey = self.read(params, |replay, trace| {
-            let events = replay.open(trace)?.feed.count(MAX_EVENTS)?;
+            let events = replay.open(trace)?.count(MAX_EVENTS + 1)?;
             Ok(Survey {
                 events,
                 digest: digest(path)?,
             })
         })?;
-        if survey.events == 0 {
-            return Err(invalid(
-                TRACE.param.name,
-                "a file with at least one usable row",
-                path,
-            ));
+        if !(1..=MAX_EVENTS).contains(&survey.events) {
+            let expected = "a file of 1 to 100 million usable rows, as a run holds them in memory";
+            return Err(invalid(TRACE.param.name, expected, path));
         }
         surveys.push((key, survey));
         Ok(Some(survey))

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Cursor;
 
 use inorder_stm::params::Params;
-use inorder_workloads::graphs::{BoundGraph, GraphReplayed, applications};
-use inorder_workloads::replay::{Options, ReplayError};
+use inorder_workloads::graphs::{BoundGraph, applications};
+use inorder_workloads::replay::{ReplayError, Replayed};
 use inorder_workloads::trace::Trace;
 use rand::SeedableRng;
 
@@ -46,12 +46,11 @@ fn bind(name: &str, settings: &[(&str, &str)], events: usize) -> (BoundGraph, Ve
 fn replay(
     graph: &BoundGraph,
     traces: Vec<Trace>,
-    out: &mut Vec<u8>,
-) -> Result<GraphReplayed, ReplayError> {
-    let options = graph.inputs().map(|(_, reader)| Options::new(reader));
-    let mut state = graph.dataflow().schema().state();
-    graph.open(traces.into_iter().zip(options).collect(), |opened| {
-        opened.run(out, &mut state, &mut |job, state| job.run(state))
+    out: &mut (dyn std::io::Write + Send),
+) -> Result<Replayed, ReplayError> {
+    let replay = graph.replay([])?;
+    (replay.open_all(traces)?).run(out, &mut replay.schema().state(), &mut |job, state| {
+        job.run(state)
     })
 }
 
@@ -64,7 +63,7 @@ fn traces(texts: &[Vec<u8>]) -> Vec<Trace> {
 fn run(name: &str, settings: &[(&str, &str)], events: usize) -> (Vec<Rows>, Rows) {
     let (graph, texts) = bind(name, settings, events);
     let mut out = Vec::new();
-    let total = replay(&graph, traces(&texts), &mut out).unwrap().total;
+    let total = replay(&graph, traces(&texts), &mut out).unwrap();
     assert_eq!((total.events, total.late), (events as u64, 0));
     (texts.iter().map(|text| rows(text)).collect(), rows(&out))
 }
@@ -204,7 +203,7 @@ fn a_bad_row_of_one_input_is_named_and_ends_the_replay_without_closing_windows()
     let mut out = Vec::new();
     let failure = replay(&graph, traces(&texts), &mut out).unwrap_err();
     assert!(
-        matches!(&failure, ReplayError::Trace(fault) if fault.cause.contains("is not from 0")),
+        matches!(&failure, ReplayError::Trace(fault) if fault.to_string().contains("is not from 0")),
         "{failure}"
     );
     assert!(rows(&out).len() > 50 && out.len() < whole.len() && whole.starts_with(&out));
@@ -234,14 +233,35 @@ fn a_silent_pipe_does_not_stall_the_other_input() {
         traces(&texts).remove(0),
         Trace::from_stream("quotes", reader),
     ];
-    let options = graph.inputs().map(|(_, reader)| Options::new(reader));
-    let mut state = graph.dataflow().schema().state();
-    let replayed = graph.open(traces.into_iter().zip(options).collect(), |opened| {
-        opened.run(
-            &mut Closing(Some(writer), 0),
-            &mut state,
-            &mut |job, state| job.run(state),
-        )
-    });
-    assert_eq!(replayed.unwrap().inputs[1].rows, 2);
+    let replayed = replay(&graph, traces.into(), &mut Closing(Some(writer), 0)).unwrap();
+    assert_eq!(replayed.rows as usize, rows(&texts[0]).len() + 2);
+}
+
+#[test]
+fn a_graphs_files_are_sorted_and_must_agree_with_each_other() {
+    let (graph, texts) = bind("trading", &[], 400);
+    let outputs = |texts: [&[u8]; 2]| {
+        let mut out = Vec::new();
+        let files = texts.map(|text| Trace::from_bytes("t", text));
+        replay(&graph, files.into(), &mut out)
+            .map(|_| out)
+            .map_err(|error| error.to_string())
+    };
+    let mut lines = Vec::from_iter(texts[0].split_inclusive(|byte| *byte == b'\n'));
+    lines[1..].reverse();
+    let expected = outputs([&texts[0], &texts[1]]);
+    assert_eq!(outputs([&lines.concat(), &texts[1]]), expected);
+    assert!(expected.unwrap().len() > 1000);
+    let trades = b"time,symbol,price,size\n2024-03-01 09:30:01,A,100,100\n";
+    for (quote, remedy) in [
+        ("09:30:00-05:00,A", "--time-zone"),
+        ("09:30:00,a", "--keys fold"),
+    ] {
+        let quotes = format!("time,symbol,bid,ask\n2024-03-01T{quote},99,101\n");
+        assert!(
+            outputs([trades, quotes.as_bytes()])
+                .unwrap_err()
+                .contains(remedy)
+        );
+    }
 }

@@ -61,7 +61,7 @@ fn all_at_once(job: &Job<'_>, state: &mut State) -> Result<Report, Error> {
     job.finish(state).map(|()| worker.report)
 }
 
-/// Compares in file order, and with `reorder`, both sequentially and under speculation. The model
+/// Compares in order of time, in file order and with `reorder`, both sequentially and under speculation. The model
 /// gives the lines, and how many rows were late for it.
 fn assert_follows(line: &str, model: impl Fn(&[Row]) -> (Vec<String>, u64)) {
     let mut aborts = 0;
@@ -88,7 +88,14 @@ fn assert_follows(line: &str, model: impl Fn(&[Row]) -> (Vec<String>, u64)) {
         let mut sorted = Vec::from_iter(rows.iter().copied().filter(|row| behind(row) <= 3));
         sorted.sort_by_key(|row| row.time);
         assert!(sorted.len() < rows.len());
-        for (reorder, used) in [(":time=time", &rows), ("reorder=3s", &sorted)] {
+        let mut all = rows.clone();
+        all.sort_by_key(|row| row.time);
+        for (reorder, used) in [
+            ("", &all),
+            ("reorder_buffer=30", &all),
+            ("order=file late=drop", &rows),
+            ("reorder=3s", &sorted),
+        ] {
             let (line, (expected, late)) = (format!("{line} {reorder}"), model(used));
             assert!(expected.len() > 10);
             assert_eq!(lines(&line, &trace), expected, "{line}");
@@ -313,6 +320,65 @@ fn an_offset_starts_bars_at_a_local_midnight_or_on_a_monday() {
             ",2023-06-05T00:00:00Z 1"
         ]
     );
+}
+
+#[test]
+fn bars_follow_the_days_of_a_zone() {
+    let starts = |settings: &str, times: &[&str]| {
+        let rows = String::from_iter(times.iter().map(|time| format!("2024-{time},1,1\n")));
+        let bars = lines(
+            &format!("ohlcv {settings}"),
+            format!("time,price,size\n{rows}"),
+        );
+        Vec::from_iter(
+            bars.iter()
+                .map(|bar| bar[6..].replace(":00Z,1,1,1,1,", " ")),
+        )
+        .join(", ")
+    };
+    let spring = ["03-09 23:59", "03-10 00:00", "03-10 23:59", "03-11 00:00"];
+    let autumn = [
+        "11-03T00:30-04:00",
+        "11-03T01:30-04:00",
+        "11-03T01:30-05:00",
+        "11-03T23:30-05:00",
+    ];
+    for (settings, times, expected) in [
+        (
+            "window=1d",
+            &spring,
+            "03-09T05:00 1, 03-10T05:00 2, 03-11T04:00 1",
+        ),
+        (
+            "window=1d offset=17h",
+            &spring,
+            "03-09T22:00 2, 03-10T21:00 2",
+        ),
+        (
+            "window=7d offset=4d",
+            &spring,
+            "03-04T05:00 3, 03-11T04:00 1",
+        ),
+        ("window=1d", &autumn, "11-03T04:00 4"),
+        (
+            "window=1h",
+            &autumn,
+            "11-03T04:00 1, 11-03T05:00 1, 11-03T06:00 1, 11-04T04:00 1",
+        ),
+    ] {
+        assert_eq!(
+            starts(&format!("{settings} time_zone=America/New_York"), times),
+            expected
+        );
+    }
+    assert_eq!(
+        starts("window=1h time_zone=Asia/Kolkata", &["01-01 10:10"]),
+        "01-01T04:30 1"
+    );
+    for time in ["03-10 02:30", "11-03 01:30"] {
+        let trace = format!("key,time\na,2024-{time}\n");
+        assert_refused("visits time_zone=America/New_York", trace, "clocks change");
+    }
 }
 
 #[test]

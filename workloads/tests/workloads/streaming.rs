@@ -19,9 +19,12 @@ fn only_an_event_beyond_the_bound_is_late_and_ties_keep_file_order() {
     let (lines, replayed) = replay_with("visits reorder=3s", trace, &mut sequential);
     assert_eq!(lines, ["2,b,1,1", "4,d,1,1", "1,a,1,1", "5,e,1,1"]);
     let replayed = replayed.unwrap();
-    assert_eq!(
-        (replayed.out_of_order, replayed.late, replayed.first_late),
-        (3, 1, Some(3))
+    assert_eq!((replayed.out_of_order, replayed.late), (3, 1));
+    assert!(
+        replayed.notices[0]
+            .message
+            .to_string()
+            .contains("the first is at line 4")
     );
 }
 
@@ -39,9 +42,12 @@ fn the_reorder_buffer_is_bounded() {
         "key,time\n{}",
         String::from_iter((0..100).map(|time| format!("a,{time}\n")))
     );
-    assert_eq!(lines("visits reorder=10s buffer=10", &trace).len(), 100);
+    assert_eq!(
+        lines("visits reorder=10s reorder_buffer=10", &trace).len(),
+        100
+    );
     assert_refused(
-        "visits reorder=11s buffer=10",
+        "visits reorder=11s reorder_buffer=10",
         &trace,
         "more than 10 events are waiting",
     );
@@ -58,11 +64,11 @@ fn runs_of_rows_may_be_parsed_in_any_order() {
         job.run(state)
     };
     let trace = "key,time\na,5\na,x\na,3\na,7\na,y\na,6\n";
-    let replayed = replay_with("visits skip=true", trace, &mut backwards)
+    let replayed = replay_with("visits skip=true order=file", trace, &mut backwards)
         .1
         .unwrap();
     assert_eq!((replayed.out_of_order, replayed.skipped), (2, 2));
-    assert_eq!(replayed.first_skipped.unwrap().line, Some(3));
+    assert!(replayed.notices[0].message.to_string().contains("line 3"));
 }
 
 #[test]
@@ -82,8 +88,12 @@ fn paced_rows_arrive_on_time_and_are_previewed_while_they_wait() {
         )
     };
     assert_eq!(
-        run("visits pace=10", true),
+        run("visits pace=10 order=file", true),
         ("1,a,1,12,b,1,13,c,1,14,d,1,1".into(), 700.0, 0.0, 0)
+    );
+    assert_eq!(
+        run("visits pace=10 :arrival=seen", true),
+        ("2,b,1,11,a,1,13,c,1,14,d,1,1".into(), 300.0, 0.0, 0)
     );
     for (previews, speculated) in [(false, 0), (true, 3)] {
         let expected = (
@@ -160,7 +170,7 @@ fn the_check_counts_what_differs_from_the_sequential_run() {
     let replay = configured("visits gap=1s reorder=9s").unwrap();
     let check = |execute: &mut inorder_workloads::Execute<'_>| {
         let trace = Trace::from_stream("a pipe", &b"key,time\nc,9\nb,8\na,5\na,1\n"[..]);
-        let replayed = replay.open_checked(trace).unwrap().run(
+        let replayed = replay.open_checked(vec![trace]).unwrap().run(
             &mut io::sink(),
             &mut replay.schema().state(),
             execute,

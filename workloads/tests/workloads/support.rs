@@ -3,9 +3,9 @@ use std::io::Write;
 use inorder_stm::runtime::{Costs, simulate};
 use inorder_stm::{Calibration, Engine, Error, Job, Report, State};
 use inorder_workloads::replay::{
-    Options, Replay, ReplayError, ReplayOperator, Replayed, operators, parse_delimiter,
+    Options, Replay, ReplayError, ReplayOperator, Replayed, operators,
 };
-use inorder_workloads::trace::Trace;
+use inorder_workloads::trace::{Reading, Trace};
 use inorder_workloads::{Execute, Instance, Plan, Workload, workloads};
 
 pub fn sequential(job: &Job<'_>, state: &mut State) -> Result<Report, Error> {
@@ -71,20 +71,18 @@ pub fn options_of(line: &str) -> Result<(ReplayOperator, Options), ReplayError> 
         .find(|operator| operator.name() == name)
         .unwrap();
     let mut options = Options::new(&operator);
+    let reading = &mut options.reading;
     for (name, value) in pairs(settings) {
         match name {
-            "header" => options.has_header = value == "true",
-            "comma" => options.decimal_comma = value == "true",
-            "delimiter" => options.delimiter = parse_delimiter(value).ok(),
-            "quotes" => options.quotes = value == "true",
-            "format" => options.time_format = Some(value.replace('_', " ")),
-            "skip" => options.skip_bad_rows = value == "true",
-            "unit" => options.time_unit = value.parse().unwrap(),
-            "reorder" => options.reorder = inorder_stm::params::parse_duration(value),
-            "buffer" => options.reorder_buffer = value.parse().unwrap(),
-            "pace" => options.pace = value.parse().ok(),
+            "skip" => reading.set("skip_bad_rows", value)?,
+            "unit" => reading.set("time_unit", value)?,
+            "format" => reading.set("time_format", &value.replace('_', " "))?,
+            "pace" => reading.pace = value.parse().ok(),
+            _ if Reading::SETTINGS.iter().any(|own| own.name == name) => {
+                reading.set(name, value)?
+            }
             _ if name.starts_with(':') => {
-                options.map.push((name[1..].to_owned(), value.to_owned()))
+                reading.map.push((name[1..].to_owned(), value.to_owned()))
             }
             _ => options.params.set(name, value)?,
         }

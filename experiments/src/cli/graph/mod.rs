@@ -1,6 +1,5 @@
 //! `inorder graph`: the ways to run a graph that `bench` and `replay` don't cover.
 
-mod inputs;
 #[cfg(feature = "nats")]
 mod own_server;
 #[cfg(feature = "nats")]
@@ -10,21 +9,18 @@ mod stages;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use inorder_stm::params::Params;
 use inorder_workloads::MAX_EVENTS;
 use inorder_workloads::graphs::{Application, BoundGraph};
-use inorder_workloads::replay::Options;
 use rand::SeedableRng;
 
+use super::inputs::{Inputs, refusal};
 use super::options::assignment;
-use super::reading::{Reading, duration};
+use super::reading::Reading;
 use crate::Registry;
 use crate::error::{At, Error, Result, print, unknown};
-pub(super) use inputs::Inputs;
-use inputs::refusal;
 
 #[derive(Args)]
 pub struct Graph {
@@ -57,7 +53,7 @@ enum Action {
         out: PathBuf,
     },
     /// Runs a graph over traces with each node as a stage, and prints its outputs as CSV
-    Stages(stages::Stages),
+    Stages(Box<stages::Stages>),
     #[cfg(feature = "nats")]
     #[command(flatten)]
     Processes(Box<processes::Action>),
@@ -100,17 +96,17 @@ pub struct Traces {
     files: Vec<PathBuf>,
     #[command(flatten)]
     reading: Reading,
-    /// Sorts each file by time, and leaves out rows more than this behind its latest
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    reorder: Option<Duration>,
 }
 
 impl Traces {
-    fn inputs(&self, registry: &Registry) -> Result<Inputs> {
-        let application = find(registry, &self.reading.operator)?;
-        let mut inputs = Inputs::new(application, &self.files, &self.reading, &[])?;
-        inputs.reorder(self.reorder, Options::REORDER_BUFFER);
-        Ok(inputs)
+    fn inputs(&self, registry: &Registry) -> Result<(Inputs, BoundGraph)> {
+        find(registry, &self.reading.operator)?;
+        let inputs = Inputs::new(registry, &self.files, &self.reading, &[], None)?;
+        let graph = inputs
+            .graph()
+            .cloned()
+            .expect("it was found among the graphs");
+        Ok((inputs, graph))
     }
 }
 
@@ -142,8 +138,8 @@ impl Graph {
 
 fn description(graph: &BoundGraph) -> String {
     let section = |title: &str, lines: Vec<String>| format!("{title}\n  {}\n", lines.join("\n  "));
-    let inputs = graph.inputs().map(|(name, reader)| {
-        let fields = Vec::from_iter(reader.fields().iter().map(|field| field.name));
+    let inputs = graph.inputs().map(|(name, fields)| {
+        let fields = Vec::from_iter(fields.iter().map(|field| field.name));
         format!("{name}: {}", fields.join(", "))
     });
     let groups = (1..).zip(graph.dataflow().group_names());

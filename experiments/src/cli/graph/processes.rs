@@ -14,11 +14,13 @@ use inorder_nats::Servers;
 use inorder_stm::params::Params;
 use inorder_stm::runtime::MAX_THREADS;
 use inorder_stm::{Job, Report};
-use inorder_workloads::graphs::{BoundGraph, OpenedGraph};
+use inorder_workloads::graphs::BoundGraph;
+use inorder_workloads::replay::Opened;
 
 use super::own_server::{self, await_end_of_input};
 use super::{Inputs, Traces, find, refusal};
-use crate::cli::nats::{Connection, Keeping, lease, print_output};
+use crate::cli::inputs::report;
+use crate::cli::nats::{Connection, Keeping, lease, print_output, stored_identity};
 use crate::cli::reading::duration;
 use crate::deployment::{self, Guard, JobAddress, NodeProcess, PATIENCE};
 use crate::error::{Error, Result, print, unknown};
@@ -133,7 +135,7 @@ impl Action {
     pub fn execute(&self, registry: &Registry) -> Result<()> {
         match self {
             Self::Local { whole } => {
-                let inputs = whole.traces.inputs(registry)?;
+                let (inputs, graph) = whole.traces.inputs(registry)?;
                 let program = deployment::server_program()
                     .ok_or_else(|| Error::input("graph local", deployment::HOW_TO_GET_A_SERVER))?;
                 let (_server, address) = Guard::of_own_server(program)
@@ -141,7 +143,7 @@ impl Action {
                 let servers = Servers::new([address]);
                 let remote = RemoteJob::new(servers.connect("local")?, PATIENCE);
                 whole.run(
-                    &inputs,
+                    (inputs, &graph),
                     &remote,
                     &JobAddress::new(&servers, "local", PATIENCE)?,
                 )
@@ -151,12 +153,12 @@ impl Action {
                 print,
                 connection,
             } => {
-                let inputs = whole.traces.inputs(registry)?;
+                let (inputs, graph) = whole.traces.inputs(registry)?;
                 let job =
                     JobAddress::new(&connection.servers(), &connection.job, connection.patience)?;
                 match print {
-                    true => whole.print(&inputs, &job),
-                    false => whole.run(&inputs, &connection.open()?, &job),
+                    true => whole.print(&graph, &job),
+                    false => whole.run((inputs, &graph), &connection.open()?, &job),
                 }
             }
             Self::Feed {
@@ -164,12 +166,12 @@ impl Action {
                 feeding,
                 connection,
             } => {
-                let inputs = traces.inputs(registry)?;
+                let (inputs, graph) = traces.inputs(registry)?;
                 let watch = InputWatch::new(&inputs.paths());
-                inputs.open(|opened| {
-                    let stored = feeding.define(&inputs, &connection.open()?)?;
-                    feeding.feed(&inputs, (opened, &watch), &stored, &|_| ())
-                })
+                let inputs = inputs.for_job(|| stored_identity(&connection.open()?))?;
+                let opened = inputs.open()?;
+                let stored = feeding.define(&inputs, &graph, &connection.open()?)?;
+                feeding.feed(&inputs, (opened, &watch), &stored, &|_| ())
             }
             Self::Node {
                 group,
@@ -253,11 +255,11 @@ fn serve(
 }
 
 impl Feeding {
-    fn define(&self, inputs: &Inputs, remote: &RemoteJob) -> Result<GraphJob> {
-        let groups = inputs.graph.dataflow().group_names().len();
+    fn define(&self, inputs: &Inputs, graph: &BoundGraph, remote: &RemoteJob) -> Result<GraphJob> {
+        let groups = graph.dataflow().group_names().len();
         Ok(remote.define_graph(
             &inputs.identity()?,
-            &inputs.graph.header(),
+            &graph.header(),
             groups,
             self.keeping.copies(),
         )?)
@@ -267,7 +269,7 @@ impl Feeding {
     fn feed(
         &self,
         inputs: &Inputs,
-        (opened, watch): (OpenedGraph<'_>, &InputWatch),
+        (opened, watch): (Opened<'_>, &InputWatch),
         stored: &GraphJob,
         beside: &(dyn Fn(Beside<'_>) + Sync),
     ) -> Result<()> {
@@ -292,7 +294,7 @@ impl Feeding {
             })
         });
         failure.into_inner().map_or(Ok(()), Err)?;
-        inputs.report(&replayed?, &state);
+        report(&replayed?);
         Ok(())
     }
 }
@@ -303,7 +305,7 @@ struct Beside<'b> {
 }
 
 impl Whole {
-    fn print(&self, inputs: &Inputs, job: &JobAddress) -> Result<()> {
+    fn print(&self, graph: &BoundGraph, job: &JobAddress) -> Result<()> {
         const NOT_THE_FEED_S: [&str; 5] = [
             "--standbys",
             "--threads",
@@ -339,34 +341,49 @@ impl Whole {
             script += &format!("# Each command needs {variable} in its environment.\n");
         }
         script += &(line("feed", &[feed, job.flags.clone()].concat()) + " &\n");
-        for (group, name) in inputs.graph.dataflow().group_names().iter().enumerate() {
+        for (group, name) in graph.dataflow().group_names().iter().enumerate() {
             let node = line("node", &job.node_arguments(group, &self.serving.settings())) + " &\n";
             script += &format!("# {name}\n{}", node.repeat(1 + usize::from(self.standbys)));
         }
         print(script + &line("read", &job.flags) + "\n")
     }
 
-    fn run(&self, inputs: &Inputs, remote: &RemoteJob, job: &JobAddress) -> Result<()> {
+    fn run(
+        &self,
+        (inputs, graph): (Inputs, &BoundGraph),
+        remote: &RemoteJob,
+        job: &JobAddress,
+    ) -> Result<()> {
         let watch = InputWatch::new(&inputs.paths());
-        inputs.open(|opened| {
-            let stored = self.feeding.define(inputs, remote)?;
-            let names = inputs.graph.dataflow().group_names();
-            let start = |group| job.start_node(group, &self.serving.settings(), Stdio::inherit());
-            let groups = (0..names.len())
-                .map(|group| (0..=self.standbys).map(|_| start(group)).collect())
-                .collect::<io::Result<Vec<Vec<_>>>>()
-                .map_err(|cause| Error::Failed(format!("a process could not start: {cause}")))?;
-            let groups = inorder_stm::runtime::Lock::new(groups);
-            let all_are_served = || {
-                let has_failed = |node: &mut NodeProcess| matches!(node.0.try_wait(), Ok(Some(status)) if !status.success());
-                match groups.lock().iter_mut().position(|nodes| nodes.iter_mut().all(has_failed)) {
-                    Some(group) => Err(Error::Failed(format!("every process of group `{}` has failed", names[group]))),
-                    None => Ok(()),
-                }
-            };
-            let failure = OnceLock::new();
-            let definition = remote.definition(|| ())?;
-            let fed = self.feeding.feed(inputs, (opened, &watch), &stored, &|beside| {
+        let inputs = &inputs.for_job(|| stored_identity(remote))?;
+        let opened = inputs.open()?;
+        let stored = self.feeding.define(inputs, graph, remote)?;
+        let names = graph.dataflow().group_names();
+        let start = |group| job.start_node(group, &self.serving.settings(), Stdio::inherit());
+        let groups = (0..names.len())
+            .map(|group| (0..=self.standbys).map(|_| start(group)).collect())
+            .collect::<io::Result<Vec<Vec<_>>>>()
+            .map_err(|cause| Error::Failed(format!("a process could not start: {cause}")))?;
+        let groups = inorder_stm::runtime::Lock::new(groups);
+        let all_are_served = || {
+            let has_failed = |node: &mut NodeProcess| matches!(node.0.try_wait(), Ok(Some(status)) if !status.success());
+            match groups
+                .lock()
+                .iter_mut()
+                .position(|nodes| nodes.iter_mut().all(has_failed))
+            {
+                Some(group) => Err(Error::Failed(format!(
+                    "every process of group `{}` has failed",
+                    names[group]
+                ))),
+                None => Ok(()),
+            }
+        };
+        let failure = OnceLock::new();
+        let definition = remote.definition(|| ())?;
+        let fed = self
+            .feeding
+            .feed(inputs, (opened, &watch), &stored, &|beside| {
                 let check = || match beside.feed_failure.get() {
                     Some(_) => Err(Error::OutputClosed),
                     None => all_are_served(),
@@ -378,7 +395,6 @@ impl Whole {
                     beside.job.cancel();
                 }
             });
-            failure.into_inner().map_or(fed, Err)
-        })
+        failure.into_inner().map_or(fed, Err)
     }
 }

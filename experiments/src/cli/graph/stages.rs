@@ -13,6 +13,7 @@ use inorder_stm::runtime::{MAX_THREADS, cores};
 
 use super::Traces;
 use crate::Registry;
+use crate::cli::inputs::report;
 use crate::cli::options::assignment;
 use crate::error::{Error, Result};
 
@@ -52,10 +53,10 @@ fn placed<'e>(node: Node<'e>, how: &str, executors: &'e [Arc<dyn Executor>]) -> 
 
 impl Stages {
     pub fn execute(&self, registry: &Registry) -> Result<()> {
-        let inputs = self.traces.inputs(registry)?;
+        let (inputs, graph) = self.traces.inputs(registry)?;
         let executors = registry.executors();
         let threads = self.threads.map_or_else(cores, usize::from);
-        let mut staging = Staging::new(inputs.graph.dataflow(), threads);
+        let mut staging = Staging::new(graph.dataflow(), threads);
         for (name, how) in &self.place {
             let node = placed(Node::named(name), how, &executors).ok_or_else(|| {
                 let cause = format!("node `{name}`: write shared, fused, N, elastic:N, pool:N or EXECUTOR:N, not `{how}`");
@@ -65,7 +66,7 @@ impl Stages {
         }
         let mut staging = Some(staging);
         let mut state = inputs.state();
-        let replayed = inputs.run(
+        let replayed = inputs.open()?.run(
             &mut BufWriter::new(stdout()),
             &mut state,
             &mut |job, state| {
@@ -75,7 +76,7 @@ impl Stages {
                     .run(job, state)
             },
         )?;
-        inputs.report(&replayed, &state);
+        report(&replayed);
         Ok(())
     }
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use inorder_stm::runtime::Shares;
 use inorder_stm::{AbortCause, Report};
-use inorder_workloads::replay::{Replayed, as_setting};
+use inorder_trace::Remedy;
+use inorder_workloads::replay::Replayed;
 use inorder_workloads::{Audit, Comparison, Progress, Timed};
 
 use crate::machine::Usage;
@@ -44,8 +45,12 @@ pub fn of_timed(timed: &Timed, sample: Option<Duration>) -> Outcome {
 pub fn add_reading(fields: &mut Fields, reading: &Replayed) {
     fields.set("rows", reading.rows);
     fields.set("skipped_rows", reading.skipped);
-    let notices = (reading.notices.iter())
-        .map(|notice| format!("read a trace: {}", notice.message.worded(as_setting)));
+    let notices = (reading.notices.iter()).map(|notice| {
+        format!(
+            "read a trace: {}",
+            notice.message.worded(Remedy::as_setting)
+        )
+    });
     if !reading.notices.is_empty() {
         fields.set("warning", Vec::from_iter(notices).join("\n"));
     }

@@ -133,7 +133,9 @@ pub fn packets(folder: &Path) {
             .into_iter()
             .find(|operator| operator.name() == name)
             .unwrap();
-        let replay = Replay::new(&operator, Options::new(&operator)).unwrap();
+        let mut options = Options::new(&operator);
+        options.reading = options.reading.under_first_rules().unwrap();
+        let replay = Replay::new(&operator, options).unwrap();
         let open = || {
             replay
                 .open(Trace::from_stream(

@@ -174,7 +174,8 @@ impl RemoteJob {
         }
     }
 
-    fn stored_definition(&self) -> Result<Option<Definition>> {
+    /// The job's definition, if a feed has made one.
+    pub fn stored_definition(&self) -> Result<Option<Definition>> {
         let session = &self.0;
         if !session.request("read its state", |broker, limit| broker.attach(limit))? {
             return Ok(None);

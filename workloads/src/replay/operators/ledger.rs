@@ -74,10 +74,11 @@ impl RowOperator for Ledger {
     const NAME: &str = "ledger";
     const HELP: &str = "moves amounts between accounts, and refuses overdrafts";
     const FIELDS: &[Field] = &[
-        Field::required("from"),
-        Field::required("to"),
+        Field::required("from").partitioning(),
+        Field::required("to").partitioning(),
         Field::required("amount"),
     ];
+    const BY_TIME: bool = true;
     const PARAMS: &[Param] = &[INITIAL.param, SCALE.param];
     const HEADER: &str = "event,accepted,from_balance,to_balance";
 

@@ -3,7 +3,6 @@
 mod access_sets;
 mod bar;
 mod exact_sum;
-mod kept_key;
 mod ledger;
 mod moving_average;
 mod ohlcv;
@@ -28,6 +27,9 @@ pub fn operators() -> Vec<ReplayOperator> {
         ReplayOperator::of::<access_sets::AccessSets>(),
     ]
 }
+
+/// A key as a table keeps it. A row's has room for long text, so that it need not allocate.
+type KeptKey = smol_str::SmolStr;
 
 /// A century.
 const LONGEST: &str = "36500d";

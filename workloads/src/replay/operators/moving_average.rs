@@ -7,8 +7,8 @@ use inorder_stm::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::KeptKey;
 use super::exact_sum::{ExactSum, Term};
-use super::kept_key::KeptKey;
 use crate::replay::{Field, Line, RowOperator};
 use crate::trace::{BadRow, Key, Row, Time};
 use crate::workload::invalid;
@@ -164,7 +164,7 @@ impl RowOperator for MovingAverage {
     const HELP: &str = "averages each key's latest values";
     const FIELDS: &[Field] = &[
         Field::required("value"),
-        Field::optional("key"),
+        Field::optional("key").partitioning(),
         Field::optional("time"),
     ];
     const PARAMS: &[Param] = &[WINDOW.param];

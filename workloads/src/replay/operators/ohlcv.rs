@@ -8,11 +8,11 @@ use inorder_stm::stream::Emitted;
 use inorder_stm::{Context, Hints, Map, Operator, OrderedMap, Ref, Reject, Schema, State};
 use serde::{Deserialize, Serialize};
 
+use super::KeptKey;
 use super::bar::Bar;
-use super::kept_key::KeptKey;
 use super::{LONGEST, longer_than_zero};
 use crate::replay::{Field, Line, RowOperator};
-use crate::trace::{BadRow, Decimal, Message, Remedy, Row, Time};
+use crate::trace::{BadRow, Decimal, Message, Remedy, Row, Time, Zone};
 
 const TIME: usize = 0;
 const PRICE: usize = 1;
@@ -24,7 +24,7 @@ const OFFSET: Typed<Duration> = Typed::duration(
     "offset",
     "0",
     LONGEST,
-    "how much later bars start: 5h is midnight at UTC-5, 15h at UTC+9, and 4d a Monday",
+    "how long after midnight bars start; with window=7d, 4d is a Monday",
 );
 const SIZES: Typed<&str> = Typed::choice(
     "sizes",
@@ -48,6 +48,7 @@ pub(super) struct Ohlcv {
     late: Map<(), u64>,
     window: Duration,
     offset: Duration,
+    zone: Option<Zone>,
     sizes: Sizes,
 }
 
@@ -95,7 +96,10 @@ type Closed = (KeptKey, Time, Bar);
 impl Ohlcv {
     #[inline]
     fn start_of(&self, time: Time) -> Time {
-        time.minus(self.offset).floor(self.window).plus(self.offset)
+        match &self.zone {
+            Some(zone) => zone.window_start(time, self.window, self.offset),
+            None => time.minus(self.offset).floor(self.window).plus(self.offset),
+        }
     }
 
     #[inline]
@@ -188,7 +192,7 @@ impl RowOperator for Ohlcv {
         Field::required("time"),
         Field::required("price"),
         Field::required("size"),
-        Field::optional("key"),
+        Field::optional("key").partitioning().naming_instruments(),
     ];
     const PARAMS: &[Param] = &[WINDOW.param, OFFSET.param, SIZES.param];
     const HEADER: &str = "key,start,open,high,low,close,volume";
@@ -200,12 +204,17 @@ impl RowOperator for Ohlcv {
             late: schema.map("late"),
             window: longer_than_zero(WINDOW, params)?,
             offset: OFFSET.get(params),
+            zone: None,
             sizes: match SIZES.get(params) {
                 "absolute" => Sizes::Absolute,
                 "net" => Sizes::Net,
                 _ => Sizes::Unsigned,
             },
         })
+    }
+
+    fn set_zone(&mut self, zone: &Zone) {
+        self.zone = Some(zone.clone());
     }
 
     #[inline]

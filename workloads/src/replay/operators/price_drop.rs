@@ -4,7 +4,7 @@ use inorder_stm::params::{Param, ParamError, Params, Typed};
 use inorder_stm::stream::Emitted;
 use inorder_stm::{Context, Hints, Map, Operator, Queues, Reject, Schema};
 
-use super::kept_key::KeptKey;
+use super::KeptKey;
 use super::{LONGEST, longer_than_zero};
 use crate::replay::{Field, Line, RowOperator};
 use crate::trace::{BadRow, Decimal, Key, Literal, Row, Time};
@@ -102,7 +102,7 @@ impl RowOperator for PriceDrop {
     const FIELDS: &[Field] = &[
         Field::required("time"),
         Field::required("price"),
-        Field::optional("key"),
+        Field::optional("key").partitioning().naming_instruments(),
     ];
     const PARAMS: &[Param] = &[WINDOW.param, DROP.param];
     const HEADER: &str = "event,key,price,peak";

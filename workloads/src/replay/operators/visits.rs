@@ -66,7 +66,10 @@ impl Operator for Visits {
 impl RowOperator for Visits {
     const NAME: &str = "visits";
     const HELP: &str = "splits each key's events into visits, and counts their hits";
-    const FIELDS: &[Field] = &[Field::required("key"), Field::required("time")];
+    const FIELDS: &[Field] = &[
+        Field::required("key").partitioning(),
+        Field::required("time"),
+    ];
     const PARAMS: &[Param] = &[GAP.param];
     const HEADER: &str = "event,key,visit,hits";
 

@@ -1,11 +1,9 @@
 //! What must hold of the whole reader on any bytes. `scripts/fuzz.sh` uses this too.
 
-use std::time::Duration;
-
 use inorder_stm::drive::Worker;
 use inorder_stm::{Error, Job, Report, State};
-use inorder_workloads::replay::{Options, Replay, ReplayError, operators, parse_delimiter};
-use inorder_workloads::trace::{TimeUnit, Trace};
+use inorder_workloads::replay::{Options, Replay, ReplayError, operators};
+use inorder_workloads::trace::Trace;
 
 /// Ways to read a trace, as an operator and its mapping.
 const READINGS: [(&str, &[(&str, &str)]); 8] = [
@@ -28,23 +26,30 @@ pub fn configured([reading, switches]: [u8; 2]) -> Replay {
         .unwrap();
     let on = |bit: u8| switches >> bit & 1 == 1;
     let mut options = Options::new(&operator);
-    options.map = Vec::from_iter(
-        map.iter()
-            .map(|&(field, column)| (field.into(), column.into())),
-    );
-    options.delimiter =
-        parse_delimiter(["", "", "space", "tab"][usize::from(reading / 8 % 4)]).ok();
-    options.skip_bad_rows = on(0);
-    options.has_header = !on(1);
-    options.quotes = !on(2);
-    options.decimal_comma = on(3);
-    options.reorder = on(4).then_some(Duration::from_secs(5));
-    options.time_unit = if on(5) {
-        TimeUnit::Millis
-    } else {
-        TimeUnit::Seconds
-    };
-    options.time_format = on(6).then(|| if on(7) { "%m-%d %H:%M" } else { "%Y%m%d" }.to_owned());
+    let mapped = |&(field, column): &(&str, &str)| (field.into(), column.into());
+    options.reading.map = map.iter().map(mapped).collect();
+    let delimiter = ["auto", "auto", "space", "tab"][usize::from(reading / 8 % 4)];
+    for (is_on, name, value) in [
+        (true, "delimiter", delimiter),
+        (reading & 32 > 0, "order", "file"),
+        (reading & 64 > 0, "late", "drop"),
+        (reading & 128 > 0, "as_written", "true"),
+        (on(0), "skip_bad_rows", "true"),
+        (on(1), "header", "false"),
+        (on(2), "quotes", "false"),
+        (on(3), "decimal_comma", "true"),
+        (on(4), "reorder", "5s"),
+        (on(5), "time_unit", "ms"),
+        (
+            on(6),
+            "time_format",
+            if on(7) { "%m-%d %H:%M" } else { "%Y%m%d" },
+        ),
+    ] {
+        if is_on {
+            options.reading.set(name, value).unwrap();
+        }
+    }
     Replay::new(&operator, options).unwrap()
 }
 
@@ -72,16 +77,8 @@ pub fn outcome(replay: &Replay, trace: Trace, run: usize) -> (Vec<u8>, Result<St
             );
             assert!(read.late <= read.out_of_order);
             assert!(read.skipped + read.late == 0 || !read.notices.is_empty());
-            Ok(format!(
-                "{:?}",
-                (
-                    read.rows,
-                    read.skipped,
-                    read.late,
-                    read.out_of_order,
-                    read.notices
-                )
-            ))
+            let counts = [read.rows, read.skipped, read.late, read.out_of_order];
+            Ok(format!("{counts:?} {:?}", read.notices))
         }
         Err(ReplayError::Trace(fault)) => Err(fault.to_string()),
         Err(other) => panic!("{other}"),

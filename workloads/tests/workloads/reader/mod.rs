@@ -1,5 +1,8 @@
 mod any_trace;
-mod misreads;
+mod cells;
+mod columns;
+mod order;
+mod rows;
 mod tried;
 
 use std::io::{self, Read, Write};
@@ -28,6 +31,21 @@ fn bzipped(text: &str) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
+fn zstd(text: &str) -> Vec<u8> {
+    ruzstd::encoding::compress_to_vec(text.as_bytes(), ruzstd::encoding::CompressionLevel::Fastest)
+}
+
+fn zipped(names: &[&str]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(io::Cursor::new(Vec::new()));
+    for name in names {
+        archive
+            .start_file(name, zip::write::SimpleFileOptions::default())
+            .unwrap();
+        archive.write_all(CLEAN.as_bytes()).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
 #[test]
 fn a_trace_reads_alike_however_it_was_saved() {
     let texts = [
@@ -43,6 +61,14 @@ fn a_trace_reads_alike_however_it_was_saved() {
         CLEAN.replacen('é', "e\u{301}", 1),
         CLEAN.trim_end().to_owned(),
         format!("\u{feff}{CLEAN}"),
+        CLEAN.replace(',', "  "),
+        CLEAN.replace("\nbob", "\n\u{feff}From,To,Amount\nbob"),
+        CLEAN.replace("zoé,20", "\u{a0}zoé\u{200b},$20.00"),
+        format!("# {CLEAN}"),
+        format!("# amount,to,from\n{CLEAN}"),
+        format!("#Version: 1.0\n#Fields: from to amount\n{}#Date: 1", CLEAN[15..].replace(',', "\t")),
+        "[\n {\"from\": \"zoé\",\n \"to\": \"bob\", \"amount\": 7}, {\"from\":\"bob\",\"to\":\"zoé\",\"amount\":20}]".to_owned(),
+        r#"[["Sender","Receiver","amount"],["zoé","bob",7],["bob","zoé","20"]]"#.to_owned(),
         format!("Payments, March\n\n{CLEAN}"),
         format!("sep=;\n{}", CLEAN.replace(',', ";")),
         "\" Amount\",note,TO,From\n7.0,\"a,\n\"\"b\"\"\",bob,\"zoé\"\n2e1,5\" disk,zoé,bob\n".to_owned(),
@@ -60,13 +86,24 @@ fn a_trace_reads_alike_however_it_was_saved() {
         two_members,
         bzip2_streams,
         XZ.to_vec(),
+        [
+            gzipped(&CLEAN[..26]),
+            vec![0; 700],
+            gzipped(&CLEAN.replace("zoé,bob,7\n", "")),
+            vec![0; 3],
+        ]
+        .concat(),
+        [
+            b"\x50\x2a\x4d\x18\x01\0\0\0x".to_vec(),
+            zstd(&CLEAN[..20]),
+            zstd(&CLEAN[20..]),
+        ]
+        .concat(),
+        zipped(&["data/t.csv", "__MACOSX/._t.csv"]),
     ]) {
-        assert_eq!(
-            lines(LEDGER, &bytes),
-            EXPECTED,
-            "{}",
-            String::from_utf8_lossy(&bytes)
-        );
+        let shown = String::from_utf8_lossy(&bytes);
+        assert_eq!(lines(LEDGER, &bytes), EXPECTED, "{shown}");
+        assert_eq!(tried::piped(LEDGER, &bytes).lines, EXPECTED, "{shown}");
     }
     assert_eq!(
         lines(
@@ -88,7 +125,6 @@ fn a_fault_is_named_with_its_place() {
         (b"a,b\n", "line 2, column 3 (amount): the cell is empty"),
         (b"a,b,-1\n", "is negative"),
         (b"a,b,1.5\n", "--set scale"),
-        (b"a,b,\"1,500\"\n", "thousands separators"),
         (b"zo\xe9,b,1\n", "column 1 (from)"),
         (b"a,\"b,1\nc,d,2\n", "line 2: a quote opens"),
     ] {
@@ -98,7 +134,7 @@ fn a_fault_is_named_with_its_place() {
         ("", "", "is empty"),
         ("", "from,to,amounts\n", "did you mean --map amount=amounts"),
         ("", "from,to,to,amount\n", "columns 2 and 3"),
-        ("", "[{\"from\":1}]", "JSON array"),
+        ("", "[{\"from\":1}]", "element 1, column to"),
         ("", "{\"from\":1,\"to\":2}", "no such member"),
         (":from=1 :to=2 :amount=3", "a,b,1\n", "--no-header"),
         (":amount=9", CLEAN, "only 3"),
@@ -115,15 +151,48 @@ fn a_fault_is_named_with_its_place() {
         "value\n1\n",
         "no column is named \"sensor\"",
     );
-    for compressed in [gzipped(CLEAN), bzipped(CLEAN), XZ.to_vec()] {
+    for compressed in [gzipped(CLEAN), bzipped(CLEAN), XZ.to_vec(), zstd(CLEAN)] {
         for length in [30, compressed.len() - 1] {
             assert_refused(LEDGER, &compressed[..length], "cannot be read");
         }
     }
+    let mut flipped = zstd(CLEAN);
+    *flipped.last_mut().unwrap() ^= 1;
+    assert_refused(LEDGER, flipped, "checksum");
+    let long = "x".repeat(17 << 20);
     assert_refused(
         LEDGER,
-        format!("{CLEAN}{}", "x".repeat(17 << 20)),
+        format!("{CLEAN}{long}"),
         "line 4: the row is longer",
+    );
+    assert_refused(LEDGER, format!("[{{\"a\":\"{long}\"}}]"), "limit of 16 MiB");
+    // A frame that asks for a window of 2 GiB.
+    assert_refused(LEDGER, b"\x28\xb5\x2f\xfd\0\xa8\x01\0\0", "window");
+}
+
+#[test]
+fn other_formats_are_named() {
+    let mut tar = vec![0; 512];
+    tar[257..262].copy_from_slice(b"ustar");
+    for (bytes, cause) in [
+        (&b"[1,2]\n[3,4]\n"[..], "a JSON array a line"),
+        (b"{\n \"a\": 1\n}", "`jq -c . < "),
+        (&zipped(&["a.csv", "b.csv"]), "2 files, \"a.csv b.csv\""),
+        (&zipped(&["[Content_Types].xml", "xl/a"]), "a workbook"),
+        (b"SQLite format 3\0\n", "SQLite"),
+        (b"a\0,\0b\0\n\0", "iconv -f UTF-16LE"),
+        (b"\x01\x02\0\0\x03", "is not text"),
+        (&tar, "tar -xOf -"),
+    ] {
+        for line in ["visits", "visits header=false skip=true :key=1 :time=2"] {
+            assert_refused(line, bytes, cause);
+        }
+    }
+    assert_refused("visits", "<?xml version=\"1.0\"?>\n<a/>", "is XML");
+    assert_eq!(lines("visits", "PAR1,key,time\nx,a,1\n"), ["1,a,1,1"]);
+    assert_eq!(
+        lines("visits header=false :key=1 :time=2", "[7],1\n"),
+        ["1,[7],1,1"]
     );
 }
 
@@ -159,24 +228,9 @@ fn a_bad_row_stops_the_run_after_all_before_it_or_is_skipped() {
                 (replayed.rows, replayed.events, replayed.skipped),
                 (350, 347, 3)
             );
-            assert_eq!(replayed.first_skipped.unwrap().line, Some(101));
+            assert!(replayed.notices[0].message.to_string().contains("line 101"));
         }
     }
-}
-
-#[test]
-fn a_european_spreadsheet_is_read_when_the_user_says_so() {
-    let (line, trace) = (
-        "ohlcv :price=unit_price",
-        "Time;Unit Price;Size\n45352,41666667;1234,5;2\n",
-    );
-    assert_refused(line, trace, "--decimal-comma");
-    let line = format!("{line} comma=true unit=serial");
-    assert_eq!(
-        lines(&line, trace),
-        [",2024-03-01T10:00:00Z,1234.5,1234.5,1234.5,1234.5,2"]
-    );
-    assert_refused(&line, trace.replace(";2", ";2.000"), "has a point");
 }
 
 #[test]
@@ -201,6 +255,8 @@ fn nothing_depends_on_where_reads_end_or_on_how_rows_fall_into_runs() {
         "d,\n",
         "time,key\n",
         "Total,30\n",
+        "A,12\n",
+        "#a,3\n",
         "e,5,\"x\nf,6,y\"\n",
         "\"",
         "{\"Time\":7,\"key\":2}\n",
@@ -210,10 +266,13 @@ fn nothing_depends_on_where_reads_end_or_on_how_rows_fall_into_runs() {
     for mut rng in (0..count).map(Xoshiro256PlusPlus::seed_from_u64) {
         let mut text = starts[rng.random_range(0..starts.len())].to_owned();
         text.extend((0..5).map(|_| rows[rng.random_range(0..rows.len())]));
-        let choices = [4 * rng.random_range(0..2), rng.random::<u8>() & 0b10111];
+        let choices = [
+            rng.random::<u8>() & 0b1110_0100,
+            rng.random::<u8>() & 0b10111,
+        ];
         read_to_the_end += u64::from(any_trace::check(&[&choices, text.as_bytes()].concat()));
         let replay = any_trace::configured(choices);
-        let whole = Trace::from_bytes("t", text.as_bytes());
+        let whole = Trace::from_stream("t", io::Cursor::new(text.clone()));
         let dripping = Trace::from_stream("t", Drip(io::Cursor::new(text.clone().into())));
         assert_eq!(
             any_trace::outcome(&replay, dripping, 3),

@@ -10,26 +10,38 @@ pub struct Tried {
     operator: ReplayOperator,
     options: Options,
     trace: Vec<u8>,
+    is_pipe: bool,
     pub lines: Vec<String>,
     pub messages: Vec<Message>,
     refused: bool,
 }
 
+/// The same through a pipe.
+pub fn piped(line: &str, trace: impl AsRef<[u8]>) -> Tried {
+    let (operator, options) = options_of(line).unwrap();
+    Tried::new(operator, options, trace.as_ref().to_vec(), true)
+}
+
 pub fn tried(line: &str, trace: impl AsRef<[u8]>) -> Tried {
     let (operator, options) = options_of(line).unwrap();
-    Tried::new(operator, options, trace.as_ref().to_vec())
+    Tried::new(operator, options, trace.as_ref().to_vec(), false)
 }
 
 impl Tried {
-    fn new(operator: ReplayOperator, options: Options, trace: Vec<u8>) -> Self {
+    fn new(operator: ReplayOperator, options: Options, trace: Vec<u8>, is_pipe: bool) -> Self {
         let replay = Replay::new(&operator, options.clone()).unwrap();
         let mut out = Vec::new();
-        let ended = (replay.open(Trace::from_bytes("t", &trace[..])))
+        let input = match is_pipe {
+            true => Trace::from_stream("t", std::io::Cursor::new(trace.clone())),
+            false => Trace::from_bytes("t", &trace[..]),
+        };
+        let ended = (replay.open(input))
             .and_then(|opened| opened.run(&mut out, &mut replay.schema().state(), &mut sequential));
         Self {
             operator,
             options,
             trace,
+            is_pipe,
             lines: Vec::from_iter(
                 str::from_utf8(&out)
                     .unwrap()
@@ -60,10 +72,15 @@ impl Tried {
         self
     }
 
+    /// These lines, with a notice.
     #[track_caller]
-    pub fn warns(self, text: &str) -> Self {
-        assert!(!self.refused, "{}", self.said());
-        self.says(text)
+    pub fn notes(&self, text: &str, lines: &[&str]) {
+        assert!(
+            !self.refused && self.said().contains(text),
+            "{}",
+            self.said()
+        );
+        assert_eq!(self.lines, lines);
     }
 
     #[track_caller]
@@ -72,31 +89,39 @@ impl Tried {
         self.says(text)
     }
 
-    /// Runs again as the first message advises: with its first kind of remedy, or all its mappings.
-    pub fn followed(self) -> Self {
-        let mut options = self.options;
-        for remedy in self.messages[0].remedies().cloned() {
-            match remedy {
-                Remedy::Map { field, column } => {
-                    options.map.retain(|(mapped, _)| mapped != field);
-                    options.map.push((field.to_owned(), column));
-                    continue;
+    /// Runs again with flags that the message advises. A list of mappings is one piece of advice.
+    #[track_caller]
+    pub fn with(&self, advice: &str) -> Self {
+        assert!(
+            self.said().contains(advice),
+            "expected {advice:?} in {:?}",
+            self.said()
+        );
+        let mut options = self.options.clone();
+        let is_advised = |remedy: &&Remedy| format!("{advice} ").contains(&format!("{remedy} "));
+        for remedy in self
+            .messages
+            .iter()
+            .flat_map(Message::remedies)
+            .filter(is_advised)
+        {
+            match (remedy, remedy.parameter().unwrap()) {
+                (Remedy::Map { field, column }, _) => {
+                    options.reading.map.retain(|(mapped, _)| mapped != field);
+                    options
+                        .reading
+                        .map
+                        .push(((*field).to_owned(), column.clone()));
                 }
-                Remedy::Delimiter(delimiter) => options.delimiter = delimiter,
-                Remedy::NoQuotes => options.quotes = false,
-                Remedy::TimeUnit(Some(unit)) => options.time_unit = unit,
-                Remedy::TimeFormat(layout @ Some(_)) => options.time_format = layout,
-                Remedy::Reorder(span) => options.reorder = span,
-                _ => continue,
+                (_, (name, value)) => options.reading.set(&name, &value.unwrap()).unwrap(),
             }
-            break;
         }
-        Self::new(self.operator, options, self.trace)
+        Self::new(self.operator, options, self.trace.clone(), self.is_pipe)
     }
 
     /// These lines, and not a word.
     #[track_caller]
-    pub fn gives(self, lines: &[&str]) {
+    pub fn gives(&self, lines: &[&str]) {
         assert_eq!(self.said(), "");
         assert_eq!(self.lines, lines);
     }

@@ -1,0 +1,195 @@
+//! Adds up what runs of rows showed, in the order of the file, and refuses what no single row shows.
+//!
+//! Nothing here depends on how the rows were cut into runs, or on which run was parsed first.
+
+use std::collections::BTreeMap;
+
+use crate::order::{Lateness, Times};
+use crate::parser::Parser;
+use crate::records::{Place, Records};
+use crate::signs::Signs;
+use crate::{Key, Message, Time, TraceError};
+
+/// Where a trace stops being usable.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The first row that must not take effect.
+    pub row: u64,
+    /// How many usable rows there are up to the end of that row's [`Records`].
+    pub within: u64,
+    /// The place and the cause.
+    pub error: Box<TraceError>,
+}
+
+impl Refusal {
+    pub(crate) fn new(row: u64, error: TraceError) -> Self {
+        Self {
+            row,
+            within: 0,
+            error: Box::new(error),
+        }
+    }
+}
+
+/// What reading a trace showed.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Data rows, whether they were used or not.
+    pub rows: u64,
+    /// Unreadable rows that were left out.
+    pub skipped: u64,
+    /// What was wrong with the first of them.
+    pub first_skipped: Option<TraceError>,
+    /// Rows of sums that were left out.
+    pub sums: u64,
+    /// Rows whose time is below the latest above them.
+    pub out_of_order: u64,
+    /// Rows that came too late to be used.
+    pub late: u64,
+    /// Those of them that were not handed out. The consumer leaves out the others itself.
+    pub dropped: u64,
+    /// All that a user should hear of these.
+    pub notices: Vec<Message>,
+}
+
+/// What one run of rows showed.
+#[derive(Default)]
+pub(crate) struct Run {
+    rows_before: u64,
+    pub(crate) summary: Summary,
+    pub(crate) usable: u64,
+    pub(crate) last_usable: u64,
+    pub(crate) times: Vec<(Time, Place)>,
+    /// For each time, a hash of each partitioning key.
+    pub(crate) partitions: Vec<u64>,
+    /// Those that may be new.
+    pub(crate) keys: Vec<(Key, Place)>,
+    /// The signs so far, at each row that added one.
+    pub(crate) signs: Vec<(Signs, Place)>,
+    pub(crate) all_signs: Signs,
+    /// The first skipped row that could be a header. That matters only if usable rows follow.
+    pub(crate) words: Option<Refusal>,
+    pub(crate) fault: Option<Refusal>,
+}
+
+impl Run {
+    pub(crate) fn new(records: &Records, has_times: bool) -> Self {
+        let mut run = Self {
+            rows_before: records.get(0).1.row - 1,
+            times: Vec::with_capacity(if has_times { records.len() } else { 0 }),
+            ..Self::default()
+        };
+        run.summary.rows = records.len() as u64;
+        run
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    /// Runs that were parsed before an earlier one, by the rows before them. There are no more
+    /// than the executor has in flight.
+    ahead: BTreeMap<u64, Run>,
+    summary: Summary,
+    usable: u64,
+    pub(crate) signs: Signs,
+    words: Option<Refusal>,
+    pub(crate) times: Times,
+}
+
+impl Tally {
+    pub(crate) fn add(&mut self, run: Run, parser: &Parser) {
+        if run.rows_before != self.summary.rows {
+            self.ahead.insert(run.rows_before, run);
+            return;
+        }
+        let mut next = Some(run);
+        while let Some(run) = next {
+            if let Some(refusal) = self.append(run, parser) {
+                let within = self.usable;
+                parser.refusal.get_or_init(|| Refusal { within, ..refusal });
+            }
+            next = self.ahead.remove(&self.summary.rows);
+        }
+    }
+
+    fn append(&mut self, run: Run, parser: &Parser) -> Option<Refusal> {
+        let summary = &mut self.summary;
+        summary.rows += run.summary.rows;
+        summary.skipped += run.summary.skipped;
+        summary.sums += run.summary.sums;
+        summary.first_skipped = summary.first_skipped.take().or(run.summary.first_skipped);
+        self.usable += run.usable;
+
+        let doubt = |(place, cause): (&Place, Message)| {
+            Refusal::new(
+                place.row,
+                parser.layout.origin.doubt(Some(place.line), cause),
+            )
+        };
+        self.words = self.words.take().or(run.words);
+        let words = self
+            .words
+            .clone()
+            .filter(|words| words.row < run.last_usable);
+        let contradiction = (run.signs.iter()).find_map(|(signs, place)| {
+            Some((
+                place,
+                (self.signs | *signs).contradiction(&parser.layout.reading)?,
+            ))
+        });
+        self.signs = self.signs | run.all_signs;
+        let clash = (parser.spellings.as_ref()).and_then(|known| known.learn(&run.keys).err());
+        let late = self.times.extend(&run.times, &run.partitions, parser).err();
+        let doubts = [contradiction, clash, late]
+            .into_iter()
+            .flatten()
+            .map(doubt);
+        (doubts.chain(words).chain(run.fault)).min_by_key(|refusal| refusal.row)
+    }
+
+    /// Refuses what only a whole trace shows.
+    pub(crate) fn check_whole(&self, parser: &Parser) -> Result<(), TraceError> {
+        let Summary {
+            rows,
+            first_skipped,
+            ..
+        } = &self.summary;
+        match first_skipped.clone().filter(|_| self.usable == 0) {
+            Some(first) => Err(first.followed_by(format!("; none of the {rows} rows can be read"))),
+            None => self.times.check_span(parser),
+        }
+    }
+
+    pub(crate) fn summary(&self, parser: &Parser, title_rows: u64, was_sorted: bool) -> Summary {
+        let Summary {
+            rows,
+            skipped,
+            sums,
+            first_skipped,
+            ..
+        } = &self.summary;
+        let file = &parser.layout.origin.file;
+        let of_file = |text: Message| Message::from(format!("{file}: ")) + text;
+        let notices = [
+            (*rows == 0).then(|| format!("{file} has no data rows").into()),
+            (title_rows > 0)
+                .then(|| of_file(format!("rows above the header, ignored: {title_rows}").into())),
+            (first_skipped.as_ref()).map(|first| {
+                Message::from(format!("skipped {skipped} of {rows} rows; the first is "))
+                    + first.placed()
+            }),
+            (*sums > 0)
+                .then(|| of_file(format!("{sums} of {rows} rows were left out as sums").into())),
+            self.times.notice(*rows, was_sorted, parser).map(of_file),
+        ];
+        Summary {
+            out_of_order: self.times.out_of_order,
+            late: self.times.late,
+            dropped: self.times.late * u64::from(parser.lateness != Lateness::ForConsumer),
+            notices: notices.into_iter().flatten().collect(),
+            ..self.summary.clone()
+        }
+    }
+}

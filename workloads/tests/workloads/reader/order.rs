@@ -1,0 +1,143 @@
+//! The order in which rows take effect.
+
+use inorder_stm::drive::Worker;
+use inorder_stm::stream::{Pull, Request};
+use inorder_stm::{Job, State};
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::tried::{piped, tried};
+use crate::support::replay_with;
+
+/// The rows' numbers, in the order in which they took effect.
+fn turns(settings: &str, times: &[impl std::fmt::Display]) -> Vec<usize> {
+    let rows = String::from_iter(times.iter().map(|time| format!("{time},a,b,0\n")));
+    let read = tried(
+        &format!("ledger {settings}"),
+        format!("date,from,to,amount\n{rows}"),
+    );
+    let number = |line: &String| line.split(',').next().unwrap().parse().unwrap();
+    read.lines.iter().map(number).collect()
+}
+
+#[test]
+fn a_file_is_sorted_and_one_that_runs_newest_first_is_taken_backwards() {
+    for buffer in ["", "reorder_buffer=2"] {
+        assert_eq!(turns(buffer, &[5, 5, 5]), [1, 2, 3]);
+        assert_eq!(turns(buffer, &[50, 1, 1, 3]), [2, 3, 4, 1]);
+        assert_eq!(turns(buffer, &[9, 5, 5, 5]), [4, 3, 2, 1]);
+        assert_eq!(
+            turns(buffer, &[90, 80, 81, 70, 70, 60, 50]),
+            [7, 6, 5, 4, 2, 3, 1]
+        );
+    }
+    for as_they_stand in ["order=file", ":time=none"] {
+        assert_eq!(turns(as_they_stand, &["9", "x", "5"]), [1, 2, 3]);
+    }
+    let unnamed = tried(
+        "ledger",
+        "when,from,to,amount\n2024-03-02,a,b,0\n2024-03-01,b,c,0\n",
+    );
+    unnamed
+        .with("--map time=when")
+        .notes("newest first", &["2,true,0,0", "1,true,0,0"]);
+    unnamed
+        .with("--map time=none")
+        .gives(&["1,true,0,0", "2,true,0,0"]);
+}
+
+/// The quick look at a file's times must miss no step back, whatever their spelling.
+#[test]
+fn one_misplaced_row_is_found_in_every_spelling() {
+    let spellings: [fn(i64) -> String; 6] = [
+        |ms| ms.to_string(),
+        |ms| (ms as f64 / 1e3).to_string(),
+        |ms| format!("{:e}", ms as f64 / 1e3),
+        |ms| jiff::Timestamp::from_millisecond(ms).unwrap().to_string(),
+        |ms| {
+            format!(
+                "{}",
+                jiff::Timestamp::from_millisecond(ms)
+                    .unwrap()
+                    .strftime("%d %b %Y %T%.f")
+            )
+        },
+        |ms| {
+            let offset = jiff::tz::offset((ms % 3 - 1) as i8);
+            jiff::Timestamp::from_millisecond(ms)
+                .unwrap()
+                .display_with_offset(offset)
+                .to_string()
+        },
+    ];
+    for mut rng in (0..40).map(Xoshiro256PlusPlus::seed_from_u64) {
+        let mut times = Vec::from_iter(
+            (0..12).map(|_| rng.random_range(-30..150) * [7, 500, 1000].choose(&mut rng).unwrap()),
+        );
+        times.sort_unstable();
+        times.dedup();
+        let at = rng.random_range(1..times.len());
+        times.swap(at - 1, at);
+        let mut expected = Vec::from_iter(1..=times.len());
+        expected.swap(at - 1, at);
+        for spell in spellings {
+            let cells = Vec::from_iter(times.iter().map(|&ms| spell(ms)));
+            assert_eq!(turns("", &cells), expected, "{cells:?}");
+        }
+    }
+}
+
+#[test]
+fn a_pipes_row_stops_the_run_only_if_its_place_gives_a_wrong_result() {
+    let trace = "key,time,price,size\na,70,1,1\nb,65,2,1\na,68,3,1\nc,10,4,1\n";
+    let late = piped("visits", trace).refuses("line 4: the row comes too late");
+    assert_eq!(late.lines, ["1,a,1,1", "2,b,1,1"]);
+    late.with("--late drop")
+        .notes("1 of 4 rows came late", &["1,a,1,1", "2,b,1,1", "4,c,1,1"]);
+    late.with("--order file").notes(
+        "as they stand",
+        &["1,a,1,1", "2,b,1,1", "3,a,1,2", "4,c,1,1"],
+    );
+    late.with("--order time")
+        .notes("", &["4,c,1,1", "2,b,1,1", "3,a,1,1", "1,a,1,2"]);
+    piped("ohlcv", trace).refuses("line 4: ");
+    tried("ohlcv order=file", trace).refuses("line 5: ");
+    tried("visits reorder=9s late=stop", trace)
+        .refuses("line 5: ")
+        .says("--reorder 1m");
+}
+
+#[test]
+fn the_row_that_made_others_late_is_named() {
+    let rows = [200, 10, 210, 9000, 9000, 220, 230, 9001].map(|time| format!("{time},1,1\n"));
+    for line in ["ohlcv late=drop", "ohlcv reorder=1m"] {
+        let late = piped(line, format!("time,price,size\n{}", rows.concat())).says("3 of 8 rows came late and were left out; the first is at line 3; line 5 moved time forward to 1970-01-01T02:30:00Z, ahead of 2 of them");
+        let waited = late.with("--reorder 3h");
+        assert_eq!((waited.said(), waited.lines.len()), (String::new(), 3));
+    }
+}
+
+#[test]
+fn no_row_takes_effect_after_a_refusal_that_is_found_out_of_turn() {
+    for mut rng in (0..10).map(Xoshiro256PlusPlus::seed_from_u64) {
+        let mut out_of_turn = |job: &Job<'_>, state: &mut State| {
+            let mut chunks = [(); 3].map(|()| job.chunk());
+            (chunks.iter_mut())
+                .for_each(|chunk| assert_eq!(chunk.pull(Request::up_to(2)), Pull::Ready));
+            let mut turns = [0, 1, 2];
+            turns.shuffle(&mut rng);
+            turns.iter().for_each(|&at| chunks[at].decode());
+            for chunk in &chunks {
+                let mut outputs = job.outputs();
+                let ran = chunk.run(0..chunk.len(), state, &mut Worker::default(), &mut outputs);
+                job.deliver(chunk, &mut outputs, ran)?;
+            }
+            job.run(state)
+        };
+        let trace = "key,time\na,1\nb,2\nc,3\nA,4\nd,5\ne,6\n";
+        let (lines, ended) = replay_with("visits", trace, &mut out_of_turn);
+        assert_eq!(lines, ["1,a,1,1", "2,b,1,1", "3,c,1,1"]);
+        assert!(ended.unwrap_err().to_string().contains("line 5: the keys"));
+    }
+}
