@@ -138,7 +138,13 @@ fn executors(criterion: &mut Criterion) {
             group.bench_function(executor.name(), |bencher| {
                 bencher.iter(|| {
                     outputs.clear();
-                    let job = Job::new(&operator, stream::slice(&events), &mut outputs);
+                    let job = Job::new(
+                        &operator,
+                        stream::slice(&events),
+                        stream::compared(&mut outputs, |sum, bytes| {
+                            bytes.extend(sum.to_le_bytes())
+                        }),
+                    );
                     executor.run(&job, &mut state, &setup).unwrap()
                 });
             });

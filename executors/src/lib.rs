@@ -25,11 +25,10 @@ pub use inorder_stm::{Executor, Promise, Setup};
 
 /// Every built-in executor, `sequential` first.
 pub fn built_ins() -> Vec<Box<dyn Executor>> {
-    static REPLICATED: LazyLock<(replication::Passive, replication::Active)> =
+    static REPLICATED: LazyLock<[replication::Replicated; 2]> =
         LazyLock::new(|| replication::on_engines(unreplicated().into_iter().map(Arc::from)));
-    let (passive, active) = REPLICATED.clone();
     let mut executors = unreplicated();
-    executors.extend([Box::new(passive) as _, Box::new(active) as _]);
+    executors.extend(REPLICATED.clone().map(|executor| Box::new(executor) as _));
     executors
 }
 

@@ -115,12 +115,11 @@ impl Registry {
         let engines = executors
             .iter()
             .filter(|engine| !REPLICATING.contains(&engine.name()));
-        let (passive, active) = replication::on_engines(engines.cloned());
-        for fresh in [Arc::new(passive) as Arc<dyn Executor>, Arc::new(active)] {
+        for fresh in replication::on_engines(engines.cloned()) {
             let name = fresh.name();
             let stale = executors.iter_mut().find(|other| other.name() == name);
             if let Some(stale) = stale.filter(|_| self.replicating.contains(&name)) {
-                *stale = fresh;
+                *stale = Arc::new(fresh);
             }
         }
         self.with_fresh_trials()

@@ -1,6 +1,6 @@
 //! Passive and active replication, and recovery.
 //!
-//! The executors [`Passive`] and [`Active`] replicate any job within one process, and `passive`
+//! The [executors](Replicated) `passive` and `active` replicate any job within one process, and `passive`
 //! cuts a [`Dataflow`](inorder_dataflow::dataflow::Dataflow) at its stateful nodes. [`Flow`]
 //! replicates a tree of operators that take their inputs as they come. Jobs that outlive their
 //! process are [`recovery`]'s, and [`processes`] runs each part of a graph in a process of its own.
@@ -12,6 +12,6 @@ mod protocol;
 pub mod recovery;
 mod storage;
 
-pub use drivers::in_process::{Active, Flow, Passive, on_engines};
+pub use drivers::in_process::{Flow, Replicated, on_engines};
 pub use drivers::processes;
 pub use storage::log_file::{LogError, LogFile};

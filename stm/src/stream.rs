@@ -135,7 +135,8 @@ pub trait Sink<T>: Send {
     /// Takes the outputs of some events.
     fn deliver(&mut self, delivery: Delivery<'_, T>) -> Result<(), BoxError>;
 
-    /// The bytes by which replicas' outputs are compared. Without any, only their number is.
+    /// The bytes by which replicas' outputs are compared. `active` refuses a sink without any, so
+    /// wrap such a one in [`compared`].
     fn witness(&self) -> Option<Encoder<T>> {
         self.encoder()
     }
@@ -208,6 +209,52 @@ impl<E, S: Source<E> + ?Sized> Source<E> for &mut S {
     fn pull(&mut self, batch: &mut S::Batch, request: Request) -> Result<Pull, BoxError> {
         (**self).pull(batch, request)
     }
+}
+
+/// Writes the bytes by which an output is compared.
+pub type Witness<T> = fn(&T, &mut Vec<u8>);
+
+/// The [`Witness`] that is an output's `Debug` text.
+pub fn debug_text<T: std::fmt::Debug>(output: &T, bytes: &mut Vec<u8>) {
+    // Writing to memory cannot fail.
+    let _ = std::io::Write::write_fmt(bytes, format_args!("{output:?}"));
+}
+
+/// The same sink, with a [witness](Sink::witness) for each output, such as [`debug_text`].
+///
+/// ```
+/// use inorder_stm::stream::{self, Emitted, Sink};
+///
+/// let mut outputs = Vec::<Emitted<u64>>::new();
+/// assert!(outputs.witness().is_none());
+/// assert!(stream::compared(&mut outputs, stream::debug_text).witness().is_some());
+/// ```
+pub fn compared<T: 'static>(sink: impl Sink<T>, witness: Witness<T>) -> impl Sink<T> {
+    struct Compared<S, T>(S, Witness<T>);
+    impl<T: 'static, S: Sink<T>> Sink<T> for Compared<S, T> {
+        fn encoder(&self) -> Option<Encoder<T>> {
+            self.0.encoder()
+        }
+
+        fn deliver(&mut self, delivery: Delivery<'_, T>) -> Result<(), BoxError> {
+            self.0.deliver(delivery)
+        }
+
+        fn witness(&self) -> Option<Encoder<T>> {
+            let witness = self.1;
+            Some(Box::new(move |outputs, bytes| {
+                for output in outputs {
+                    bytes.extend(output.event.to_le_bytes());
+                    witness(&output.value, bytes);
+                }
+            }))
+        }
+
+        fn foresee(&mut self, notice: Notice<'_, Emitted<T>>) {
+            self.0.foresee(notice);
+        }
+    }
+    Compared(sink, witness)
 }
 
 /// A sink that calls `take` on each output.

@@ -183,7 +183,13 @@ fn wire<'g, 'a, 'p: 'a>(
                     clock_ns,
                 };
                 let state = states.next().expect("there is one for each stateful node");
-                taken.on(placement.unwrap_or(named)).operator(stage, state)
+                taken
+                    .on(placement.unwrap_or(named))
+                    .operator(stage, state)
+                    .compared(|carried, bytes| {
+                        // A value that cannot be serialised fails wherever it must be stored.
+                        _ = carried.item.value.encode(bytes)
+                    })
             }
             (Some(taken), _) => (taken.on(placement.unwrap_or(named.fused())))
                 .flat_map(move |message| message.step(topology, node, None)),

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
 use inorder_stm::BoxError;
+use inorder_stm::stream::Witness;
 
 use crate::stage::Worker;
 
@@ -105,20 +106,30 @@ pub(super) type Done = Result<(), BoxError>;
 pub(super) type Push<'a, M> = Box<dyn Fn(M, &Worker<'_>) -> Done + Send + Sync + 'a>;
 
 /// A node's outlet. Its consumer is attached later, if at all.
-pub(super) struct Port<'a, T>(Arc<OnceLock<Push<'a, Parcel<T>>>>);
+pub(super) struct Port<'a, T> {
+    consumer: Arc<OnceLock<Push<'a, Parcel<T>>>>,
+    /// By which the replicas of the node before it are compared.
+    pub witness: Arc<OnceLock<Witness<T>>>,
+}
 
 impl<'a, T> Port<'a, T> {
     /// Two handles of one port.
     pub fn pair() -> (Self, Self) {
-        let shared = Arc::new(OnceLock::new());
-        (Self(Arc::clone(&shared)), Self(shared))
+        let (consumer, witness) = (Arc::default(), Arc::default());
+        let handle = || Self {
+            consumer: Arc::clone(&consumer),
+            witness: Arc::clone(&witness),
+        };
+        (handle(), handle())
     }
 
     pub fn connect(self, consumer: Push<'a, Parcel<T>>) {
-        self.0.get_or_init(|| consumer);
+        self.consumer.get_or_init(|| consumer);
     }
 
     pub fn push(&self, parcel: Parcel<T>, cx: &Worker<'_>) -> Done {
-        self.0.get().map_or(Ok(()), |consumer| consumer(parcel, cx))
+        self.consumer
+            .get()
+            .map_or(Ok(()), |consumer| consumer(parcel, cx))
     }
 }

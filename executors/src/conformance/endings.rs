@@ -77,7 +77,11 @@ impl Subject<'_> {
             }
         });
         let result = self.drive(
-            &Job::new(&operator, stream::slice(&events), sink),
+            &Job::new(
+                &operator,
+                stream::slice(&events),
+                stream::compared(sink, stream::debug_text),
+            ),
             &mut schema.state(),
             threads,
         );
@@ -97,7 +101,11 @@ impl Subject<'_> {
         let (feed, fed) = mpsc::sync_channel(EVENTS);
         let (tell, told) = mpsc::sync_channel(EVENTS);
         let sink = stream::for_each(move |output: Emitted<u64>| Ok(tell.send(output.event)?));
-        let job = Job::new(&operator, stream::channel(fed), sink);
+        let job = Job::new(
+            &operator,
+            stream::channel(fed),
+            stream::compared(sink, stream::debug_text),
+        );
         // A result that is the same on every run may depend on events still to come.
         let may_hold_back = self.executor.promise() == Promise::Deterministic;
         let patience = Duration::from_millis(if may_hold_back { 20 } else { 60_000 });

@@ -2,7 +2,7 @@
 
 use inorder_stm::audit::{AuditedRun, Effects};
 use inorder_stm::params::Params;
-use inorder_stm::{Error, Job, Promise, Report, Schema, State};
+use inorder_stm::{Error, Job, Promise, Report, Schema, State, stream};
 
 use super::case::Fitful;
 use super::failure::{Failure, require};
@@ -70,7 +70,12 @@ impl Subject<'_> {
         threads: usize,
     ) -> Ran {
         let (mut state, mut outputs) = (schema.state(), Vec::new());
-        let job = Job::new(operator, source, &mut outputs).with_seed(SEED, 0);
+        let job = Job::new(
+            operator,
+            source,
+            stream::compared(&mut outputs, stream::debug_text),
+        )
+        .with_seed(SEED, 0);
         let result = self.drive(&job, &mut state, threads);
         drop(job);
         let effects = Effects::new(outputs, &state);

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use inorder_stm::audit::{Execute, Scenario, Selection};
-use inorder_stm::stream::Emitted;
+use inorder_stm::stream::{self, Emitted};
 use inorder_stm::{Error, Job, Operator, Schema, State};
 
 use super::{Coverage, Failure, check_scenario};
@@ -31,7 +31,14 @@ impl<O: Operator<Event: Debug, Output: Debug>> Scenario for Typed<'_, O> {
         execute: &mut Execute<'_>,
     ) -> Result<Vec<Emitted<String>>, Error> {
         let (source, mut outputs) = (Selection::new(self.events, numbers), Vec::new());
-        execute(&Job::new(self.operator, source, &mut outputs), state)?;
+        execute(
+            &Job::new(
+                self.operator,
+                source,
+                stream::compared(&mut outputs, stream::debug_text),
+            ),
+            state,
+        )?;
         let text = |output: Emitted<_>| Emitted::new(output.event, format!("{:?}", output.value));
         Ok(outputs.into_iter().map(text).collect())
     }

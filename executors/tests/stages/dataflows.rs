@@ -95,7 +95,11 @@ fn a_rejection_undoes_one_step_in_every_way() {
         let mut outputs = Vec::new();
         let mut state = dataflow.schema().state();
         run(
-            &Job::new(&dataflow, stream::slice(&events), &mut outputs),
+            &Job::new(
+                &dataflow,
+                stream::slice(&events),
+                stream::compared(&mut outputs, stream::debug_text),
+            ),
             &mut state,
         );
         let values = outputs

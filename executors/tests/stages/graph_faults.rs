@@ -6,6 +6,7 @@ use inorder_executors::built_ins;
 use inorder_executors::graph::{Graph, Node, Window, aggregate, map};
 use inorder_executors::stage::{Backlog, Elastic, Queue, WhenFull};
 use inorder_stm::runtime::{now, sleep_until};
+use inorder_stm::stream::debug_text;
 use inorder_stm::{Context, Operator, Reject, Schema};
 
 use crate::{in_time, setup, simulated};
@@ -66,6 +67,7 @@ fn a_failure_anywhere_stops_an_endless_graph_and_is_named() {
                     map(move |&n: &u64| check("stateful", n)),
                     Schema::new().state(),
                 )
+                .compared(debug_text)
                 .on(Node::named("sink").capacity(1))
                 .try_for_each(move |n| {
                     if culprit == "sink" && n == 2000 {
@@ -96,6 +98,7 @@ fn every_executor_passes_each_event_on_without_waiting_for_more() {
                 .input(&input)
                 .on(Node::default().executor(&*executor, setup(&*executor, 2))))
             .operator(map(|n: &u32| n + 1), Schema::new().state())
+            .compared(debug_text)
             .for_each(|n| {
                 seen.push(n);
                 if n < 5 {

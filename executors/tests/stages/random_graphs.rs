@@ -2,6 +2,7 @@
 
 use inorder_executors::graph::{Graph, Node, Stream, Window, aggregate};
 use inorder_executors::{Executor, built_ins};
+use inorder_stm::stream::debug_text;
 use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema};
 use proptest::prelude::*;
 
@@ -154,13 +155,16 @@ fn build<'g, 'a>(
             Kind::FlatMap => placed.flat_map(|value| value..value + value % 3),
             Kind::Tally => {
                 let mut schema = Schema::new();
-                placed.operator(Tally(schema.array("totals", 4, 0)), schema.state())
+                placed
+                    .operator(Tally(schema.array("totals", 4, 0)), schema.state())
+                    .compared(debug_text)
             }
             Kind::Window(size) => (placed.window(
                 Window::count(size as u64).sliding(1),
                 |value| value % 2,
                 aggregate::sum(|value: &u64| *value),
             ))
+            .compared(debug_text)
             .map(|sum| sum.value),
             Kind::Split(ref first, ref second) => {
                 union(first, second, placed.split(|value| value % 2 == 0))

@@ -17,7 +17,7 @@ fn listing() -> impl Aggregate<Event, Output = Vec<i64>> {
     aggregate::custom(|event: &Event| vec![event.1], |a, b| [&a[..], b].concat())
 }
 
-fn outputs<O: Operator>(
+fn outputs<O: Operator<Output: std::fmt::Debug>>(
     executor: &dyn Executor,
     operator: &O,
     state: &mut State,
@@ -26,7 +26,11 @@ fn outputs<O: Operator>(
     let mut outputs = Vec::new();
     executor
         .run(
-            &Job::new(operator, stream::slice(events), &mut outputs),
+            &Job::new(
+                operator,
+                stream::slice(events),
+                stream::compared(&mut outputs, stream::debug_text),
+            ),
             state,
             &setup(executor, 3),
         )
@@ -34,7 +38,7 @@ fn outputs<O: Operator>(
     outputs.into_iter().map(|output| output.value).collect()
 }
 
-fn rows_on<A: Aggregate<Event>>(
+fn rows_on<A: Aggregate<Event, Output: std::fmt::Debug>>(
     executor: &dyn Executor,
     window: Window<Event>,
     aggregate: A,
@@ -120,7 +124,7 @@ proptest! {
 
 #[test]
 fn the_built_in_aggregates() {
-    fn one<A: Aggregate<Event>>(aggregate: A) -> A::Output {
+    fn one<A: Aggregate<Event, Output: std::fmt::Debug>>(aggregate: A) -> A::Output {
         let events = [0, 4, -1, 9].map(|time| (0, time, 0));
         rows_on(
             &*built_in("sequential").unwrap(),

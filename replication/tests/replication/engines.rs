@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use inorder_dataflow::graph::{Graph, Node};
 use inorder_executors::{Executor, Setup, built_in, built_ins};
-use inorder_stm::params::Params;
 use inorder_stm::runtime::{Costs, simulate};
 use inorder_stm::{
     Array, Context, Error, Hints, Job, Operator, Reject, Report, Schema, State, stream,
 };
+
+use crate::support::{configured, settings_of};
 
 struct Totals(Array<u64>);
 
@@ -32,18 +34,22 @@ impl Operator for Totals {
 
 /// Runs so many events in a simulation, and checks that the outputs are the sequential ones.
 fn run(executor: &dyn Executor, events: u64, settings: &str) -> Result<Report, Error> {
-    let mut params = Params::new(executor.params());
-    for (name, value) in settings.split(' ').filter_map(|pair| pair.split_once('=')) {
-        params.set(name, value).unwrap();
-    }
     let mut schema = Schema::new();
     let totals = Totals(schema.array("totals", 7, 0));
     let events = Vec::from_iter(0..events);
     let [mut expected, mut outputs] = [Vec::new(), Vec::new()];
     Job::new(&totals, stream::slice(&events), &mut expected).run(&mut schema.state())?;
     let report = simulate(Costs::default(), 0, || {
-        let job = Job::new(&totals, stream::slice(&events), &mut outputs);
-        executor.run(&job, &mut schema.state(), &Setup::new(2, params))
+        let job = Job::new(
+            &totals,
+            stream::slice(&events),
+            stream::compared(&mut outputs, stream::debug_text),
+        );
+        executor.run(
+            &job,
+            &mut schema.state(),
+            &settings_of(executor, 2, settings),
+        )
     })?;
     assert!(outputs == expected, "{} {settings}", executor.name());
     Ok(report)
@@ -96,9 +102,8 @@ fn every_executor_that_keeps_order_can_be_the_engine() {
 fn an_outside_executor_can_be_the_engine() {
     let runs = Arc::new(AtomicU64::new(0));
     let outside: Arc<dyn Executor> = Arc::new(Counting(Arc::clone(&runs)));
-    let (passive, active) = inorder_replication::on_engines([outside]);
-    for executor in [&passive as &dyn Executor, &active] {
-        run(executor, 500, "engine=counting speculate=false").unwrap();
+    for executor in inorder_replication::on_engines([outside]) {
+        run(&executor, 500, "engine=counting speculate=false").unwrap();
         assert!(runs.swap(0, Ordering::Relaxed) > 0);
     }
 }
@@ -116,4 +121,38 @@ fn passive_keeps_no_more_input_than_its_bound_and_one_batch() {
     for bound in [1, 50_000] {
         assert!(kept(bound) <= bound + batch, "{bound}");
     }
+}
+
+/// Each run of an event gives another output, and there is no state to give that away.
+struct Fickle(AtomicU64);
+
+impl Operator for Fickle {
+    type Event = ();
+    type Output = u64;
+
+    fn process(&self, (): &(), cx: &mut impl Context<u64>) -> Result<(), Reject> {
+        cx.emit(self.0.fetch_add(1, Ordering::Relaxed));
+        Ok(())
+    }
+}
+
+#[test]
+fn outputs_that_differ_only_in_value_never_pass_for_equal() {
+    let (active, setup) = configured("active", 1, "");
+    let fickle = || Fickle(AtomicU64::new(0));
+    let operator = fickle();
+    let run = |job: Job<'_>| active.run(&job, &mut Schema::new().state(), &setup);
+    let plain = run(Job::new(&operator, stream::slice(&[()]), Vec::new()));
+    assert!(matches!(plain, Err(Error::Unsupported(_))), "{plain:?}");
+    let sink = stream::compared(Vec::new(), stream::debug_text);
+    let compared = run(Job::new(&operator, stream::slice(&[()]), sink));
+    assert!(matches!(compared, Err(Error::Diverged(_))), "{compared:?}");
+
+    let graph = Graph::new();
+    let events = graph
+        .source("in", [()])
+        .on(Node::default().executor(&*active, setup.clone()));
+    let outputs = events.operator(fickle(), Schema::new().state());
+    outputs.compared(stream::debug_text).for_each(drop);
+    assert!(graph.run().unwrap_err().to_string().contains("diverged"));
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use inorder_dataflow::dataflow::{Dataflow, Description, Edge, Event, Output};
 use inorder_stm::runtime::{Costs, simulate};
-use inorder_stm::stream::{self, Delivery, Emitted, Notice, Sink};
-use inorder_stm::{Array, BoxError, Context, Error, Job, Operator, Reject, Report};
+use inorder_stm::stream::{self, Emitted};
+use inorder_stm::{Array, Context, Error, Job, Operator, Reject, Report};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::storms::pick;
-use crate::support::{configured, executor_storms, paced};
+use crate::support::{Watcher, configured, executor_storms, paced};
 
 /// An event's number, and what each node on its way did with it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,51 +100,27 @@ pub fn explained(outputs: &[Token], events: u64) -> bool {
     outputs.len() as u64 == 3 * events && (0..).zip(outputs.chunks(3)).all(is_explained)
 }
 
-#[derive(Default)]
-struct Watcher {
-    foreseen: Vec<Token>,
-    outputs: Vec<Token>,
-}
-
-fn token(output: &Emitted<Output>) -> Token {
-    output.value.get::<Token>().unwrap().clone()
-}
-
-impl Sink<Output> for Watcher {
-    fn deliver(&mut self, delivery: Delivery<'_, Output>) -> Result<(), BoxError> {
-        self.outputs
-            .extend(delivery.outputs.as_slice().iter().map(token));
-        Ok(())
-    }
-
-    fn foresee(&mut self, notice: Notice<'_, Emitted<Output>>) {
-        match notice {
-            Notice::Speculative(outputs) => self.foreseen.extend(outputs.iter().map(token)),
-            Notice::Revoked(count) => self.foreseen.truncate(self.foreseen.len() - count),
-            _ => unreachable!(),
-        }
-    }
-}
-
 fn run(gap_ns: u64, settings: &str) -> (Report, Vec<Token>) {
     let dataflow = diamond();
     let events = tokens(&dataflow, 30);
     let (passive, setup) = configured("passive", 1, settings);
-    let mut watcher = Watcher::default();
+    let mut watcher = Watcher::new();
     let job = Job::new(&dataflow, paced(&events, gap_ns), &mut watcher);
     let report = passive
         .run(&job, &mut dataflow.schema().state(), &setup)
         .unwrap();
     drop(job);
+    let token = |output: &Emitted<Output>| output.value.get::<Token>().unwrap().clone();
+    let outputs = Vec::from_iter(watcher.outputs.iter().map(token));
     assert!(
-        explained(&watcher.outputs, 30),
+        explained(&outputs, 30),
         "an output is lost, repeated or wrong"
     );
     assert!(
         watcher.foreseen == watcher.outputs,
         "what stood is not what came"
     );
-    (report, watcher.outputs)
+    (report, outputs)
 }
 
 #[test]

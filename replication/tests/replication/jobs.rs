@@ -1,15 +1,13 @@
 //! The executors `passive` and `active`, against the sequential run.
 
 use inorder_executors::conformance::{self, Case};
-use inorder_stm::runtime::{Costs, now, simulate};
-use inorder_stm::stream::{Delivery, Emitted, Encoder, Notice, Sink};
-use inorder_stm::{
-    Array, BoxError, Context, Error, Hints, Job, Map, Operator, Reject, Report, Schema, Work,
-};
+use inorder_stm::runtime::{Costs, simulate};
+use inorder_stm::stream::{compared, debug_text};
+use inorder_stm::{Array, Context, Error, Hints, Job, Map, Operator, Reject, Report, Schema, Work};
 use rand::RngExt;
 
 use crate::storms::{Rng, pick};
-use crate::support::{assert_happened, configured, executor_storms, paced};
+use crate::support::{Watcher, assert_happened, configured, executor_storms, paced};
 
 const WINDOW: u64 = 10;
 
@@ -77,35 +75,6 @@ impl Operator for Windows {
     }
 }
 
-#[derive(Default)]
-struct Kept {
-    outputs: Vec<Emitted<Said>>,
-    foreseen: Vec<Emitted<Said>>,
-    first_at_ns: Option<u64>,
-}
-
-impl Sink<Said> for Kept {
-    fn deliver(&mut self, delivery: Delivery<'_, Said>) -> Result<(), BoxError> {
-        self.first_at_ns.get_or_insert_with(now);
-        self.outputs.extend(delivery.outputs);
-        Ok(())
-    }
-
-    fn witness(&self) -> Option<Encoder<Said>> {
-        Some(Box::new(|outputs, bytes| {
-            bytes.extend(format!("{outputs:?}").bytes())
-        }))
-    }
-
-    fn foresee(&mut self, notice: Notice<'_, Emitted<Said>>) {
-        match notice {
-            Notice::Speculative(outputs) => self.foreseen.extend_from_slice(outputs),
-            Notice::Revoked(count) => self.foreseen.truncate(self.foreseen.len() - count),
-            _ => unreachable!(),
-        }
-    }
-}
-
 struct Stream {
     events: Vec<(u64, u64)>,
     work_ns: u64,
@@ -138,7 +107,7 @@ impl Stream {
         name: &str,
         threads: usize,
         settings: &str,
-    ) -> Result<(Report, Kept, u64), Error> {
+    ) -> Result<(Report, Watcher<Said>, u64), Error> {
         let mut schema = Schema::new();
         let work = Work::from_steps((self.work_ns as f64 / Costs::default().step_ns) as u64);
         let windows = Windows {
@@ -146,7 +115,7 @@ impl Stream {
             late: schema.array("late", 100, 0),
             work,
         };
-        let (mut state, mut kept) = (schema.state(), Kept::default());
+        let (mut state, mut kept) = (schema.state(), Watcher::new());
         // A run need not start from the schema's initial state.
         Job::new(&windows, paced(&[(0, 3)], 0), Vec::new()).run(&mut state)?;
         let (executor, setup) = configured(name, threads, settings);
@@ -154,7 +123,11 @@ impl Stream {
             &self.events,
             if name == "sequential" { 0 } else { self.gap_ns },
         );
-        let report = executor.run(&Job::new(&windows, source, &mut kept), &mut state, &setup)?;
+        let report = executor.run(
+            &Job::new(&windows, source, compared(&mut kept, debug_text)),
+            &mut state,
+            &setup,
+        )?;
         Ok((report, kept, state.digest()))
     }
 

@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use inorder_executors::{Executor, Setup, built_in};
 use inorder_stm::params::Params;
-use inorder_stm::stream::{Batch, Pull, Request, Source, Stamp};
+use inorder_stm::stream::{Batch, Delivery, Emitted, Notice, Pull, Request, Sink, Source, Stamp};
 use inorder_stm::{BoxError, Report, runtime};
 use rand::RngExt;
 
@@ -12,9 +12,14 @@ pub const STORM_NS: u64 = 150_000_000;
 /// After the storm a run must end within this long.
 pub const HEALING_NS: u64 = 1_000_000_000;
 
-/// `settings` is like `crashes=1 speculate=false`.
 pub fn configured(name: &str, threads: usize, settings: &str) -> (Box<dyn Executor>, Setup) {
     let executor = built_in(name).unwrap();
+    let setup = settings_of(&*executor, threads, settings);
+    (executor, setup)
+}
+
+/// `settings` is like `crashes=1 speculate=false`.
+pub fn settings_of(executor: &dyn Executor, threads: usize, settings: &str) -> Setup {
     let mut params = Params::new(executor.params());
     for (name, value) in settings
         .split_whitespace()
@@ -22,7 +27,7 @@ pub fn configured(name: &str, threads: usize, settings: &str) -> (Box<dyn Execut
     {
         params.set(name, value).unwrap();
     }
-    (executor, Setup::new(threads, params))
+    Setup::new(threads, params)
 }
 
 /// Like [`storms`], for an executor. `run` gets the storm's settings.
@@ -45,6 +50,38 @@ pub fn executor_storms(usual: u64, expected: &[&str], run: impl Fn(&mut Rng, &st
 pub fn assert_happened(report: &Report, counters: &[&str]) {
     for counter in counters {
         assert!(report.counters[counter] > 0, "no {counter}");
+    }
+}
+
+/// A sink that keeps the final outputs, and those that were announced and not revoked.
+pub struct Watcher<T> {
+    pub outputs: Vec<Emitted<T>>,
+    pub foreseen: Vec<Emitted<T>>,
+    pub first_at_ns: Option<u64>,
+}
+
+impl<T> Watcher<T> {
+    pub fn new() -> Self {
+        Self {
+            outputs: Vec::new(),
+            foreseen: Vec::new(),
+            first_at_ns: None,
+        }
+    }
+}
+
+impl<T: Clone + Send> Sink<T> for Watcher<T> {
+    fn deliver(&mut self, delivery: Delivery<'_, T>) -> Result<(), BoxError> {
+        self.first_at_ns.get_or_insert_with(runtime::now);
+        self.outputs.deliver(delivery)
+    }
+
+    fn foresee(&mut self, notice: Notice<'_, Emitted<T>>) {
+        match notice {
+            Notice::Speculative(outputs) => self.foreseen.extend_from_slice(outputs),
+            Notice::Revoked(count) => self.foreseen.truncate(self.foreseen.len() - count),
+            _ => unreachable!(),
+        }
     }
 }
 

@@ -3,14 +3,14 @@
 use std::fmt::Debug;
 
 use super::Audited;
-use super::auditor::Touch;
+use super::auditor::{Record, Touch};
 use super::serial::{Anomaly, serial_order};
 use crate::error::Error;
 use crate::job::Job;
 use crate::operator::Operator;
 use crate::report::Report;
 use crate::state::{Schema, State};
-use crate::stream::{Emitted, Source};
+use crate::stream::{Emitted, Source, compared, debug_text};
 
 /// Runs a job to its end on a state: an executor, with its threads and settings chosen.
 pub type Execute<'a> = dyn FnMut(&Job<'_>, &mut State) -> Result<Report, Error> + 'a;
@@ -121,8 +121,12 @@ impl<T: PartialEq + Debug> AuditedRun<T> {
         let mut schema = schema.clone();
         let audited = Audited::new(operator, &mut schema);
         let (mut state, mut records) = (schema.state(), Vec::new());
+        // Replicas are compared by their accesses here, and by their outputs in the plain run.
+        let sink = compared(&mut records, |record: &Record<_>, bytes| {
+            debug_text(&record.touches, bytes)
+        });
         execute(
-            &Job::new(&audited, source, &mut records).with_seed(seed, 0),
+            &Job::new(&audited, source, sink).with_seed(seed, 0),
             &mut state,
         )?;
         let order = serial_order(events, &records, &state);

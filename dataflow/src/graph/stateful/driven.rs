@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use inorder_stm::runtime::{Lock, now};
-use inorder_stm::stream::{Delivery, MAX_WAIT, Pull, Request, Sink, Source};
+use inorder_stm::stream::{Delivery, MAX_WAIT, Pull, Request, Sink, Source, compared};
 use inorder_stm::{BoxError, Error, Job, Operator, Report};
 
 use super::Events;
@@ -30,7 +30,11 @@ pub(super) fn run<O: Operator<Event: 'static>>(
         received: 0,
         ended: false,
     };
-    let report = execute(Job::new(operator, unpacker, PackerSink(&packer)))?;
+    let sink = PackerSink(&packer);
+    let report = execute(match outlet.witness.get() {
+        Some(&witness) => Job::new(operator, unpacker, compared(sink, witness)),
+        None => Job::new(operator, unpacker, sink),
+    })?;
     let rest = packer.into_inner().open;
     (rest.into_iter().try_for_each(|open| emit(open.outputs))).map_err(Error::Sink)?;
     Ok(report)

@@ -7,7 +7,7 @@ use std::borrow::BorrowMut;
 use std::sync::Arc;
 
 use inorder_stm::runtime::{Lock, is_simulated};
-use inorder_stm::stream::{Batch, Stamp};
+use inorder_stm::stream::{Batch, Stamp, Witness};
 use inorder_stm::{
     BoxError, Engine, Error, Job, Operator, Report, Schema, State, StateKey, WorkerLimit,
 };
@@ -63,6 +63,13 @@ impl<'g, 'a, T: Send + Sync + 'static> Stream<'g, 'a, T> {
                 self.flat_map(|_| None)
             }
         }
+    }
+
+    /// Says how to compare the outputs of the node before, which it needs to run on `active`.
+    /// [`debug_text`](inorder_stm::stream::debug_text) serves for most.
+    pub fn compared(self, witness: Witness<T>) -> Self {
+        self.port.witness.get_or_init(|| witness);
+        self
     }
 
     pub(super) fn stateful<O>(

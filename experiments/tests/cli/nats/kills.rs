@@ -163,18 +163,22 @@ pub fn aim_at_trims(servers: usize, wanted: u32) {
                 site.servers.clear();
                 listener.join().unwrap();
                 let after = stream_files(&site);
+                let is_deleted = |(file, length): (&(_, PathBuf), _)| {
+                    file.1.extension() == Some("blk".as_ref()) && after.get(file) < Some(length)
+                };
                 if trims.try_iter().count() > 0 {
                     late += 1;
                 } else {
                     landed += 1;
-                    with_deletion += u32::from(
-                        before
-                            .iter()
-                            .any(|(file, length)| after.get(file) < Some(length)),
-                    );
+                    with_deletion += u32::from(before.iter().any(is_deleted));
                 }
                 site.restart_servers();
                 listener = listen(&site);
+                if servers == 1 {
+                    let input = &site.info("in")["state"];
+                    let is_whole = input["last_seq"] == 1251 && input["messages"] != 0;
+                    assert!(is_whole, "kill {landed} has lost input: {input}");
+                }
             }
             working = site.start_line("replica", &replica);
         }
@@ -184,6 +188,6 @@ pub fn aim_at_trims(servers: usize, wanted: u32) {
         jobs += 1;
     }
     println!(
-        "{landed} kills within a trim, {with_deletion} of them as it deleted a file, and {late} just after one, in {jobs} jobs"
+        "{landed} kills within a trim, {with_deletion} of them as it deleted or cut a file of messages, and {late} just after one, in {jobs} jobs"
     );
 }

@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use inorder_stm::params::{Param, Params, Typed};
+use inorder_stm::params::{Params, Typed};
 use inorder_stm::runtime::{self, Lock, now};
 use inorder_stm::{Error, Executor, Job, Report, Schema, Setup, State};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::engines::{Engines, SPECULATE};
-use super::faults::{CRASH_AFTER, CRASHES, DETECTION, FAULT_SEED, Faults, STORM, nanoseconds};
+use super::executor::{SPECULATE, Scheme};
+use super::faults::{CRASHES, Faults, nanoseconds};
 use super::network::Network;
 use super::upstream::{Retention, Upstream, tap_job};
 use crate::drivers::mailbox::Mailbox;
@@ -79,110 +79,83 @@ const COUNTERS: &[&str] = &[
 /// A joiner asks ever less often, since each answer costs its donor a checkpoint.
 const LONGEST_JOIN_WAIT_NS: u64 = 16 * RETRY_NS;
 
-/// The executor `active`. [`on_engines`](crate::on_engines) makes it.
-#[derive(Clone)]
-pub struct Active {
-    engines: Engines,
-    params: &'static [Param],
-}
+pub(super) const ACTIVE: Scheme = Scheme {
+    name: "active",
+    help: "replicas of an engine in one total order, with their outputs compared",
+    params: &[
+        REPLICAS.param,
+        AGREEMENT_LATENCY.param,
+        MISORDER.param,
+        DOWNSTREAM.param,
+        FORWARD.param,
+        ON_DIVERGENCE.param,
+    ],
+    run,
+};
 
-impl Active {
-    pub(super) fn new(engines: Engines) -> Self {
-        let params = engines.params(&[
-            SPECULATE.param,
-            REPLICAS.param,
-            AGREEMENT_LATENCY.param,
-            MISORDER.param,
-            DOWNSTREAM.param,
-            FORWARD.param,
-            ON_DIVERGENCE.param,
-            CRASHES.param,
-            CRASH_AFTER.param,
-            DETECTION.param,
-            STORM.param,
-            FAULT_SEED.param,
-        ]);
-        Self { engines, params }
+fn run(
+    job: &Job<'_>,
+    state: &mut State,
+    setup: &Setup,
+    engine: &Arc<dyn Executor>,
+) -> Result<Report, Error> {
+    let params = &setup.params;
+    let replicas = REPLICAS.get(params) as usize;
+    let downstream = DOWNSTREAM.get(params) as usize;
+    let faults = Faults::new(params);
+    if replicas == 1 && CRASHES.get(params) > 0 {
+        return Err(Error::Unsupported(
+            "surviving a crash takes at least 2 replicas".into(),
+        ));
     }
-}
-
-impl Executor for Active {
-    fn name(&self) -> &'static str {
-        "active"
+    let witness = job.fingerprinter();
+    if replicas > 1 && witness.is_none() {
+        let cause = "active compares its replicas' outputs, and has no bytes to compare these by: \
+                 wrap the sink in `stream::compared`, or follow the node with `.compared`";
+        return Err(Error::Unsupported(cause.into()));
     }
-
-    fn help(&self) -> &'static str {
-        "replicas of an engine in one total order, with their outputs compared"
+    let common = Common {
+        job,
+        schema: state.schema().clone(),
+        engine: Arc::new(Engine::with_defaults(engine, setup.threads)?),
+        witness,
+        counts_divergence: ON_DIVERGENCE.get(params) == "count",
+        forwards: FORWARD.get(params),
+    };
+    let initial = if replicas + downstream > 1 {
+        state.checkpoint()?
+    } else {
+        Vec::new()
+    };
+    let mut states = vec![Lock::new(std::mem::replace(state, Schema::new().state()))];
+    for _ in 1..replicas + downstream {
+        states.push(Lock::new(common.schema.restore(&initial)?));
     }
-
-    fn preserves_order(&self) -> bool {
-        true
-    }
-
-    fn params(&self) -> &'static [Param] {
-        self.params
-    }
-
-    fn can_simulate(&self) -> bool {
-        true
-    }
-
-    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
-        let params = &setup.params;
-        let replicas = REPLICAS.get(params) as usize;
-        let downstream = DOWNSTREAM.get(params) as usize;
-        let faults = Faults::new(params);
-        if replicas == 1 && CRASHES.get(params) > 0 {
-            return Err(Error::Unsupported(
-                "surviving a crash takes at least 2 replicas".into(),
-            ));
-        }
-        let common = Common {
-            job,
-            schema: state.schema().clone(),
-            engine: Arc::new(Engine::with_defaults(
-                self.engines.chosen(params),
-                setup.threads,
-            )?),
-            witness: job.fingerprinter(),
-            counts_divergence: ON_DIVERGENCE.get(params) == "count",
-            forwards: FORWARD.get(params),
-        };
-        let initial = if replicas + downstream > 1 {
-            state.checkpoint()?
-        } else {
-            Vec::new()
-        };
-        let mut states = vec![Lock::new(std::mem::replace(state, Schema::new().state()))];
-        for _ in 1..replicas + downstream {
-            states.push(Lock::new(common.schema.restore(&initial)?));
-        }
-        let group = Group {
-            common,
-            upstream: Upstream::new(tap_job(job, |events, _| events)),
-            network: Network::new(replicas + 1, &faults),
-            links: (0..downstream).map(|_| Mailbox::default()).collect(),
-            delivered: Lock::new(0),
-            agreement_ns: nanoseconds(params, AGREEMENT_LATENCY),
-            alive: Lock::new(replicas),
-            params,
-            replicas,
-        };
-        let reports = runtime::run_workers(
-            states.len() + 2,
-            || group.close(),
-            |worker| match worker {
-                HUB => group.hub(),
-                _ if worker > states.len() => group.sequence(),
-                _ if worker > replicas => {
-                    group.consume(worker - 1 - replicas, &mut states[worker - 1].lock())
-                }
-                _ => group.host(worker - 1, &mut states[worker - 1].lock()),
-            },
-        )?;
-        *state = states.swap_remove(0).into_inner();
-        Ok(faults.report(COUNTERS, reports))
-    }
+    let group = Group {
+        common,
+        upstream: Upstream::new(tap_job(job, |events, _| events)),
+        network: Network::new(replicas + 1, &faults),
+        links: (0..downstream).map(|_| Mailbox::default()).collect(),
+        delivered: Lock::new(0),
+        agreement_ns: nanoseconds(params, AGREEMENT_LATENCY),
+        alive: Lock::new(replicas),
+        params,
+        replicas,
+    };
+    let reports = runtime::run_workers(
+        states.len() + 2,
+        || group.close(),
+        |worker| match worker {
+            HUB => group.hub(),
+            _ if worker > states.len() => group.sequence(),
+            _ if worker > replicas => {
+                group.consume(worker - 1 - replicas, &mut states[worker - 1].lock())
+            }
+            _ => group.host(worker - 1, &mut states[worker - 1].lock()),
+        },
+    )?;
+    *state = states.swap_remove(0).into_inner();
+    Ok(faults.report(COUNTERS, reports))
 }
 
 struct Group<'g, 'j> {

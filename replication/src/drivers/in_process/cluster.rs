@@ -9,7 +9,7 @@ use inorder_stm::runtime::{self, Lock, now};
 use inorder_stm::{Error, Executor, Report, Setup};
 use tempfile::TempDir;
 
-use super::engines::SPECULATE;
+use super::executor::SPECULATE;
 use super::faults::{Faults, nanoseconds};
 use super::log_folder;
 use super::network::Network;
@@ -388,7 +388,7 @@ impl<'c, 'j, P: Clone + Send> Cluster<'c, 'j, P> {
         while let Some(messages) = self.network.receive(me, deadline_ns) {
             self.hear(&mut current, messages);
             let mut crashed = faults.strikes() || self.tell(index, &mut current);
-            deadline_ns = current.primary.retry_at_ns();
+            deadline_ns = current.primary.node.retry_at_ns();
             if !crashed && let Some(events) = current.primary.work()? {
                 deadline_ns = 0;
                 crashed = faults.strikes()
@@ -430,13 +430,13 @@ impl<'c, 'j, P: Clone + Send> Cluster<'c, 'j, P> {
                     current.primary.fed(port, feed, now());
                 }
                 Message::Ack { to, consumer, ack } => {
-                    let again = current.primary.acknowledged(consumer, ack);
+                    let again = current.primary.node.acknowledged(consumer, ack);
                     self.feed(to, Some(consumer), again);
                 }
                 Message::Synced {
                     incarnation,
                     synced,
-                } if incarnation == current.number => current.primary.synced(synced),
+                } if incarnation == current.number => current.primary.node.synced(synced),
                 _ => {}
             }
         }
@@ -445,11 +445,15 @@ impl<'c, 'j, P: Clone + Send> Cluster<'c, 'j, P> {
     /// Sends what the primary has to say. Returns whether a storm crashed it halfway.
     fn tell(&self, index: usize, current: &mut Incarnation<'c, 'j, P>) -> bool {
         let me = address(Origin::Operator(index));
-        self.feed(Origin::Operator(index), None, current.primary.news());
+        self.feed(
+            Origin::Operator(index),
+            None,
+            current.primary.node.outlet.news(),
+        );
         if self.network.faults.strikes() {
             return true;
         }
-        let records = current.primary.records();
+        let records = std::mem::take(&mut current.primary.node.records);
         if !records.is_empty() {
             let write = Message::Write {
                 incarnation: current.number,
@@ -458,7 +462,7 @@ impl<'c, 'j, P: Clone + Send> Cluster<'c, 'j, P> {
             self.network.post(me + 1, self.log_latency_ns, write);
         }
         for (port, &input) in self.members[index].inputs.iter().enumerate() {
-            self.ack(me, input, current.primary.ack(port, now()));
+            self.ack(me, input, current.primary.node.ack(port, now()));
         }
         false
     }

@@ -9,7 +9,7 @@ use inorder_stm::{
 };
 
 use super::cluster::{self, Arrival, Member, Origin};
-use super::engines::ENGINE;
+use super::executor::ENGINE;
 use super::faults::Faults;
 use super::upstream::{Admitted, Tap};
 use crate::protocol::passive::fed_job::FedJob;
@@ -45,7 +45,7 @@ type Values<T> = Arc<[T]>;
 ///
 /// let mut schema = Schema::new();
 /// let total = Total(schema.array("total", 1, 0));
-/// let mut params = Params::new(on_engines([]).0.params());
+/// let mut params = Params::new(on_engines([])[0].params());
 /// params.set("crashes", "1")?;
 /// params.set("crash_after", "1")?;
 ///

@@ -2,7 +2,7 @@
 
 mod active;
 mod cluster;
-mod engines;
+mod executor;
 mod faults;
 mod flow;
 mod groups;
@@ -15,10 +15,8 @@ use std::sync::Arc;
 
 use inorder_stm::Executor;
 
-pub use active::Active;
-use engines::Engines;
+pub use executor::Replicated;
 pub use flow::Flow;
-pub use passive::Passive;
 
 /// `passive` and `active`, whose parameter `engine` chooses among those of `engines` that keep
 /// order, and `speculative`. Their declarations stay in memory for good, so call it once.
@@ -28,12 +26,12 @@ pub use passive::Passive;
 /// use inorder_stm::params::Params;
 /// use inorder_stm::{Executor, SpeculativeBasic};
 ///
-/// let (passive, _active) = inorder_replication::on_engines([Arc::new(SpeculativeBasic) as _]);
+/// let [passive, _active] = inorder_replication::on_engines([Arc::new(SpeculativeBasic) as _]);
 /// let mut params = Params::new(passive.params());
 /// assert!(params.set("engine", "speculative-basic").is_ok());
 /// assert!(params.set("engine", "sequential").is_err());
 /// ```
-pub fn on_engines(engines: impl IntoIterator<Item = Arc<dyn Executor>>) -> (Passive, Active) {
-    let engines = Engines::new(engines);
-    (Passive::new(engines.clone()), Active::new(engines))
+pub fn on_engines(engines: impl IntoIterator<Item = Arc<dyn Executor>>) -> [Replicated; 2] {
+    let engines = Vec::from_iter(engines);
+    [passive::PASSIVE, active::ACTIVE].map(|scheme| Replicated::new(scheme, engines.clone()))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use inorder_dataflow::dataflow::Dataflow;
 use inorder_stm::drive::{Chunk, Outputs};
-use inorder_stm::params::{Param, Typed};
+use inorder_stm::params::Typed;
 use inorder_stm::runtime::Lock;
 use inorder_stm::{Error, Executor, Job, Report, Schema, Setup, State};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -12,8 +12,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::cluster::{
     self, Arrival, CHECKPOINT_INTERVAL, LOG_DIR, LOG_LATENCY, Member, Origin, RETAINED_BYTES,
 };
-use super::engines::{Engines, SPECULATE};
-use super::faults::{CRASH_AFTER, CRASHES, DETECTION, FAULT_SEED, Faults, STORM};
+use super::executor::Scheme;
+use super::faults::Faults;
 use super::groups;
 use super::upstream::tap_job;
 use crate::protocol::batch::{Computed, Events};
@@ -27,104 +27,73 @@ const OPERATORS: Typed<u64> = Typed::integer(
     "copies of the operator in a chain, each with its own state and log",
 );
 
-/// The executor `passive`. [`on_engines`](crate::on_engines) makes it.
-#[derive(Clone)]
-pub struct Passive {
-    engines: Engines,
-    params: &'static [Param],
-}
+pub(super) const PASSIVE: Scheme = Scheme {
+    name: "passive",
+    help: "an engine with checkpoints, a log on disk and a standby",
+    params: &[
+        OPERATORS.param,
+        LOG_LATENCY.param,
+        LOG_DIR.param,
+        CHECKPOINT_INTERVAL.param,
+        RETAINED_BYTES.param,
+    ],
+    run,
+};
 
-impl Passive {
-    pub(super) fn new(engines: Engines) -> Self {
-        let params = engines.params(&[
-            SPECULATE.param,
-            OPERATORS.param,
-            LOG_LATENCY.param,
-            LOG_DIR.param,
-            CHECKPOINT_INTERVAL.param,
-            RETAINED_BYTES.param,
-            CRASHES.param,
-            CRASH_AFTER.param,
-            DETECTION.param,
-            STORM.param,
-            FAULT_SEED.param,
-        ]);
-        Self { engines, params }
+fn run(
+    job: &Job<'_>,
+    state: &mut State,
+    setup: &Setup,
+    engine: &Arc<dyn Executor>,
+) -> Result<Report, Error> {
+    let operators = OPERATORS.get(&setup.params) as usize;
+    let faults = Faults::new(&setup.params);
+    if let Some(dataflow) = job.operator::<Dataflow>().filter(|_| operators == 1) {
+        return groups::run(dataflow, job, state, (setup, &faults), engine);
     }
-}
-
-impl Executor for Passive {
-    fn name(&self) -> &'static str {
-        "passive"
-    }
-
-    fn help(&self) -> &'static str {
-        "an engine with checkpoints, a log on disk and a standby"
-    }
-
-    fn preserves_order(&self) -> bool {
-        true
-    }
-
-    fn params(&self) -> &'static [Param] {
-        self.params
-    }
-
-    fn can_simulate(&self) -> bool {
-        true
-    }
-
-    fn run(&self, job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
-        let operators = OPERATORS.get(&setup.params) as usize;
-        let faults = Faults::new(&setup.params);
-        let engine = self.engines.chosen(&setup.params);
-        if let Some(dataflow) = job.operator::<Dataflow>().filter(|_| operators == 1) {
-            return groups::run(dataflow, job, state, (setup, &faults), engine);
+    let link = ChainLink {
+        job,
+        schema: state.schema().clone(),
+        initial: if operators > 1 || faults.may_crash() {
+            state.checkpoint()?
+        } else {
+            Vec::new()
+        },
+        given: Lock::new(Some(std::mem::replace(state, Schema::new().state()))),
+    };
+    let input = |index: usize| {
+        index
+            .checked_sub(1)
+            .map_or(Origin::Source(0), Origin::Operator)
+    };
+    let members: Vec<_> = (0..operators)
+        .map(|index| Member {
+            logic: &link,
+            inputs: vec![input(index)],
+            lockstep: false,
+        })
+        .collect();
+    let tap = tap_job(job, |events, _| ChainBatch {
+        events,
+        seal: 0,
+        computed: None,
+        last_state: None,
+    });
+    let gate = &mut |arrival: Arrival<'_, ChainBatch<'_>>| {
+        let (Arrival::Speculative(batch) | Arrival::Revoked(batch) | Arrival::Final(batch)) =
+            arrival;
+        let computed = batch.computed.as_ref().expect("an operator made it");
+        match arrival {
+            Arrival::Speculative(_) => job.announce(&mut computed.0.lock().0),
+            Arrival::Revoked(_) => job.revoke(computed.0.lock().0.count()),
+            Arrival::Final(_) => computed.deliver(job, &batch.events.chunk)?,
         }
-        let link = ChainLink {
-            job,
-            schema: state.schema().clone(),
-            initial: if operators > 1 || faults.may_crash() {
-                state.checkpoint()?
-            } else {
-                Vec::new()
-            },
-            given: Lock::new(Some(std::mem::replace(state, Schema::new().state()))),
-        };
-        let input = |index: usize| {
-            index
-                .checked_sub(1)
-                .map_or(Origin::Source(0), Origin::Operator)
-        };
-        let members: Vec<_> = (0..operators)
-            .map(|index| Member {
-                logic: &link,
-                inputs: vec![input(index)],
-                lockstep: false,
-            })
-            .collect();
-        let tap = tap_job(job, |events, _| ChainBatch {
-            events,
-            seal: 0,
-            computed: None,
-            last_state: None,
-        });
-        let gate = &mut |arrival: Arrival<'_, ChainBatch<'_>>| {
-            let (Arrival::Speculative(batch) | Arrival::Revoked(batch) | Arrival::Final(batch)) =
-                arrival;
-            let computed = batch.computed.as_ref().expect("an operator made it");
-            match arrival {
-                Arrival::Speculative(_) => job.announce(&mut computed.0.lock().0),
-                Arrival::Revoked(_) => job.revoke(computed.0.lock().0.count()),
-                Arrival::Final(_) => computed.deliver(job, &batch.events.chunk)?,
-            }
-            if let (Arrival::Final(_), Some(last_state)) = (arrival, &batch.last_state) {
-                std::mem::swap(state, &mut last_state.lock());
-            }
-            Ok(())
-        };
-        cluster::run(vec![tap], &members, gate, (setup, &faults), engine)
-    }
+        if let (Arrival::Final(_), Some(last_state)) = (arrival, &batch.last_state) {
+            std::mem::swap(state, &mut last_state.lock());
+        }
+        Ok(())
+    };
+    cluster::run(vec![tap], &members, gate, (setup, &faults), engine)
 }
 
 /// What travels down the chain.

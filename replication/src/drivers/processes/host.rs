@@ -262,12 +262,12 @@ impl Process<'_> {
                         continue;
                     }
                     Message::Sink(ack) => {
-                        (primary.acknowledged(0, ack).into_iter())
+                        (primary.node.acknowledged(0, ack).into_iter())
                             .for_each(|feed| term.sink.post(0, feed));
                         continue;
                     }
                     Message::Synced(synced) => {
-                        primary.synced(synced);
+                        primary.node.synced(synced);
                         continue;
                     }
                 };
@@ -290,7 +290,7 @@ impl Process<'_> {
                     Link::Ack(mut ack) => {
                         let consumer = place_in(&links.consumers)?;
                         ack.resend_from.take_if(|_| now() < resend_at_ns[consumer]);
-                        if let Some(feed) = primary.acknowledged(consumer, ack) {
+                        if let Some(feed) = primary.node.acknowledged(consumer, ack) {
                             links
                                 .sender
                                 .send(&[from], &Link::Feed(feed), RESEND_BYTES)?;
@@ -300,7 +300,7 @@ impl Process<'_> {
                 }
             }
             links.tell(&mut primary)?;
-            deadline_ns = primary.retry_at_ns();
+            deadline_ns = primary.node.retry_at_ns();
             if primary.work().map_err(failed)?.is_some() {
                 links.tell(&mut primary)?;
                 deadline_ns = 0;
@@ -325,19 +325,19 @@ struct Links<'l> {
 
 impl Links<'_> {
     fn tell(&mut self, primary: &mut Primary<'_, '_, Payload>) -> Result<()> {
-        match primary.news() {
+        match primary.node.outlet.news() {
             Some(feed) if self.consumers.is_empty() => self.term.sink.post(0, feed),
             Some(feed) => self
                 .sender
                 .send(&self.consumers, &Link::Feed(feed), usize::MAX)?,
             None => {}
         }
-        let records = primary.records();
+        let records = std::mem::take(&mut primary.node.records);
         if !records.is_empty() {
             self.term.log.post(self.log_latency_ns, records);
         }
         for port in 0..self.inputs.len().max(1) {
-            match (primary.ack(port, now()), self.inputs.get(port)) {
+            match (primary.node.ack(port, now()), self.inputs.get(port)) {
                 (Some(ack), Some(&to)) => self.sender.send(&[to], &Link::Ack(ack), 0)?,
                 (Some(ack), None) => self.term.source.post(0, ack),
                 (None, _) => {}

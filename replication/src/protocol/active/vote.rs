@@ -35,7 +35,7 @@ pub(crate) struct Common<'j> {
     pub job: &'j Job<'j>,
     pub schema: Schema,
     pub engine: Arc<Engine>,
-    /// A hash of outputs, if the sink can give one.
+    /// A hash of outputs, unless the only replica has nothing to be compared with.
     pub witness: Option<Witness>,
     pub counts_divergence: bool,
     /// Whether results go on before they are final.
@@ -71,10 +71,8 @@ impl<'j> Common<'j> {
     }
 
     fn fingerprint(&self, outputs: &mut Outputs) -> u64 {
-        match &self.witness {
-            Some(witness) => witness(outputs).wrapping_add(outputs.count() as u64),
-            None => outputs.count() as u64,
-        }
+        (self.witness.as_ref().map_or(0, |witness| witness(outputs)))
+            .wrapping_add(outputs.count() as u64)
     }
 
     fn fingerprint_each(&self, outputs: &mut Outputs) -> Arc<[u64]> {

@@ -221,6 +221,7 @@ impl<P: Clone> Node<P> {
         true
     }
 
+    /// Returns what the consumer asked for again.
     pub fn acknowledged(&mut self, consumer: usize, ack: Ack) -> Option<Feed<P>> {
         let again = self.outlet.acknowledged(consumer, ack);
         self.advance();

@@ -7,9 +7,9 @@ use inorder_stm::drive::{Chunk, Outputs};
 use inorder_stm::{Error, Job, Report, State};
 
 use super::node::{Node, Wiring};
-use super::records::{Decision, Durable, Record, Synced};
+use super::records::{Decision, Durable};
 use crate::protocol::engine::Engine;
-use crate::protocol::link::{Ack, Feed, Mark};
+use crate::protocol::link::{Feed, Mark};
 use crate::protocol::tentative::{TentativeState, Unit, UnitId};
 
 /// What an operator makes of payloads of type `P`. A decision comes with one for each input that
@@ -34,7 +34,8 @@ pub(crate) trait Logic<'j, P>: Sync {
 pub(crate) struct Primary<'l, 'j, P> {
     logic: &'l dyn Logic<'j, P>,
     engine: Arc<Engine>,
-    node: Node<P>,
+    /// Whatever only passes through goes straight to it.
+    pub node: Node<P>,
     tentative: TentativeState<'j, P>,
 }
 
@@ -62,33 +63,6 @@ impl<'l, 'j, P: Clone> Primary<'l, 'j, P> {
         let revoked = self.node.fed(port, feed, now_ns);
         self.tentative.count("revocations", revoked);
         revoked
-    }
-
-    /// Returns what the consumer asked for again.
-    pub fn acknowledged(&mut self, consumer: usize, ack: Ack) -> Option<Feed<P>> {
-        self.node.acknowledged(consumer, ack)
-    }
-
-    pub fn synced(&mut self, synced: Synced) {
-        self.node.synced(synced);
-    }
-
-    /// For every consumer.
-    pub fn news(&mut self) -> Option<Feed<P>> {
-        self.node.outlet.news()
-    }
-
-    /// For the log.
-    pub fn records(&mut self) -> Vec<Record> {
-        std::mem::take(&mut self.node.records)
-    }
-
-    pub fn ack(&mut self, port: usize, now_ns: u64) -> Option<Ack> {
-        self.node.ack(port, now_ns)
-    }
-
-    pub fn retry_at_ns(&self) -> u64 {
-        self.node.retry_at_ns()
     }
 
     /// How many batches have run.
