@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use inorder_server::{Model, Server, StartError, raise_descriptor_limit};
-use inorder_stm::params::{Params, parse_duration};
+use inorder_stm::params::Params;
 
 use crate::cli::options::assignment;
+use crate::cli::reading::duration;
 use crate::error::{Error, Result, print};
 
 const DEFAULT_PORT: u16 = 8080;
@@ -48,10 +49,6 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
             .ok()
             .map(|ip| (ip, DEFAULT_PORT).into()))
         .ok_or("write an IP address and a port, such as 127.0.0.1:8080 or [::1]:8080")
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    parse_duration(text).ok_or("write a duration with its unit, such as 10s")
 }
 
 impl Serve {

@@ -208,7 +208,7 @@ pub const OF_SERVERS: &[Measure] = &[
 /// Settings that need a unit or a title on an axis.
 #[rustfmt::skip]
 pub const SETTINGS: &[Measure] = &[
-    plain("threads", Neither, ""),
+    plain("threads", Neither, "in an engine; over time, in a stage's pool"),
     rate("rate", Neither, "").titled("Offered rate (events/s)"),
     plain("work", Neither, "").titled("Work per event"),
     share("conflict_rate", Neither, ""),
