@@ -77,20 +77,6 @@ pub(crate) trait Stamped {
     fn stamp(&self, index: usize) -> Stamp;
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Stamps<'a> {
-    batch: &'a dyn Stamped,
-    /// The first event's number, if the others count up from it. Then only the clock takes a call.
-    first_event: Option<u64>,
-}
-
-impl<'a> Stamps<'a> {
-    #[inline]
-    pub(crate) fn new(batch: &'a dyn Stamped, first_event: Option<u64>) -> Self {
-        Self { batch, first_event }
-    }
-}
-
 /// The context of consecutive events on one backend.
 pub(crate) struct Execution<'a, B, T> {
     pub(crate) backend: B,
@@ -99,7 +85,7 @@ pub(crate) struct Execution<'a, B, T> {
     pub(crate) first_output: usize,
     /// Steps of synthetic work so far.
     pub(crate) steps: u64,
-    stamps: Stamps<'a>,
+    batch: &'a dyn Stamped,
     index: usize,
     event: u64,
     seed: u64,
@@ -111,7 +97,7 @@ impl<'a, B: Backend + Layer, T> Execution<'a, B, T> {
     pub(crate) fn new(
         backend: B,
         outputs: &'a mut Vec<Emitted<T>>,
-        stamps: Stamps<'a>,
+        batch: &'a dyn Stamped,
         seed: u64,
     ) -> Self {
         Self {
@@ -119,7 +105,7 @@ impl<'a, B: Backend + Layer, T> Execution<'a, B, T> {
             first_output: outputs.len(),
             outputs,
             steps: 0,
-            stamps,
+            batch,
             index: 0,
             event: 0,
             seed,
@@ -127,14 +113,14 @@ impl<'a, B: Backend + Layer, T> Execution<'a, B, T> {
         }
     }
 
-    /// Runs the event at `index`, and takes it back if it is rejected.
+    /// Runs the event of this index and number, and takes it back if it is rejected.
     #[inline(always)]
-    pub(crate) fn run(&mut self, index: usize, body: impl FnOnce(&mut Self) -> Result<(), Reject>) {
-        self.index = index;
-        self.event = match self.stamps.first_event {
-            Some(first) => first.wrapping_add(index as u64),
-            None => self.stamps.batch.stamp(index).event,
-        };
+    pub(crate) fn run(
+        &mut self,
+        (index, event): (usize, u64),
+        body: impl FnOnce(&mut Self) -> Result<(), Reject>,
+    ) {
+        (self.index, self.event) = (index, event);
         (self.draws.seed, self.draws.count) = (self.seed ^ self.event, 0);
         self.first_output = self.outputs.len();
         if body(self).is_err() || self.backend.overflowed() {
@@ -153,7 +139,7 @@ impl<B: Backend + Layer, T> Sealed for Execution<'_, B, T> {
 
     #[inline]
     fn as_dyn<U>(&mut self) -> DynContext<'_, U> {
-        let stamp = self.stamps.batch.stamp(self.index);
+        let stamp = self.batch.stamp(self.index);
         DynContext::new(&mut self.backend, stamp, &mut self.draws, &mut self.steps)
     }
 }
@@ -166,7 +152,7 @@ impl<B: Backend + Layer, T> Access for Execution<'_, B, T> {
 
     #[inline]
     fn clock_ns(&self) -> u64 {
-        self.stamps.batch.stamp(self.index).clock_ns
+        self.batch.stamp(self.index).clock_ns
     }
 
     #[inline]

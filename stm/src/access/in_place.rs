@@ -14,8 +14,6 @@ use crate::runtime::{self, Cost};
 use crate::state::{Address, BorrowedKey, Delta, Part, Ref, Slot, State, Table, Tokens, Versioned};
 use crate::sync::{AtomicU64, Ordering};
 
-/// A value and not a type, as a branch that is always predicted costs next to nothing, and a type
-/// would have every operator compiled once more.
 enum Tables<'a> {
     /// No other thread is about, so nothing is locked.
     Exclusive(&'a mut [Table]),
@@ -32,10 +30,16 @@ impl Tables<'_> {
     }
 
     #[inline(always)]
-    fn with_part<P: Part, R>(&mut self, at: Address, act: impl FnOnce(&mut P) -> R) -> R {
+    fn with_part<P: Part, R>(
+        &mut self,
+        plain: bool,
+        at: Address,
+        act: impl FnOnce(&mut P) -> R,
+    ) -> R {
         let mut locked;
         act(match self {
             Self::Exclusive(tables) => tables[at.table as usize].part_mut(at.hash),
+            Self::Shared(_) if plain => unreachable!("the plain loop has the state to itself"),
             Self::Shared(tables) => {
                 locked = tables[at.table as usize].lock_for_operator(at.hash);
                 &mut *locked.0
@@ -94,10 +98,14 @@ fn refuse(table: &Table, hash: u64, write: bool) -> ! {
 }
 
 /// Most events write a word or two. Their undo records stay here, where the compiler keeps them in
-/// registers, or drops them if the operator never rejects.
+/// registers, or drops them if the operator never rejects. A panic loses them, so only the plain loop
+/// has any: see [`Worker::undo_unwound`].
 const NEAR_UNDOS: usize = 2;
 
-pub struct InPlace<'a> {
+/// `PLAIN` is for the plain loop, which has no lock and nothing to watch. Leaving that to branches
+/// would cost a cheap event half as many instructions again. For the same reason it has no `Drop`,
+/// which would keep all its fields in memory for the unwinder.
+pub struct InPlace<'a, const PLAIN: bool = false> {
     words: &'a [AtomicU64],
     tables: Tables<'a>,
     watch: Option<&'a Watch<'a>>,
@@ -110,11 +118,14 @@ pub struct InPlace<'a> {
     logged: bool,
     written: bool,
     overflowed: bool,
+    /// Whether it has been lent, after which `near` might no longer hold the oldest records.
+    lent: bool,
 }
 
-impl<'a> InPlace<'a> {
+impl<'a> InPlace<'a, true> {
     #[inline]
     pub(crate) fn exclusive(state: &'a mut State, worker: &'a mut Worker) -> Self {
+        worker.tokens.mark();
         Self::new(
             &state.words,
             Tables::Exclusive(&mut state.tables),
@@ -123,15 +134,36 @@ impl<'a> InPlace<'a> {
         )
     }
 
+    /// Lends the running event in the other type, so that an access behind `dyn` is compiled for one.
+    #[inline]
+    pub(super) fn lend<R>(&mut self, access: impl FnOnce(&mut InPlace<'_>) -> R) -> R {
+        let tables = match &mut self.tables {
+            Tables::Exclusive(tables) => Tables::Exclusive(tables),
+            Tables::Shared(tables) => Tables::Shared(tables),
+        };
+        let mut lent = InPlace::new(self.words, tables, None, self.worker);
+        lent.undoable = self.undoable;
+        let result = access(&mut lent);
+        self.lent = true;
+        self.logged |= lent.logged;
+        self.written |= lent.written;
+        result
+    }
+}
+
+impl<'a> InPlace<'a> {
     #[inline]
     pub(crate) fn shared(
         state: &'a State,
         watch: Option<&'a Watch<'a>>,
         worker: &'a mut Worker,
     ) -> Self {
+        worker.tokens.mark();
         Self::new(&state.words, Tables::Shared(&state.tables), watch, worker)
     }
+}
 
+impl<'a, const PLAIN: bool> InPlace<'a, PLAIN> {
     #[inline]
     fn new(
         words: &'a [AtomicU64],
@@ -139,7 +171,6 @@ impl<'a> InPlace<'a> {
         watch: Option<&'a Watch<'a>>,
         worker: &'a mut Worker,
     ) -> Self {
-        worker.tokens.mark();
         Self {
             words,
             tables,
@@ -150,6 +181,7 @@ impl<'a> InPlace<'a> {
             logged: false,
             written: false,
             overflowed: false,
+            lent: false,
         }
     }
 
@@ -172,22 +204,9 @@ impl<'a> InPlace<'a> {
         }
     }
 
-    /// Newest first, so that a word which was written twice ends with its oldest value.
-    #[inline(always)]
-    fn undo(&mut self) {
-        if self.logged {
-            self.worker.undo.undo(self.words, self.tables.all());
-        }
-        let [first, second] = self.near;
-        for (word, old) in [second, first].into_iter().flatten() {
-            self.words[word as usize].store(old, Ordering::Relaxed);
-        }
-        self.settle();
-    }
-
     #[inline(always)]
     fn admit_word(&self, at: Address, write: bool) {
-        if let Some(watch) = self.watch {
+        if !PLAIN && let Some(watch) = self.watch {
             watch.admit_word(at.hash, at.table, at.word, write);
         }
     }
@@ -200,7 +219,7 @@ impl<'a> InPlace<'a> {
         act: impl FnOnce(&mut P, u64, Log<'_, P>) -> R,
     ) -> R {
         let at = slot.address;
-        if let Some(watch) = self.watch {
+        if !PLAIN && let Some(watch) = self.watch {
             watch.admit_slot(slot, true);
         }
         self.logged |= self.undoable;
@@ -213,6 +232,7 @@ impl<'a> InPlace<'a> {
             written: &mut self.written,
         };
         self.tables.with_part(
+            PLAIN,
             at,
             #[inline(always)]
             |part| act(part, token, log),
@@ -238,18 +258,7 @@ impl<P: Part> Log<'_, P> {
     }
 }
 
-/// An event that unwinds should not leave half of its writes for others to trip over. One without
-/// an undo log does, but its panic ends the run, and is reported before those of later events.
-impl Drop for InPlace<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        if self.undoable && matches!(self.tables, Tables::Shared(_)) {
-            self.undo();
-        }
-    }
-}
-
-impl Backend for InPlace<'_> {
+impl<const PLAIN: bool> Backend for InPlace<'_, PLAIN> {
     #[inline(always)]
     fn get_word(&mut self, at: Address) -> u64 {
         self.admit_word(at, false);
@@ -264,8 +273,8 @@ impl Backend for InPlace<'_> {
         self.written = true;
         match &mut self.near {
             _ if !self.undoable => {}
-            [first @ None, _] => *first = Some(old),
-            [_, second @ None] => *second = Some(old),
+            [first @ None, _] if PLAIN && !self.lent => *first = Some(old),
+            [_, second @ None] if PLAIN && !self.lent => *second = Some(old),
             _ => {
                 self.worker.undo.words.push(old);
                 self.logged = true;
@@ -286,10 +295,11 @@ impl Backend for InPlace<'_> {
         look: impl FnOnce(&mut Ref<P::Value>) -> R,
     ) -> Option<R> {
         let at = slot.address;
-        if let Some(watch) = self.watch {
+        if !PLAIN && let Some(watch) = self.watch {
             watch.admit_slot(slot, false);
         }
         self.tables.with_part(
+            PLAIN,
             at,
             #[inline(always)]
             |part: &mut P| Some(look(&mut part.get(at.hash, slot.key)?.value)),
@@ -342,22 +352,28 @@ impl Backend for InPlace<'_> {
             #[inline(always)]
             |part, token, mut log| {
                 let place = part.find(hash, slot.key);
-                let value = place.map(|place| {
-                    let versioned = part.at(place);
-                    // Logged first, in case the closure panics. Only the event's first change
-                    // copies the value, as the undo of that one brings it back.
-                    log.note(|tokens| match versioned.token {
-                        old_token if tokens.drew_since_mark(old_token) => {
-                            Undo::Rewritten { token, old_token }
-                        }
-                        _ => Undo::Replaced {
-                            token,
-                            old: versioned.clone(),
-                        },
-                    });
-                    versioned.token = token;
-                    Ref::make_mut(&mut versioned.value)
-                });
+                let value = place.map(
+                    #[inline(always)]
+                    |place| {
+                        let versioned = part.at(place);
+                        // Logged first, in case the closure panics. Only the event's first change
+                        // copies the value, as the undo of that one brings it back.
+                        log.note(
+                            #[inline(always)]
+                            |tokens| match versioned.token {
+                                old_token if tokens.drew_since_mark(old_token) => {
+                                    Undo::Rewritten { token, old_token }
+                                }
+                                _ => Undo::Replaced {
+                                    token,
+                                    old: versioned.clone(),
+                                },
+                            },
+                        );
+                        versioned.token = token;
+                        Ref::make_mut(&mut versioned.value)
+                    },
+                );
                 let (outcome, result) = edit(value);
                 match (outcome, place) {
                     (Edit::Insert(value), None) => {
@@ -410,7 +426,7 @@ impl Backend for InPlace<'_> {
     }
 }
 
-impl Isolation for InPlace<'_> {
+impl<const PLAIN: bool> Isolation for InPlace<'_, PLAIN> {
     fn overflow(&mut self) {
         self.overflowed = true;
     }
@@ -430,9 +446,17 @@ impl Isolation for InPlace<'_> {
         self.undoable
     }
 
+    /// Newest first, so that a word which was written twice ends with its oldest value.
     #[inline(always)]
     fn roll_back(&mut self) {
         check_promise(self);
-        self.undo();
+        if self.logged {
+            self.worker.undo.undo(self.words, self.tables.all());
+        }
+        let [first, second] = self.near;
+        for (word, old) in [second, first].into_iter().flatten() {
+            self.words[word as usize].store(old, Ordering::Relaxed);
+        }
+        self.settle();
     }
 }

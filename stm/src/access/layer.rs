@@ -44,6 +44,12 @@ impl Layer for InPlace<'_> {
     }
 }
 
+impl Layer for InPlace<'_, true> {
+    fn access(&mut self, _: &dyn AnySlot, _: Mode, perform: &mut Perform<'_>) -> bool {
+        self.lend(|backend| perform(Base::InPlace(backend)))
+    }
+}
+
 impl Layer for Speculative<'_> {
     fn access(&mut self, _: &dyn AnySlot, _: Mode, perform: &mut Perform<'_>) -> bool {
         perform(Base::Speculative(self))

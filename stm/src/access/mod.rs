@@ -1,7 +1,7 @@
 //! The ways in which an execution reaches state: in place, or through a transaction.
 //!
-//! A table calls the backend under its context. There are two, `InPlace` and `Speculative`, and
-//! an operator is compiled once for each. All else that runs one, such as the audit or a
+//! A table calls the backend under its context. An operator is compiled for `InPlace`, in the plain
+//! loop and on a shared state, and for `Speculative`. All else that runs one, such as the audit or a
 //! subtransaction, uses a [`DynContext`], which reaches either backend through calls.
 //!
 //! Every backend keeps two invariants, and argues them where it does:
@@ -22,7 +22,7 @@ mod write_buffer;
 
 pub(crate) use backend::{Backend, Edit, Isolation};
 pub use context::{Access, Context, DynContext, Reject};
-pub(crate) use context::{Draws, Execution, Sealed, Stamped, Stamps};
+pub(crate) use context::{Draws, Execution, Sealed, Stamped};
 pub(crate) use in_place::{InPlace, Watch};
 pub(crate) use layer::{AnySlot, Layer, Mode, Perform};
 pub use loader::Loader;

@@ -15,7 +15,7 @@ use crate::state::{
     Address, BorrowedKey, Delta, KeyRef, MISSING, Part, Ref, Slot, State, Tokens, Version,
     Versioned, from_word, to_word,
 };
-use crate::sync::Ordering;
+use crate::sync::{MutexGuard, Ordering};
 
 /// Versions that lie between a transaction's own writes and the state, such as those of earlier
 /// events that have finished but not committed.
@@ -76,6 +76,15 @@ enum Origin<V> {
     Elsewhere(Option<Ref<V>>),
 }
 
+/// What an edit works on.
+struct Draft<V> {
+    /// The place of the event's own put, which nobody else has seen, and so needs no copy.
+    own_put: Option<usize>,
+    copy: Option<Ref<V>>,
+}
+
+/// An access of a map takes a lock and writes a log, beside which a call is nothing. So only the
+/// operator's closure is compiled into the operator, and the rest once for each type of table.
 pub struct Speculative<'a> {
     state: &'a State,
     transaction: &'a mut Transaction,
@@ -258,7 +267,46 @@ impl<'a> Speculative<'a> {
         Origin::Elsewhere(Some(Ref::new(from_word(sum))))
     }
 
+    /// Reads a key that is not a word. Its value then lies in `origin`, or behind `lock`, under
+    /// which its token was logged too, so that the two belong together.
     #[inline(always)]
+    fn find_inline<'v, P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &'v mut self,
+        slot: Slot<'_, P, Q>,
+        origin: &'v mut Origin<P::Value>,
+        lock: &'v mut Option<MutexGuard<'a, P>>,
+    ) -> Option<&'v mut Ref<P::Value>> {
+        self.tick();
+        let at = slot.address;
+        if !self.reads_state_directly(at) {
+            *origin = self.resolve(slot);
+        }
+        match origin {
+            Origin::State => {
+                P::charge_lookup();
+                let part = self.state.tables[at.table as usize].part::<P>(at.hash);
+                let found = lock.insert(part.lock()).get(at.hash, slot.key);
+                self.log_read(at, token_of(found.as_deref()));
+                Some(&mut found?.value)
+            }
+            Origin::Buffer(place) => {
+                Some(&mut self.transaction.writes.written::<P>(*place).as_mut()?.value)
+            }
+            Origin::Elsewhere(value) => value.as_mut(),
+        }
+    }
+
+    #[inline(never)]
+    fn find<'v, P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &'v mut self,
+        slot: Slot<'_, P, Q>,
+        origin: &'v mut Origin<P::Value>,
+        lock: &'v mut Option<MutexGuard<'a, P>>,
+    ) -> Option<&'v mut Ref<P::Value>> {
+        self.find_inline(slot, origin, lock)
+    }
+
+    #[inline(never)]
     fn buffer_put<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
         &mut self,
         slot: Slot<'_, P, Q>,
@@ -270,23 +318,49 @@ impl<'a> Speculative<'a> {
         self.transaction.writes.put(slot, written);
     }
 
-    /// The place of the running event's own put of a key, if that is the key's newest write.
-    #[inline]
-    fn own_put<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
-        &self,
+    /// Only the event's first change of a value copies it, and only that one draws a token.
+    #[inline(never)]
+    fn begin_edit<'v, P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+        &'v mut self,
         slot: Slot<'_, P, Q>,
-    ) -> Option<usize> {
-        let newest = (self.has_written()).then(|| self.transaction.writes.places(slot).next())?;
-        newest.filter(|&place| self.is_own_put(place))
+        draft: &'v mut Draft<P::Value>,
+    ) -> Option<&'v mut P::Value> {
+        let newest = (self.has_written()).then(|| self.transaction.writes.places(slot).next());
+        draft.own_put = newest.flatten().filter(|&place| self.is_own_put(place));
+        let value = match draft.own_put {
+            Some(place) => {
+                self.tick();
+                P::charge_lookup();
+                &mut self.transaction.writes.written::<P>(place).as_mut()?.value
+            }
+            None => {
+                let spare = self.transaction.writes.spare::<P>(slot.address.table);
+                let (mut origin, mut lock) = (Origin::State, None);
+                let value = self.find_inline(slot, &mut origin, &mut lock)?;
+                let _held = runtime::hold_real_lock();
+                draft.copy.insert(Ref::copy_of(&**value, spare))
+            }
+        };
+        Some(Ref::make_mut(value))
     }
 
     #[inline]
-    fn copy<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
+    fn end_edit<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
         &mut self,
         slot: Slot<'_, P, Q>,
-    ) -> Option<Ref<P::Value>> {
-        let spare = self.transaction.writes.spare::<P>(slot.address.table);
-        self.read(slot, |value| Ref::copy_of(&**value, spare))
+        draft: Draft<P::Value>,
+        outcome: Edit<P::Value>,
+    ) {
+        let new = match (outcome, draft.own_put) {
+            (Edit::Keep, _) if draft.copy.is_none() => return,
+            (Edit::Keep, _) => draft.copy,
+            (Edit::Insert(value), _) => Some(Ref::new(value)),
+            (Edit::Remove, None) => None,
+            (Edit::Remove, Some(place)) => {
+                return *self.transaction.writes.written::<P>(place) = None;
+            }
+        };
+        self.buffer_put(slot, new);
     }
 
     /// Leaves an add for the commit if it may, and says whether it did.
@@ -300,7 +374,6 @@ impl<'a> Speculative<'a> {
     }
 
     /// Like [`Self::defer_word`], for any other key.
-    #[inline]
     pub(super) fn defer<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
         &mut self,
         slot: Slot<'_, P, Q>,
@@ -369,33 +442,14 @@ impl Backend for Speculative<'_> {
         }
     }
 
-    /// The value and the token that is logged come from under one lock, and so belong together.
     #[inline]
     fn read<P: Part, Q: BorrowedKey<P::Key> + ?Sized, R>(
         &mut self,
         slot: Slot<'_, P, Q>,
         look: impl FnOnce(&mut Ref<P::Value>) -> R,
     ) -> Option<R> {
-        self.tick();
-        let at = slot.address;
-        let mut origin = match self.reads_state_directly(at) {
-            true => Origin::State,
-            false => self.resolve(slot),
-        };
-        let mut part;
-        let value = match &mut origin {
-            Origin::State => {
-                P::charge_lookup();
-                part = (self.state.tables[at.table as usize].part::<P>(at.hash)).lock();
-                let found = part.get(at.hash, slot.key);
-                self.log_read(at, token_of(found.as_deref()));
-                &mut found?.value
-            }
-            Origin::Buffer(place) => {
-                &mut self.transaction.writes.written::<P>(*place).as_mut()?.value
-            }
-            Origin::Elsewhere(value) => value.as_mut()?,
-        };
+        let (mut origin, mut lock) = (Origin::State, None);
+        let value = self.find(slot, &mut origin, &mut lock)?;
         let _held = runtime::hold_real_lock();
         Some(look(value))
     }
@@ -409,39 +463,18 @@ impl Backend for Speculative<'_> {
         self.buffer_put(slot, value.map(Ref::new));
     }
 
-    /// Only the event's first change of a value copies it. Nobody else has seen that copy, so later
-    /// changes need no new token either.
     #[inline]
     fn edit<P: Part, Q: BorrowedKey<P::Key> + ?Sized, R>(
         &mut self,
         slot: Slot<'_, P, Q>,
         edit: impl FnOnce(Option<&mut P::Value>) -> (Edit<P::Value>, R),
     ) -> R {
-        let own_put = self.own_put(slot);
-        let mut copy = None;
-        let value = match own_put {
-            Some(place) => {
-                self.tick();
-                P::charge_lookup();
-                (self.transaction.writes.written::<P>(place).as_mut()).map(|own| &mut own.value)
-            }
-            None => {
-                copy = self.copy(slot);
-                copy.as_mut()
-            }
+        let mut draft = Draft {
+            own_put: None,
+            copy: None,
         };
-        let (outcome, result) = edit(value.map(Ref::make_mut));
-        let new = match (outcome, own_put) {
-            (Edit::Keep, _) if copy.is_none() => return result,
-            (Edit::Keep, _) => copy,
-            (Edit::Insert(value), _) => Some(Ref::new(value)),
-            (Edit::Remove, None) => None,
-            (Edit::Remove, Some(place)) => {
-                *self.transaction.writes.written::<P>(place) = None;
-                return result;
-            }
-        };
-        self.buffer_put(slot, new);
+        let (outcome, result) = edit(self.begin_edit(slot, &mut draft));
+        self.end_edit(slot, draft, outcome);
         result
     }
 

@@ -39,24 +39,17 @@ pub(super) enum Undo<P: Part> {
 
 impl<P: Part> Undo<P> {
     fn apply(self, hash: u64, part: &mut P) {
+        let token = match self {
+            Self::Removed(key, old) => return drop(part.replace(hash, &key, Some(old))),
+            Self::Inserted { token } | Self::Replaced { token, .. } => token,
+            Self::Rewritten { token, .. } => token,
+        };
         // A token is gone only under an executor that fails to isolate events.
-        match self {
-            Self::Inserted { token } => {
-                if let Some(place) = part.find_token(hash, token) {
-                    part.remove(place);
-                }
-            }
-            Self::Replaced { token, old } => {
-                if let Some(place) = part.find_token(hash, token) {
-                    *part.at(place) = old;
-                }
-            }
-            Self::Rewritten { token, old_token } => {
-                if let Some(place) = part.find_token(hash, token) {
-                    part.at(place).token = old_token;
-                }
-            }
-            Self::Removed(key, old) => drop(part.replace(hash, &key, Some(old))),
+        match (part.find_token(hash, token), self) {
+            (Some(place), Self::Inserted { .. }) => drop(part.remove(place)),
+            (Some(place), Self::Replaced { old, .. }) => *part.at(place) = old,
+            (Some(place), Self::Rewritten { old_token, .. }) => part.at(place).token = old_token,
+            _ => {}
         }
     }
 }
@@ -66,9 +59,10 @@ trait AnyUndos: Any + Send {
 }
 
 impl<P: Part> AnyUndos for Undos<P> {
+    /// Newest first, so that each record finds the token which its write left.
     fn undo(&mut self, round: u64, table: &Table) {
         if self.round == round {
-            for (hash, undo) in self.records.drain(..).rev() {
+            while let Some((hash, undo)) = self.records.pop() {
                 undo.apply(hash, &mut table.part::<P>(hash).lock());
             }
         }
@@ -81,19 +75,26 @@ impl UndoLog {
     #[inline]
     pub(super) fn next<P: Part>(&mut self, table: u32) -> &mut Vec<(u64, Undo<P>)> {
         let (table, round) = (table as usize, self.round);
-        if table >= self.tables.len() {
-            self.tables.resize_with(table + 1, || None);
+        if !matches!(self.tables.get(table), Some(Some(_))) {
+            self.make_undos(table, || {
+                let records = Vec::new();
+                Box::new(Undos::<P> { round: 0, records })
+            });
         }
-        let undos = self.tables[table].get_or_insert_with(|| {
-            let records = Vec::new();
-            Tagged::new(Box::new(Undos::<P> { round, records }))
-        });
-        let undos: Option<&mut Undos<P>> = undos.downcast_mut();
+        let undos = (self.tables[table].as_mut()).and_then(Tagged::downcast_mut::<Undos<P>>);
         let undos = undos.expect("a worker serves one state");
         if std::mem::replace(&mut undos.round, round) != round {
             undos.records.clear();
         }
         &mut undos.records
+    }
+
+    #[cold]
+    fn make_undos(&mut self, table: usize, make: fn() -> Box<dyn AnyUndos>) {
+        if table >= self.tables.len() {
+            self.tables.resize_with(table + 1, || None);
+        }
+        self.tables[table] = Some(Tagged::new(make()));
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 use super::undo::UndoLog;
 use crate::report::Report;
-use crate::state::Tokens;
+use crate::state::{State, Tokens};
 
 /// One thread's scratch memory and counts. It serves one [`State`](crate::State).
 #[derive(Default)]
@@ -11,4 +11,15 @@ pub struct Worker {
     pub(crate) tokens: Tokens,
     /// Whether nearly all of its events run in place, as in a solo phase.
     pub(crate) runs_in_place: bool,
+}
+
+impl Worker {
+    /// Takes back what an event wrote to a shared state before it unwound, so that others don't trip
+    /// over half of its writes. One without an undo log leaves them, but its panic ends the run,
+    /// and is reported before those of later events.
+    #[cold]
+    pub(crate) fn undo_unwound(&mut self, state: &State) {
+        self.undo.undo(&state.words, &state.tables);
+        self.undo.forget();
+    }
 }

@@ -177,7 +177,7 @@ impl WriteBuffer {
     }
 
     /// What the put at `place` wrote, with its type.
-    #[inline]
+    #[inline(never)]
     pub(super) fn written<P: Part>(&mut self, place: usize) -> &mut Written<P> {
         let Write { address, entry, .. } = self.writes[place];
         &mut self.entries_mut::<P>(address.table).values[entry as usize]
@@ -284,27 +284,29 @@ impl WriteBuffer {
 
     #[inline]
     fn entries_mut<P: Part>(&mut self, table: u32) -> &mut Entries<P> {
-        let table = table as usize;
-        let known = self.tables.get(table).and_then(Option::as_ref);
-        if known.and_then(Tagged::downcast_ref::<Entries<P>>).is_none() {
-            self.make_entries::<P>(table);
+        if (self.tables.get(table as usize).and_then(Option::as_ref))
+            .is_none_or(|entries| entries.downcast_ref::<Entries<P>>().is_none())
+        {
+            self.make_entries(table as usize, || {
+                Box::new(Entries::<P> {
+                    keys: Vec::new(),
+                    values: Vec::new(),
+                    spares: Vec::new(),
+                    spares_wanted: 0,
+                })
+            });
         }
-        (self.tables[table].as_mut())
+        (self.tables[table as usize].as_mut())
             .and_then(Tagged::downcast_mut)
             .expect(ONE_STATE)
     }
 
     #[cold]
-    fn make_entries<P: Part>(&mut self, table: usize) {
+    fn make_entries(&mut self, table: usize, make: fn() -> Box<dyn AnyEntries>) {
         if table >= self.tables.len() {
             self.tables.resize_with(table + 1, || None);
         }
-        self.tables[table] = Some(Tagged::new(Box::new(Entries::<P> {
-            keys: Vec::new(),
-            values: Vec::new(),
-            spares: Vec::new(),
-            spares_wanted: 0,
-        })));
+        self.tables[table] = Some(Tagged::new(make()));
     }
 
     #[cold]

@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use super::loops::Until;
+use super::loops::{Loop, Until};
 use super::outputs::Outputs;
 use crate::access::{InPlace, Overlay, Speculative, Stamped, Transaction, Watch, Worker};
 use crate::error::{Error, contain};
@@ -55,20 +55,8 @@ pub(super) trait AnyBatch: Stamped + Send + Sync {
     fn latest_clock_ns(&self) -> u64;
     fn size_in_bytes(&self) -> usize;
     fn hints(&self, index: usize, hints: &mut Hints) -> bool;
-    fn run_in_place(
-        &self,
-        range: Range<usize>,
-        backend: InPlace<'_>,
-        outputs: &mut Outputs,
-        running: &mut u64,
-    ) -> u64;
-    fn speculate(
-        &self,
-        range: Range<usize>,
-        backend: Speculative<'_>,
-        outputs: &mut Outputs,
-        until: Option<Until<'_>>,
-    ) -> u64;
+    /// Returns the steps of synthetic work, or the whole effort if it speculates.
+    fn run(&self, range: Range<usize>, how: Loop<'_>, outputs: &mut Outputs) -> u64;
 }
 
 impl<'j> Chunk<'j> {
@@ -192,7 +180,10 @@ impl<'j> Chunk<'j> {
         }
         let _span = self.span(Activity::Run, &range);
         let backend = InPlace::exclusive(state, worker);
-        worker.report.effort += self.run_in_place(range, backend, outputs)?;
+        worker.report.effort += in_place(range.len(), outputs, |outputs, running| {
+            self.batch
+                .run(range, Loop::Plain(backend, running), outputs)
+        })?;
         Ok(())
     }
 
@@ -211,29 +202,12 @@ impl<'j> Chunk<'j> {
         runtime::charge(Cost::Call);
         let watch = Watch::new(state, hints);
         let backend = InPlace::shared(state, watch.as_ref(), worker);
-        worker.report.effort += self.run_in_place(range, backend, outputs)?;
-        Ok(())
-    }
-
-    /// Returns the effort spent.
-    #[inline(always)]
-    fn run_in_place(
-        &self,
-        range: Range<usize>,
-        backend: InPlace<'_>,
-        outputs: &mut Outputs,
-    ) -> Result<u64, Error> {
-        let (events, mut running) = (range.len() as u64, 0);
-        match contain(|| {
+        let ran = in_place(range.len(), outputs, |outputs, running| {
             self.batch
-                .run_in_place(range, backend, outputs, &mut running)
-        }) {
-            Ok(steps) => Ok(events + steps),
-            Err(payload) => {
-                outputs.drop_last_of(running);
-                Err(Error::of_unwinding(running, payload))
-            }
-        }
+                .run(range, Loop::Shared(backend, running), outputs)
+        });
+        worker.report.effort += ran.inspect_err(|_| worker.undo_unwound(state))?;
+        Ok(())
     }
 
     /// Runs events without changing the state, and adds an attempt to `transaction` for each. It
@@ -250,7 +224,9 @@ impl<'j> Chunk<'j> {
         runtime::charge(Cost::Call);
         let overlay = overlay.map(|overlay| overlay as &mut dyn Overlay);
         let backend = Speculative::new(state, transaction, overlay, &mut worker.tokens);
-        worker.report.effort += self.batch.speculate(range, backend, outputs, None);
+        worker.report.effort += self
+            .batch
+            .run(range, Loop::Speculative(backend, None), outputs);
     }
 
     /// Like [`Chunk::speculate`] on all events, but stops early as `until` says.
@@ -265,7 +241,9 @@ impl<'j> Chunk<'j> {
         let _span = self.span(Activity::Speculate, &range);
         runtime::charge(Cost::Call);
         let backend = Speculative::new(state, transaction, None, &mut worker.tokens);
-        worker.report.effort += self.batch.speculate(range, backend, outputs, Some(until));
+        worker.report.effort +=
+            self.batch
+                .run(range, Loop::Speculative(backend, Some(until)), outputs);
     }
 
     /// Opens a span of the timeline, if one is being recorded, for these events.
@@ -274,5 +252,22 @@ impl<'j> Chunk<'j> {
         runtime::span(activity, || {
             (!range.is_empty()).then(|| self.event(range.start))
         })
+    }
+}
+
+/// Has `run` run so many events in place, and returns the effort spent.
+#[inline(always)]
+fn in_place(
+    events: usize,
+    outputs: &mut Outputs,
+    run: impl FnOnce(&mut Outputs, &mut u64) -> u64,
+) -> Result<u64, Error> {
+    let mut running = 0;
+    match contain(|| run(outputs, &mut running)) {
+        Ok(steps) => Ok(events as u64 + steps),
+        Err(payload) => {
+            outputs.drop_last_of(running);
+            Err(Error::of_unwinding(running, payload))
+        }
     }
 }

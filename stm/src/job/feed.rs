@@ -6,9 +6,9 @@ use std::ops::Range;
 use crossbeam_utils::CachePadded;
 
 use super::chunk::{AnyBatch, Pulled, Tickets};
-use super::loops::{Program, Until};
+use super::loops::{Events, Loop, Program};
 use super::outputs::Outputs;
-use crate::access::{Draws, DynContext, InPlace, Speculative, Stamped, Stamps, Watch, Worker};
+use crate::access::{Draws, DynContext, InPlace, Stamped, Watch, Worker};
 use crate::error::{Error, contain};
 use crate::hints::Hints;
 use crate::operator::Operator;
@@ -65,7 +65,7 @@ impl<O: Operator, R: Source<O::Event>> AnyFeed for Feed<'_, O, R> {
         Box::new(FeedBatch {
             feed: self,
             batch: R::Batch::default(),
-            first_event: None,
+            numbers: Vec::new(),
         })
     }
 
@@ -104,23 +104,15 @@ fn run_once(
         body(DynContext::new(&mut backend, stamp, &mut draws, &mut 0));
         backend.settle();
     });
-    ran.map_err(|payload| Error::of_unwinding(stamp.event, payload))
+    (ran.inspect_err(|_| worker.undo_unwound(state)))
+        .map_err(|payload| Error::of_unwinding(stamp.event, payload))
 }
 
 struct FeedBatch<'f, 'a, O: Operator, R: Source<O::Event>> {
     feed: &'f Feed<'a, O, R>,
     batch: R::Batch,
-    /// From [`first_of_consecutive`].
-    first_event: Option<u64>,
-}
-
-/// The first event's number, if the others count up from it. Where a batch numbers its events
-/// like that by construction, the compiler leaves no loop here.
-fn first_of_consecutive<E>(batch: &impl Batch<E>) -> Option<u64> {
-    let mut firsts =
-        (0..batch.events().len()).map(|index| batch.stamp(index).event.wrapping_sub(index as u64));
-    let first = firsts.next()?;
-    firsts.all(|other| other == first).then_some(first)
+    /// Of its events.
+    numbers: Vec<u64>,
 }
 
 impl<O: Operator, R: Source<O::Event>> Stamped for FeedBatch<'_, '_, O, R> {
@@ -146,8 +138,10 @@ impl<O: Operator, R: Source<O::Event>> AnyBatch for FeedBatch<'_, '_, O, R> {
 
     fn decode(&mut self) -> (usize, Result<(), Error>) {
         let result = self.batch.decode().map_err(Error::Source);
-        self.first_event = first_of_consecutive(&self.batch);
-        (self.batch.events().len(), result)
+        let (batch, len) = (&self.batch, self.batch.events().len());
+        self.numbers.clear();
+        (self.numbers).extend((0..len).map(|index| batch.stamp(index).event));
+        (len, result)
     }
 
     fn event(&self, index: usize) -> Option<&dyn Any> {
@@ -167,37 +161,21 @@ impl<O: Operator, R: Source<O::Event>> AnyBatch for FeedBatch<'_, '_, O, R> {
         (self.feed.program.operator).hints(&self.batch.events()[index], hints)
     }
 
-    fn run_in_place(
-        &self,
-        range: Range<usize>,
-        backend: InPlace<'_>,
-        outputs: &mut Outputs,
-        running: &mut u64,
-    ) -> u64 {
-        let events = (self.batch.events(), range);
-        (self.feed.program).run_in_place(
-            events,
-            Stamps::new(self, self.first_event),
-            backend,
-            outputs,
-            running,
-        )
-    }
-
-    fn speculate(
-        &self,
-        range: Range<usize>,
-        backend: Speculative<'_>,
-        outputs: &mut Outputs,
-        until: Option<Until<'_>>,
-    ) -> u64 {
-        let events = (self.batch.events(), range);
-        (self.feed.program).speculate(
-            events,
-            Stamps::new(self, self.first_event),
-            backend,
-            outputs,
-            until,
-        )
+    fn run(&self, range: Range<usize>, how: Loop<'_>, outputs: &mut Outputs) -> u64 {
+        let events = Events {
+            batch: self,
+            all: (self.batch.events(), &self.numbers),
+            range,
+        };
+        let program = &self.feed.program;
+        match how {
+            Loop::Plain(backend, running) => {
+                program.run_in_place(events, backend, outputs, running)
+            }
+            Loop::Shared(backend, running) => {
+                program.run_in_place(events, backend, outputs, running)
+            }
+            Loop::Speculative(backend, until) => program.speculate(events, backend, outputs, until),
+        }
     }
 }

@@ -1,10 +1,10 @@
-//! The two loops over a slice of events: all that is compiled anew for each operator, whatever its
+//! The loops over a slice of events: all that is compiled anew for each operator, whatever its
 //! source and sink.
 
 use std::ops::Range;
 
 use super::outputs::Outputs;
-use crate::access::{Access, Execution, InPlace, Outcome, Speculative, Stamps};
+use crate::access::{Execution, InPlace, Layer, Outcome, Speculative, Stamped};
 use crate::error::contain;
 use crate::operator::Operator;
 use crate::runtime::{self, Cost};
@@ -16,33 +16,61 @@ pub(super) struct Program<'a, O> {
     pub(super) seed: u64,
 }
 
+/// Which loop to run. One that runs in place leaves the number of an event that panics.
+pub(super) enum Loop<'a> {
+    Plain(InPlace<'a, true>, &'a mut u64),
+    Shared(InPlace<'a>, &'a mut u64),
+    Speculative(Speculative<'a>, Option<Until<'a>>),
+}
+
+/// Some events of a batch.
+pub(super) struct Events<'a, E> {
+    pub(super) batch: &'a dyn Stamped,
+    /// All its events, and their numbers, which each output needs. Only the clock takes a call.
+    pub(super) all: (&'a [E], &'a [u64]),
+    pub(super) range: Range<usize>,
+}
+
+impl<E> Events<'_, E> {
+    /// Each with its index and its number.
+    #[inline(always)]
+    fn iter(&self) -> impl Iterator<Item = ((usize, u64), &E)> {
+        let (events, numbers) = (
+            &self.all.0[self.range.clone()],
+            &self.all.1[self.range.clone()],
+        );
+        let places = self.range.clone().zip(numbers.iter().copied());
+        places.zip(events)
+    }
+}
+
 /// Stops speculation once a counter reaches a value.
 #[derive(Clone, Copy)]
 pub(crate) struct Until<'a>(pub(crate) &'a AtomicU64, pub(crate) u64);
 
 /// Each is its own function, so that the execution is a local that lives in registers.
 impl<O: Operator> Program<'_, O> {
-    /// Returns the steps of synthetic work. After a panic, `running` is the number of its event.
+    /// Returns the steps of synthetic work.
     #[inline(never)]
-    pub(super) fn run_in_place(
+    pub(super) fn run_in_place<const PLAIN: bool>(
         &self,
-        (events, range): (&[O::Event], Range<usize>),
-        stamps: Stamps<'_>,
-        mut backend: InPlace<'_>,
+        events: Events<'_, O::Event>,
+        mut backend: InPlace<'_, PLAIN>,
         outputs: &mut Outputs,
         running: &mut u64,
-    ) -> u64 {
+    ) -> u64
+    where
+        for<'b> InPlace<'b, PLAIN>: Layer,
+    {
         let operator = self.operator;
         if operator.rejects_before_writing() {
             backend.forgo_undo();
         }
-        let mut cx = Execution::new(backend, outputs.typed(), stamps, self.seed);
-        for (index, event) in (range.start..).zip(&events[range]) {
+        let mut cx = Execution::new(backend, outputs.typed(), events.batch, self.seed);
+        for (place, event) in events.iter() {
+            *running = place.1;
             cx.backend.settle();
-            cx.run(index, |cx| {
-                *running = cx.event();
-                operator.process(event, cx)
-            });
+            cx.run(place, |cx| operator.process(event, cx));
         }
         cx.backend.settle();
         cx.steps
@@ -52,8 +80,7 @@ impl<O: Operator> Program<'_, O> {
     #[inline(never)]
     pub(super) fn speculate(
         &self,
-        (events, range): (&[O::Event], Range<usize>),
-        stamps: Stamps<'_>,
+        events: Events<'_, O::Event>,
         mut backend: Speculative<'_>,
         outputs: &mut Outputs,
         until: Option<Until<'_>>,
@@ -61,12 +88,12 @@ impl<O: Operator> Program<'_, O> {
         if self.operator.rejects_before_writing() {
             backend.forgo_undo();
         }
-        let mut cx = Execution::new(backend, outputs.typed(), stamps, self.seed);
+        let mut cx = Execution::new(backend, outputs.typed(), events.batch, self.seed);
         let mut total = 0;
         let unwound = contain(|| {
-            for (index, event) in (range.start..).zip(&events[range]) {
+            for (place, event) in events.iter() {
                 runtime::charge(Cost::LoggedAccess);
-                cx.run(index, |cx| self.operator.process(event, cx));
+                cx.run(place, |cx| self.operator.process(event, cx));
                 let effort = 1 + std::mem::take(&mut cx.steps);
                 let outputs = cx.outputs.len() - cx.first_output;
                 (cx.backend).close_attempt(Outcome::Finished, outputs, effort);

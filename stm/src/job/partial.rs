@@ -5,10 +5,10 @@ use std::ops::Range;
 use super::Job;
 use super::chunk::{AnyBatch, Chunk, Pulled, Tickets};
 use super::feed::AnyFeed;
-use super::loops::Until;
+use super::loops::Loop;
 use super::outlet::{AnyOutlet, Encoder};
 use super::outputs::Outputs;
-use crate::access::{InPlace, Speculative, Stamped};
+use crate::access::Stamped;
 use crate::error::Error;
 use crate::hints::Hints;
 use crate::report::Report;
@@ -229,10 +229,6 @@ impl PartialBatch<'_, '_> {
             (None, Part::While(..)) => unreachable!("it has a batch of its own"),
         }
     }
-
-    fn shifted(&self, range: Range<usize>) -> Range<usize> {
-        self.lent.start + range.start..self.lent.start + range.end
-    }
 }
 
 impl Stamped for PartialBatch<'_, '_> {
@@ -287,24 +283,9 @@ impl AnyBatch for PartialBatch<'_, '_> {
         self.inner().hints(self.lent.start + index, hints)
     }
 
-    fn run_in_place(
-        &self,
-        range: Range<usize>,
-        backend: InPlace<'_>,
-        outputs: &mut Outputs,
-        running: &mut u64,
-    ) -> u64 {
-        (self.inner()).run_in_place(self.shifted(range), backend, outputs, running)
-    }
-
-    fn speculate(
-        &self,
-        range: Range<usize>,
-        backend: Speculative<'_>,
-        outputs: &mut Outputs,
-        until: Option<Until<'_>>,
-    ) -> u64 {
+    fn run(&self, range: Range<usize>, how: Loop<'_>, outputs: &mut Outputs) -> u64 {
+        let first = self.lent.start;
         self.inner()
-            .speculate(self.shifted(range), backend, outputs, until)
+            .run(first + range.start..first + range.end, how, outputs)
     }
 }

@@ -41,7 +41,7 @@ pub trait Part: Send + Sized + 'static {
     }
 
     /// Writes or removes a key, and returns what it held.
-    #[inline]
+    #[inline(never)]
     fn replace(
         &mut self,
         hash: u64,
@@ -131,8 +131,38 @@ const KEPT_ROOM: usize = 1024;
 
 /// Up to half of a hash table is empty, so it holds only places, and the entries lie side by side.
 pub struct Shard<K, V> {
-    places: HashTable<u32>,
+    places: Places,
     entries: Vec<Entry<K, V>>,
+}
+
+/// It knows no type of key or value, so that growing and shrinking it are compiled once.
+#[derive(Default)]
+struct Places(HashTable<u32>);
+
+impl Places {
+    fn insert(&mut self, hash: u64, place: usize, hash_at: &dyn Fn(usize) -> u64) {
+        let place = u32::try_from(place).expect("a shard holds under 2^32 keys");
+        (self.0).insert_unique(hash, place, |&place| hash_at(place as usize));
+    }
+
+    /// The last entry has moved to `place`, if its hash is given.
+    fn remove(&mut self, hash: u64, place: usize, moved: Option<u64>) {
+        const INDEXED: &str = "every entry has its place in the hash table";
+        let found = self.0.find_entry(hash, |&other| other as usize == place);
+        found.unwrap_or_else(|_| unreachable!("{INDEXED}")).remove();
+        if let Some(hash) = moved {
+            let last = self.0.len() as u32;
+            *self
+                .0
+                .find_mut(hash, |&other| other == last)
+                .expect(INDEXED) = place as u32;
+        }
+    }
+
+    #[cold]
+    fn shrink_to(&mut self, room: usize, hash_at: &dyn Fn(usize) -> u64) {
+        self.0.shrink_to(room, |&place| hash_at(place as usize));
+    }
 }
 
 struct Entry<K, V> {
@@ -148,7 +178,7 @@ pub struct CacheLine;
 impl<K, V> Default for Shard<K, V> {
     fn default() -> Self {
         Self {
-            places: HashTable::new(),
+            places: Places::default(),
             entries: Vec::new(),
         }
     }
@@ -157,15 +187,8 @@ impl<K, V> Default for Shard<K, V> {
 impl<K, V> Shard<K, V> {
     #[inline(always)]
     fn find_by(&self, hash: u64, is_it: impl Fn(&Entry<K, V>) -> bool) -> Option<usize> {
-        let place = (self.places).find(hash, |&place| is_it(&self.entries[place as usize]))?;
+        let place = (self.places.0).find(hash, |&place| is_it(&self.entries[place as usize]))?;
         Some(*place as usize)
-    }
-
-    #[cold]
-    fn shrink(&mut self) {
-        let Self { places, entries } = self;
-        entries.shrink_to(entries.len() * 3 / 2);
-        places.shrink_to(entries.capacity(), |&place| entries[place as usize].hash);
     }
 }
 
@@ -209,8 +232,7 @@ impl<K: StateKey, V: StateValue> Part for Shard<K, V> {
     #[inline(never)]
     fn insert(&mut self, hash: u64, key: K, versioned: Versioned<V>) {
         let Self { places, entries } = self;
-        let place = u32::try_from(entries.len()).expect("a shard holds under 2^32 keys");
-        places.insert_unique(hash, place, |&place| entries[place as usize].hash);
+        places.insert(hash, entries.len(), &|place| entries[place].hash);
         entries.push(Entry {
             hash,
             key,
@@ -218,22 +240,18 @@ impl<K: StateKey, V: StateValue> Part for Shard<K, V> {
         });
     }
 
+    #[inline(never)]
     fn remove(&mut self, place: usize) -> (K, Versioned<V>) {
-        const INDEXED: &str = "every entry has its place in the hash table";
         let Self { places, entries } = self;
         let Entry {
             hash,
             key,
             versioned,
         } = entries.swap_remove(place);
-        let found = places.find_entry(hash, |&other| other as usize == place);
-        found.unwrap_or_else(|_| unreachable!("{INDEXED}")).remove();
-        if let Some(moved) = entries.get(place) {
-            let old_place = places.find_mut(moved.hash, |&other| other as usize == entries.len());
-            *old_place.expect(INDEXED) = place as u32;
-        }
+        places.remove(hash, place, entries.get(place).map(|moved| moved.hash));
         if entries.capacity() > KEPT_ROOM.max(entries.len() * 3) {
-            self.shrink();
+            entries.shrink_to(entries.len() * 3 / 2);
+            places.shrink_to(entries.capacity(), &|place| entries[place].hash);
         }
         (key, versioned)
     }

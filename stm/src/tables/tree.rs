@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::map::Map;
-use crate::access::{Access, Edit};
+use crate::access::{Access, DynContext, Edit};
 use crate::hints::Hints;
 use crate::state::{BorrowedKey, Pair, Ref, Schema, State, StateKey, StateValue};
 
@@ -39,6 +39,9 @@ struct Node<K> {
 
 /// The inner nodes above a leaf, each with the place of the child that leads there.
 type Path = SmallVec<[(u64, usize); 4]>;
+
+/// The context of what seldom runs, which is then compiled once for all backends.
+type Seldom<'a> = DynContext<'a, ()>;
 
 /// From which side a search looks.
 #[derive(Clone, Copy, PartialEq)]
@@ -196,7 +199,7 @@ impl<G: StateKey, K: StateValue + Ord> Tree<G, K> {
                 leaf.split()
             });
         if let Some(split) = split {
-            self.link(cx, group, path, split);
+            self.link(&mut cx.as_dyn(), group, path, split);
         }
     }
 
@@ -204,7 +207,7 @@ impl<G: StateKey, K: StateValue + Ord> Tree<G, K> {
     #[cold]
     fn link<Q: BorrowedKey<G> + ?Sized>(
         &self,
-        cx: &mut impl Access,
+        cx: &mut Seldom<'_>,
         group: &Q,
         mut path: Path,
         (between, upper): (K, Node<K>),
@@ -233,7 +236,7 @@ impl<G: StateKey, K: StateValue + Ord> Tree<G, K> {
 
     fn add_node<Q: BorrowedKey<G> + ?Sized>(
         &self,
-        cx: &mut impl Access,
+        cx: &mut Seldom<'_>,
         group: &Q,
         node: Node<K>,
     ) -> u64 {
@@ -253,7 +256,7 @@ impl<G: StateKey, K: StateValue + Ord> Tree<G, K> {
     /// Unlike `put`, this leaves the node unshared, as nodes are only ever read in place.
     fn set_node<Q: BorrowedKey<G> + ?Sized>(
         &self,
-        cx: &mut impl Access,
+        cx: &mut Seldom<'_>,
         group: &Q,
         number: u64,
         node: Node<K>,
@@ -304,14 +307,14 @@ impl<G: StateKey, K: StateValue + Ord> Tree<G, K> {
             }
         })?;
         if emptied {
-            self.unlink(cx, group, path);
+            self.unlink(&mut cx.as_dyn(), group, path);
         }
         Some(key)
     }
 
     /// Takes the node at the end of `path`, which is gone, out of its parent.
     #[cold]
-    fn unlink<Q: BorrowedKey<G> + ?Sized>(&self, cx: &mut impl Access, group: &Q, mut path: Path) {
+    fn unlink<Q: BorrowedKey<G> + ?Sized>(&self, cx: &mut Seldom<'_>, group: &Q, mut path: Path) {
         while let Some((parent, place)) = path.pop() {
             let children = self.nodes.by().edit(cx, &Pair(group, &parent), |parent| {
                 let parent = parent.expect(LINKED);
@@ -332,7 +335,7 @@ impl<G: StateKey, K: StateValue + Ord> Tree<G, K> {
     }
 
     /// Replaces a root that has one child with that child, for as long as it has.
-    fn lower_root<Q: BorrowedKey<G> + ?Sized>(&self, cx: &mut impl Access, group: &Q) {
+    fn lower_root<Q: BorrowedKey<G> + ?Sized>(&self, cx: &mut Seldom<'_>, group: &Q) {
         let mut root = self.nodes.by().take(cx, &Pair(group, &ROOT)).expect(LINKED);
         while let [only] = root.children[..] {
             root = self.nodes.by().take(cx, &Pair(group, &only)).expect(LINKED);

@@ -44,8 +44,7 @@ impl<'a, E> Lender<'a, E> {
         }
     }
 
-    /// Only the events of these numbers, in this order. A source of another type would have every
-    /// operator's loops compiled again.
+    /// Only the events of these numbers, in this order.
     pub(super) fn only(self, numbers: &'a [u64]) -> Self {
         Self {
             selected: Some(numbers),
