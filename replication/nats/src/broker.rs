@@ -239,6 +239,8 @@ impl Broker for JetStream {
         limit: Duration,
     ) -> Attempt<Box<dyn Subscription>> {
         let start = async |context: &Context| {
+            // Only this request tells a stream that is gone from one without a leader.
+            self.streams.info(context, stream).await?;
             Consumer::start(&self.streams, context, stream, first, guesses).await
         };
         Ok(Box::new(self.attempt(limit, start)?))

@@ -176,7 +176,9 @@ pub fn aim_at_trims(servers: usize, wanted: u32) {
                 listener = listen(&site);
                 if servers == 1 {
                     let input = &site.info("in")["state"];
-                    let is_whole = input["last_seq"] == 1251 && input["messages"] != 0;
+                    let [first, held] =
+                        ["first_seq", "messages"].map(|name| input[name].as_u64().unwrap());
+                    let is_whole = held > 0 && first + held == 1252;
                     assert!(is_whole, "kill {landed} has lost input: {input}");
                 }
             }

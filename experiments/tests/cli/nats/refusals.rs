@@ -10,6 +10,7 @@ crate::tests![
     a_graph_that_may_not_use_its_topics_says_so,
     a_bad_row_ends_the_replicas_and_the_reader_after_the_earlier_outputs,
     a_damaged_journal_ends_every_process_of_the_graph,
+    lost_input_ends_the_replicas_and_the_reader,
     a_feed_whose_file_is_cut_short_never_ends_its_input,
     a_job_is_left_to_the_command_of_its_kind,
 ];
@@ -113,6 +114,26 @@ fn a_damaged_journal_ends_every_process_of_the_graph() {
             site.said(name).contains("found that it cannot go on"),
             "{name}"
         );
+    }
+}
+
+fn lost_input_ends_the_replicas_and_the_reader() {
+    for (request, body, cause) in [
+        ("MSG.DELETE", r#"{"seq": 3}"#, "lost message 3 of its input"),
+        ("PURGE", r#"{"seq": 3}"#, "input that no checkpoint covers"),
+        ("DELETE", "", "one of its streams"),
+    ] {
+        let site = Site::with(prepared(200), 1, "");
+        site.run(&format!("feed in.csv {BARS} --batch 20"), 0);
+        site.wire()
+            .ask(&format!("STREAM.{request}.inorder_bars_in"), body);
+        assert!(
+            site.run("run --mode active --patience 1s", 1)
+                .err
+                .contains(cause),
+            "{request}"
+        );
+        assert!(site.run("read", 1).err.contains(cause), "{request}");
     }
 }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use inorder_stm::runtime::now;
 
 use super::breakage;
-use super::session::{Session, pause};
-use crate::storage::broker::{Delivery, Stream, Subscription};
+use super::session::{Session, missing, pause};
+use crate::storage::broker::{Delivery, Read, Stream, Subscription};
 use crate::storage::{Cause, Input, Result};
 
 /// A subscription that is silent for this long may have died with its server.
@@ -94,11 +94,25 @@ impl Follower {
                 _ => {}
             }
             self.subscription = None;
-            if self.session.span_to(self.stream, self.next)?.start > self.next {
+            if self.is_trimmed()? {
                 return Ok(Input::Trimmed);
             }
             pause();
         }
+    }
+
+    /// Whether the next message has been trimmed. It fails if that is lost from among others.
+    fn is_trimmed(&self) -> Result<bool> {
+        let (stream, next) = (self.stream, self.next);
+        self.session.request("look at a stream", |broker, limit| {
+            let span = broker.span(stream, limit)?;
+            match span.contains(&next)
+                && broker.read(Read::Numbered(stream, next), limit)?.is_none()
+            {
+                true => Err(missing(stream, next)),
+                false => Ok(span.start > next),
+            }
+        })
     }
 
     fn heard(&mut self) {
