@@ -89,6 +89,21 @@ pub fn of_input(
     Ok(entries)
 }
 
+/// Whether a stored job may leave out what comes late. One of the first two releases may.
+#[cfg(feature = "nats")]
+pub fn drops_late(stored: &Identity) -> bool {
+    let values = |flag| {
+        let is_of_flag = move |(name, _): &&(String, String)| name.split(' ').next() == Some(flag);
+        stored
+            .readings()
+            .iter()
+            .filter(is_of_flag)
+            .map(|(_, value)| value)
+    };
+    let reorders = values("--reorder").all(|span| !span.is_empty());
+    values("--late").all(|late| late == "Drop" || late.is_empty() && reorders)
+}
+
 /// Whether reading it again gives the same bytes, unlike a pipe.
 pub fn is_rereadable(input: &Path) -> bool {
     input != Path::new("-") && input.is_file()

@@ -240,6 +240,12 @@ impl Run {
                 report.speculated, report.counters["repeated_messages"]
             );
             if let late @ 1.. = replay.late(&state) {
+                if !identity::drops_late(&stored) {
+                    let remedy = "to leave them out, feed it anew with --late drop";
+                    return Err(
+                        connection.refusal(format!("{late} events came too late; {remedy}"))
+                    );
+                }
                 eprintln!("{late} events came late and were left out");
             }
         }

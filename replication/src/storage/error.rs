@@ -94,7 +94,7 @@ pub enum Cause {
     /// Something that the store had accepted is gone.
     #[error("{0}")]
     Lost(&'static str),
-    /// A part of the job is missing or unreadable, or its input has broken off.
+    /// A part of the job is missing or unreadable, or its input cannot give a whole result.
     #[error("{0}")]
     Damaged(String),
     /// Another process has found that the job cannot go on.

@@ -185,7 +185,7 @@ impl Action {
                         std::process::exit(0)
                     });
                 }
-                serve(registry, group, &serving.settings(), connection)
+                serve(registry, group, serving.settings(), connection)
             }
             Self::Read { connection } => connection.read("graph"),
             Self::Remove {
@@ -208,11 +208,12 @@ impl Action {
 fn serve(
     registry: &Registry,
     group: &str,
-    settings: &Settings,
+    mut settings: Settings,
     connection: &Connection,
 ) -> Result<()> {
     let (remote, definition) = connection.definition("graph")?;
     let stored = definition.identity;
+    settings.drops_late = crate::cli::identity::drops_late(&stored);
     let application = find(registry, stored.operator())?;
     let mut params = Params::new(application.params());
     for (name, value) in stored.params() {
@@ -249,7 +250,7 @@ fn serve(
         &job,
         group,
         &graph.encoder(),
-        settings,
+        &settings,
         &notify,
     )?)
 }

@@ -11,6 +11,7 @@ crate::tests![
     a_bad_row_ends_the_replicas_and_the_reader_after_the_earlier_outputs,
     a_damaged_journal_ends_every_process_of_the_graph,
     lost_input_ends_the_replicas_and_the_reader,
+    a_graph_leaves_out_late_values_only_if_it_is_told_to,
     a_feed_whose_file_is_cut_short_never_ends_its_input,
     a_job_is_left_to_the_command_of_its_kind,
 ];
@@ -135,6 +136,20 @@ fn lost_input_ends_the_replicas_and_the_reader() {
         );
         assert!(site.run("read", 1).err.contains(cause), "{request}");
     }
+}
+
+fn a_graph_leaves_out_late_values_only_if_it_is_told_to() {
+    let (sandbox, _) = prepared(10);
+    let rows = "time,kind,person,auction\n1,bid,1,1\n100,bid,1,1\n200,bid,1,1\n2,bid,1,1\n";
+    sandbox.write("events.csv", rows);
+    let local = "graph local events.csv --operator nexmark-q5 --order file --standbys 0";
+    assert!(sandbox.run(local, 1).err.contains("came too late"));
+    assert!(
+        sandbox
+            .run(&format!("{local} --late drop"), 0)
+            .err
+            .contains("left out")
+    );
 }
 
 /// The server is down, so the feed has looked at its file and sent nothing when that changes.

@@ -302,12 +302,19 @@ impl Process<'_> {
             links.tell(&mut primary)?;
             deadline_ns = primary.node.retry_at_ns();
             if primary.work().map_err(failed)?.is_some() {
-                links.tell(&mut primary)?;
-                deadline_ns = 0;
+                // Before the end of the stream goes on, after which the job has succeeded.
                 let last_state = logic.take_last_state();
                 if let Some(late @ 1..) = last_state.map(|state| self.dataflow.late(&state)) {
+                    if !self.settings.drops_late {
+                        let cause = format!(
+                            "{late} values came too late for their windows, and the job was not told to drop them"
+                        );
+                        return Err(self.graph.session.error(Cause::Damaged(cause)));
+                    }
                     (self.notify)(Notice::Late(late));
                 }
+                links.tell(&mut primary)?;
+                deadline_ns = 0;
             }
         }
         Ok(())

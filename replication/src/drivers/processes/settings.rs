@@ -12,6 +12,8 @@ pub struct Settings {
     pub log_latency: Duration,
     /// How long a standby waits for its primary to renew the lease.
     pub lease: Duration,
+    /// Whether a job may end without the values that came too late for a window or a join.
+    pub drops_late: bool,
     /// How often the feed asks for a checkpoint.
     pub checkpoint_interval: Duration,
     /// The most events in one of the feed's batches.
@@ -25,6 +27,7 @@ impl Default for Settings {
             speculate: true,
             log_latency: Duration::ZERO,
             lease: Duration::from_secs(2),
+            drops_late: false,
             checkpoint_interval: Duration::from_secs(1),
             batch: 1000,
         }
