@@ -1,8 +1,13 @@
 //! The engine as two executors.
 
+use crate::engine::{Engine, FromHints, HotKeys, NoPrediction};
+use crate::error::Error;
+use crate::executor::{Executor, Setup};
+use crate::job::Job;
 use crate::measure::{Better, Measure, Unit};
 use crate::params::{Param, Typed};
-use crate::{Engine, Error, Executor, FromHints, HotKeys, Job, NoPrediction, Report, Setup, State};
+use crate::report::Report;
+use crate::state::State;
 
 const HORIZON: Typed<u64> = Typed::integer(
     "horizon",
