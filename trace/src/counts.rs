@@ -14,7 +14,7 @@ const SERIAL_DAYS: RangeInclusive<f64> = 30_000.0..=55_000.0;
 /// Dates and times that are written as digits alone, with their widths.
 #[rustfmt::skip]
 const COMPACT: &[(usize, &str)] = &[
-    (4, "%Y"), (4, "%H%M"), (6, "%y%m%d"), (6, "%Y%m"), (6, "%H%M%S%.f"), (8, "%Y%m%d"), (8, "%Y%m%d.0"),
+    (4, "%Y"), (4, "%Y.0"), (4, "%H%M"), (6, "%y%m%d"), (6, "%Y%m"), (6, "%H%M%S%.f"), (8, "%Y%m%d"), (8, "%Y%m%d.0"),
     (8, "%Y%m%d.%H%M%S"), (8, "%d%m%Y"), (8, "%m%d%Y"), (9, "%H%M%S%3f"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M"),
     (12, "%y%m%d%H%M%S%.f"), (14, "%Y%m%d%H%M%S%.f"), (17, "%Y%m%d%H%M%S%f"),
 ];
@@ -63,7 +63,7 @@ impl Counts {
                 _ => digits == *width || number[0] == b'9',
             };
             let years = match *layout {
-                "%Y" => 1700..=*LIKELY_YEARS.end(),
+                "%Y" | "%Y.0" => 1700..=*LIKELY_YEARS.end(),
                 _ => LIKELY_YEARS,
             };
             (digits == *width || (is_clock && digits + 1 == *width))
@@ -93,7 +93,7 @@ impl Counts {
     pub(crate) fn doubt(&self, readings: Vec<Remedy>) -> Message {
         let meaning = |remedy: Remedy| {
             let meaning = match &remedy {
-                Remedy::TimeFormat(Some(layout)) if layout == "%Y" => "years",
+                Remedy::TimeFormat(Some(layout)) if ["%Y", "%Y.0"].contains(&&**layout) => "years",
                 Remedy::TimeFormat(Some(layout)) if layout.starts_with("%H") => "times of day",
                 Remedy::TimeFormat(_) => "the digits of dates",
                 Remedy::TimeUnit(Some(TimeUnit::Serial)) => "a spreadsheet's days",

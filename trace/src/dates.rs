@@ -17,7 +17,7 @@ const RECENT_YEARS: RangeInclusive<i16> = 1980..=2050;
 const DATES: &[&str] = &[
     "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y年%m月%d日", "%Y-%b-%d", "%Y %b %d", "%Y-%m", "%Y/%m",
     "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%d. %m. %Y",
-    "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d",
+    "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d.%m.%y", "%y.%m.%d", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d",
     "%d/%b/%Y", "%d-%b-%Y", "%d-%B-%Y", "%d-%b-%y", "%d/%b/%y", "%d%b%Y", "%d %b %Y", "%d %B %Y", "%d %b %y",
     "%d %b, %Y", "%d %B, %Y", "%d. %b %Y", "%d. %B %Y", "%b-%d-%Y", "%b %d %Y", "%B %d %Y", "%b %d, %Y", "%b. %d, %Y",
     "%B %d, %Y", "%a, %d %b %Y", "%a %d %b %Y", "%a %b %d %Y", "%a, %b %d, %Y", "%A, %d %B %Y", "%A %d %B %Y",
@@ -87,7 +87,7 @@ impl TimeSyntax {
         let mut found = self.among(self.usual.iter().map(|usual| usual.layout.clone()), text);
         if found.is_empty() && text.len() < 100 && text.iter().any(u8::is_ascii_digit) {
             found = self.among(layouts_that_start(text), text);
-            found.retain(|(spelling, _)| self.yearless || !is_yearless(&spelling.layout));
+            found.retain(|(spelling, _)| self.year.is_some() || !is_yearless(&spelling.layout));
         }
         found
     }
@@ -104,6 +104,8 @@ impl TimeSyntax {
             let read = match self.formatted(&layout, text) {
                 _ if found.iter().any(|(known, _)| known.orders == orders) => continue,
                 _ if with_leading_zeros(&layout, text) != text => continue,
+                // Two digits for a year that is still far off are more likely of the last century.
+                Ok(read) if layout.contains("%y") && read.0.year() > 2044 => continue,
                 Ok(read) if (1000..=2999).contains(&read.0.year()) => Some(read),
                 Err(TimeError::Zone) => None,
                 _ => continue,
@@ -115,6 +117,8 @@ impl TimeSyntax {
 
     /// Whether text that is no number has a date, and whether it has a time of day.
     pub(crate) fn halves_of(&self, text: &[u8]) -> (bool, bool) {
+        let tidy = tidied(text);
+        let text = tidy.as_deref().unwrap_or(text);
         let is_time = |text| {
             Literal::parse(text).is_err() && !matches!(self.parse(text), Err(TimeError::Unknown))
         };
@@ -186,6 +190,37 @@ impl TimeSyntax {
             }
         }
     }
+}
+
+/// The text without what no layout reads: odd blanks, `1st`, `Sept`, a remark in brackets, and a
+/// zone's initials where only one zone has them. `None` if it has none of these.
+pub(crate) fn tidied(text: &[u8]) -> Option<Vec<u8>> {
+    #[rustfmt::skip]
+    const WORDS: &[(&str, &str)] = &[
+        ("Sept", "Sep"), ("EST", "-0500"), ("EDT", "-0400"), ("MST", "-0700"), ("MDT", "-0600"), ("PST", "-0800"),
+        ("PDT", "-0700"), ("CET", "+0100"), ("CEST", "+0200"), ("EET", "+0200"), ("EEST", "+0300"), ("JST", "+0900"),
+    ];
+    let text = str::from_utf8(text)
+        .ok()
+        .filter(|text| text.bytes().any(|byte| byte >= b'A'))?;
+    let mut words = Vec::<String>::new();
+    for word in text.split(" (").next()?.split_whitespace() {
+        // An offset says it all, whatever name follows it.
+        if words.len() > 1
+            && words.last()?.starts_with(['+', '-'])
+            && word.chars().all(char::is_uppercase)
+        {
+            continue;
+        }
+        let known = WORDS.iter().find(|(name, _)| *name == word);
+        let is_day = word.starts_with(|first: char| first.is_ascii_digit());
+        let endings = ["st", "nd", "rd", "th"].into_iter().filter(|_| is_day);
+        let word = known.map_or(word, |(_, plain)| plain).to_owned();
+        words.push(endings.fold(word, |word, ending| word.replace(ending, "")));
+    }
+    Some(words.join(" "))
+        .filter(|tidy| tidy != text)
+        .map(String::into_bytes)
 }
 
 /// The common layouts that may read `text`, built up from those that read its start.

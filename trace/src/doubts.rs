@@ -106,11 +106,13 @@ impl Table {
         let words = || label.split(|byte| b" :(".contains(byte));
         let is_total = |cell: &[u8]| {
             let cell = cell.strip_suffix(b":").unwrap_or(cell);
-            is_among(cell, TOTALS) || is_among(cell, &["grand total"])
+            let last_word = cell.rsplit(|byte| *byte == b' ').next().unwrap_or_default();
+            is_among(last_word, TOTALS) || [&b"Sum"[..], b"Average"].contains(&cell)
         };
         let is_text = |cell: &[u8]| cell.iter().any(|byte| *byte >= b'A' && *byte != b'e');
         Sums {
-            labelled: words().any(is_total)
+            labelled: label == b"All"
+                || words().any(is_total)
                 || words().take(1).any(|word| is_among(word, OTHER_SUMS))
                 || texts.any(|cell| is_total(cell)),
             unlabelled: cells.len() > 1
@@ -128,7 +130,7 @@ impl Table {
 /// Whether a record's start leaves it open that it is a comment or a sum. Few do.
 #[inline]
 pub(crate) fn starts_oddly(record: &[u8]) -> bool {
-    const STARTS: [[u8; 3]; 5] = [*b"sum", *b"ave", *b"avg", *b"mea", *b"ges"];
+    const STARTS: [[u8; 3]; 6] = [*b"all", *b"sum", *b"ave", *b"avg", *b"mea", *b"ges"];
     let record = record.strip_prefix(b"\"").unwrap_or(record);
     match record.first_chunk::<3>() {
         Some([b'0'..=b'9' | b'-' | b'[' | b'$', ..]) => false,

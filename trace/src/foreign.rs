@@ -108,7 +108,7 @@ pub(crate) fn other_json(line: &[u8], input: &Input) -> Option<Message> {
     let inside = line.get(1..).unwrap_or_default().trim_ascii_start();
     let (what, filter) = match (line.first()?, inside.first()) {
         (b'{', None) => (
-            "JSON with an object over several lines, not JSON Lines",
+            "JSON with an object over several lines (if a member NAME holds the rows, `.NAME[]` takes them out)",
             "jq -c .",
         ),
         (b'[', _) if !whole => ("a JSON array, but not of objects or arrays", "jq -r '.[]'"),

@@ -119,6 +119,7 @@ impl Expected<'_> {
                 match wanted.usually_named(&names)[..] {
                     [] => {}
                     [only] => parts = vec![&names[only]],
+                    _ if wanted.dispensable => {}
                     [one, other, ..] => return Err(either(wanted, [&names[one], &names[other]])),
                 }
             }

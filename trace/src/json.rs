@@ -248,14 +248,28 @@ fn each_member<'a>(
     json.deserialize_map(Each(visit)).and_then(|()| json.end())
 }
 
-/// The names and texts of an object's members that are neither objects nor arrays.
-pub(crate) fn plain_members(line: &[u8]) -> Vec<(String, Vec<u8>)> {
+/// The paths and texts of the members that are no arrays, down to a few objects deep.
+pub(crate) fn plain_members(object: &[u8]) -> Vec<(String, Vec<u8>)> {
+    fn collect(object: &[u8], prefix: &str, depth: usize, members: &mut Vec<(String, Vec<u8>)>) {
+        drop(each_member(object, |name, value| {
+            match cell_of(value.get()) {
+                Ok(Cell::Text(text)) => {
+                    members.push((format!("{prefix}{name}"), text.into_owned()))
+                }
+                Ok(Cell::Nested(inner)) if depth < 3 && name.len() < 100 => {
+                    collect(
+                        inner.as_bytes(),
+                        &format!("{prefix}{name}."),
+                        depth + 1,
+                        members,
+                    );
+                }
+                _ => {}
+            }
+        }));
+    }
     let mut members = Vec::new();
-    drop(each_member(line, |name, value| {
-        if let Ok(Cell::Text(text)) = cell_of(value.get()) {
-            members.push((name.to_owned(), text.into_owned()));
-        }
-    }));
+    collect(object, "", 0, &mut members);
     members
 }
 

@@ -35,25 +35,17 @@ impl Key {
     }
 
     #[inline]
-    fn verbatim(text: &str) -> Self {
+    pub(crate) fn verbatim(text: &str) -> Self {
         Self(ArrayString::from(text).map_or_else(|_| Storage::Shared(text.into()), Storage::Inline))
     }
 }
 
 impl Key {
     /// The key that a cell means. Every kind of blank is a space, and hex digits are in lower case.
-    #[inline]
     pub(crate) fn of_cell(text: &str, fold: bool) -> Self {
-        // Without a branch a byte, since nearly every key passes.
-        let is_plain = |all, byte: u8| all & (b' '..=b'~').contains(&byte);
-        match text.bytes().fold(true, is_plain) {
-            true if fold || is_hex(text) => folded(text),
-            true => Self::verbatim(text),
-            false => Self::of_odd_cell(text, fold),
+        if is_plain(text) && (fold || is_hex(text)) {
+            return folded(text);
         }
-    }
-
-    fn of_odd_cell(text: &str, fold: bool) -> Self {
         let spaced = text.chars().filter_map(|letter| match letter {
             '\0' | '\u{200b}' | '\u{2060}' | '\u{feff}' => None,
             blank if blank.is_whitespace() => Some(' '),
@@ -64,16 +56,44 @@ impl Key {
             text => text.into(),
         }
     }
+}
 
-    /// Whether another key could differ from it only in case.
-    #[inline]
-    pub(crate) fn has_case(&self) -> bool {
-        self.as_str().bytes().any(|byte| byte >= b'A') && !is_hex(self.as_str())
+/// Whether it is all printable ASCII.
+#[inline]
+pub(crate) fn is_plain(text: &str) -> bool {
+    let mut top_bits = 0;
+    words(text.as_bytes(), |word| {
+        top_bits |= word | word.wrapping_sub(u64::from_le_bytes([b' '; 8]))
+    });
+    top_bits & u64::from_le_bytes([0x80; 8]) == 0
+}
+
+/// Covers the bytes with words of eight, some of them twice. Keys are too short for anything slower.
+#[inline(always)]
+pub(crate) fn words(text: &[u8], mut take: impl FnMut(u64)) {
+    if let Some(last) = text.last_chunk() {
+        let whole = text[..text.len() - 1].as_chunks().0.iter();
+        whole
+            .chain([last])
+            .for_each(|word| take(u64::from_le_bytes(*word)));
+    } else if let Some((first, last)) = text.first_chunk().zip(text.last_chunk()) {
+        take(u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last)));
+    } else if let Some((&first, &last)) = text.first().zip(text.last()) {
+        take(u64::from_le_bytes([
+            first,
+            text[text.len() / 2],
+            last,
+            last,
+            last,
+            last,
+            last,
+            last,
+        ]));
     }
 }
 
 #[inline]
-fn is_hex(text: &str) -> bool {
+pub(crate) fn is_hex(text: &str) -> bool {
     let is_digit = |all, byte: &u8| all & byte.is_ascii_hexdigit();
     matches!(text.as_bytes(), [b'0', b'x' | b'X', digits @ ..] if digits.iter().fold(true, is_digit))
 }

@@ -168,6 +168,23 @@ impl Layout {
         }
     }
 
+    /// Whether another field takes this one's column.
+    pub(crate) fn shares_its_column(&self, field: usize) -> bool {
+        let label = self.column(field).map(|own| &own.label);
+        (self.columns.iter()).any(|other| {
+            other.field != field && label.is_some_and(|own| same_name(own, &other.label))
+        })
+    }
+
+    /// Makes a field take no column.
+    pub(crate) fn detach(&mut self, field: usize) {
+        self.columns.retain(|column| column.field != field);
+        match &mut self.format {
+            Format::Delimited(table) => table.picks.retain(|pick| pick.field != field),
+            Format::JsonLines(members) => members.retain(|member| member.field != field),
+        }
+    }
+
     /// Makes a slot take this column, before any cell that it takes already.
     pub(crate) fn attach(&mut self, field: usize, field_name: &'static str, column: &Unused) {
         let mut label = column.name.clone();

@@ -11,6 +11,7 @@
 //! A [`Reader`] does the serial steps. Any thread can then parse its [`Records`].
 
 mod cells;
+mod clock;
 mod counts;
 mod cutter;
 mod dates;

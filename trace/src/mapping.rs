@@ -77,6 +77,10 @@ impl Mapping {
                 usual_names: others.iter().map(free).collect(),
                 is_sought: mapped(field.name).is_none() && !reading.literal,
                 optional: !needed && mapped(field.name).is_none(),
+                dispensable: place == time
+                    && !needed
+                    && reading.order == Some(Order::File)
+                    && !reading.literal,
             });
         }
         let is_unspoken = |place: &usize| mapped(own[*place].name).is_none() && !reading.literal;
@@ -125,6 +129,8 @@ pub(crate) struct Wanted {
     /// Whether its column is for the reader to find.
     pub(crate) is_sought: bool,
     pub(crate) optional: bool,
+    /// It is a time that is only counted for the report, so any column or none will do.
+    pub(crate) dispensable: bool,
 }
 
 /// Why a header does not say where a field is.
@@ -194,6 +200,7 @@ impl Wanted {
             {
                 [] => Err(Unplaced::NoSuchName(part)),
                 [index] => Ok(pick(index, true)),
+                [index, ..] if self.dispensable => Ok(pick(index, true)),
                 [first, second, ..] => Err(Unplaced::Twice([first, second])),
             },
         };

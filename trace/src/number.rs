@@ -40,19 +40,27 @@ impl Literal {
     /// Reads digits with perhaps a sign, a decimal point and an exponent.
     #[inline]
     pub fn parse(text: &[u8]) -> Result<Self, NumberError> {
-        // Most numbers are a few digits and nothing else.
-        let append = |value: u64, byte: &u8| {
-            byte.is_ascii_digit()
-                .then(|| value * 10 + u64::from(byte - b'0'))
+        // Most numbers are a few digits, perhaps with a point between them.
+        let run = |from: usize, mut value: u64| {
+            let mut at = from;
+            while let Some(digit @ 0..=9) = text.get(at).map(|byte| byte.wrapping_sub(b'0')) {
+                (at, value) = (at + 1, value * 10 + u64::from(digit));
+            }
+            (at, value)
         };
-        if (1..=DIGITS_IN_64_BITS).contains(&text.len())
-            && let Some(digits) = text.iter().try_fold(0, append)
-        {
-            return Ok(Self {
-                negative: false,
-                digits: digits.into(),
-                exponent: 0,
-            });
+        if (1..=DIGITS_IN_64_BITS).contains(&text.len()) {
+            let (point, whole) = run(0, 0);
+            let (end, digits) = match text.get(point) {
+                Some(b'.') if point > 0 => run(point + 1, whole),
+                _ => (point, whole),
+            };
+            if end == text.len() {
+                return Ok(Self {
+                    negative: false,
+                    digits: digits.into(),
+                    exponent: -(end.saturating_sub(point + 1) as i64),
+                });
+            }
         }
         Self::parse_any(text)
     }
@@ -92,6 +100,7 @@ impl Literal {
     }
 
     /// The number in units of 10^-places, which must not be negative.
+    #[inline]
     pub fn unsigned(self, places: u32) -> Result<u128, NumberError> {
         if self.negative {
             return Err(NumberError::Negative);
@@ -100,11 +109,13 @@ impl Literal {
     }
 
     /// The number in units of 10^-places.
+    #[inline]
     pub(crate) fn signed(self, places: u32) -> Result<i128, NumberError> {
         let units = i128::try_from(self.magnitude(places)?).map_err(|_| NumberError::TooLarge)?;
         Ok(if self.negative { -units } else { units })
     }
 
+    #[inline]
     fn magnitude(self, places: u32) -> Result<u128, NumberError> {
         let shift = self.exponent + i64::from(places);
         if shift == 0 || self.digits == 0 {
@@ -177,6 +188,7 @@ impl Decimal {
     const PLACES: u32 = 28;
 
     /// Reads a [`Literal`] exactly.
+    #[inline]
     pub fn parse(text: &[u8]) -> Result<Self, NumberError> {
         let literal = Literal::parse(text)?;
         let places = (-literal.exponent).clamp(0, Self::PLACES.into()) as u32;

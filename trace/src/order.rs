@@ -6,17 +6,18 @@ use std::time::Duration;
 use foldhash::HashMap;
 use jiff::fmt::strtime;
 
+use crate::clock::{Suspicion, as_they_stand};
 use crate::dates::LIKELY_YEARS;
 use crate::number::Literal;
 use crate::parser::Parser;
 use crate::records::Place;
-use crate::time::with_leading_zeros;
+use crate::time::{YEAR_1980, with_leading_zeros};
 use crate::{Message, Remedy, Time, TimeUnit, TraceError};
 
 const HOUR_NS: u128 = 3_600_000_000_000;
 /// From four months after the epoch to 1980. Few clocks count so many seconds from their own
 /// start, but a day has this many milliseconds.
-const FINER_COUNTS: RangeInclusive<i128> = 10_000_000..=315_532_800;
+const FINER_COUNTS: RangeInclusive<i128> = 10_000_000..=YEAR_1980;
 
 /// Which rows come too late.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -137,7 +138,7 @@ impl Times {
         };
         if !is_late {
             return Ok(false);
-        } else if parser.clock.is_some_and(|clock| clock.suspected)
+        } else if parser.clock.is_some_and(|clock| clock.suspicion.is_some())
             || !parser.layout.reading.drops_late()
         {
             return Err(too_late(time, span.latest, parser));
@@ -172,6 +173,10 @@ impl Times {
         };
         let (reading, times) = (&parser.layout.reading, &parser.layout.times);
         let (earliest, latest) = (span.earliest, span.latest.time);
+        if clock.suspicion == Some(Suspicion::Counts) && self.run_newest_first() {
+            let cause = too_late(earliest, span.latest, parser);
+            return Err(parser.layout.origin.doubt(Some(*line), cause));
+        }
         let doubt = |line: u64, cause: Message| {
             let read = Message::from(format!("times were read from {earliest} to {latest}; "));
             Err(parser.layout.origin.doubt(Some(line), read + cause))
@@ -211,11 +216,14 @@ impl Times {
             };
         if self.longest_lag.0 > longest_step_ns && reading.order.is_none() {
             let cause = format!(
-                "they have no {lacking}, and step far back here: if the trace passes {passing}, add the {lacking} to its rows; if not, give "
+                "they have no {lacking}, and step far back here: if the trace passes {passing}, add the {lacking} to its rows, or give "
             );
             return doubt(
                 self.longest_lag.1,
-                Message::from(cause) + Remedy::setting("order", "time"),
+                Message::from(cause)
+                    + Remedy::setting("order", "file")
+                    + "; if not, "
+                    + Remedy::setting("order", "time"),
             );
         }
         let passes_february = (times.formatted("%m-%d", b"03-01")).is_ok_and(|(march, _)| {
@@ -248,6 +256,7 @@ impl Times {
         let how = match parser.lateness {
             _ if *out_of_order == 0 => return None,
             Lateness::Beyond(_) => return None,
+            _ if parser.clock.is_some_and(|clock| clock.suspicion.is_some()) => return None,
             _ if !was_sorted => "took effect as they stand",
             _ if self.run_newest_first() => {
                 return Some("runs newest first, and was taken from its end".into());
@@ -261,17 +270,13 @@ impl Times {
 fn too_late(time: Time, ahead: Leader, parser: &Parser) -> Message {
     let layout = &parser.layout;
     let (latest, line) = (ahead.time, layout.origin.line(ahead.line));
-    if let Some(clock) = parser.clock.filter(|clock| clock.suspected) {
+    if let Some(clock) = parser.clock.filter(|clock| clock.suspicion.is_some()) {
         let column = layout.spelled_field(clock.field).unwrap_or_default();
-        let map = |column| Remedy::Map {
-            field: "time",
-            column,
-        };
+        let field = "time";
         return Message::from(format!(
             "no column is named \"time\", and another's dates step back from {latest} to {time}: if rows take effect in their order, give "
-        )) + map(column)
-            + "; to take rows as they stand, "
-            + map("none".to_owned());
+        )) + Remedy::Map { field, column }
+            + as_they_stand();
     }
     let cause = Message::from(format!(
         "the row comes too late, at {time}, since {line} is at {latest}: to sort all rows first, give "

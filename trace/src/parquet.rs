@@ -4,6 +4,7 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 
 use ethnum::I256;
 use jiff::Timestamp;
+use parquet::basic::Compression::{BROTLI, LZO};
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
@@ -62,6 +63,13 @@ pub(crate) fn write_as_csv(file: Stored, out: &mut dyn Write) -> io::Result<()> 
     end(&mut line)?;
     for group in 0..file.num_row_groups() {
         let group = file.get_row_group(group)?;
+        if (group.metadata().columns().iter())
+            .any(|column| matches!(column.compression(), BROTLI(_) | LZO))
+        {
+            return Err(io::Error::other(
+                "it is compressed with Brotli or LZO: write it again with Snappy, zstd, gzip or LZ4",
+            ));
+        }
         let size = |at: &usize| group.metadata().column(*at).uncompressed_size();
         if flat.iter().map(size).fold(0, i64::saturating_add) > MAX_ROW_GROUP_BYTES {
             let cause = "a row group unpacks to more than the limit of 2 GiB: write smaller ones";

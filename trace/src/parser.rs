@@ -8,12 +8,13 @@ use foldhash::fast::FixedState;
 use memchr::memmem;
 use parking_lot::Mutex;
 
+use crate::clock::{Clock, as_they_stand};
 use crate::doubts::{Heading, starts_oddly};
 use crate::layout::Layout;
 use crate::order::Lateness;
 use crate::records::{Place, Records};
 use crate::spellings::Spellings;
-use crate::survey::{Clock, Survey};
+use crate::survey::Survey;
 use crate::tally::{Run, Tally};
 use crate::{BadRow, Message, Refusal, Remedy, Row, Time, TraceError};
 
@@ -89,14 +90,16 @@ impl Parser {
         }
         (row.explains, row.spellings) = (true, self.spellings.as_deref());
         let mut run = Run::new(records, self.clock.is_some());
-        let may_total = [b"otal", b"OTAL", b"otaa"].map(|word| memmem::find(&records.text, word));
-        let is_rare = may_total != [None; 3] || !records.of_several_lines.is_empty();
+        let may_total = ["otal", "OTAL", "otaa", "Sum", "Average"]
+            .map(|word| memmem::find(&records.text, word.as_bytes()));
+        let is_rare = may_total != [None; 5] || !records.of_several_lines.is_empty();
         for at in 0..records.len() {
             let split = row.split(records.get(at));
             let is_odd = is_rare || row.irregular || starts_oddly(row.record);
             if let Err(BadRow(error)) =
                 split.and_then(|()| self.admit(&mut row, is_odd, records, &mut run, take))
             {
+                row.keys.get_mut().forget(row.place.row);
                 if let Err(error) = self.leave_out(&row, *error, &mut run) {
                     run.fault = Some(Refusal::new(row.number(), error));
                     break;
@@ -105,6 +108,7 @@ impl Parser {
                 row.explains = false;
             }
         }
+        run.keys = row.keys.take();
         let (fault, last_row) = (run.fault.clone(), row.number());
         self.tally.lock().add(run, self);
         let refusal = self.refusal.get().filter(|refusal| refusal.row <= last_row);
@@ -143,13 +147,12 @@ impl Parser {
             run.all_signs = run.all_signs | row.signs.get();
             run.signs.push((run.all_signs, place));
         }
-        if !row.new_keys.get_mut().is_empty() {
-            (run.keys).extend(row.new_keys.get_mut().drain(..).map(|key| (key, place)));
-        }
         if let Some(time) = time {
             run.times.push((time, place));
             let hash = |&field: &usize| FixedState::default().hash_one(row.key(field).ok());
-            run.partitions.extend(self.partitions.iter().map(hash));
+            for field in &self.partitions {
+                run.partitions.push(hash(field));
+            }
         }
         Ok(())
     }
@@ -159,15 +162,16 @@ impl Parser {
         let Some(clock) = self.clock else {
             return Ok(None);
         };
+        let signs = row.signs.get();
         match row.time_to_order(clock.field) {
+            read if clock.dispensable => {
+                row.signs.set(signs);
+                Ok(read.ok())
+            }
             Ok(time) => Ok(Some(time)),
-            Err(_) if clock.dispensable => Ok(None),
             Err(_) if self.layout.reading.literal && !row.has(clock.field) => Ok(None),
             Err(BadRow(error)) if clock.only_orders => {
-                let (field, column) = ("time", "none".to_owned());
-                let advice = Message::from("; to take rows as they stand, give ")
-                    + Remedy::Map { field, column };
-                Err(BadRow(Box::new(error.followed_by(advice))))
+                Err(BadRow(Box::new(error.followed_by(as_they_stand()))))
             }
             Err(bad) => Err(bad),
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use inorder_stm::stream::{MAX_WAIT, Pull, Request};
 
+use crate::clock::Suspicion;
 use crate::order::Lateness;
 use crate::parser::Parser;
 use crate::sequencer::Sequencer;
@@ -24,7 +25,7 @@ use crate::{
 const SURVEYED_ROWS: usize = 10_000;
 const MAX_HELD_BYTES: usize = 16 << 20;
 /// How many rows are read at a time where no executor asks.
-pub(crate) const STEP: usize = 1024;
+const STEP: usize = 1024;
 
 /// Hands out a trace's rows in the order in which they take effect.
 ///
@@ -186,6 +187,7 @@ impl Reader {
     }
 
     fn lateness_as_they_stand(&self) -> Lateness {
+        let suspicion = self.survey.clock.and_then(|clock| clock.suspicion);
         match &self.survey.layout.reading {
             Reading {
                 reorder: Some(bound),
@@ -195,6 +197,7 @@ impl Reader {
                 order: Some(Order::File),
                 ..
             } => Lateness::ForConsumer,
+            _ if suspicion == Some(Suspicion::Counts) => Lateness::ForConsumer,
             _ => Lateness::Behind,
         }
     }
@@ -210,11 +213,34 @@ impl Reader {
         ))
     }
 
+    /// Where dates only order the rows, and are in order whether days or months come first, it
+    /// doesn't matter which do.
+    fn settle_a_harmless_order(
+        &mut self,
+        reopen: &mut dyn FnMut() -> Result<Source, TraceError>,
+    ) -> Result<(), TraceError> {
+        let Survey { layout, clock, .. } = &mut self.survey;
+        let Some(clock) = clock.filter(|clock| clock.only_orders && layout.times.usual.len() > 1)
+        else {
+            return Ok(());
+        };
+        let mut trial = layout.clone();
+        for usual in &layout.times.usual {
+            trial.times.orders = usual.orders;
+            if !is_in_order(&mut reopen()?, &trial, clock.field) {
+                return Ok(());
+            }
+        }
+        *layout = trial;
+        Ok(())
+    }
+
     /// Starts a file again, in the order that it is to be taken in.
     fn arrange(
         &mut self,
         reopen: &mut dyn FnMut() -> Result<Source, TraceError>,
     ) -> Result<(), TraceError> {
+        self.settle_a_harmless_order(reopen)?;
         let layout = &self.survey.layout;
         let by_time = (layout.reading.order).map_or(layout.reading.reorder.is_none(), |order| {
             order == Order::Time
@@ -222,7 +248,7 @@ impl Reader {
         let lateness = match self
             .survey
             .clock
-            .filter(|clock| by_time && !clock.suspected)
+            .filter(|clock| by_time && clock.suspicion.is_none())
         {
             None => self.lateness_as_they_stand(),
             Some(clock) if is_in_order(&mut reopen()?, layout, clock.field) => Lateness::Changed,

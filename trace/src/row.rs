@@ -4,13 +4,15 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 
 use crate::cells::Dialect;
-use crate::error::{TraceError, excerpt};
+use crate::dates::tidied;
+use crate::error::{Counting, TraceError, excerpt};
+use crate::key::{is_hex, is_plain};
 use crate::layout::{Format, Layout, Table};
 use crate::number::{Decimal, Literal, NumberError};
 use crate::records::Place;
 use crate::separators::{Written, with_comma_as_point};
 use crate::signs::Signs;
-use crate::spellings::Spellings;
+use crate::spellings::{Noted, Spellings};
 use crate::time::TimeError;
 use crate::{Consumer, Key, Keys, Message, Remedy, Time, TimeUnit, json};
 
@@ -58,7 +60,7 @@ pub struct Row<'a> {
     // What reading its cells has shown:
     pub(crate) signs: std::cell::Cell<Signs>,
     pub(crate) spellings: Option<&'a Spellings>,
-    pub(crate) new_keys: RefCell<Vec<Key>>,
+    pub(crate) keys: RefCell<Noted>,
     pub(crate) surveyed_times: RefCell<Vec<Vec<u8>>>,
 }
 
@@ -75,7 +77,7 @@ impl<'a> Row<'a> {
             last_time: None.into(),
             signs: Signs::NONE.into(),
             spellings: None,
-            new_keys: RefCell::default(),
+            keys: RefCell::default(),
             surveyed_times: RefCell::default(),
         }
     }
@@ -93,7 +95,6 @@ impl<'a> Row<'a> {
         (self.record, self.place, self.clock_ns) = next;
         self.last_time.set(None);
         self.signs.set(Signs::NONE);
-        self.new_keys.get_mut().clear();
         let layout = self.layout;
         match &layout.format {
             Format::Delimited(table) => self.split_cells(table, table.dialect),
@@ -177,15 +178,26 @@ impl<'a> Row<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn key_of(&self, text: &str) -> Key {
+        if !is_plain(text) || is_hex(text) || self.layout.reading.keys == Some(Keys::Fold) {
+            return self.tidied_key(text);
+        }
+        if let Some(spellings) = self.spellings {
+            spellings.note(text, true, self.place, &mut self.keys.borrow_mut());
+        }
+        Key::verbatim(text)
+    }
+
+    #[inline(never)]
+    fn tidied_key(&self, text: &str) -> Key {
         let reading = &self.layout.reading;
         if reading.literal {
             return text.into();
         }
         let key = Key::of_cell(text, reading.keys == Some(Keys::Fold));
-        if self.spellings.is_some_and(|known| known.may_be_new(text)) && key.has_case() {
-            self.new_keys.borrow_mut().push(key.clone());
+        if let Some(spellings) = self.spellings.filter(|_| !is_hex(key.as_str())) {
+            spellings.note(key.as_str(), false, self.place, &mut self.keys.borrow_mut());
         }
         key
     }
@@ -227,19 +239,42 @@ impl<'a> Row<'a> {
 
     fn parse_time(&self, field: usize) -> Result<Time, BadRow> {
         let syntax = &self.layout.times;
+        let is_usual = syntax.usual.is_empty() && !self.layout.surveying;
+        let (time, signs) = match is_usual.then(|| self.plainly(field, |text| syntax.parse(text))) {
+            Some(Some(read)) => read,
+            _ => self.unusual_time(field)?,
+        };
+        self.note(signs);
+        self.last_time.set(Some((field, time)));
+        Ok(time)
+    }
+
+    #[inline(never)]
+    fn unusual_time(&self, field: usize) -> Result<(Time, Signs), BadRow> {
+        let syntax = &self.layout.times;
         let parse = |text: &[u8]| syntax.parse(text);
         let text = self.text(field)?;
-        let (text, read) = match syntax.format.is_some() && !self.layout.reading.literal {
-            true => (text.into(), parse(text)),
-            false => self.numeric(field, parse)?,
+        let is_literal = self.layout.reading.literal;
+        let tidy = || {
+            tidied(text)
+                .filter(|_| !is_literal)
+                .map(|tidy| (parse(&tidy), tidy))
+        };
+        let (text, read) = match (&syntax.format, &syntax.usual[..]) {
+            (None, [_, ..]) if let Some((read, tidy)) = tidy() => (tidy.into(), read),
+            (Some(_), _) if !is_literal => (text.into(), parse(text)),
+            _ => self.numeric(field, parse)?,
+        };
+        let (text, read) = match read {
+            Err(TimeError::Unknown | TimeError::Format(_)) if let Some((read, tidy)) = tidy() => {
+                (tidy.into(), read)
+            }
+            read => (text, read),
         };
         if self.layout.surveying {
             self.surveyed_times.borrow_mut().push(text.to_vec());
         }
-        let (time, signs) = read.or_else(|error| self.not_a_time(field, &text, error))?;
-        self.note(signs);
-        self.last_time.set(Some((field, time)));
-        Ok(time)
+        read.or_else(|error| self.not_a_time(field, &text, error))
     }
 
     /// A survey has yet to settle the unit and the order of a date, so any will do for it.
@@ -273,27 +308,18 @@ impl<'a> Row<'a> {
     /// A field as an exact decimal.
     #[inline]
     pub fn decimal(&self, field: usize) -> Result<Decimal, BadRow> {
-        let (_, read) = self.numeric(field, Decimal::parse)?;
-        read.map_err(|error| self.refuse(field, error))
+        self.as_number(field, Decimal::parse)
     }
 
     /// A field as a whole, unsigned count of units of 10^-`scale`.
     #[inline]
     pub fn units(&self, field: usize, scale: u32) -> Result<u128, BadRow> {
-        let (_, read) = self.numeric(field, |text| Literal::parse(text)?.unsigned(scale))?;
-        read.map_err(|error| match error {
-            NumberError::TooFine(_) => {
-                let (name, value) = ("scale", "N");
-                let cause = Message::from(error) + "; raise them with ";
-                self.refuse(field, cause + Remedy::Set { name, value })
-            }
-            _ => self.refuse(field, error),
-        })
+        self.as_number(field, |text| Literal::parse(text)?.unsigned(scale))
     }
 
     /// A field as a float below 10^280 in size, so that no sum of them overflows.
     pub fn float(&self, field: usize) -> Result<f64, BadRow> {
-        let (_, read) = self.numeric(field, |text| {
+        self.as_number(field, |text| {
             match str::from_utf8(text)
                 .ok()
                 .and_then(|text| text.parse::<f64>().ok())
@@ -301,8 +327,7 @@ impl<'a> Row<'a> {
                 Some(value) if value.abs() < 1e280 => Ok(value),
                 _ => Err(Literal::parse(text).err().unwrap_or(NumberError::TooLarge)),
             }
-        })?;
-        read.map_err(|error| self.refuse(field, error))
+        })
     }
 
     /// A field as `parse` reads it. Its error follows the cell's text in the message, as in
@@ -327,8 +352,47 @@ impl<'a> Row<'a> {
         }
     }
 
+    #[inline(always)]
+    fn as_number<T>(
+        &self,
+        field: usize,
+        parse: impl Fn(&[u8]) -> Result<T, NumberError>,
+    ) -> Result<T, BadRow> {
+        match self.plainly(field, &parse) {
+            Some(number) => Ok(number),
+            None => self.unusual_number(field, &parse),
+        }
+    }
+
+    #[inline(never)]
+    fn unusual_number<T>(
+        &self,
+        field: usize,
+        parse: &dyn Fn(&[u8]) -> Result<T, NumberError>,
+    ) -> Result<T, BadRow> {
+        self.numeric(field, parse)?.1.map_err(|error| match error {
+            NumberError::TooFine(places) if places < 28 => {
+                let (name, value) = ("scale", "N");
+                let cause = Message::from(error) + "; raise them with ";
+                self.refuse(field, cause + Remedy::Set { name, value })
+            }
+            _ => self.refuse(field, error),
+        })
+    }
+
+    /// What `parse` makes of a cell that can only be what it seems, as nearly all are.
+    #[inline(always)]
+    fn plainly<T, E>(&self, field: usize, parse: impl Fn(&[u8]) -> Result<T, E>) -> Option<T> {
+        let text = self.filled(field)?;
+        let is_as_it_seems = match self.layout.decimal_mark {
+            Some(b'.') => true,
+            None if !self.layout.surveying => !matches!(text, [.., b'.', _, _, _]),
+            _ => !text.contains(&b'.'),
+        };
+        is_as_it_seems.then(|| parse(text).ok())?
+    }
+
     /// A number's plain spelling, and what `parse` makes of that.
-    #[inline]
     #[expect(clippy::type_complexity)]
     fn numeric<T, E>(
         &self,
@@ -336,14 +400,6 @@ impl<'a> Row<'a> {
         parse: impl Fn(&[u8]) -> Result<T, E>,
     ) -> Result<(Cow<'_, [u8]>, Result<T, E>), BadRow> {
         let text = self.text(field)?;
-        let is_as_it_seems = match self.layout.decimal_mark {
-            Some(b'.') => true,
-            None if !self.layout.surveying => !matches!(text, [.., b'.', _, _, _]),
-            _ => !text.contains(&b'.'),
-        };
-        if is_as_it_seems && let read @ Ok(_) = parse(text) {
-            return Ok((text.into(), read));
-        }
         let plain = self.plain(field, text, &|text| parse(text).is_ok())?;
         let read = parse(&plain);
         Ok((plain, read))
@@ -385,11 +441,23 @@ impl<'a> Row<'a> {
             let cause = Message::from(cause) + ": give " + Remedy::flag("decimal_point");
             self.doubt(field, cause + " or " + Remedy::DecimalComma)
         };
-        let in_semicolons =
-            (self.layout.table()).is_some_and(|table| table.dialect.delimiter == b';');
-        let (plain, signs) = match (written.readings(), decimal_mark) {
+        // Only where decimal commas are at home may 1.234 be more than it seems. JSON's and
+        // Parquet's own numbers never are.
+        let of_text =
+            (self.layout.table()).filter(|_| self.layout.origin.counting == Counting::Lines);
+        let may_group = written.may_group_by_points()
+            || of_text.is_some_and(|table| {
+                table.dialect.delimiter == b';' || reading.decimal_mark == Some(b',')
+            });
+        let readings = match written.readings(reading.decimal_mark.is_some()) {
+            [Some(point), Some(comma)] if point != comma && !may_group && !text.contains(&b',') => {
+                [Some(point), None]
+            }
+            readings => readings,
+        };
+        let (plain, signs) = match (readings, decimal_mark) {
             ([None, None], _) => return Ok(text.into()),
-            (_, Some(mark)) => match written.plain(char::from(*mark)) {
+            ([point, comma], Some(mark)) => match if *mark == b'.' { point } else { comma } {
                 Some(plain) => (plain, Signs::NONE),
                 None if reading.decimal_mark.is_some() => return Err(other_mark()),
                 None => return Err(doubt("has another decimal mark than the rows above")),
@@ -397,8 +465,6 @@ impl<'a> Row<'a> {
             ([Some(point), Some(comma)], _) if point == comma => (point, Signs::NONE),
             ([Some(point), Some(comma)], _) => match text.contains(&b',') {
                 true if fits(point.as_bytes()) && !fits(comma.as_bytes()) => (point, Signs::POINT),
-                // Elsewhere than where decimal commas are at home, 1.234 is what it seems.
-                false if !in_semicolons && !written.may_group_by_points() => (point, Signs::NONE),
                 true if *surveying => (point, Signs::EITHER_MARK),
                 false if *surveying => (comma, Signs::EITHER_MARK),
                 _ => return Err(doubt(&format!("could be {point} or {comma}"))),

@@ -56,16 +56,17 @@ impl<'a> Written<'a> {
         self.currency.is_some() && !self.implies_point
     }
 
-    /// Its plain spellings if the decimal mark is a point, and if it is a comma.
-    pub(crate) fn readings(&self) -> [Option<String>; 2] {
+    /// Its plain spellings if the decimal mark is a point, and if it is a comma. Unless the mark
+    /// is stated, the currency may rule one out.
+    pub(crate) fn readings(&self, is_stated: bool) -> [Option<String>; 2] {
         let [point, comma] = ['.', ','].map(|mark| self.plain(mark));
         let comma = comma.filter(|comma| {
-            !self.implies_point || point.as_ref().is_none_or(|point| point == comma)
+            is_stated || !self.implies_point || point.as_ref().is_none_or(|point| point == comma)
         });
         [point, comma]
     }
 
-    pub(crate) fn plain(&self, mark: char) -> Option<String> {
+    fn plain(&self, mark: char) -> Option<String> {
         let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
         let (digits, exponent) = match self.digits.find(['e', 'E']) {
             Some(at) => self.digits.split_at(at),

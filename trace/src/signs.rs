@@ -3,7 +3,7 @@
 use std::ops::BitOr;
 
 use crate::separators::CURRENCIES;
-use crate::{Message, Reading, Remedy};
+use crate::{Message, Reading, Remedy, TimeUnit};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Signs(u32);
@@ -25,7 +25,10 @@ impl Signs {
     pub(crate) const EITHER_MARK: Self = Self(1 << 6);
     /// The operator itself read a time.
     pub(crate) const TIME: Self = Self(1 << 7);
-    const FIRST_CURRENCY: u32 = 8;
+    /// A time has no date, or counts too few seconds to be of 1980 or later; or neither is so.
+    pub(crate) const NEAR_EPOCH: Self = Self(1 << 8);
+    pub(crate) const DATED: Self = Self(1 << 9);
+    const FIRST_CURRENCY: u32 = 10;
 
     pub(crate) fn currency(at: usize) -> Self {
         Self(1 << (Self::FIRST_CURRENCY + at as u32))
@@ -52,6 +55,10 @@ impl Signs {
                 Message::from(
                     "some rows have a mapped name in two cases, and others only in the other one, which may mean something else: leave those rows out",
                 ) + otherwise()
+            } else if self.has(Self::NEAR_EPOCH | Self::DATED) && reading.time_unit.is_none() {
+                Message::from(
+                    "some times are dates, and others would lie near 1970: mend those that are in another unit or lack their date; if numbers do count seconds, give ",
+                ) + Remedy::TimeUnit(Some(TimeUnit::Seconds))
             } else if self.has(Self::NO_OFFSET | Self::OFFSET) && !reading.literal {
                 Message::from("some times have an offset from UTC and others have none: give ")
                     + Remedy::setting("time_zone", "ZONE")

@@ -1,9 +1,9 @@
 //! Looks over a file's times, much faster than its rows are parsed, to see whether they rise.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use crate::layout::Layout;
-use crate::reader::STEP;
 use crate::source::{Source, Supply};
 use crate::{Records, Row};
 
@@ -11,88 +11,83 @@ use crate::{Records, Row};
 pub(crate) fn is_in_order(source: &mut Source, layout: &Layout, field: usize) -> bool {
     // Only the time's cells are needed, and no row's shape.
     let mut layout = layout.clone();
-    if let Some(table) = layout.table_mut() {
+    let times = &layout.times;
+    let is_plain = times.format.is_none() && times.usual.is_empty();
+    let column = layout.table_mut().and_then(|table| {
         table.picks.retain(|pick| pick.field == field);
         table.widths = None;
-    }
-    let times = &layout.times;
-    let is_plain =
-        times.format.is_none() && times.usual.is_empty() && layout.decimal_mark != Some(b',');
-    let (mut records, mut latest, mut latest_text) = (Records::default(), None, Vec::new());
-    while source.pull(&mut records, STEP, Duration::MAX) == Ok(Supply::Rows) {
-        let (mut row, mut unparsed) = (Row::new(&layout), None);
-        let time_at = |at| {
-            let mut row = Row::new(&layout);
-            (row.split(records.get(at))
-                .and_then(|()| row.time_to_order(field)))
-            .ok()
-        };
-        for at in 0..records.len() {
-            let Some(text) = row
-                .split(records.get(at))
+        Some((
+            table.dialect,
+            table.picks.first().filter(|_| is_plain)?.index,
+        ))
+    });
+    let (mut records, mut latest) = (Records::default(), None);
+    while source.pull(&mut records, 1024, Duration::MAX) == Ok(Supply::Rows) {
+        let mut row = Row::new(&layout);
+        let mut time_at = |at| {
+            row.split(records.get(at))
+                .and_then(|()| row.time_to_order(field))
                 .ok()
-                .and_then(|()| row.filled(field))
-            else {
+        };
+        // The text of the latest time, how much of it orders as text, and its row if it is unparsed.
+        let (mut above, mut ordered, mut unparsed) = (&[][..], 0, None);
+        for at in 0..records.len() {
+            let cell = column.and_then(|(dialect, index)| {
+                let mut cells = dialect.cells(records.get(at).0);
+                cells.pass(index);
+                cells.next_unquoted()
+            });
+            let text = cell.unwrap_or_default();
+            if at + 1 < records.len() && plainly_follows(above, text, ordered) {
+                (above, unparsed) = (text, Some(at));
                 continue;
-            };
-            if text == latest_text {
-                continue;
-            } else if is_plain && at + 1 < records.len() && plainly_rises(&latest_text, text) {
-                unparsed = Some(at);
-            } else {
-                // A time that turns out to be unreadable hides those before it, so take no risk.
-                if let Some(at) = unparsed.take() {
-                    let Some(time) = time_at(at) else {
-                        return false;
-                    };
-                    latest = Some(time);
-                }
-                match row.time_to_order(field) {
-                    Ok(time) if Some(time) < latest => return false,
-                    Ok(time) => latest = Some(time),
-                    Err(_) => continue,
-                }
             }
-            latest_text.clear();
-            latest_text.extend_from_slice(text);
-        }
-        if let Some(at) = unparsed {
-            let Some(time) = time_at(at) else {
-                return false;
-            };
-            latest = Some(time);
+            match unparsed.take().map(&mut time_at) {
+                // It hides the times above it, so take no risk.
+                Some(None) => return false,
+                Some(time) => latest = time,
+                None => {}
+            }
+            match time_at(at) {
+                None => {}
+                time if time < latest => return false,
+                time => (latest, above, ordered) = (time, text, ordered_bytes(text)),
+            }
         }
     }
     true
 }
 
-/// Whether two numbers, or two times in ISO 8601, differ only in digits that make the second later.
+/// How much of a number or an ISO time stands before any sign, exponent or offset.
+fn ordered_bytes(time: &[u8]) -> usize {
+    let is_plain = |(at, byte): &(usize, &u8)| {
+        byte.is_ascii_digit() || b".:T ".contains(byte) || (**byte == b'-' && matches!(at, 4 | 7))
+    };
+    time.iter().enumerate().take_while(is_plain).count()
+}
+
+/// Whether two times differ only in digits among their first bytes, and the second is no earlier.
 #[inline]
-fn plainly_rises(earlier: &[u8], later: &[u8]) -> bool {
-    let same = earlier
-        .iter()
-        .zip(later)
-        .take_while(|(a, b)| a == b)
-        .count();
-    let ([a, earlier_rest @ ..], [b, later_rest @ ..]) = (&earlier[same..], &later[same..]) else {
+fn plainly_follows(above: &[u8], time: &[u8], ordered: usize) -> bool {
+    if ordered == 0 || above.len() != time.len() {
         return false;
+    }
+    let ((above, its_end), (time, end)) = (above.split_at(ordered), time.split_at(ordered));
+    // Digits share their upper four bits with each other, and of a time's marks only with `:`.
+    let (mut has_other_marks, mut order) = (false, Ordering::Equal);
+    let mut compare = |above: u64, time: u64| {
+        has_other_marks |= (above ^ time) & u64::from_be_bytes([0xf0; 8]) != 0;
+        order = order.then(above.cmp(&time));
     };
-    let is_digits = |text: &[u8]| text.iter().all(u8::is_ascii_digit);
-    let rises = earlier[0].is_ascii_digit() && a.is_ascii_digit() && b.is_ascii_digit() && a < b;
-    // What stands before the difference has no exponent and no offset, and what follows it has the
-    // same of both and as many whole digits.
-    let start = &earlier[..same];
-    let is_plain = |(at, byte): (usize, &u8)| {
-        byte.is_ascii_digit() || b".:T ".contains(byte) || (*byte == b'-' && matches!(at, 4 | 7))
-    };
-    let [earlier_rest, later_rest] = [earlier_rest, later_rest].map(|rest| {
-        let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
-        let is_fraction = start.contains(&b'.');
-        match &rest[digits..] {
-            _ if is_fraction => (0, &rest[digits..]),
-            [b'.', fraction @ ..] if is_digits(fraction) => (digits, &[][..]),
-            ending => (digits, ending),
+    let word = |bytes: &[u8; 8]| u64::from_be_bytes(*bytes);
+    match above.last_chunk().zip(time.last_chunk()) {
+        Some(last) => {
+            let pairs = above.as_chunks().0.iter().zip(time.as_chunks().0);
+            (pairs.chain([last])).for_each(|(above, time)| compare(word(above), word(time)));
         }
-    });
-    rises && start.iter().enumerate().all(is_plain) && earlier_rest == later_rest
+        None => {
+            (above.iter().zip(time)).for_each(|(&above, &time)| compare(above.into(), time.into()))
+        }
+    }
+    !has_other_marks && order.is_le() && its_end.iter().eq(end)
 }

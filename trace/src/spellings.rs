@@ -1,97 +1,119 @@
 //! Finds two keys that differ only in letter case, or in a last point.
+//!
+//! Whoever parses a row notes two hashes of each key. The tally then looks them up in one tight
+//! loop, whose cache misses overlap, and reads a spelling only if it is new or differs.
 
-use std::hash::BuildHasher;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 use parking_lot::Mutex;
 
 use crate::error::excerpt;
-use crate::key::folded;
+use crate::key::{folded, words};
+use crate::records::Place;
 use crate::{Key, Message, Remedy};
 
-const RECENT_SLOTS: usize = 1 << 16;
+/// The bit of each byte that tells an ASCII letter's case.
+const CASE_BITS: u64 = u64::from_le_bytes([0x20; 8]);
+/// A byte that UTF-8 never has.
+const END: u8 = 0xff;
 
 /// The first spelling of every key. All inputs of a job share it.
+#[derive(Default)]
 pub(crate) struct Spellings {
     hasher: RandomState,
-    /// Hashes of some spellings that are known, so that most rows take no lock. Only the tally
-    /// writes here, and so a row never sees those of later rows. A stale slot costs only time.
-    recent: Box<[AtomicU64; RECENT_SLOTS]>,
     known: Mutex<Known>,
 }
 
 #[derive(Default)]
 struct Known {
-    /// The spellings, each ended by a byte that UTF-8 never has.
     text: Vec<u8>,
-    starts: HashTable<usize>,
+    spellings: HashTable<Spelling>,
 }
 
-const END: u8 = 0xff;
+#[derive(Clone, Copy)]
+struct Spelling {
+    /// The same for all spellings of a key.
+    alike: u64,
+    /// Another for each of them.
+    own: u64,
+    /// In a text in which each spelling is followed by [`END`].
+    start: usize,
+}
 
-impl Default for Spellings {
-    fn default() -> Self {
-        let slots = Vec::from_iter((0..RECENT_SLOTS).map(|_| AtomicU64::new(0)));
-        Self {
-            hasher: RandomState::default(),
-            recent: slots.try_into().expect("there are just so many"),
-            known: Mutex::default(),
-        }
+impl Spelling {
+    fn within(self, text: &[u8]) -> &str {
+        let bytes = text[self.start..].split(|byte| *byte == END).next();
+        str::from_utf8(bytes.unwrap_or_default()).unwrap_or_default()
+    }
+}
+
+/// The keys of some rows, in their order.
+#[derive(Default)]
+pub(crate) struct Noted {
+    text: Vec<u8>,
+    keys: Vec<(Spelling, Place)>,
+}
+
+impl Noted {
+    pub(crate) fn forget(&mut self, row: u64) {
+        while self.keys.pop_if(|(_, place)| place.row == row).is_some() {}
     }
 }
 
 impl Spellings {
+    /// `is_plain` says that the key is printable ASCII.
     #[inline]
-    fn slot(&self, spelling: &str) -> (&AtomicU64, u64) {
-        let hash = self.hasher.hash_one(spelling);
-        let at = (hash >> 32) as usize % RECENT_SLOTS;
-        // Two slots to choose from keep two busy keys from driving each other out.
-        let (own, other) = (&self.recent[at], &self.recent[at ^ 1]);
-        let held = own.load(Relaxed);
-        (
-            if held == hash || held == 0 {
-                own
-            } else {
-                other
-            },
-            hash,
-        )
+    pub(crate) fn note(&self, key: &str, is_plain: bool, place: Place, noted: &mut Noted) {
+        let (alike, own) = match is_plain && !key.ends_with('.') {
+            true => self.hashes(key),
+            false => (
+                self.hashes(likeness(key).as_str()).0,
+                self.hasher.hash_one(key),
+            ),
+        };
+        let start = noted.text.len();
+        noted.text.extend_from_slice(key.as_bytes());
+        noted.text.push(END);
+        noted.keys.push((Spelling { alike, own, start }, place));
     }
 
-    #[inline]
-    pub(crate) fn may_be_new(&self, spelling: &str) -> bool {
-        let (slot, hash) = self.slot(spelling);
-        slot.load(Relaxed) != hash
+    #[inline(always)]
+    fn hashes(&self, key: &str) -> (u64, u64) {
+        let (mut alike, mut own) = (self.hasher.build_hasher(), 0_u64);
+        alike.write_usize(key.len());
+        words(key.as_bytes(), |word| {
+            alike.write_u64(word | CASE_BITS);
+            own = own.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(7) ^ (word & CASE_BITS);
+        });
+        (alike.finish(), own)
     }
 
-    /// Learns keys in the order of the file, up to the first that is another's in a new case.
-    pub(crate) fn learn<'k, T>(&self, keys: &'k [(Key, T)]) -> Result<(), (&'k T, Message)> {
-        let Known { text, starts } = &mut *self.known.lock();
-        let hash = |spelling: &str| self.hasher.hash_one(likeness(spelling).as_str());
-        for (key, place) in keys {
-            let spelling = key.as_str();
-            let at = |start: usize| {
-                let length = memchr::memchr(END, &text[start..]).unwrap_or(0);
-                str::from_utf8(&text[start..start + length]).unwrap_or_default()
+    /// Learns keys in the order of the file, up to the first that is another's in a new spelling.
+    pub(crate) fn learn<'n>(&self, noted: &'n Noted) -> Result<(), (&'n Place, Message)> {
+        let Known { text, spellings } = &mut *self.known.lock();
+        for (new, place) in &noted.keys {
+            let is_known = |known: &Spelling| (known.alike, known.own) == (new.alike, new.own);
+            if spellings.find(new.alike, is_known).is_some() {
+                continue;
+            }
+            let spelling = new.within(&noted.text);
+            let is_alike = |known: &Spelling| {
+                known.alike == new.alike && likeness(known.within(text)) == likeness(spelling)
             };
-            let is_alike =
-                |&start: &usize| at(start) == spelling || likeness(at(start)) == likeness(spelling);
-            match starts.entry(hash(spelling), is_alike, |&start| hash(at(start))) {
-                Entry::Occupied(first) if at(*first.get()) != spelling => {
-                    return Err((place, clash(at(*first.get()), spelling)));
-                }
-                Entry::Occupied(_) => {}
-                Entry::Vacant(vacant) => {
-                    vacant.insert(text.len());
-                    text.extend(spelling.bytes().chain([END]));
+            if let Some(first) = spellings
+                .find(new.alike, is_alike)
+                .map(|first| first.within(text))
+            {
+                // One spelling has other hashes if its cell needed tidying.
+                if first != spelling {
+                    return Err((place, clash(first, spelling)));
                 }
             }
-            let (slot, hash) = self.slot(spelling);
-            slot.store(hash, Relaxed);
+            let start = text.len();
+            text.extend(spelling.bytes().chain([END]));
+            spellings.insert_unique(new.alike, Spelling { start, ..*new }, |known| known.alike);
         }
         Ok(())
     }

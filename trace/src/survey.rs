@@ -4,27 +4,21 @@
 //! things is refused when its row is parsed.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use crate::cells::BLANKS;
+use crate::clock::{Clock, halves};
 use crate::counts::Counts;
 use crate::doubts::{Watch, could_name_instrument};
 use crate::layout::{Layout, Unused, Widths};
 use crate::number::Literal;
 use crate::records::Place;
 use crate::signs::Signs;
-use crate::{Consumer, Mapping, Message, Order, Remedy, Row, TraceError};
+use crate::{Consumer, Mapping, Remedy, Row, Time, TraceError};
 
-/// The field that orders the rows.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Clock {
-    pub(crate) field: usize,
-    /// Nothing but the order of its times matters.
-    pub(crate) only_orders: bool,
-    /// It is an unused column of dates that is only suspected to order them.
-    pub(crate) suspected: bool,
-    /// Nothing depends on it, so a row may lack it.
-    pub(crate) dispensable: bool,
-}
+const DAY: Duration = Duration::from_secs(86_400);
+/// So many rows are searched for columns that the first row leaves empty.
+const SEARCHED_ROWS: usize = 200;
 
 pub(crate) struct Survey {
     pub(crate) layout: Layout,
@@ -38,6 +32,8 @@ pub(crate) struct Survey {
     usable: usize,
     pub(crate) signs: Signs,
     counts: Option<Counts>,
+    /// The range of the dates under each usual spelling, and how often they changed.
+    ranges: Vec<(Time, Time, usize)>,
 }
 
 impl Survey {
@@ -52,6 +48,7 @@ impl Survey {
             usable: 0,
             signs: Signs::NONE,
             counts: None,
+            ranges: Vec::new(),
         }
     }
 
@@ -81,8 +78,17 @@ impl Survey {
         consumer: &dyn Consumer,
     ) -> Result<bool, TraceError> {
         self.rows += 1;
-        if self.rows == 1 {
-            self.find_clock(record, place)?;
+        let Mapping {
+            wanted,
+            time,
+            time_only_orders,
+            ..
+        } = &self.mapping;
+        if self.clock.is_none()
+            && self.rows <= SEARCHED_ROWS
+            && let Some(wanted) = wanted.iter().find(|wanted| Some(wanted.field) == *time)
+        {
+            self.clock = (self.layout).find_clock(wanted, *time_only_orders, (record, place))?;
         }
         let mut row = Row::new(&self.layout);
         if row.split((record, place, 0)).is_err() || consumer.check(&row).is_err() {
@@ -106,109 +112,10 @@ impl Survey {
             .iter()
             .for_each(|text| self.observe_time(text, place.line));
         self.observe_shape(record);
-        if self.usable == 1 {
+        if self.usable <= SEARCHED_ROWS {
             self.watch_instruments(record);
         }
         Ok(true)
-    }
-
-    /// Finds the cells that give a row's time: those of its field, or two that each hold a half.
-    fn find_clock(&mut self, record: &[u8], place: Place) -> Result<(), TraceError> {
-        let (layout, mapping) = (&mut self.layout, &self.mapping);
-        let Some(wanted) =
-            (mapping.wanted.iter()).find(|wanted| Some(wanted.field) == mapping.time)
-        else {
-            return Ok(());
-        };
-        let (field, only_orders) = (wanted.field, mapping.time_only_orders);
-        layout.times.yearless |= only_orders;
-        let mut row = Row::new(layout);
-        let is_there = row.split((record, place, 0)).is_err() || row.has(field) || !wanted.optional;
-        let text = row.filled(field).unwrap_or_default().to_vec();
-        let in_file_order = layout.reading.order == Some(Order::File);
-        let clock = |suspected| Clock {
-            field,
-            only_orders,
-            suspected,
-            dispensable: suspected || (only_orders && in_file_order),
-        };
-        self.clock = is_there.then(|| clock(false));
-        if !wanted.is_sought && layout.reading.time_format.is_some() || layout.reading.literal {
-            return Ok(());
-        }
-        let syntax = &crate::time::TimeSyntax::of(&Default::default());
-        let unused = layout.unused(record);
-        let is_named = |column: &Unused, words: &[&str]| {
-            let name = column.name.to_lowercase();
-            (name.split(|letter: char| !letter.is_alphabetic())).any(|word| words.contains(&word))
-        };
-        let has_date = |column: &&Unused| syntax.halves_of(&column.text).0;
-        if !is_there {
-            let suspect = unused.iter().find(has_date);
-            if let Some(column) = suspect.filter(|_| layout.table().is_some() && !in_file_order) {
-                layout.attach(field, wanted.name, column);
-                self.clock = Some(clock(true));
-            }
-            return Ok(());
-        }
-        let is_date = |column: &&Unused| is_named(column, &["date", "day", "tradedate"]);
-        let date = unused
-            .iter()
-            .find(is_date)
-            .filter(|date| !date.text.is_empty());
-        let clocks = |column: &&Unused| {
-            syntax.halves_of(&column.text) == (false, true) || is_named(column, &["hour"])
-        };
-        let Some(own) = layout.spelled_field(field) else {
-            return Ok(());
-        };
-        let choose = |cause: &str, both: [String; 2]| {
-            let cause = Message::from(format!("{cause}: to join them, give "))
-                + wanted.mapped_to(both.join("+"));
-            let cause = cause
-                + " and if need be the "
-                + Remedy::TimeFormat(None)
-                + " of both; to use this one alone, ";
-            let alone = match wanted.is_sought && syntax.halves_of(&text).0 {
-                true => Message::from(wanted.mapped_to(own.clone())),
-                false => {
-                    Message::from(wanted.mapped_to(own.clone()))
-                        + " and its "
-                        + Remedy::TimeFormat(None)
-                        + " or "
-                        + Remedy::TimeUnit(None)
-                }
-            };
-            Err(layout.origin.doubt(Some(place.line), cause + alone))
-        };
-        // Up to 23:59:59.999 as digits.
-        let is_small = Literal::parse(&text).is_ok_and(|count| {
-            count
-                .signed(9)
-                .is_ok_and(|nanos| nanos < 24 * 10_i128.pow(16))
-        });
-        let is_stated = layout.reading.time_unit.is_some() || layout.reading.time_format.is_some();
-        match (syntax.halves_of(&text), date, unused.iter().find(clocks)) {
-            ((false, true), Some(date), _) if wanted.is_sought && has_date(&date) && !is_stated => {
-                layout.attach(field, wanted.name, date);
-            }
-            (halves, Some(date), _)
-                if (halves == (false, true) || is_small) && (wanted.is_sought || !is_stated) =>
-            {
-                return choose(
-                    "the time has no date, and another column has",
-                    [layout.spelled(date), own.clone()],
-                );
-            }
-            ((true, false), _, Some(hour)) if wanted.is_sought => {
-                return choose(
-                    "the date has no time of day, and another column has",
-                    [own.clone(), layout.spelled(hour)],
-                );
-            }
-            _ => {}
-        }
-        Ok(())
     }
 
     fn observe_time(&mut self, text: &[u8], line: u64) {
@@ -230,8 +137,37 @@ impl Survey {
                     .usual
                     .extend(spellings.into_iter().map(|(found, _)| found));
             }
+            if times.usual.len() > 1 {
+                self.weigh_short_years(text);
+            }
         } else if reading.time_unit.is_none() {
             (self.counts.get_or_insert_with(|| Counts::new(text, line))).observe(text);
+        }
+    }
+
+    /// Any day can be a short year, so no row rules out that the year comes first. That is rare, and
+    /// is given up once several dates lie closer together the other way.
+    fn weigh_short_years(&mut self, text: &[u8]) {
+        let times = &mut self.layout.times;
+        for (at, usual) in times.usual.iter().enumerate() {
+            let Ok((time, _)) = times.formatted(&usual.layout, text) else {
+                continue;
+            };
+            self.ranges
+                .resize(self.ranges.len().max(at + 1), (time, time, 0));
+            let (earliest, latest, changes) = &mut self.ranges[at];
+            *changes += usize::from(time.plus(DAY) <= *earliest || time.minus(DAY) >= *latest);
+            (*earliest, *latest) = (time.min(*earliest), time.max(*latest));
+        }
+        let left = (times.usual.iter().zip(&self.ranges))
+            .filter(|(usual, _)| times.orders.allow(usual.orders));
+        let length = |(earliest, latest, _): &(Time, Time, usize)| latest.nanos_after(*earliest);
+        if let [(other, range), (year_first, its_range)] = Vec::from_iter(left)[..]
+            && year_first.layout.starts_with("%y")
+            && its_range.2 >= 2
+            && length(range) * 10 < length(its_range)
+        {
+            times.orders = other.orders;
         }
     }
 
@@ -281,16 +217,15 @@ impl Survey {
         if row.split((record, Place::default(), 0)).is_err() || row.has(slot) {
             return;
         }
-        let syntax = crate::time::TimeSyntax::of(&Default::default());
         let is_suspect = |column: &Unused| {
             could_name_instrument(&column.name, &column.text)
-                && syntax.halves_of(&column.text) == (false, false)
+                && halves(&column.text) == (false, false)
         };
         for column in layout
             .unused(record)
             .into_iter()
             .filter(is_suspect)
-            .take(MOST_WATCHED)
+            .take(MOST_WATCHED - layout.watches.len())
         {
             let slot = layout.slots;
             layout.attach(slot, field, &column);

@@ -8,7 +8,8 @@ use crate::order::{Lateness, Times};
 use crate::parser::Parser;
 use crate::records::{Place, Records};
 use crate::signs::Signs;
-use crate::{Key, Message, Time, TraceError};
+use crate::spellings::Noted;
+use crate::{Message, Time, TraceError};
 
 /// Where a trace stops being usable.
 #[derive(Clone, Debug)]
@@ -64,8 +65,7 @@ pub(crate) struct Run {
     pub(crate) times: Vec<(Time, Place)>,
     /// For each time, a hash of each partitioning key.
     pub(crate) partitions: Vec<u64>,
-    /// Those that may be new.
-    pub(crate) keys: Vec<(Key, Place)>,
+    pub(crate) keys: Noted,
     /// The signs so far, at each row that added one.
     pub(crate) signs: Vec<(Signs, Place)>,
     pub(crate) all_signs: Signs,

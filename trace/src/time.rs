@@ -18,6 +18,8 @@ use crate::signs::Signs;
 use crate::{Reading, Zone};
 
 const ATTOS_PER_NANO: i128 = 1_000_000_000;
+/// In seconds since the epoch.
+pub(crate) const YEAR_1980: i128 = 315_532_800;
 
 /// An instant in a trace, exact to 10^-18 s so that times printed from floats are read as written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -162,11 +164,9 @@ pub(crate) struct TimeSyntax {
     pub(crate) unit: TimeUnit,
     pub(crate) format: Option<String>,
     zone: Option<Zone>,
-    year: Option<i16>,
+    pub(crate) year: Option<i16>,
     /// Whether dates are read in other spellings than ISO 8601's.
     infers: bool,
-    /// Whether those need not have a year, as the times only put rows in order.
-    pub(crate) yearless: bool,
     /// The orders of day, month and year that no row has ruled out.
     pub(crate) orders: DateOrders,
     /// The spellings of the first such date, which are tried first.
@@ -199,7 +199,6 @@ impl TimeSyntax {
             zone: reading.time_zone.clone(),
             year: reading.year,
             infers: !reading.literal,
-            yearless: reading.year.is_some(),
             ..Self::default()
         }
     }
@@ -208,13 +207,28 @@ impl TimeSyntax {
     pub(crate) fn parse(&self, text: &[u8]) -> Result<Read, TimeError> {
         match (&self.format, Literal::parse(text)) {
             (None, Ok(number)) if self.unit != TimeUnit::Serial => {
-                Ok((self.unit.since_epoch(number)?, Signs::NONE))
+                let time = self.unit.since_epoch(number)?;
+                let is_near = time.attos < YEAR_1980 * ATTOS_PER_NANO * ATTOS_PER_NANO;
+                Ok((
+                    time,
+                    if is_near {
+                        Signs::NEAR_EPOCH
+                    } else {
+                        Signs::DATED
+                    },
+                ))
             }
             (None, Ok(days)) => {
                 let instant = self.unit.since_epoch(days)?.instant();
                 self.local(Offset::UTC.to_datetime(instant.ok_or(TimeError::BeyondCalendar)?))
             }
-            (None, Err(_)) => self.date(text),
+            (None, Err(_)) => {
+                self.date(text)
+                    .map(|(time, signs)| match signs.has(Signs::NEAR_EPOCH) {
+                        true => (time, signs),
+                        false => (time, signs | Signs::DATED),
+                    })
+            }
             (Some(format), _) => self.formatted(format, text),
         }
     }
@@ -279,7 +293,8 @@ impl TimeSyntax {
 
     /// Without a date it is 1 January 1970, and without a year the stated one or [`DEFAULT_YEAR`].
     pub(crate) fn formatted(&self, format: &str, text: &[u8]) -> Result<Read, TimeError> {
-        let parsed = || {
+        let mut is_dateless = false;
+        let mut parsed = || {
             let mut parsed = strtime::parse(format, with_leading_zeros(format, text))?;
             if parsed.year().is_some_and(|year| (0..100).contains(&year)) {
                 let cause = format_args!("write %y for a year of two digits");
@@ -288,6 +303,7 @@ impl TimeSyntax {
             if let Some(instant) = parsed.timestamp() {
                 return Ok(Ok((Time::of(instant), Signs::NONE)));
             }
+            is_dateless = parsed.year().is_none() && parsed.month().is_none();
             complete_date(&mut parsed, self.year.unwrap_or(DEFAULT_YEAR))?;
             let local = parsed.to_datetime()?;
             let says_utc = ["UTC", "GMT"].iter().any(|name| format.contains(name))
@@ -301,7 +317,15 @@ impl TimeSyntax {
                 None => Err(TimeError::Unknown),
             })
         };
-        parsed().map_err(TimeError::Format)?
+        let (time, signs) = parsed().map_err(TimeError::Format)??;
+        Ok((
+            time,
+            if is_dateless {
+                signs | Signs::NEAR_EPOCH
+            } else {
+                signs
+            },
+        ))
     }
 }
 

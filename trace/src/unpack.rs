@@ -109,7 +109,9 @@ pub(crate) fn unpacked(bytes: Bytes, stored: Option<Stored>, arrays: bool) -> io
     let (is_array, text) = sniffed(text, |start| match start.trim_ascii_start() {
         _ if !arrays || start.len() > 1000 => Some(false),
         [] => None,
-        [b'[', inside @ ..] => (inside.trim_ascii_start().first()).map(|next| b"[{".contains(next)),
+        [b'[', inside @ ..] => {
+            (inside.trim_ascii_start().first()).map(|next| b"[{]".contains(next))
+        }
         _ => Some(false),
     })?;
     let (text, counting) = match is_array {
@@ -234,7 +236,12 @@ fn zip(archive: Stored, out: &mut dyn Write) -> io::Result<()> {
     });
     let is_of_office = |name: &String| name == "[Content_Types].xml" || name == "mimetype";
     match &names[..] {
-        [only] => pass_on(archive.by_name(only)?, out),
+        [only] => {
+            let refusal = |error| {
+                io::Error::other(format!("{error}: pipe in the output of `unzip -p ARCHIVE`"))
+            };
+            pass_on(archive.by_name(only).map_err(refusal)?, out)
+        }
         _ if names.iter().any(is_of_office) => Err(io::Error::other(
             "it is a workbook, such as .xlsx: save its sheet as CSV",
         )),

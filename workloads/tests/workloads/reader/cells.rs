@@ -49,7 +49,6 @@ fn currencies_and_separators_are_read_where_one_reading_fits() {
         (&["0,125"], "0.125"),
         (&["1,150", "2.5"], "1150"),
         (&["1,150", "2,5"], "1.15"),
-        (&["1.150", "2,5"], "1150"),
         (&["1.150", "2.5"], "1.15"),
         (&["−2"], "-2"),
     ] {
@@ -61,6 +60,13 @@ fn currencies_and_separators_are_read_where_one_reading_fits() {
             );
         }
     }
+    values(';', &["1.150", "2,5"]).gives(&["1,,1150", "2,,2.5"]);
+    for stray in [["1.150", "2,5"], ["2,5", "1.150"]] {
+        values(',', &stray)
+            .refuses("line 3")
+            .says("another decimal mark");
+    }
+    tried("moving-average decimal_comma=true", r#"{"value":1.125}"#).refuses("has a decimal point");
     values(',', &["1.150"]).gives(&["1,,1.15"]);
     for (delimiter, cell, [point, comma]) in [
         (',', "1,150", ["1150", "1.15"]),
@@ -84,7 +90,7 @@ fn currencies_and_separators_are_read_where_one_reading_fits() {
         values(',', &[cell]).refuses("is not a number");
     }
     piped("moving-average", "value;x\n1.150;1\n2,5;1\n").gives(&["1,,1150", "2,,576.25"]);
-    piped("moving-average skip=true", "value\n1.150\n2,5\n").refuses("unlike the rows above");
+    piped("moving-average skip=true", "value\n1.150\n2,5\n").refuses("another decimal mark");
     tried("moving-average decimal_comma=true", "value\n2.5\n").refuses("--decimal-comma was given");
 }
 
@@ -105,7 +111,10 @@ fn a_time_with_one_reading_is_read() {
     for time in [
         "31/12/2023 17:45:01",
         "12/31/23 5:45:01 PM",
-        "31.12.23 17:45:01",
+        "2023-12-31 12:45:01 EST",
+        "2023-12-31 18:45:01 +0100 CET",
+        "December 31st, 2023, 5:45:01\u{202f}PM",
+        "Sun Dec 31 2023 18:45:01 GMT+0100 (Central European Time)",
         "[31/Dec/2023:18:45:01 +0100]",
         "Sun, 31 Dec 2023 17:45:01 GMT",
         "Sun Dec 31 17:45:01 2023",
@@ -149,6 +158,24 @@ fn later_rows_settle_the_order_of_day_and_month() {
             bar_at("2024-02-01T00:00:00Z")
         );
     }
+    let visits = |dates: &str| {
+        tried(
+            "visits",
+            format!("key,time\na,{}\n", dates.replace(' ', "\na,")),
+        )
+    };
+    visits("13/01/24 14/01/24 20/01/24").gives(&["1,a,1,1", "2,a,2,1", "3,a,3,1"]);
+    visits("23.12.28 23.12.29 24.01.02").refuses("%y.%m.%d");
+    visits("12/31/68 01/01/69").refuses("line 2");
+    for mixed in [
+        "2024-01-01 45294",
+        "2024-01-01T10:00 10:01",
+        "1735689598000 1735689599",
+    ] {
+        visits(mixed).refuses("line 3: some times are dates");
+    }
+    tried("moving-average", "date,value\n01/02/2024,1\n01/03/2024,3\n").gives(&["1,,1", "2,,2"]);
+    tried("moving-average", "date,value\nMar 23,1\nJan 24,3\n").refuses("--map time=none");
     tried("visits skip=true", "key,time\na,13/01/2024\na,01/14/2024\n").refuses("in another order");
     tried(
         "visits",

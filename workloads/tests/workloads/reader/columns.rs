@@ -46,6 +46,20 @@ fn an_unused_column_that_could_name_instruments_is_refused() {
     tried(&format!("price-drop {headless}"), trades("", ["AA", "BB"])).refuses("--map key=2");
     tried("ohlcv", trades("time,instrument_id,price,size", ["7", "8"]))
         .refuses("--map key=instrument_id");
+    for odd in ["", "NA", "7"] {
+        tried(
+            "ohlcv",
+            format!("time,name,price,size\n0,{odd},1,1\n1,AA,9,1\n2,BB,5,1\n"),
+        )
+        .refuses("--map key=name");
+    }
+    tried(
+        "ohlcv",
+        json.replace(r#""coin":"#, r#""of":{"coin":"#)
+            .replace(",\"price", "},\"price"),
+    )
+    .with("--map key=of.coin")
+    .gives(&TWO_BARS);
     let far_down = format!("time,name,price\n{}2,B,1\n", "1,A,1\n".repeat(20_000));
     tried("price-drop", far_down).refuses("line 20002");
     for harmless in [
@@ -71,6 +85,12 @@ fn a_date_and_a_time_in_two_columns_are_joined() {
         .refuses("has no date")
         .with(advice)
         .gives(&two_visits);
+    tried("visits", trace.replace("Trade Date", "TradeDate")).gives(&two_visits);
+    tried(
+        "visits",
+        "Paid,Trade Date,time,key\n2024-01-08,2024-01-04,10:00,a\n",
+    )
+    .refuses("time=Paid+time or ");
     let hours = tried(
         "visits",
         "date,at,key\n2024-01-01,01:00,a\n2024-01-01,09:00,a\n",

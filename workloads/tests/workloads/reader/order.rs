@@ -35,6 +35,21 @@ fn a_file_is_sorted_and_one_that_runs_newest_first_is_taken_backwards() {
     for as_they_stand in ["order=file", ":time=none"] {
         assert_eq!(turns(as_they_stand, &["9", "x", "5"]), [1, 2, 3]);
     }
+    for columns in ["timestamp,datetime\n2,1", "date,hour\n2024-01-01,3"] {
+        let trace = format!("from,to,amount,{}", columns.replace('\n', "\na,b,0,"));
+        tried("ledger order=file", trace).gives(&["1,true,0,0"]);
+    }
+    tried("moving-average :value=time", "time\n5\n1\n").gives(&["1,,5", "2,,3"]);
+    tried(
+        "moving-average",
+        "value,created_time\n1,1700000001\n1,1700000000\n",
+    )
+    .refuses("time=created_time");
+    tried(
+        "moving-average",
+        "value,at\n1,\n1,2024-01-02\n1,2024-01-01\n",
+    )
+    .refuses("time=at");
     let unnamed = tried(
         "ledger",
         "when,from,to,amount\n2024-03-02,a,b,0\n2024-03-01,b,c,0\n",

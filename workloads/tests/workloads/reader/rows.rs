@@ -179,7 +179,12 @@ fn sums_are_refused_wherever_they_stand() {
             assert_eq!(refused.with("--as-written").lines.len(), 4);
         }
     }
-    for rows in ["1,a\n1,Total\n", "2,Total\n1,a\n1,b\n"] {
+    for rows in [
+        "1,a\n1,Total\n",
+        "2,Total\n1,a\n1,b\n",
+        "1,a\n1,a Total\n",
+        "1,a\n1,Sum\n",
+    ] {
         tried("moving-average", format!("value,key\n{rows}")).refuses("could be a sum");
     }
     tried("visits", "time,key\n1,a\nTotal,1\n")
