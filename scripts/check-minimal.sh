@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 crates=$(cargo tree --locked --package inorder --edges normal,build --prefix none)
-if grep -E '^(tokio|rustls|ring|async-nats|httparse|mio|proptest) ' <<<"$crates"; then
+if grep -E '^(tokio|rustls|ring|async-nats|httparse|mio|proptest|parquet) ' <<<"$crates"; then
     echo "the build without features must not depend on these" >&2
     exit 1
 fi

@@ -72,10 +72,10 @@ pub(crate) fn is_plain(text: &str) -> bool {
 #[inline(always)]
 pub(crate) fn words(text: &[u8], mut take: impl FnMut(u64)) {
     if let Some(last) = text.last_chunk() {
-        let whole = text[..text.len() - 1].as_chunks().0.iter();
-        whole
-            .chain([last])
-            .for_each(|word| take(u64::from_le_bytes(*word)));
+        for word in text[..text.len() - 1].as_chunks().0 {
+            take(u64::from_le_bytes(*word));
+        }
+        take(u64::from_le_bytes(*last));
     } else if let Some((first, last)) = text.first_chunk().zip(text.last_chunk()) {
         take(u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last)));
     } else if let Some((&first, &last)) = text.first().zip(text.last()) {

@@ -100,7 +100,7 @@ pub(crate) fn unpacked(bytes: Bytes, stored: Option<Stored>, arrays: bool) -> io
         #[cfg(not(feature = "parquet"))]
         Some(Packing::Parquet) => {
             return Err(io::Error::other(
-                "it is Parquet, which this build leaves out: build with `--features parquet`",
+                "it is Parquet, which this build leaves out: add `--features full`, or only `parquet`, where you build or install inorder",
             ));
         }
     };

@@ -8,7 +8,7 @@ use inorder_executors::recovery::{Definition, Identity, RemoteJob};
 use inorder_executors::replication::processes;
 use inorder_nats::{ConnectError, Servers};
 
-use super::reading::duration;
+use super::options::duration;
 use crate::deployment::{PASSWORD, TOKEN};
 use crate::error::{Error, Result, print};
 

@@ -1,9 +1,7 @@
 //! The flags that say how to read a trace, which `replay`, `graph` and `replica feed` share.
 
-use std::time::Duration;
-
 use clap::Args;
-use inorder_stm::params::{Param, Params, parse_duration};
+use inorder_stm::params::{Param, Params};
 
 use super::options::assignment;
 use crate::error::{Error, Result};
@@ -77,10 +75,6 @@ pub struct Reading {
     /// The most rows that wait in memory for their turn [default: 5000000]
     #[arg(long, value_name = "N")]
     reorder_buffer: Option<String>,
-}
-
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    parse_duration(text).ok_or("write a duration with its unit, such as 500ms or 6s")
 }
 
 impl Reading {

@@ -15,7 +15,8 @@ use inorder_workloads::replay::{Options, Replay};
 use super::identity;
 use super::inputs::{Inputs, report};
 use super::nats::{Connection, Keeping, lease, stored_identity};
-use super::reading::{Reading, duration};
+use super::options::duration;
+use super::reading::Reading;
 use crate::error::{Error, Result, unknown};
 use crate::{Registry, machine};
 

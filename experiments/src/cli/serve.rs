@@ -8,7 +8,7 @@ use inorder_server::{Model, Server, StartError, raise_descriptor_limit};
 use inorder_stm::params::Params;
 
 use crate::cli::options::assignment;
-use crate::cli::reading::duration;
+use crate::cli::options::duration;
 use crate::error::{Error, Result, print};
 
 const DEFAULT_PORT: u16 = 8080;

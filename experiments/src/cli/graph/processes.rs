@@ -21,7 +21,7 @@ use super::own_server::{self, await_end_of_input};
 use super::{Inputs, Traces, find, refusal};
 use crate::cli::inputs::report;
 use crate::cli::nats::{Connection, Keeping, lease, print_output, stored_identity};
-use crate::cli::reading::duration;
+use crate::cli::options::duration;
 use crate::deployment::{self, Guard, JobAddress, NodeProcess, PATIENCE};
 use crate::error::{Error, Result, print, unknown};
 use crate::{Registry, graph_jobs};
