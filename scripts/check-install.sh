@@ -46,7 +46,7 @@ version=$(cargo pkgid inorder | sed 's/.*[#@]//')
 # The packages name each other as they would on crates.io, so the unpacked ones stand in for those.
 mkdir -p "$scratch/crates/.cargo"
 cd "$scratch/crates"
-for name in inorder{,-stm,-dataflow,-replication,-server,-executors,-nats,-trace,-workloads}; do
+for name in inorder{,-stm,-stages,-replication,-server,-executors,-nats,-trace,-workloads}; do
     tar -xzmf "$CARGO_TARGET_DIR/package/$name-$version.crate"
     [[ $name == inorder ]] || echo "patch.crates-io.$name.path = '$name-$version'" >>.cargo/config.toml
 done

@@ -19,8 +19,8 @@ mod unordered_stm;
 
 use std::sync::{Arc, LazyLock};
 
-pub use inorder_dataflow::{channel, dataflow, graph, stage};
 pub use inorder_replication::{self as replication, recovery};
+pub use inorder_stages::{channel, dataflow, graph, stage};
 pub use inorder_stm::{Executor, Promise, Setup};
 
 /// Every built-in executor, `sequential` first.

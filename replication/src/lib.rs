@@ -1,7 +1,7 @@
 //! Passive and active replication, and recovery.
 //!
 //! The [executors](Replicated) `passive` and `active` replicate any job within one process, and `passive`
-//! cuts a [`Dataflow`](inorder_dataflow::dataflow::Dataflow) at its stateful nodes. [`Flow`]
+//! cuts a [`Dataflow`](inorder_stages::dataflow::Dataflow) at its stateful nodes. [`Flow`]
 //! replicates a tree of operators that take their inputs as they come. Jobs that outlive their
 //! process are [`recovery`]'s, and [`processes`] runs each part of a graph in a process of its own.
 //!

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-use inorder_dataflow::stage::{Queue, Stages, ThreadPool};
+use inorder_stages::stage::{Queue, Stages, ThreadPool};
 
 /// A file up to this size is read whole.
 const WHOLE_BYTES: u64 = 1 << 20;
@@ -127,7 +127,7 @@ impl Folder {
     ///
     /// ```
     /// use inorder_server::file::{FileRead, Folder};
-    /// use inorder_dataflow::stage::{Queue, Stages};
+    /// use inorder_stages::stage::{Queue, Stages};
     ///
     /// let (reads, (lengths, results)) = (Queue::builder("file").build(), std::sync::mpsc::channel());
     /// let mut stages = Stages::new();

@@ -19,7 +19,7 @@ use super::file::eager_pool;
 use super::service::{Service, Session, Step};
 use super::settings;
 use super::socket::{Connection, Event, Sockets};
-use inorder_dataflow::stage::{Backlog, Queue, ResponseTime, Stages};
+use inorder_stages::stage::{Backlog, Queue, ResponseTime, Stages};
 
 type Client = Box<Connection<Session>>;
 

@@ -37,7 +37,7 @@ pub enum ChannelError {
 /// handles and the publishers of their type are gone.
 ///
 /// ```
-/// use inorder_dataflow::channel::{Channel, Interest, WhenSlow};
+/// use inorder_stages::channel::{Channel, Interest, WhenSlow};
 ///
 /// #[derive(Clone, Debug, PartialEq)]
 /// struct Trade(u32);
@@ -50,7 +50,7 @@ pub enum ChannelError {
 /// channel.close();
 /// assert_eq!(all.iter().count(), 3);
 /// assert_eq!((large.recv(), large.lost()), (Some(Trade(9)), 1));
-/// # Ok::<(), inorder_dataflow::channel::ChannelError>(())
+/// # Ok::<(), inorder_stages::channel::ChannelError>(())
 /// ```
 #[derive(Clone, Default)]
 pub struct Channel(Arc<Lock<Directory>>);

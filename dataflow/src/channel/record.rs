@@ -33,7 +33,7 @@ attribute_from!(bool => Flag, i64 => Integer, f64 => Real, &str => Text, String 
 /// An event as a list of named attributes. Cheap to clone.
 ///
 /// ```
-/// use inorder_dataflow::channel::{Channel, Interest, Record, WhenSlow};
+/// use inorder_stages::channel::{Channel, Interest, Record, WhenSlow};
 ///
 /// let channel = Channel::new();
 /// let hot = Interest::new(WhenSlow::PushBack).only(|reading: &Record| reading.number("celsius") > Some(30.0));
@@ -42,7 +42,7 @@ attribute_from!(bool => Flag, i64 => Integer, f64 => Real, &str => Text, String 
 /// readings.publish(["hall".into(), 19.5.into()])?;
 /// readings.publish(["attic".into(), 41.0.into()])?;
 /// assert_eq!(alarms.recv().unwrap().text("room"), Some("attic"));
-/// # Ok::<(), inorder_dataflow::channel::ChannelError>(())
+/// # Ok::<(), inorder_stages::channel::ChannelError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {

@@ -10,8 +10,8 @@
 //! one *step*, which is one node's handling of one value, and nothing that any other step did.
 //!
 //! ```
-//! use inorder_dataflow::dataflow::Description;
-//! use inorder_dataflow::graph::{Window, aggregate};
+//! use inorder_stages::dataflow::Description;
+//! use inorder_stages::graph::{Window, aggregate};
 //! use inorder_stm::{Job, stream};
 //!
 //! let graph = Description::new();

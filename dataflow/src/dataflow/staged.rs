@@ -23,8 +23,8 @@ const PARCEL: usize = 256;
 /// stateful node is a stage on a shared pool, and a stateless one is fused.
 ///
 /// ```
-/// use inorder_dataflow::dataflow::{Description, Staging};
-/// use inorder_dataflow::graph::Node;
+/// use inorder_stages::dataflow::{Description, Staging};
+/// use inorder_stages::graph::Node;
 /// use inorder_stm::{Job, stream};
 ///
 /// let graph = Description::new();

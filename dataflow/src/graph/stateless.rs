@@ -42,7 +42,7 @@ pub fn map<T: Send + Sync, U: Send + 'static>(
 /// An operator that passes on the events that `keep` picks.
 ///
 /// ```
-/// use inorder_dataflow::graph::{filter, map};
+/// use inorder_stages::graph::{filter, map};
 /// use inorder_stm::{Compose, Job, Schema, stream};
 ///
 /// let (halves, mut outputs) = (filter(|n: &u32| n % 2 == 0).then(map(|n| n / 2)), Vec::new());

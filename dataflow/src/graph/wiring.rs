@@ -14,7 +14,7 @@ use crate::stage::{Controller, Pool, Queue, StageError, StageHistory, Stages};
 /// A graph under construction. Its inputs give [`Stream`](super::Stream)s, on which nodes are added.
 ///
 /// ```
-/// use inorder_dataflow::graph::{Graph, Node, Window, aggregate};
+/// use inorder_stages::graph::{Graph, Node, Window, aggregate};
 ///
 /// let mut sums = Vec::new();
 /// let graph = Graph::new();
@@ -27,7 +27,7 @@ use crate::stage::{Controller, Pool, Queue, StageError, StageHistory, Stages};
 ///     .for_each(|sum| sums.push((sum.key, sum.value)));
 /// graph.run()?;
 /// assert_eq!(sums, [(0, 20), (1, 26), (0, 164), (1, 170)]);
-/// # Ok::<(), inorder_dataflow::stage::StageError>(())
+/// # Ok::<(), inorder_stages::stage::StageError>(())
 /// ```
 pub struct Graph<'a>(pub(super) RefCell<Wiring<'a>>);
 

@@ -21,7 +21,7 @@ impl<T> Queued<T> {
 /// Holds a queue's events, and decides which is handled next.
 ///
 /// ```
-/// use inorder_dataflow::stage::{Policy, Queue, Queued};
+/// use inorder_stages::stage::{Policy, Queue, Queued};
 ///
 /// struct NewestFirst<T>(Vec<Queued<T>>);
 ///
@@ -36,7 +36,7 @@ impl<T> Queued<T> {
 /// let queue = Queue::builder("stack").policy(NewestFirst(Vec::new())).build();
 /// queue.send_all(&mut vec![1, 2])?;
 /// assert_eq!(queue.recv(), Some(2));
-/// # Ok::<(), inorder_dataflow::stage::Reason>(())
+/// # Ok::<(), inorder_stages::stage::Reason>(())
 /// ```
 pub trait Policy<T>: Send {
     /// Adds an event.

@@ -89,7 +89,7 @@ impl<T: Send + 'static> QueueBuilder<T> {
 /// A bounded queue. Clones are handles of the same queue.
 ///
 /// ```
-/// use inorder_dataflow::stage::{LowestFirst, Queue, Reason, WhenFull};
+/// use inorder_stages::stage::{LowestFirst, Queue, Reason, WhenFull};
 ///
 /// let cheapest_first = LowestFirst::new(|cost: &u32| *cost);
 /// let queue = Queue::builder("jobs").capacity(2).policy(cheapest_first).when_full(WhenFull::Reject).build();
@@ -98,7 +98,7 @@ impl<T: Send + 'static> QueueBuilder<T> {
 /// let refused = queue.send(5).unwrap_err();
 /// assert_eq!((refused.event, refused.reason), (5, Reason::Full));
 /// assert_eq!(queue.recv(), Some(3));
-/// # Ok::<(), inorder_dataflow::stage::Refused<u32>>(())
+/// # Ok::<(), inorder_stages::stage::Refused<u32>>(())
 /// ```
 pub struct Queue<T>(Arc<Shared<T>>);
 

@@ -41,7 +41,7 @@ type Source<'a> = Box<dyn FnOnce(&Worker<'_>) -> Result<(), BoxError> + Send + '
 /// Stages, their pools and the sources that feed them.
 ///
 /// ```
-/// use inorder_dataflow::stage::{Queue, Stages, ThreadPool};
+/// use inorder_stages::stage::{Queue, Stages, ThreadPool};
 ///
 /// let (lines, lengths) = (Queue::builder("measure").build(), Queue::builder("add").build());
 /// let mut total = 0;
@@ -55,7 +55,7 @@ type Source<'a> = Box<dyn FnOnce(&Worker<'_>) -> Result<(), BoxError> + Send + '
 /// stages.source("read", |cx| Ok(cx.send_all(&lines, &mut vec!["to", "be"])?));
 /// let history = stages.run()?;
 /// assert_eq!((total, history[0].counts.completed), (4, 2));
-/// # Ok::<(), inorder_dataflow::stage::StageError>(())
+/// # Ok::<(), inorder_stages::stage::StageError>(())
 /// ```
 #[derive(Default)]
 pub struct Stages<'a> {

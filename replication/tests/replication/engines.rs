@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use inorder_dataflow::graph::{Graph, Node};
 use inorder_executors::{Executor, Setup, built_in, built_ins};
+use inorder_stages::graph::{Graph, Node};
 use inorder_stm::runtime::{Costs, simulate};
 use inorder_stm::{
     Array, Context, Error, Hints, Job, Operator, Reject, Report, Schema, State, stream,

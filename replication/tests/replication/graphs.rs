@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inorder_dataflow::dataflow::{Dataflow, Description, Edge, Event, Output};
+use inorder_stages::dataflow::{Dataflow, Description, Edge, Event, Output};
 use inorder_stm::runtime::{Costs, simulate};
 use inorder_stm::stream::{self, Emitted};
 use inorder_stm::{Array, Context, Error, Job, Operator, Reject, Report};

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use inorder_dataflow::dataflow::Output;
 use inorder_replication::processes::{self, Notice, Settings};
 use inorder_replication::recovery::{
     Identity, InputWatch, RecoveryError, RemoteJob, SimulatedServers,
 };
+use inorder_stages::dataflow::Output;
 use inorder_stm::Job;
 use inorder_stm::stream::Encoder;
 use parking_lot::Mutex;

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 pub use poller::Connection;
 pub(super) use poller::{Cause, Connections, Poller, Ready};
 
-use inorder_dataflow::stage::{Queue, Stages};
+use inorder_stages::stage::{Queue, Stages};
 
 /// How long a closing connection's input is discarded for.
 pub(super) const LINGER: Duration = Duration::from_secs(1);
@@ -73,7 +73,7 @@ pub enum Event {
 /// use std::io::{Read, Write};
 /// use std::net::{TcpListener, TcpStream};
 /// use inorder_server::socket::{Event, Limits, Sockets};
-/// use inorder_dataflow::stage::Stages;
+/// use inorder_stages::stage::Stages;
 ///
 /// let listener = TcpListener::bind("127.0.0.1:0")?;
 /// let mut client = TcpStream::connect(listener.local_addr()?)?;
@@ -139,7 +139,7 @@ impl<S: Default + Send + 'static> Sockets<S> {
         let pool = stages.hosted_pool(move || open.wake());
         let pass_on = |event, advance: fn(Box<Connection<S>>) -> _| {
             let handle = handle.clone();
-            move |batch: &mut Vec<_>, _: &inorder_dataflow::stage::Worker<'_>| {
+            move |batch: &mut Vec<_>, _: &inorder_stages::stage::Worker<'_>| {
                 let advanced = batch.drain(..).filter_map(advance);
                 let _ = handle.send_all(&mut advanced.map(|peer| (event, peer)).collect());
                 Ok(())

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use inorder_dataflow::dataflow::{Dataflow, Description, Edge, Event, GraphError};
+use inorder_stages::dataflow::{Dataflow, Description, Edge, Event, GraphError};
 use inorder_stm::params::{Param, Params};
 use inorder_stm::{Calibration, StateValue, Work};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -15,8 +15,8 @@ use crate::trace::{BadRow, Row};
 /// A graph, with its parameters and a generator of its events.
 ///
 /// ```
-/// use inorder_dataflow::dataflow::{Dataflow, GraphError};
-/// use inorder_dataflow::graph::{Window, aggregate};
+/// use inorder_stages::dataflow::{Dataflow, GraphError};
+/// use inorder_stages::graph::{Window, aggregate};
 /// use inorder_stm::params::Params;
 /// use inorder_workloads::graphs::{Application, BoundGraph, Builder, FromRow, Generator, ToLine};
 /// use inorder_workloads::replay::{Field, Line};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inorder_dataflow::dataflow::{Dataflow, Description, Event, GraphError, Output};
+use inorder_stages::dataflow::{Dataflow, Description, Event, GraphError, Output};
 use inorder_stm::Calibration;
 use inorder_stm::params::Params;
 use inorder_stm::stream::{Emitted, Encoder};

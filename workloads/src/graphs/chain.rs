@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use inorder_dataflow::dataflow::{Dataflow, GraphError};
+use inorder_stages::dataflow::{Dataflow, GraphError};
 use inorder_stm::params::{Param, Params, Typed};
 use inorder_stm::{Array, Context, Operator, Reject, Work};
 use rand::RngExt;

@@ -1,6 +1,6 @@
 //! Graphs that are written once, and then run as workloads, over traces and as processes.
 //!
-//! An [`Application`] describes a [`Dataflow`](inorder_dataflow::dataflow::Dataflow) whose inputs can
+//! An [`Application`] describes a [`Dataflow`](inorder_stages::dataflow::Dataflow) whose inputs can
 //! be read from rows and whose outputs can be written as lines, and makes up events for it.
 
 mod application;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use inorder_dataflow::dataflow::{Dataflow, GraphError};
-use inorder_dataflow::graph::{JoinKey, JoinWindow, Window, Windowed, aggregate};
+use inorder_stages::dataflow::{Dataflow, GraphError};
+use inorder_stages::graph::{JoinKey, JoinWindow, Window, Windowed, aggregate};
 use inorder_stm::params::{Param, Params, Typed};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use inorder_dataflow::dataflow::Event;
+use inorder_stages::dataflow::Event;
 use inorder_stm::runtime::now;
 use inorder_stm::stream::{Batch, Pull, Request, Source, Stamp};
 use inorder_stm::{BoxError, Error, Job, Report, State};

@@ -8,8 +8,8 @@
 
 use std::time::Duration;
 
-use inorder_dataflow::dataflow::{Dataflow, GraphError};
-use inorder_dataflow::graph::{JoinKey, Window, Windowed, aggregate};
+use inorder_stages::dataflow::{Dataflow, GraphError};
+use inorder_stages::graph::{JoinKey, Window, Windowed, aggregate};
 use inorder_stm::params::{Param, Params, Typed};
 use inorder_stm::{Context, Map, Operator, Reject};
 use rand::RngExt;

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use inorder_dataflow::dataflow::GraphError;
+use inorder_stages::dataflow::GraphError;
 use inorder_stm::params::{Param, ParamError, Params};
 
 use super::{Application, BoundGraph};

@@ -126,7 +126,7 @@ pub struct Windowed<K, V> {
 /// An event is *late* if the watermark has passed the end of its pane. It is counted and left out.
 ///
 /// ```
-/// use inorder_dataflow::graph::{Window, Windows, aggregate};
+/// use inorder_stages::graph::{Window, Windows, aggregate};
 /// use inorder_stm::{Job, Schema, stream};
 ///
 /// let mut schema = Schema::new();

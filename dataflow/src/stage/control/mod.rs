@@ -21,7 +21,7 @@ use super::Sample;
 ///
 /// ```
 /// use std::time::Duration;
-/// use inorder_dataflow::stage::{Controller, Knobs, Sample};
+/// use inorder_stages::stage::{Controller, Knobs, Sample};
 ///
 /// /// A thread for every ten events that wait.
 /// struct Proportional;

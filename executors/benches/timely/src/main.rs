@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use inorder_dataflow::graph::{Graph, Node, Window, aggregate};
+use inorder_stages::graph::{Graph, Node, Window, aggregate};
 use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::vec::{Filter, Map};
 use timely::dataflow::operators::{Inspect, Operator, Probe};

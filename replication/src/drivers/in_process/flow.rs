@@ -24,7 +24,7 @@ type Values<T> = Arc<[T]>;
 /// Each operator takes its inputs as they come, and stamps them with its own clock. Recovery
 /// repeats both decisions. All share one type of value, so use an enum for several. For
 /// fan-out, or outputs that are the same on every run, give `passive` a
-/// [`Dataflow`](inorder_dataflow::dataflow::Dataflow).
+/// [`Dataflow`](inorder_stages::dataflow::Dataflow).
 ///
 /// ```
 /// use inorder_replication::{Flow, on_engines};

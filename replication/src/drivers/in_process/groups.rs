@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use inorder_dataflow::dataflow::cut::Slice;
-use inorder_dataflow::dataflow::{Dataflow, Event};
+use inorder_stages::dataflow::cut::Slice;
+use inorder_stages::dataflow::{Dataflow, Event};
 use inorder_stm::{Error, Executor, Job, Report, Setup, State};
 
 use super::cluster::{self, Arrival, Member, Origin};

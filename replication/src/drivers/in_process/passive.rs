@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inorder_dataflow::dataflow::Dataflow;
+use inorder_stages::dataflow::Dataflow;
 use inorder_stm::drive::{Chunk, Outputs};
 use inorder_stm::params::Typed;
 use inorder_stm::runtime::Lock;

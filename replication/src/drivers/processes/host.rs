@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use inorder_dataflow::dataflow::{Dataflow, Output};
+use inorder_stages::dataflow::{Dataflow, Output};
 use inorder_stm::runtime::{Lock, now, run_workers};
 use inorder_stm::stream::Encoder;
 use inorder_stm::{BoxError, Error, Speculative};

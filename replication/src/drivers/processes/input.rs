@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use inorder_dataflow::dataflow::cut::Slice;
-use inorder_dataflow::dataflow::{Dataflow, Event};
+use inorder_stages::dataflow::cut::Slice;
+use inorder_stages::dataflow::{Dataflow, Event};
 use inorder_stm::runtime::now;
 use inorder_stm::stream::{Pull, Request, Stamp};
 use inorder_stm::{Error, Job};

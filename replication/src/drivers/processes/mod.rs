@@ -1,4 +1,4 @@
-//! A [`Dataflow`](inorder_dataflow::dataflow::Dataflow) as processes that share nothing but a
+//! A [`Dataflow`](inorder_stages::dataflow::Dataflow) as processes that share nothing but a
 //! [`GraphJob`](crate::recovery::GraphJob).
 //!
 //! ```text

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inorder_dataflow::dataflow::Output;
+use inorder_stages::dataflow::Output;
 use inorder_stm::Error;
 use inorder_stm::runtime::now;
 use inorder_stm::stream::Encoder;

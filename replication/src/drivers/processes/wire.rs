@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inorder_dataflow::dataflow::Dataflow;
-use inorder_dataflow::dataflow::cut::Slice;
+use inorder_stages::dataflow::Dataflow;
+use inorder_stages::dataflow::cut::Slice;
 use inorder_stm::BoxError;
 use serde::{Deserialize, Serialize};
 

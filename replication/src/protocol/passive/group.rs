@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use inorder_dataflow::dataflow::Dataflow;
-use inorder_dataflow::dataflow::cut::{self, Entry, Group, Slice};
+use inorder_stages::dataflow::Dataflow;
+use inorder_stages::dataflow::cut::{self, Entry, Group, Slice};
 use inorder_stm::drive::{Chunk, Outputs};
 use inorder_stm::runtime::Lock;
 use inorder_stm::{Error, Job, Schema, State};
