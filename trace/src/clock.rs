@@ -52,7 +52,10 @@ impl Layout {
             self.detach(field);
         }
         let mut row = Row::new(self);
-        let is_there = row.split((record, place, 0)).is_err() || row.has(field) || !wanted.optional;
+        let is_there = row.split((record, place, 0)).is_err()
+            || row.has(field)
+            || !wanted.optional
+            || self.reading.literal;
         let text = row.filled(field).unwrap_or_default().to_vec();
         let mut clock = Clock {
             field,
@@ -75,6 +78,13 @@ impl Layout {
                 false => Err(cause),
             }
             .map_err(|cause| self.origin.doubt(Some(place.line), cause));
+        }
+        // A first object may lack the name that the others have.
+        let names = Vec::from_iter(unused.iter().map(|column| column.name.clone()));
+        if let ([at], None) = (&wanted.usually_named(&names)[..], self.table()) {
+            self.detach(field);
+            self.attach(field, wanted.name, &unused[*at]);
+            return Ok(Some(clock));
         }
         let suspicion = |column: &Unused| match recent_unit(&column.text) {
             Some(_) => is_named(column, &["time", "date"]).then_some(Suspicion::Counts),

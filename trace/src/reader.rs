@@ -330,9 +330,10 @@ impl Reader {
     /// were still to be parsed. Whoever parses in parallel must look here before a row takes effect.
     /// Rows that are reordered are never affected, and don't rise by number.
     pub fn refusal(&self) -> Arc<OnceLock<Refusal>> {
-        match self.survey.layout.reading.reorder {
-            Some(_) => Arc::default(),
-            None => Arc::clone(&self.refusal),
+        let reading = &self.survey.layout.reading;
+        match reading.reorder.is_some() && reading.order != Some(Order::Time) {
+            true => Arc::default(),
+            false => Arc::clone(&self.refusal),
         }
     }
 

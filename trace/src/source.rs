@@ -70,7 +70,7 @@ impl Source {
                 Cut::Record(record) => {
                     let (text, line) = (self.cutter.bytes(&record), record.line);
                     let bare = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-                    if bare.len() == header.len() && bare.eq_ignore_ascii_case(header) {
+                    if !header.is_empty() && bare.eq_ignore_ascii_case(header) {
                         continue;
                     } else if rules.comment != Some(text[0]) {
                         self.rows += 1;

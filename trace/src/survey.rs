@@ -84,7 +84,9 @@ impl Survey {
             time_only_orders,
             ..
         } = &self.mapping;
-        if self.clock.is_none()
+        // A row that is skipped, such as one of units, shows nothing of the others.
+        let is_open = |clock: Clock| self.usable == 0 && clock.suspicion.is_none();
+        if self.clock.is_none_or(is_open)
             && self.rows <= SEARCHED_ROWS
             && let Some(wanted) = wanted.iter().find(|wanted| Some(wanted.field) == *time)
         {

@@ -156,7 +156,10 @@ impl Tally {
             first_skipped,
             ..
         } = &self.summary;
-        match first_skipped.clone().filter(|_| self.usable == 0) {
+        match first_skipped
+            .clone()
+            .filter(|_| self.usable == 0 && !parser.layout.reading.literal)
+        {
             Some(first) => Err(first.followed_by(format!("; none of the {rows} rows can be read"))),
             None => self.times.check_span(parser),
         }

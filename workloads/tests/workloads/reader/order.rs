@@ -3,12 +3,14 @@
 use inorder_stm::drive::Worker;
 use inorder_stm::stream::{Pull, Request};
 use inorder_stm::{Job, State};
+use inorder_workloads::replay::Replay;
+use inorder_workloads::trace::Trace;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::tried::{piped, tried};
-use crate::support::replay_with;
+use crate::support::{options_of, replay_with, sequential};
 
 /// The rows' numbers, in the order in which they took effect.
 fn turns(settings: &str, times: &[impl std::fmt::Display]) -> Vec<usize> {
@@ -50,6 +52,14 @@ fn a_file_is_sorted_and_one_that_runs_newest_first_is_taken_backwards() {
         "value,at\n1,\n1,2024-01-02\n1,2024-01-01\n",
     )
     .refuses("time=at");
+    for name in ["time", "ts"] {
+        let objects = [5, 1, 9].map(|time| format!("{{\"{name}\":{time},\"value\":{time}}}\n"));
+        tried(
+            "moving-average skip=true",
+            format!("{{\"by\":1}}\n{}", objects.concat()),
+        )
+        .notes("were sorted", &["3,,1", "2,,3", "4,,5"]);
+    }
     let unnamed = tried(
         "ledger",
         "when,from,to,amount\n2024-03-02,a,b,0\n2024-03-01,b,c,0\n",
@@ -130,6 +140,29 @@ fn the_row_that_made_others_late_is_named() {
         let late = piped(line, format!("time,price,size\n{}", rows.concat())).says("3 of 8 rows came late and were left out; the first is at line 3; line 5 moved time forward to 1970-01-01T02:30:00Z, ahead of 2 of them");
         let waited = late.with("--reorder 3h");
         assert_eq!((waited.said(), waited.lines.len()), (String::new(), 3));
+    }
+}
+
+#[test]
+fn the_first_rules_number_and_skip_rows_as_stored_jobs_expect() {
+    for (trace, expected) in [
+        (
+            "time,key,value\n5,B,1\n\u{feff}\ntime,key,value\n1,b,$2\n1,b,3,0\n",
+            "1,B,1\n5,b,3\n",
+        ),
+        ("{\"value\":1}\n{\"value\":2,\"time\":\"n/a\"}\n", "1,,1\n"),
+        ("value\nx\n", ""),
+    ] {
+        let (operator, mut options) = options_of("moving-average skip=true").unwrap();
+        options.reading = options.reading.under_first_rules().unwrap();
+        let (replay, mut out) = (Replay::new(&operator, options).unwrap(), Vec::new());
+        let opened = replay
+            .open(Trace::from_bytes("t", trace.as_bytes()))
+            .unwrap();
+        opened
+            .run(&mut out, &mut replay.schema().state(), &mut sequential)
+            .unwrap();
+        assert_eq!(out, format!("event,key,average\n{expected}").as_bytes());
     }
 }
 
