@@ -168,7 +168,7 @@ fn later_rows_settle_the_order_of_day_and_month() {
     visits("23.12.28 23.12.29 24.01.02").refuses("%y.%m.%d");
     visits("12/31/68 01/01/69").refuses("line 2");
     for mixed in [
-        "2024-01-01 45294",
+        "2024-01-01 99999",
         "2024-01-01T10:00 10:01",
         "1735689598000 1735689599",
     ] {
