@@ -231,7 +231,16 @@ impl Site {
 
     /// What a server says of one of the job's streams.
     pub fn info(&self, stream: &str) -> serde_json::Value {
-        (self.wire()).ask(&format!("STREAM.INFO.inorder_bars_{stream}"), "")
+        // A cluster drops or turns down a request while the stream elects its leader.
+        let request = format!("STREAM.INFO.inorder_bars_{stream}");
+        let mut answer = None;
+        eventually("a stream's state", || {
+            answer = (self.wire()).ask_within(Duration::from_secs(3), &request, "");
+            answer
+                .as_ref()
+                .is_some_and(|answer| answer["error"]["code"] != 503)
+        });
+        answer.unwrap()
     }
 
     /// Runs to the end, which must give the sequential output.
