@@ -282,7 +282,8 @@ fn the_cluster_trial_leaves_nothing_behind() {
                 .unwrap(),
         );
         eventually("the job's streams", || streams(&folder) == 6);
-        run.signal("INT");
+        // A shell starts a background job with SIGINT ignored.
+        run.signal("TERM");
         eventually("them to go", || streams(&folder) == 0);
     }
     eventually("the server's folder to go", || {
