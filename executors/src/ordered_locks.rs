@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use inorder_stm::runtime::{AtomicU64, Cost, Lock, Signal, charge_many};
+use inorder_stm::runtime::{AtomicU64, Lock, Signal};
 use inorder_stm::{Error, Job, Promise, Report, Setup, State};
 
 use crate::batches::{BATCH, BatchSize};
@@ -150,7 +150,6 @@ impl Queues {
                 joined.up_to_last_writer = joined.all;
             }
         }
-        charge_many(Cost::Validation, places.len());
         entrance.next_ticket += 1;
         drop(entrance);
         self.changed.notify();
@@ -158,7 +157,6 @@ impl Queues {
     }
 
     fn await_front(&self, places: &[Place]) -> Result<(), Error> {
-        charge_many(Cost::HandOver, places.len());
         let at_front = |place: &Place| self.left[place.stripe].load(Acquire) >= place.after;
         self.wait_for(|| places.iter().all(at_front).then_some(()))
     }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use inorder_stm::Calibration;
 use inorder_stm::params::Param;
-use inorder_stm::runtime::Costs;
+use inorder_stm::runtime::{Costs, cache_line_round_trip_ns};
 
 use crate::Fields;
 use crate::row::is_simulated;
@@ -12,7 +12,6 @@ use crate::row::is_simulated;
 const STEPS: &str = "steps_per_us";
 const COST: &str = "cost_";
 const HAND_OVER: &str = "cost_hand_over_ns";
-const MISS: &str = "cost_miss_ns";
 const LEAST_HAND_OVER: &str = "least_hand_over_ns";
 const MOST_HAND_OVER: &str = "most_hand_over_ns";
 /// The range of any calibrated number. Beyond it a run would take no time, or for ever.
@@ -24,11 +23,11 @@ const UNSTABLE: f64 = 1.5;
 pub const MOST_SIMULATED_WORKERS: usize = 256;
 
 pub const COSTS: &str = "costs";
-pub const HOST: &str = "host";
+const HOST: &str = "host";
 pub const COSTS_PARAM: Param = Param::choice(
     COSTS,
-    &["near", "far", HOST],
-    "what a simulation charges: fixed costs for cores that share a cache or don't, or this machine's",
+    &[HOST, "near", "far", "graviton3", "xeon-8375c", "epyc-7742"],
+    "the machine whose cores a simulation models: this one, cores that share a cache or don't, or a real one",
 );
 
 /// The median measurement, with the range of them all.
@@ -40,27 +39,22 @@ static HOST_COSTS: LazyLock<Fields> = LazyLock::new(|| {
         .with(MOST_HAND_OVER, all[MEASUREMENTS - 1].hand_over_ns)
 });
 
-/// Rounded from measurements on an AMD EPYC guest, whose cores were at times near and at times
-/// far apart. Stored rows name these sets, so a changed figure needs a new name.
-fn named_costs(point: &Fields) -> Option<Fields> {
+/// `near` and `far` are rounded from measurements on an AMD EPYC guest, whose cores were at times near
+/// and at times far apart. The real machines' hand-overs are the one-way latencies published at
+/// github.com/nviennot/core-to-core-latency. Stored rows name these sets, so a changed figure needs a new name.
+fn named_costs(point: &Fields) -> Option<Costs> {
     let mut costs = Costs::default();
-    costs.hand_over_ns = match point.text(COSTS).filter(|_| is_simulated(point))? {
-        "near" => 37.0,
-        "far" => 160.0,
-        _ => return None,
-    };
-    costs.access_ns = 3.0;
-    costs.logged_access_ns = 6.9;
-    costs.validation_ns = 2.2;
-    costs.call_ns = 44.0;
-    costs.lookup_ns = 13.0;
-    costs.lock_ns = 5.4;
-    costs.wake_ns = 27_000.0;
-    costs.unwind_ns = 1_500.0;
-    costs.miss_ns = 50.0;
-    let mut fields = Fields::new().with(STEPS, 685.0);
-    fields.extend(&cost_fields(&costs));
-    Some(fields)
+    (costs.hand_over_ns, costs.groups, costs.sockets) =
+        match point.text(COSTS).filter(|_| is_simulated(point))? {
+            "near" => (37.0, None, None),
+            "far" => (160.0, None, None),
+            "graviton3" => (46.0, None, None),
+            "xeon-8375c" => (51.0, None, Some((32, 108.0))),
+            "epyc-7742" => (25.0, Some((4, 184.0)), Some((64, 266.0))),
+            _ => return None,
+        };
+    (costs.lock_ns, costs.wake_ns) = (5.4, 27_000.0);
+    Some(costs)
 }
 
 /// Whether it is a workload's simulation, with no fixed set of costs.
@@ -74,7 +68,7 @@ pub fn has_costs(calibration: &Fields) -> bool {
 
 /// What a run of `point` uses, given the sweep's calibration of the host.
 pub fn of_point(point: &Fields, host: &Fields) -> Fields {
-    named_costs(point).unwrap_or_else(|| host.clone())
+    named_costs(point).map_or_else(|| host.clone(), |costs| cost_fields(&costs).with(STEPS, 685.0))
 }
 
 /// Measures what `points` need and `known` lacks.
@@ -85,10 +79,6 @@ pub fn fill_for(points: &[Fields], known: &mut Fields) {
 }
 
 pub fn fill(known: &mut Fields, simulates: bool) {
-    // Format 1 began without it, and its simulations must not come to depend on this host.
-    if has_costs(known) && known.get(MISS).is_none() {
-        known.set(MISS, Costs::default().miss_ns);
-    }
     let mut host = Fields::new().with(STEPS, Calibration::host().steps_per_us());
     if simulates && (cost_fields(&Costs::default()).names()).any(|name| known.get(name).is_none()) {
         host.extend(&HOST_COSTS);
@@ -141,13 +131,27 @@ pub fn work(calibration: &Fields) -> Calibration {
     Calibration::from_steps_per_us(calibration.number(STEPS).expect("`fill` set it"))
 }
 
-pub fn costs(calibration: &Fields) -> Costs {
+/// `calibration` is [that of the point](of_point).
+pub fn costs(point: &Fields, calibration: &Fields) -> Costs {
     let costs: Fields = calibration
         .iter()
         .filter_map(|(name, value)| Some((name.strip_prefix(COST)?, value.clone())))
         .collect();
     let costs = costs.with("step_ns", 1000.0 / work(calibration).steps_per_us());
-    serde_json::from_str(&costs.json()).expect("`fill` set every cost")
+    let mut costs: Costs = serde_json::from_str(&costs.json()).expect("`fill` set every cost");
+    if let Some(named) = named_costs(point) {
+        (costs.groups, costs.sockets) = (named.groups, named.sockets);
+    }
+    costs
+}
+
+/// The same, with the speed of work and the hand-over that this machine has at this moment.
+pub fn as_of_now(calibration: &Fields) -> Fields {
+    let mut now = (calibration.clone()).with(STEPS, Calibration::host().steps_per_us());
+    if let Some(round_trip_ns) = cache_line_round_trip_ns() {
+        now.set(HAND_OVER, round_trip_ns / 2.0);
+    }
+    now
 }
 
 fn cost_fields(costs: &Costs) -> Fields {

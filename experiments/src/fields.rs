@@ -187,7 +187,7 @@ pub(crate) fn varying<'a>(all: impl IntoIterator<Item = &'a Fields>) -> Vec<&'a 
 #[error("{cause}")]
 pub struct BadSetting {
     pub(crate) name: String,
-    cause: String,
+    pub(crate) cause: String,
 }
 
 impl BadSetting {

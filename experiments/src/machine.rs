@@ -1,9 +1,9 @@
 //! What the results were measured on. Nothing here names a host, a user or a path.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use inorder_stm::runtime::cache_line_round_trip_ns;
 #[cfg(unix)]
 use nix::sys::resource::UsageWho;
 use serde::{Deserialize, Serialize};
@@ -71,39 +71,18 @@ pub fn cores() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// The time for two threads to pass a cache line there and back, if they get to run at once.
-///
-/// It is the floor under any hand-over between cores, and on a shared machine it moves.
-pub fn cache_line_round_trip_ns() -> Option<f64> {
-    const TRIPS: u64 = 200;
-    const LAPS: u64 = 5;
-    const PATIENCE: Duration = Duration::from_millis(5);
-    if cores() < 2 {
-        return None;
-    }
-    let (ball, deadline) = (AtomicU64::new(0), Instant::now() + PATIENCE);
-    // Relaxed is enough: the counter publishes nothing else.
-    let hit = |turn: u64| {
-        let mut spins = 0_u32;
-        while ball.load(Ordering::Relaxed) != turn {
-            spins += 1;
-            if spins.is_multiple_of(1 << 14) {
-                (Instant::now() < deadline).then(thread::yield_now)?;
-            }
-        }
-        ball.store(turn + 1, Ordering::Relaxed);
-        Some(())
-    };
-    thread::scope(|scope| {
-        scope.spawn(|| (0..TRIPS * LAPS).try_for_each(|trip| hit(2 * trip + 1)));
-        let lap = |lap: u64| {
-            let start = Instant::now();
-            (lap * TRIPS..(lap + 1) * TRIPS).try_for_each(|trip| hit(2 * trip))?;
-            Some(start.elapsed().as_nanos() as f64 / TRIPS as f64)
-        };
-        let laps: Vec<_> = (0..LAPS).map(lap).collect::<Option<_>>()?;
-        Estimate::of(&laps).map(|estimate| estimate.median.round())
-    })
+/// The share of the cores that other programs take, found by asking for all of them for a moment.
+pub fn busy_share() -> f64 {
+    const MOMENT: Duration = Duration::from_millis(24);
+    let (start, cores) = (Instant::now(), cores());
+    let spin = || while start.elapsed() < MOMENT {};
+    let ((), usage) = Usage::of(|| {
+        thread::scope(|scope| {
+            (1..cores).for_each(|_| drop(scope.spawn(spin)));
+            spin();
+        })
+    });
+    usage.map_or(0.0, |used| 1.0 - used.cpu_seconds / (MOMENT.as_secs_f64() * cores as f64))
 }
 
 /// The most memory that this process has held, on Linux. `getrusage` would not do, as its peak includes

@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use hdrhistogram::Histogram;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -22,6 +24,8 @@ pub struct Outcome {
     pub(crate) histograms: IndexMap<String, Vec<(f64, u64)>>,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub(crate) series: IndexMap<String, Vec<(f64, f64)>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) timings: Option<Box<StoredTimings>>,
 }
 
 impl Outcome {
@@ -31,6 +35,7 @@ impl Outcome {
             fields: Fields::new().with("status", Status::Ok.name()),
             histograms: IndexMap::new(),
             series: IndexMap::new(),
+            timings: None,
         }
     }
 
@@ -94,6 +99,23 @@ pub(crate) const RUN_ORDER: &str = "run_order";
 pub(crate) const OVERLOADED: &str = "overloaded";
 /// The setting that tells a changed workload's points from its earlier ones.
 pub(crate) const REVISION: &str = "revision";
+/// The setting that says how a workload is simulated. Points of the older method have none.
+pub(crate) const SIMULATOR: &str = "simulator";
+pub(crate) const SIMULATION_ERROR: &str = "simulation_error";
+pub(crate) const SIMULATION_OFF: &str = "simulation_off";
+
+/// All that a simulated run took from its host, from which it can be made again exactly.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredTimings {
+    /// Those of its slices, in Base64.
+    pub slices: String,
+    /// Its fields that other runs gave.
+    #[serde(default)]
+    pub taken: Fields,
+    /// The slices of its baseline, if that has no row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<String>,
+}
 
 /// One run: a line of `runs.jsonl`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -105,9 +127,9 @@ pub(crate) struct Row {
     /// What the experiment file computes from the rest. It is no part of the record.
     #[serde(skip)]
     pub derived: Fields,
-    /// Whether its experiment is about overload, so that its latency counts in any case.
+    /// Whether its latency is left out, once the point's other runs and its experiment are known.
     #[serde(skip)]
-    pub studies_overload: bool,
+    pub is_spoilt: Option<bool>,
 }
 
 impl PartialEq for Row {
@@ -123,7 +145,7 @@ impl Row {
             repeat,
             outcome,
             derived: Fields::new(),
-            studies_overload: false,
+            is_spoilt: None,
         }
     }
 
@@ -136,7 +158,7 @@ impl Row {
         self.outcome.fields.text(BUILD).unwrap_or_default()
     }
 
-    /// Whether they are equal but for their places in their sweeps, as two simulations of a point are.
+    /// Whether they are equal but for their places in their sweeps, as a simulation and its repeat are.
     pub fn repeats(&self, other: &Self) -> bool {
         let unplaced = |row: &Self| {
             let mut row = row.clone();
@@ -167,12 +189,17 @@ impl Row {
         self.get(OVERLOADED) == Some(&Value::Flag(true))
     }
 
-    /// Whether `name` is a latency that only tells how long an overloaded run was.
+    /// Whether its latency, or that of another run of its point, only tells how long the run was.
+    pub fn is_spoilt(&self) -> bool {
+        self.is_spoilt.unwrap_or_else(|| self.is_overloaded())
+    }
+
+    /// Whether `name` is such a latency.
     pub fn withholds(&self, name: &str) -> bool {
         let is_measured = || {
             self.outcome.fields.get(name).is_some() || self.outcome.histograms.contains_key(name)
         };
-        name.contains("latency") && !self.studies_overload && self.is_overloaded() && is_measured()
+        name.contains("latency") && self.is_spoilt() && is_measured()
     }
 
     /// Whether a paced run fell behind, for a trial that doesn't say.
@@ -205,7 +232,37 @@ impl Row {
     }
 }
 
+/// One overloaded run spoils its whole point: the runs that kept up are the lucky ones, and their mean
+/// would be too low.
+pub(crate) fn spoil_overloaded_points(rows: &mut [Row], studies_overload: bool) {
+    let overloaded = (rows.iter()).filter(|row| row.outcome.is_ok() && row.is_overloaded());
+    let points = HashSet::<_>::from_iter(overloaded.map(|row| row.point.key()));
+    for row in rows {
+        let is_overloaded = row.is_overloaded() || points.contains(&row.point.key());
+        row.is_spoilt = Some(is_overloaded && !studies_overload);
+    }
+}
+
 /// Whether a point runs in virtual time.
 pub(crate) fn is_simulated(point: &Fields) -> bool {
     point.text("mode") == Some("simulated")
+}
+
+/// Whether it is a simulation whose real code is timed, so that nothing may run beside it.
+pub(crate) fn is_timed(point: &Fields) -> bool {
+    is_simulated(point) && point.text(SIMULATOR) == Some("timed")
+}
+
+/// How a workload was simulated, if its code was free.
+pub(crate) fn untimed_method(point: &Fields) -> Option<&'static str> {
+    let is_untimed = is_simulated(point) && point.get("workload").is_some() && !is_timed(point);
+    is_untimed.then(|| point.get(SIMULATOR).map_or("older method", |_| "fixed clock"))
+}
+
+/// The share of its highest rate that a point asks for, if it gives no number.
+pub(crate) fn share_of_highest_rate(point: &Fields) -> Option<f64> {
+    match point.get("rate")?.to_string().trim() {
+        "max" => Some(1.0),
+        text => Some(text.strip_suffix('%')?.trim().parse::<f64>().ok()? / 100.0),
+    }
 }

@@ -4,6 +4,7 @@ use inorder_stm::measure::Measure;
 use inorder_stm::params::Param;
 use serde::{Deserialize, Serialize};
 
+use crate::row::StoredTimings;
 use crate::{BadSetting, Fields, Outcome};
 
 /// A kind of thing to measure, named by `trial = "…"` in an experiment file.
@@ -109,6 +110,20 @@ pub struct Run {
     pub calibration: Fields,
     /// False for a warm-up or an unlisted baseline, of which only status and throughput are used.
     pub recorded: bool,
+    /// Those of the stored run that this one is to repeat.
+    pub(crate) timings: Option<StoredTimings>,
+}
+
+impl Run {
+    pub(crate) fn new(point: Fields, seed: u64, calibration: Fields, recorded: bool) -> Self {
+        Self {
+            point,
+            seed,
+            calibration,
+            recorded,
+            timings: None,
+        }
+    }
 }
 
 /// The names of a trial's declared measures.

@@ -18,7 +18,6 @@ mod error;
 mod executor;
 mod hash;
 mod hints;
-mod host_costs;
 mod job;
 pub mod measure;
 mod operator;

@@ -4,7 +4,7 @@
 //! does depends only on what it read under its locks, so that too is the same on every run.
 
 use inorder_stm::drive::{KeyRef, Outcome, Overlay, Seen, Transaction, Worker};
-use inorder_stm::runtime::{Activity, Cost, charge};
+use inorder_stm::runtime::{Activity};
 use inorder_stm::{AbortCause, Error, Job, Location, State};
 use smallvec::SmallVec;
 
@@ -81,7 +81,6 @@ impl<'j> Fallback<'j> {
             } else {
                 let _span = chunk.span(Activity::Commit, &range);
                 for (key, version) in log.writes(0) {
-                    charge(Cost::Validation);
                     state.install(key, &version);
                 }
                 results.keep(loser.position, outputs.count(), &mut outputs);

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use inorder_stm::drive::{
     Chunk, Key, KeyRef, Outcome, Outputs, Overlay, Seen, Transaction, Version, Worker,
 };
-use inorder_stm::runtime::{Activity, Cost, charge, charge_many, span};
+use inorder_stm::runtime::{Activity, span};
 use inorder_stm::{AbortCause, Error, Job, Location, State};
 
 use super::events::{Fresh, Loser};
@@ -168,17 +168,13 @@ impl<'j, 'a> Speculator<'j, 'a> {
         let _span = span(Activity::Commit, || None);
         self.owned.clear();
         for accesses in step.accesses.iter().filter_map(OnceLock::get) {
-            charge(Cost::HandOver);
-            charge_many(Cost::Validation, accesses.len());
             let is_mine = |access: &&Access| owner(access.fingerprint, self.workers) == self.me;
             self.owned.extend(accesses.iter().filter(is_mine));
         }
-        charge_many(Cost::Lookup, 2 * self.owned.len());
         (self.owned.iter()).for_each(|&access| self.reservations.reserve(access));
         for &access in &self.owned {
             let conflicts = self.reservations.conflicts(access);
             if conflicts != 0 {
-                charge(Cost::HandOver);
                 let place = access.number as usize - step.first_number;
                 step.conflicts[place].fetch_or(conflicts, Relaxed);
             }
@@ -197,7 +193,6 @@ impl<'j, 'a> Speculator<'j, 'a> {
         let (mut results, mut losers) = (Results::new(self.job), Vec::new());
         let mut writes = self.writes.drain(..);
         for execution in self.executions.drain(..) {
-            charge(Cost::Call);
             let (chunk, index, position) = step.event_at(execution.place);
             let conflicts = step.conflicts[execution.place].load(Relaxed);
             let own_writes = writes.by_ref().take(execution.writes);
@@ -230,7 +225,6 @@ impl<'j, 'a> Speculator<'j, 'a> {
         }
         if step.closes_batch {
             self.reservations.clear();
-            charge_many(Cost::Validation, self.pending.len());
             for (key, version) in self.pending.drain(..) {
                 state.install(key.as_ref(), &version);
             }

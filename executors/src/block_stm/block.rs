@@ -3,7 +3,7 @@
 use inorder_stm::drive::{
     Chunk, Key, KeyRef, Outcome, Outputs, Overlay, Seen, Transaction, Worker,
 };
-use inorder_stm::runtime::{Activity, Cost, Lock, LockGuard, charge, charge_many};
+use inorder_stm::runtime::{Activity, Lock, LockGuard};
 use inorder_stm::{AbortCause, Error, Job, State};
 use smallvec::SmallVec;
 
@@ -76,10 +76,7 @@ impl<'j> Block<'j> {
     }
 
     fn record_of(&self, transaction: usize) -> LockGuard<'_, Record> {
-        let record = self.records[transaction].lock();
-        // Its other lines are fetched together.
-        LockGuard::fetch_lines(&record, 1);
-        record
+        self.records[transaction].lock()
     }
 
     fn execute(&self, incarnation: Incarnation, runner: &mut Runner<'_>) -> Option<Task> {
@@ -133,7 +130,6 @@ impl<'j> Block<'j> {
             (runner.memory).remove(dropped.as_ref(), incarnation.transaction);
         }
         // Each key is copied into its set. A written one is also sorted and searched for.
-        charge_many(Cost::Lookup, reads.len() + 3 * record.written.len());
         record.reads = reads;
         record.effort = runner.log.effort(0);
         record.speculated |= overlapped;
@@ -167,7 +163,6 @@ impl<'j> Block<'j> {
             .iter_mut()
             .map(Lock::get_mut);
         let ran = records.enumerate().try_for_each(|(index, record)| {
-            charge(Cost::Call);
             if let Some(message) = record.panic.take() {
                 let event = self.chunk.event(index);
                 return Err(Error::Panic { event, message });

@@ -4,7 +4,7 @@ use crossbeam_utils::CachePadded;
 use hashbrown::HashTable;
 use inorder_stm::State;
 use inorder_stm::drive::{Key, KeyRef, Version};
-use inorder_stm::runtime::{Activity, Cost, Lock, LockGuard, charge, span};
+use inorder_stm::runtime::{Activity, Lock, LockGuard, span};
 use smallvec::SmallVec;
 
 use super::scheduler::Incarnation;
@@ -48,11 +48,7 @@ impl Memory {
     }
 
     fn shard(&self, hash: u64) -> LockGuard<'_, HashTable<History>> {
-        let shard = self.0[(hash >> 32) as usize % SHARDS].lock();
-        charge(Cost::Lookup);
-        // The table's control bytes, and the entry.
-        LockGuard::fetch_lines(&shard, 2);
-        shard
+        self.0[(hash >> 32) as usize % SHARDS].lock()
     }
 
     pub(super) fn latest<T>(
@@ -115,7 +111,6 @@ impl Memory {
         for shard in self.0.iter().skip(worker).step_by(workers) {
             for history in shard.lock().drain() {
                 if let Some((_, Some(version))) = history.writes.last() {
-                    charge(Cost::Lookup);
                     state.install(history.key.as_ref(), version);
                 }
             }

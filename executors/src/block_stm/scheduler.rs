@@ -11,7 +11,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use crossbeam_utils::CachePadded;
-use inorder_stm::runtime::{AtomicU64, Lock, Signal, is_simulated};
+use inorder_stm::runtime::{AtomicU64, Lock, Signal};
 
 /// The hold on validation lasts while a block has at most so many aborts, and one more for every
 /// so many events.
@@ -56,7 +56,7 @@ struct Progress {
 }
 
 #[derive(Default)]
-struct Counter(CachePadded<AtomicU64>, Lock<()>);
+struct Counter(CachePadded<AtomicU64>);
 
 impl Counter {
     fn get(&self) -> usize {
@@ -64,15 +64,7 @@ impl Counter {
     }
 
     fn add(&self, amount: i64) -> usize {
-        self.charge_write();
         self.0.fetch_add(amount as u64, SeqCst) as usize
-    }
-
-    /// A write costs what a lock does: a hand-over only if another worker wrote last.
-    fn charge_write(&self) {
-        if is_simulated() {
-            drop(self.1.lock());
-        }
     }
 }
 
@@ -137,7 +129,6 @@ impl Scheduler {
 
     /// Many workers may have seen the same opening, and must not push the cursor past the wave.
     fn take_validation(&self) -> Option<usize> {
-        self.next_validation.charge_write();
         let step = |at: u64| (at < self.first_wave.get() as u64).then_some(at + 1);
         let taken = self.next_validation.0.fetch_update(SeqCst, SeqCst, step);
         taken.ok().map(|at| at as usize)
@@ -200,7 +191,6 @@ impl Scheduler {
     }
 
     fn rewind(&self, cursor: &Counter, to: usize) {
-        cursor.charge_write();
         cursor.0.fetch_min(to as u64, SeqCst);
         self.rewinds.add(1);
         self.work_or_done.notify();
@@ -258,7 +248,6 @@ impl Scheduler {
     /// The mark moves before the next flag is read, and a finisher sets its flag before it reads the
     /// mark. So one of the two carries on from there.
     fn advance_first_wave(&self, mut mark: usize) {
-        self.first_wave.charge_write();
         loop {
             self.first_wave.0.fetch_max(mark as u64, SeqCst);
             match self.transactions.get(mark) {

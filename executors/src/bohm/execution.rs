@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use inorder_stm::drive::{
     Chunk, Key, KeyRef, Outcome, Outputs, Overlay, Seen, Transaction, Version, Worker,
 };
-use inorder_stm::runtime::{Activity, AtomicU64, Cost, Lock, charge, span};
+use inorder_stm::runtime::{Activity, AtomicU64, Lock, span};
 use inorder_stm::{Error, Job, Location, State};
 use smallvec::SmallVec;
 
@@ -232,7 +232,6 @@ impl<'j> Batch<'j> {
     ) -> Result<(), Error> {
         let _span = span(Activity::Commit, || None);
         for (_, key, version) in unshared.drain(..) {
-            charge(Cost::Validation);
             state.install(key.as_ref(), &version);
         }
         for &(event, location) in writes
@@ -240,7 +239,6 @@ impl<'j> Batch<'j> {
             .filter(|(event, _)| self.plan.is_shared(*event))
         {
             for (key, version) in under(self.versions.wait(event)?, location) {
-                charge(Cost::Validation);
                 state.install(key.as_ref(), version);
             }
         }

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use hashbrown::HashTable;
 use inorder_stm::drive::Chunk;
-use inorder_stm::runtime::{Cost, charge, charge_many};
 use inorder_stm::{Error, Hints, Location};
 
 use crate::toolkit::{Placeholders, owner, required_hints};
@@ -144,7 +143,6 @@ impl Partition {
         self.last_writers.clear();
         self.writes.clear();
         for slice in plan.accesses()?.slices {
-            charge_many(Cost::Validation, slice.accesses.len());
             for access in &slice.accesses {
                 let fingerprint = access.location.fingerprint();
                 if owner(fingerprint, self.workers) == self.me {
@@ -157,7 +155,6 @@ impl Partition {
 
     #[inline]
     fn link_one(&mut self, plan: &Plan, access: &Access, fingerprint: u64) {
-        charge(Cost::Lookup);
         let is_same = |&(location, _): &(Location, u32)| location == access.location;
         if let Some((_, last)) = self.last_writers.find_mut(fingerprint, is_same) {
             access.previous_writer.store(*last, Relaxed);

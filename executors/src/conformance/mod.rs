@@ -3,7 +3,7 @@
 //! [`check`] holds an executor to its [`Promise`](inorder_stm::Promise) on random operators, and
 //! shrinks a failure to a few events. It also sees that panics and failures are reported, and that
 //! the executor stops when told to. A deadlock on real threads hangs it, so simulated cases, which
-//! report one, run first.
+//! report one, run first. A worker that waits outside the runtime ends the process there, with a message.
 //!
 //! [`check_operator`] tests what every executor assumes of an operator.
 //!
@@ -42,6 +42,9 @@ pub use scenario::{check_operator, check_operator_with};
 pub const SEEDS: RangeInclusive<u64> = 0..=39;
 
 /// Runs the whole suite with the executor's default parameters, and adds up its reports.
+///
+/// The audit reads a note beside each key that an event writes, so a counterexample may show a blind
+/// write where the executor saw a read too.
 pub fn check(executor: &dyn Executor) -> Result<Report, Failure> {
     check_with(executor, &Params::new(executor.params()))
 }

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 
-use inorder_stm::runtime::{Cost, charge_many};
 use smallvec::SmallVec;
 
 /// An event is known by its position in the stream.
@@ -33,7 +32,6 @@ impl Graph {
 
     /// Adds the next `count` events. Each edge leads from an earlier event to one of them.
     pub(super) fn extend(&mut self, count: usize, edges: &[(u64, u64)]) {
-        charge_many(Cost::Validation, count + edges.len());
         let first = self.in_flight().end;
         (self.nodes).resize_with(self.nodes.len() + count, Node::default);
         for &(earlier, later) in edges {
@@ -52,7 +50,6 @@ impl Graph {
     pub(super) fn finish(&mut self, event: u64) {
         self.node(event).finished = true;
         let successors = std::mem::take(&mut self.node(event).successors);
-        charge_many(Cost::Validation, 1 + successors.len());
         for &later in &successors {
             self.node(later).awaited -= 1;
             // It goes first, as a chain of events takes longer than any that wait for nothing.

@@ -110,10 +110,7 @@ struct Turn<'j> {
 
 impl<'j, 'a> Team<'j, 'a> {
     fn lock(&self) -> Held<'_, 'j, 'a> {
-        let shared = self.shared.lock();
-        // The ends of the queues of nodes, ready events and outputs.
-        LockGuard::fetch_lines(&shared, 3);
-        shared
+        self.shared.lock()
     }
 
     /// Every worker decides what to do under the lock, and whoever leaves work behind there says so.

@@ -2,7 +2,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::CachePadded;
-use inorder_stm::runtime::{AtomicU64, Lock, is_simulated};
+use inorder_stm::runtime::AtomicU64;
 
 /// Deals out the numbers below a bound to whichever worker asks, the lowest first.
 #[derive(Debug)]
@@ -10,8 +10,6 @@ pub struct Dealer {
     /// Relaxed: it publishes nothing.
     next: CachePadded<AtomicU64>,
     len: usize,
-    /// A simulation charges for the counter what it does for a lock.
-    line: Lock<()>,
 }
 
 impl Dealer {
@@ -20,16 +18,12 @@ impl Dealer {
         Self {
             next: CachePadded::default(),
             len,
-            line: Lock::default(),
         }
     }
 
     /// The next `most` numbers, or those that are left, and at least one.
     #[inline]
     pub fn deal(&self, most: usize) -> Option<Range<usize>> {
-        if is_simulated() {
-            drop(self.line.lock());
-        }
         let most = most.clamp(1, self.len.max(1));
         let first = self.next.fetch_add(most as u64, Relaxed) as usize;
         (first < self.len).then(|| first..self.len.min(first + most))

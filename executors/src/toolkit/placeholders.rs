@@ -2,7 +2,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use inorder_stm::Error;
-use inorder_stm::runtime::{AtomicU64, Cost, Signal, charge};
+use inorder_stm::runtime::{AtomicU64, Signal};
 
 const FILLED: u64 = 1;
 const AWAITED: u64 = 2;
@@ -47,7 +47,6 @@ impl<T> Placeholders<T> {
     pub fn fill(&self, index: usize, value: T) {
         let place = &self.places[index];
         assert!(place.value.set(value).is_ok(), "a place is filled once");
-        charge(Cost::HandOver);
         if place.flags.fetch_or(FILLED, AcqRel) & AWAITED != 0 {
             self.changed.notify();
         }
@@ -57,7 +56,6 @@ impl<T> Placeholders<T> {
     #[inline]
     pub fn wait(&self, index: usize) -> Result<&T, Error> {
         let place = &self.places[index];
-        charge(Cost::HandOver);
         let value = |flags| place.value.get().filter(|_| flags & FILLED != 0).map(Ok);
         value(place.flags.load(Acquire)).unwrap_or_else(|| {
             self.changed.wait_for(|| match self.stopped.load(Relaxed) {

@@ -1,7 +1,6 @@
 use std::collections::HashMap;
 
 use inorder_stm::Location;
-use inorder_stm::runtime::{Cost, charge};
 use smallvec::SmallVec;
 
 /// Finds the earlier events that each event must follow, from the keys that they touch.
@@ -24,7 +23,6 @@ impl Precedence {
         (location, writes): (Location, bool),
         mut follows: impl FnMut(u64),
     ) {
-        charge(Cost::Lookup);
         let users = self.0.entry(location).or_default();
         users.last_writer.into_iter().for_each(&mut follows);
         if writes {

@@ -14,3 +14,4 @@ mod schedules;
 mod shares;
 mod soak;
 mod support;
+mod timed;

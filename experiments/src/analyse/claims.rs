@@ -2,7 +2,7 @@ use std::fmt;
 
 use super::summary::{Summary, mean_in_repeat};
 use crate::fields::varying;
-use crate::row::is_simulated;
+use crate::row::{SIMULATION_ERROR, is_simulated};
 use crate::spec::{Basis, Check, Claim, Partners, Quantifier, Scope};
 use crate::units::rounded;
 
@@ -143,6 +143,15 @@ fn significant(value: f64) -> String {
 }
 
 fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats: usize) -> AtPoint {
+    let any = |is: fn(&Summary) -> bool| is(summary) || partners.iter().any(|other| is(other));
+    let undecided = |text: &str| AtPoint {
+        verdict: Verdict::Inconclusive,
+        slack: f64::MIN,
+        text: text.to_owned(),
+    };
+    if check.field != SIMULATION_ERROR && any(|summary| summary.is_off()) {
+        return undecided("not judged, as the simulation is over 25% off");
+    }
     // A wrong result is no speed, but it is evidence against a claim about every run.
     let samples: Vec<f64> = (summary.rows.iter())
         .filter(|row| row.outcome.is_ok() || check.basis == Basis::Runs)
@@ -156,14 +165,10 @@ fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats:
         })
         .collect();
     let Some(estimate) = summary.estimate_from(&samples) else {
-        return AtPoint {
-            verdict: Verdict::Inconclusive,
-            slack: f64::MIN,
-            text: match ([summary].iter().chain(partners)).any(|summary| summary.is_overloaded()) {
-                true => "no value, as runs were overloaded".into(),
-                false => "no value".into(),
-            },
-        };
+        return undecided(match any(|summary| summary.is_overloaded()) {
+            true => "no value, as runs were overloaded",
+            false => "no value",
+        });
     };
     let condition = check.condition;
     let centre = if check.basis == Basis::Median {

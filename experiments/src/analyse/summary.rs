@@ -1,6 +1,6 @@
 use indexmap::{IndexMap, IndexSet};
 
-use crate::row::Row;
+use crate::row::{OVERLOADED, Row, SIMULATION_OFF};
 use crate::stats::Estimate;
 use crate::{Fields, Status};
 
@@ -14,6 +14,28 @@ pub struct Summary<'a> {
     pub rows: Vec<&'a Row>,
     /// Whether it reached the sweep's precision, if there is one.
     pub precise: Option<bool>,
+}
+
+/// What a point is marked for, wherever it is shown.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Doubts {
+    pub overloaded: bool,
+    pub off: bool,
+}
+
+impl Doubts {
+    pub fn any(self) -> bool {
+        self.overloaded || self.off
+    }
+
+    /// Given the sign of each.
+    pub fn written(self, [overloaded, off]: [&str; 2]) -> String {
+        String::from_iter(self.overloaded.then_some(overloaded).into_iter().chain(self.off.then_some(off)))
+    }
+
+    pub fn add_to(self, line: Fields) -> Fields {
+        line.with(OVERLOADED, self.overloaded).with(SIMULATION_OFF, self.off)
+    }
 }
 
 /// Groups rows by point, in the order of `planned`, with each point's runs in order of repeat.
@@ -113,6 +135,18 @@ impl<'a> Summary<'a> {
 
     pub fn is_overloaded(&self) -> bool {
         self.ok_rows().any(Row::is_overloaded)
+    }
+
+    /// Whether its simulation is too far from a real run to be trusted.
+    pub fn is_off(&self) -> bool {
+        (self.ok_rows()).any(|row| row.outcome.fields.flag(SIMULATION_OFF))
+    }
+
+    pub fn doubts(&self) -> Doubts {
+        Doubts {
+            overloaded: self.is_overloaded(),
+            off: self.is_off(),
+        }
     }
 
     pub fn is_extrapolated(&self) -> bool {

@@ -3,7 +3,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::summary::Summary;
 use crate::Fields;
 use crate::calibration;
-use crate::row::is_simulated;
+use crate::row::{Row, SIMULATOR, is_simulated, untimed_method};
 
 /// An interval wider than this share of its mean, on either side, is noise.
 const NOISY: f64 = 0.1;
@@ -77,17 +77,21 @@ pub fn warnings(summaries: &[Summary], cores: usize, calibration: &Fields) -> Ve
 fn of_any_mode(summaries: &[Summary]) -> impl Iterator<Item = String> {
     const IMPRECISE: &str =
         "did not reach the precision asked for: raise `max_repeats` or `duration`";
-    const OVERLOADED: &str = "were overloaded, so that latency only tells a run's length, and is left out: lower `rate`, or write `overload = true` in an experiment that is about that";
+    const OVERLOADED: &str = "had overloaded runs, whose latency only tells their length, so these points have none: lower `rate`, or write `overload = true` in an experiment that is about that";
+    const OFF: &str = "simulate over 25% off a real run on this machine's cores, and no claim is judged on them: measure them, or run them again on a quiet machine";
+    const OLDER: &str = "were simulated by the older method, in which an operator's own code is free: run them again";
     let mut counts: IndexMap<&str, usize> = IndexMap::new();
     for summary in summaries {
         let own = (summary.ok_rows()).filter_map(|row| row.outcome.fields.text("warning"));
         let imprecise = (summary.precise == Some(false)).then_some(IMPRECISE);
-        let overloaded =
-            (summary.ok_rows()).any(|row| row.is_overloaded() && !row.studies_overload);
+        let overloaded = summary.ok_rows().any(Row::is_spoilt);
+        let is_older = summary.point.get(SIMULATOR).is_none() && untimed_method(summary.point).is_some();
         for text in own
             .flat_map(str::lines)
             .chain(imprecise)
             .chain(overloaded.then_some(OVERLOADED))
+            .chain(summary.is_off().then_some(OFF))
+            .chain(is_older.then_some(OLDER))
             .collect::<IndexSet<_>>()
         {
             *counts.entry(text).or_default() += 1;

@@ -12,7 +12,7 @@ use crate::measures::Measures;
 use crate::report::Column::{self, Mean, Median, WithInterval};
 use crate::report::SummaryTable;
 use crate::report::timeline::{MOST_SPANS, TimelineFile};
-use crate::row::Row;
+use crate::row::{Row, spoil_overloaded_points};
 use crate::runner::Sweeper;
 use crate::runner::plan::Plan;
 use crate::spec::Sweep;
@@ -71,11 +71,8 @@ enum Format {
 impl Bench {
     pub fn execute(&self, registry: &Registry) -> Result<()> {
         let (trial, provenance) = (&registry.executor_trial, Provenance::here()?);
-        let (cores, mut sweep) = (provenance.machine.cores, self.sweep()?);
+        let (cores, sweep) = (provenance.machine.cores, self.sweep()?);
         let mut calibration = self.measuring.calibration()?;
-        if calibration::has_costs(&calibration) {
-            options::default_to_host_costs(&mut sweep);
-        }
         let plan = Plan::new(std::slice::from_ref(&sweep), trial, cores, "bench")?;
         options::warn_of_shared_names(&sweep, &plan, registry);
         options::warn_of_unused_costs(&calibration, &plan);
@@ -105,8 +102,10 @@ impl Bench {
             shard: None,
             calibration: &calibration,
             build: &provenance.build.id,
+            timings: None,
         };
-        let rows = sweeper.run(Vec::new(), |_| Ok(()))?;
+        let mut rows = sweeper.run(Vec::new(), |_| Ok(()))?;
+        spoil_overloaded_points(&mut rows, false);
         let mut summaries = summarise(&plan.points, &rows);
         if let Some(precision) = &plan.precision {
             precision.mark(&mut summaries);

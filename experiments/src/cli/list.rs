@@ -5,10 +5,9 @@ use inorder_stm::measure::{Better, Measure};
 use inorder_stm::params::Param;
 use inorder_workloads::replay::{Field, trace_params};
 
-use crate::calibration::COSTS_PARAM;
 use crate::error::{Result, print};
 use crate::measures::table::GROUPS;
-use crate::trials::executor::settings::{OF_A_RUN, UNSET};
+use crate::trials::executor::settings::{OF_A_RUN, OF_A_SIMULATION, UNSET};
 use crate::{Registry, Trial};
 
 #[derive(Args)]
@@ -77,7 +76,7 @@ impl List {
             param.default = meaning;
             param
         });
-        let of_runs = [&unset, OF_A_RUN, &[COSTS_PARAM]].concat();
+        let of_runs = [&unset, OF_A_RUN, &OF_A_SIMULATION].concat();
         let shared = [
             entry("runs", "how each point is run", &of_runs),
             entry("arrivals", "when events come, given a rate", &arrivals),
@@ -85,7 +84,7 @@ impl List {
         let trials = (registry.trials.iter().rev())
             .map(|trial| entry(trial.name(), trial.help(), &trial.params()));
         let experiments = (registry.experiments.iter()).map(|builtin| {
-            let help = format!("{} (group {})", builtin.spec()?.file.title, builtin.group);
+            let help = format!("{} (collection {})", builtin.spec()?.file.title, builtin.group);
             Ok(entry(builtin.name, help, &[]))
         });
         #[cfg(feature = "server")]

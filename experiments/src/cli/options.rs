@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use inorder_stm::params::Params;
 use serde::{Deserialize, Serialize};
 
-use crate::calibration::{self, COSTS, HOST};
+use crate::calibration::{self, COSTS};
 use crate::error::{Error, Result};
 use crate::fields::qualified;
 use crate::runner::plan::Plan;
@@ -42,9 +42,9 @@ pub struct Measuring {
     /// Gives up on a run after this long [default: a minute, plus 50 times its expected length]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<String>,
-    /// Reuses the calibration in a manifest.json, or in the output of `calibrate`; its costs become the default
+    /// Reuses the calibration in a manifest.json, or in the output of `calibrate`
     #[arg(long, value_name = "FILE")]
-    calibration: Option<PathBuf>,
+    pub calibration: Option<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -107,15 +107,6 @@ pub fn filter(flag: &str, assignments: &[(String, String)]) -> Result<Filter> {
     Ok(sweep.into_iter().map(levels).collect())
 }
 
-/// Lets simulations that name no costs take those of the calibration.
-pub fn default_to_host_costs(sweep: &mut Sweep) {
-    sweep.entry(COSTS.to_owned()).or_insert(Setting {
-        levels: vec![HOST.to_owned()],
-        place: "--calibration".to_owned(),
-        source: Source::Shared,
-    });
-}
-
 /// A setting that was meant for one executor may cripple another that has one of the same name.
 pub fn warn_of_shared_names<'a>(
     settings: impl IntoIterator<Item = (&'a String, &'a Setting)>,
@@ -161,7 +152,7 @@ pub fn warn_of_unused_costs(given: &Fields, plan: &Plan) {
         calibration::has_costs(given) && !plan.points.iter().any(calibration::needs_host_costs)
     }) {
         eprintln!(
-            "warning: --calibration: its costs are not used, since `{COSTS}` is {named}; add --set {COSTS}={HOST}"
+            "warning: --calibration: its costs are not used, since `{COSTS}` is {named}; leave `{COSTS}` out"
         );
     }
 }

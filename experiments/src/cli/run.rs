@@ -8,21 +8,19 @@ use indicatif::HumanDuration;
 
 use super::options::{self, Measuring, assignment};
 use crate::analyse::warnings::DEBUG_BUILD;
-use crate::calibration::{has_costs, needs_host_costs};
 use crate::error::{Error, Result, print, unknown};
 use crate::figure::check_figure_sizes;
 use crate::measures::Measures;
-use crate::row::{Row, is_simulated};
+use crate::row::Row;
 use crate::runner::plan::Plan;
-use crate::runner::{Experiment, Policy, Redo, Shard, unexpected_time};
+use crate::runner::{Experiment, Policy, Redo, Shard, Timings, unexpected_time};
 use crate::spec::{Scope, Source, Spec, Sweep, check_references, overlay};
-use crate::store::results::Results;
 use crate::store::{self, Folder, Keep, Manifest, Provenance};
 use crate::{Fields, Registry, report};
 
 #[derive(Args)]
 pub struct Run {
-    /// A TOML file, a built-in's name, or a group such as `thesis` or `all`
+    /// A TOML file, a built-in's name, or a collection such as `thesis` or `all`
     #[arg(required = true, value_name = "EXPERIMENT")]
     experiments: Vec<String>,
     /// Uses each experiment's shorter settings, and marks what they give
@@ -49,6 +47,9 @@ pub struct Run {
     /// Keeps the stored points that this sweep lacks, beside its own
     #[arg(long, conflicts_with = "fresh")]
     widen: bool,
+    /// Repeats the simulated runs that are stored in DIR exactly, from their timings and calibration
+    #[arg(long, value_name = "DIR", conflicts_with = "calibration")]
+    timings: Option<PathBuf>,
     #[command(flatten)]
     measuring: Measuring,
 }
@@ -199,11 +200,6 @@ impl Run {
                 flags.shift_remove("mode");
             }
             overlay(sweep, flags);
-            if has_costs(&shared.calibration)
-                || earlier.as_ref().is_some_and(simulated_only_on_host)
-            {
-                options::default_to_host_costs(sweep);
-            }
         }
         let plan = Plan::new(&sweeps, trial, cores, &spec.origin)?;
         // A flag, `--quick` too, may remove points that a claim needs. That leaves it inconclusive, and is no fault of the file.
@@ -234,6 +230,12 @@ impl Run {
         options::warn_of_shared_names(doubtful, &plan, registry);
         options::warn_of_unused_costs(&shared.calibration, &plan);
 
+        let repeated = (self.timings.as_ref()).map(|root| {
+            let cause = format!("it holds no results of `{}`", spec.name);
+            store::existing(&root.join(&spec.name))?.ok_or_else(|| Error::input(root.display(), cause))
+        });
+        let repeated = repeated.transpose()?;
+        let calibration = (repeated.as_ref()).map_or(&shared.calibration, |it| &it.manifest.calibration);
         let manifest = Manifest {
             format: store::FORMAT,
             experiment: spec.name.clone(),
@@ -244,7 +246,7 @@ impl Run {
             precision: plan.precision.clone(),
             provenance: shared.provenance.clone(),
             other_builds: Vec::new(),
-            calibration: shared.calibration.clone(),
+            calibration: calibration.clone(),
             merged_calibrations: Vec::new(),
             spec: spec.text.clone(),
             redrawn_spec: None,
@@ -259,6 +261,7 @@ impl Run {
             manifest,
             shard: self.shard,
             policy: &shared.policy,
+            timings: repeated.map(|stored| Timings::of(stored.rows, trial)),
         };
         let (manifest, stored) = match experiment.take_over(&folder, earlier.as_mut()) {
             Err(refusal) if self.dry_run => {
@@ -283,17 +286,6 @@ impl Run {
             .chain(self.quick.then_some("--quick"));
         shell_words::join(words.chain(settings.iter().flat_map(|setting| setting.splitn(2, '='))))
     }
-}
-
-/// A sweep that began with the host's costs goes on with them.
-fn simulated_only_on_host(results: &Results) -> bool {
-    let mut simulated = results
-        .manifest
-        .points
-        .iter()
-        .filter(|point| is_simulated(point))
-        .peekable();
-    simulated.peek().is_some() && simulated.all(needs_host_costs)
 }
 
 fn describe(all: &[Checked], registry: &Registry) -> Result<()> {

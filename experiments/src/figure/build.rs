@@ -12,6 +12,7 @@ use crate::Value;
 use crate::analyse::summary::Summary;
 use crate::fields::qualified;
 use crate::measures::{Declared, Measures};
+use crate::row::share_of_highest_rate;
 use crate::spec::{Centre, Figure, FigureKind, Rule, Ticks};
 use crate::store::results::Results;
 use crate::units::{self, Unit};
@@ -73,7 +74,8 @@ pub fn chart(
     chart.notes = builder.notes(&chart.panels, results);
     let named =
         (builder.series.iter().filter(|(label, _)| !label.is_empty())).map(|(_, series)| series);
-    chart.legend = (named.chain(figure.bound.then_some(&builder.bound)))
+    let published = builder.published();
+    chart.legend = (named.chain(&published).chain(figure.bound.then_some(&builder.bound)))
         .map(|series| (series.name.clone(), series.style))
         .collect();
     Ok(chart)
@@ -208,7 +210,7 @@ impl Builder<'_> {
         };
         let of_means = || self.series(members, |summary| means(summary, field));
         let marks = match figure.kind {
-            FigureKind::Lines => Marks::Lines([vec![bound()], of_means()].concat()),
+            FigureKind::Lines => Marks::Lines([vec![bound()], of_means(), self.published()].concat()),
             FigureKind::Bars => Marks::Bars {
                 series: of_means(),
                 bound: bound(),
@@ -306,6 +308,17 @@ impl Builder<'_> {
         }
     }
 
+    fn published(&self) -> Vec<Series> {
+        let line = |(index, (name, points)): (usize, (&String, &Vec<[f64; 2]>))| {
+            let sample = |&[x, y]: &[f64; 2]| Sample { x, y, interval: None };
+            Series {
+                samples: points.iter().map(sample).collect(),
+                ..Series::new(name.clone(), Style::published(index))
+            }
+        };
+        self.figure.published.iter().enumerate().map(line).collect()
+    }
+
     fn is_ratio(&self, field: &str) -> bool {
         self.figure.over.is_some() && self.figure.drawn().iter().any(|drawn| drawn == field)
     }
@@ -336,6 +349,13 @@ impl Builder<'_> {
                 ..Axis::default()
             };
         }
+        if bare == "rate" && matches!(setting, Some(Value::Text(_))) {
+            return Axis {
+                label: self.names.rename("Share of the sustained rate"),
+                swept: true,
+                ..Axis::default()
+            };
+        }
         let mut rows = self.chosen.iter().flat_map(|summary| &summary.rows);
         let sample = setting.or_else(|| rows.find_map(|row| row.get(field)));
         Axis {
@@ -347,8 +367,14 @@ impl Builder<'_> {
     }
 
     fn categories(&self, field: &str) -> IndexSet<String> {
-        (self.chosen.iter())
-            .filter_map(|summary| Some(units::show(field, summary.point.setting(field)?)))
+        let mut points = Vec::from_iter(self.chosen.iter().map(|summary| summary.point));
+        if field == "rate" {
+            // Shares are names, but have an order.
+            let share = |point| share_of_highest_rate(point).unwrap_or(0.0);
+            points.sort_by(|a, b| share(a).total_cmp(&share(b)));
+        }
+        (points.iter())
+            .filter_map(|point| Some(units::show(field, point.setting(field)?)))
             .collect()
     }
 
@@ -403,9 +429,9 @@ impl Builder<'_> {
         for summary in members {
             let series = &mut all[&self.grouping.series_label(summary.point)];
             series.samples.extend(samples_of(summary));
-            if summary.is_overloaded() {
-                series.overloaded.extend(places.of(summary));
-            }
+            let doubts = summary.doubts();
+            let marked = places.of(summary).into_iter().filter(|_| doubts.any());
+            series.marked.extend(marked.map(|x| (x, doubts)));
         }
         for series in all.values_mut() {
             if self.grouping.along.is_none() {
@@ -419,12 +445,14 @@ impl Builder<'_> {
     fn heat(&self, members: &[&Summary], columns: &Places, rows: &Places) -> Marks {
         let field = self.figure.value.as_deref().unwrap_or_default();
         let cell = |summary: &&Summary| {
-            let sample = Sample::new(0.0, summary.estimate(field)?, self.figure.centre);
-            Some(Cell {
+            let sample = (summary.estimate(field)).map(|it| Sample::new(0.0, it, self.figure.centre));
+            let doubts = summary.doubts();
+            (sample.is_some() || doubts.any()).then_some(Cell {
                 column: columns.own(summary)? as usize,
                 row: rows.own(summary)? as usize,
-                value: sample.y,
-                interval: sample.interval,
+                value: sample.map_or(f64::NAN, |sample| sample.y),
+                interval: sample.and_then(|sample| sample.interval),
+                doubts,
             })
         };
         let shading = Shading {
@@ -453,23 +481,7 @@ impl Builder<'_> {
             .iter()
             .any(|panel| panel.extrapolated_above.is_some());
         let mut all = Vec::from_iter((!spread.is_empty()).then_some(spread));
-        let overloaded = self
-            .chosen
-            .iter()
-            .filter(|summary| summary.is_overloaded())
-            .count();
-        let is_withheld = (self.chosen.iter().flat_map(|summary| &summary.rows))
-            .any(|row| self.figure.fields().any(|field| row.withholds(field)));
-        all.extend(
-            (overloaded > 0).then(|| match (self.figure.kind, is_withheld) {
-                (FigureKind::Lines | FigureKind::Bars, true) => {
-                    "↑ Overloaded runs left out.".to_owned()
-                }
-                (FigureKind::Lines | FigureKind::Bars, false) => "↑ Overloaded.".to_owned(),
-                (_, true) => format!("Overloaded runs are left out, at {overloaded} points."),
-                (_, false) => format!("Overloaded at {overloaded} points."),
-            }),
-        );
+        all.extend(notes::doubts(self.figure, &self.chosen));
         all.extend(notes::caveats(
             self.figure,
             &self.chosen,

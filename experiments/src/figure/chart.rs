@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 
 use super::scale::Axis;
 use super::style::{Colour, Style};
+use crate::analyse::summary::Doubts;
 use crate::spec::Centre;
 use crate::units::Unit;
 
@@ -53,8 +54,8 @@ pub struct Series {
     pub name: String,
     pub style: Style,
     pub samples: Vec<Sample>,
-    /// The x of each point with overloaded runs. It has no sample if they leave it no value.
-    pub overloaded: Vec<f64>,
+    /// The x of each point that is marked. It has no sample if overload leaves it no value.
+    pub marked: Vec<(f64, Doubts)>,
 }
 
 impl Series {
@@ -63,8 +64,18 @@ impl Series {
             name,
             style,
             samples: Vec::new(),
-            overloaded: Vec::new(),
+            marked: Vec::new(),
         }
+    }
+
+    /// The x of each sample, and of each marked point.
+    pub fn places(&self) -> impl Iterator<Item = f64> {
+        (self.samples.iter().map(|sample| sample.x)).chain(self.marked.iter().map(|(x, _)| *x))
+    }
+
+    pub fn doubts_at(&self, x: f64) -> Doubts {
+        let found = self.marked.iter().find(|(at, _)| *at == x);
+        found.map_or_else(Doubts::default, |(_, doubts)| *doubts)
     }
 }
 
@@ -79,8 +90,10 @@ pub struct Sample {
 pub struct Cell {
     pub column: usize,
     pub row: usize,
+    /// Not a number, if overload leaves it none.
     pub value: f64,
     pub interval: Option<(f64, f64)>,
+    pub doubts: Doubts,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -107,7 +120,7 @@ pub struct Span {
 pub fn bars_a_group(all: &[Series]) -> usize {
     let mut places = HashSet::new();
     let apart = all.iter().all(|series| {
-        let own = (series.samples.iter().map(|sample| sample.x)).chain(series.overloaded.clone());
+        let own = series.places();
         (HashSet::<u64>::from_iter(own.map(f64::to_bits)).into_iter()).all(|x| places.insert(x))
     });
     if apart { 1 } else { all.len() }
@@ -195,12 +208,7 @@ impl Panel {
                 .iter()
                 .flat_map(|span| [span.start, span.end])
                 .collect(),
-            Marks::Lines(all) => {
-                let places = self.samples().into_iter().map(|sample| sample.x);
-                places
-                    .chain(all.iter().flat_map(|series| series.overloaded.clone()))
-                    .collect()
-            }
+            Marks::Lines(all) => all.iter().flat_map(Series::places).collect(),
             _ => self.samples().iter().map(|sample| sample.x).collect(),
         }
     }

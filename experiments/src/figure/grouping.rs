@@ -44,6 +44,9 @@ impl<'a> Grouping<'a> {
         }
         // A line against a measurement, such as throughput, joins points of one swept setting.
         let is_measured = |x: &&str| points.iter().all(|point| point.setting(x).is_none());
+        if figure.along.is_some() && !axes.iter().all(is_measured) {
+            return Err("`along` is for an `x` that is measured, and this one is a setting".into());
+        }
         let along = figure.along.as_deref().or_else(|| {
             axes.first().copied().filter(is_measured)?;
             let swept = varying_within(points, &[&panel[..], &series].concat());

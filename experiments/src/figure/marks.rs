@@ -10,6 +10,9 @@ use crate::units::{Unit, WriteUnit};
 /// The strip beneath bars that holds their markers, which tell them apart in grey.
 pub const BAR_MARKER_STRIP: f64 = 7.0;
 
+/// Of a point that is overloaded, and of one whose simulation is off.
+pub const SIGNS: [&str; 2] = ["↑", "?"];
+
 /// The share of a category's room that its bars take.
 const GROUP: f64 = 0.84;
 /// Markers nearer than this lie one around the other, each this much larger, up to this scale.
@@ -189,29 +192,21 @@ impl Plot<'_, '_> {
         for (((_, style), &place), scale) in shown.iter().zip(&places).zip(scales(&places)).rev() {
             self.canvas.scaled_marker(place, *style, scale);
         }
-        (0..all.len()).for_each(|index| self.overloads(&all[index], 0.0, &all[..index]));
+        (0..all.len()).for_each(|index| self.signs(&all[index], 0.0, &all[..index]));
     }
 
-    /// An arrow over each overloaded point, or at the frame's top where it has no value, beneath any
-    /// that the series `above` have there.
-    fn overloads(&self, series: &Series, aside: f64, above: &[Series]) {
-        for &at in
-            (series.overloaded.iter()).filter(|&&at| is_inside((self.x.share(at + aside), 0.0)))
-        {
+    /// Its signs over each marked point, or at the frame's top where it has no value, beneath any that
+    /// the series `above` have there.
+    fn signs(&self, series: &Series, aside: f64, above: &[Series]) {
+        let is_shown = |(at, _): &&(f64, _)| is_inside((self.x.share(at + aside), 0.0));
+        for &(at, doubts) in series.marked.iter().filter(is_shown) {
             let sample = series.samples.iter().find(|sample| sample.x == at);
-            let x = self.clamped(at + aside, 0.0).0;
-            let others = above.iter().filter(|it| it.overloaded.contains(&at));
-            let top = self.frame.top + 6.0 * others.count() as f64;
-            let tip = sample
-                .map_or(top, |sample| self.clamped(at, sample.y).1 - 8.5)
-                .max(self.frame.top - 2.0);
-            let colour = series.style.colour;
-            self.canvas.line(&[(x, tip + 5.0), (x, tip)], 0.6, colour);
-            (self.canvas).line(
-                &[(x - 1.5, tip + 2.0), (x, tip), (x + 1.5, tip + 2.0)],
-                0.6,
-                colour,
-            );
+            let others = above.iter().filter(|it| it.doubts_at(at).any());
+            let top = self.frame.top + 2.5 + 6.0 * others.count() as f64;
+            let y = sample.map_or(top, |sample| self.clamped(at, sample.y).1 - 6.0);
+            let place = (self.clamped(at + aside, 0.0).0, y.max(self.frame.top));
+            let (signs, colour) = (doubts.written(SIGNS), series.style.colour);
+            (self.canvas).text(&signs, place, super::canvas::SMALL, Align::Centre, colour);
         }
     }
 
@@ -272,7 +267,7 @@ impl Plot<'_, '_> {
         let width = GROUP / (slots as f64).max(1.3);
         for (index, series) in all.iter().enumerate() {
             let aside = ((index % slots) as f64 + 0.5 - slots as f64 / 2.0) * width;
-            self.overloads(series, aside, &[]);
+            self.signs(series, aside, &[]);
             for sample in &series.samples {
                 let x = sample.x + aside;
                 let frame = self.bar(x, 0.88 * width, [0.0, sample.y]);
@@ -336,6 +331,7 @@ impl Plot<'_, '_> {
         let whole = self.bar(column, 1.0, [row - 0.5, row + 0.5]);
         let neutral = shading.neutral.unwrap_or(0.0);
         let (hue, depth) = match cell.value - neutral {
+            none if none.is_nan() => (BLUE, 0.0),
             gain if gain >= 0.0 => (
                 BLUE,
                 gain / (shading.greatest - neutral)
@@ -353,7 +349,9 @@ impl Plot<'_, '_> {
             Unit::Plain if shading.neutral.is_some() && cell.value < 100.0 => format!("{value:.2}"),
             unit => unit.brief(value),
         };
-        let (text, ink) = (write(cell.value), if depth > 0.63 { WHITE } else { INK });
+        let number = (!cell.value.is_nan()).then(|| write(cell.value));
+        let text = number.unwrap_or_default() + &cell.doubts.written(SIGNS);
+        let ink = if depth > 0.63 { WHITE } else { INK };
         let size =
             self.canvas
                 .typeface

@@ -1,10 +1,11 @@
 //! What a figure plots, as a table, for those who would rather draw it with other tools.
 
-use super::chart::{Chart, Marks, Panel, Sample, Series};
+use super::chart::{Chart, Marks, Panel, Series};
+use crate::row::{OVERLOADED, SIMULATION_OFF};
 use crate::store::table;
 use crate::{Fields, Value};
 
-const COLUMNS: [&str; 9] = [
+const COLUMNS: [&str; 10] = [
     "panel",
     "field",
     "series",
@@ -13,7 +14,8 @@ const COLUMNS: [&str; 9] = [
     "value",
     "low",
     "high",
-    "overloaded",
+    OVERLOADED,
+    SIMULATION_OFF,
 ];
 
 /// A line for each mark. Only a heat map's cells have a `value`.
@@ -39,12 +41,13 @@ fn lines(panel: &Panel) -> Vec<Fields> {
             .with("high", high)
     };
     let of_series = |series: &Series| {
-        let of_sample = |sample: &Sample| {
-            line(sample.x, sample.y.into(), sample.interval)
-                .with("series", series.name.as_str())
-                .with("overloaded", series.overloaded.contains(&sample.x))
-        };
-        Vec::from_iter(series.samples.iter().map(of_sample))
+        let drawn = (series.samples.iter()).map(|sample| (sample.x, sample.y, sample.interval));
+        let has_no_value = |x: &f64| series.samples.iter().all(|sample| sample.x != *x);
+        let withheld = (series.marked.iter().map(|(x, _)| *x).filter(has_no_value)).map(|x| (x, f64::NAN, None));
+        Vec::from_iter(drawn.chain(withheld).map(|(x, y, interval)| {
+            let line = line(x, y.into(), interval).with("series", series.name.as_str());
+            series.doubts_at(x).add_to(line)
+        }))
     };
     match &panel.marks {
         Marks::Lines(all) | Marks::Curves(all) | Marks::Stacked(all) => {
@@ -55,12 +58,12 @@ fn lines(panel: &Panel) -> Vec<Fields> {
         }
         Marks::Heat { cells, .. } => (cells.iter())
             .map(|cell| {
-                line(
+                let line = line(
                     cell.column as f64,
                     panel.y.categories[cell.row].as_str().into(),
                     cell.interval,
-                )
-                .with("value", cell.value)
+                );
+                cell.doubts.add_to(line.with("value", cell.value))
             })
             .collect(),
         Marks::Spans(_) => Vec::new(),

@@ -47,6 +47,15 @@ pub const BOUND: Style = Style {
 };
 
 impl Style {
+    /// Grey, like the bound, as it is no run of ours.
+    pub fn published(index: usize) -> Self {
+        Self {
+            colour: BOUND.colour,
+            filled: false,
+            ..Self::numbered(index + 2)
+        }
+    }
+
     /// For an area, which has no line or marker.
     pub fn area(colour: Colour) -> Self {
         Self {

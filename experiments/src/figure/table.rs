@@ -18,7 +18,8 @@ use crate::store::results::Results;
 use crate::store::{table::csv, write_atomically};
 use crate::units::{self, Unit};
 
-const OVERLOADED: &str = "†";
+/// Of a point that is overloaded, and of one whose simulation is off.
+const SIGNS: [&str; 2] = ["†", "‡"];
 /// The most letters in a line of notes, so that they don't widen the table.
 const NOTE_LETTERS: usize = 48;
 
@@ -132,8 +133,7 @@ impl PaperTable {
                         cell.merit = (sign.zip(cell.value.parse::<f64>().ok()))
                             .map(|(sign, value)| sign * value);
                     }
-                    cell.rest
-                        .extend(summary.is_overloaded().then_some(OVERLOADED));
+                    cell.rest += &summary.doubts().written(SIGNS);
                     let (low, high) = found
                         .and_then(|found| found.interval)
                         .unwrap_or((f64::NAN, f64::NAN));
@@ -146,7 +146,7 @@ impl PaperTable {
                         .with("high", high);
                     table
                         .numbers
-                        .push(line.with("overloaded", summary.is_overloaded()));
+                        .push(summary.doubts().add_to(line));
                 }
                 if *bold == Some(Bold::Column) {
                     embolden(cells.iter_mut().collect());
@@ -164,13 +164,23 @@ impl PaperTable {
             let title = heading(&names.rename_field(field, &title), suffix.trim());
             table.groups.push(Group { title, columns });
         }
-        let chosen = Vec::from_iter(chosen.iter().filter(|summary| !summary.is_unsupported()));
+        let (unsupported, chosen): (Vec<_>, Vec<_>) = chosen.iter().partition(|it| it.is_unsupported());
         table.notes.push(match view.centre {
             Centre::Mean => "Mean ± 95% interval.".to_owned(),
             Centre::Median => "Median (range of runs).".to_owned(),
         });
-        let is_overloaded = chosen.iter().any(|summary| summary.is_overloaded());
-        (table.notes).extend(is_overloaded.then(|| format!("{OVERLOADED} Overloaded.")));
+        let misses_target = |summary: &&Summary| {
+            let mut reasons = summary.rows.iter().filter_map(|row| row.outcome.fields.text("reason"));
+            reasons.any(|reason| reason.contains("latency_target"))
+        };
+        let legend = [
+            (chosen.iter().any(|it| it.is_overloaded()), SIGNS[0], "Overloaded."),
+            (chosen.iter().any(|it| it.is_off()), SIGNS[1], notes::OFF),
+            (unsupported.iter().any(misses_target), "–", "No rate keeps the latency target."),
+            (!unsupported.iter().all(misses_target), "–", "Cannot run."),
+        ];
+        let legend = legend.into_iter().filter(|(applies, ..)| *applies);
+        (table.notes).extend(legend.map(|(_, sign, text)| format!("{sign} {text}")));
         (table.notes).extend(notes::caveats(view, &chosen, results, false));
         (table.warnings).extend(
             names
@@ -333,6 +343,7 @@ pub fn latex_text(text: &str) -> String {
         '|' => r"\textbar{}".to_owned(),
         '±' => r"$\pm$".to_owned(),
         '†' => r"$^\dagger$".to_owned(),
+        '‡' => r"$^\ddagger$".to_owned(),
         '–' => "--".to_owned(),
         '"' => r"\texttt{\char34}".to_owned(),
         _ if let Some(name) = in_mathematics(letter) => format!("$\\{name}$"),

@@ -58,6 +58,8 @@ pub const OF_AN_EXECUTOR: &[Measure] = &[
     Measure::new("seconds", Seconds, Lower, "the timed part's length"),
     rate("throughput", Higher, "events a second").titled("Throughput (events/s)"),
     rate("max_rate", Higher, "the highest sustained rate, for a `rate` of max or a share of it").titled("Sustained rate (events/s)"),
+    plain("simulation_error", Neither, "simulated throughput over measured, on as many of its workers as the host has cores").titled("Simulated ÷ measured"),
+    flag("simulation_off", Lower, "whether that is off by over 25%, so that no claim is judged on it"),
     rate("offered_rate", Neither, "the rate that such a run was offered").titled("Offered rate (events/s)"),
     plain("speedup", Higher, "throughput over that of the baseline").titled("Speed-up"),
     plain("loop_speedup", Higher, "throughput over that of the workload's hand-written loop").titled("Speed-up over the loop"),

@@ -5,6 +5,7 @@ use crate::analyse::summary::Summary;
 use crate::fields::varying;
 use crate::figure::latex_text;
 use crate::measures::{Measures, without_unit};
+use crate::row::{SIMULATION_ERROR, is_simulated, untimed_method};
 use crate::units::{self, WriteUnit};
 
 pub struct SummaryTable {
@@ -42,7 +43,7 @@ impl<'a> Column<'a> {
             summary.rows.iter().find_map(|row| row.get(self.field())),
         );
         let write = |value: f64| {
-            if self.field().starts_with("speedup") {
+            if self.field().starts_with("speedup") || self.field() == SIMULATION_ERROR {
                 format!("{value:.2}")
             } else {
                 unit.brief(value)
@@ -74,8 +75,9 @@ impl SummaryTable {
                 .iter()
                 .any(|summary| summary.estimate(column.field()).is_some())
         };
-        let columns: Vec<_> = columns
-            .iter()
+        let error = Column::Mean(SIMULATION_ERROR);
+        let has_error = columns.iter().any(|it| it.field() == SIMULATION_ERROR);
+        let columns: Vec<_> = (columns.iter().chain((!has_error).then_some(&error)))
             .filter(has_values)
             .filter(|column| !settings.contains(&column.field()))
             .collect();
@@ -160,7 +162,9 @@ fn note(summary: &Summary) -> String {
             Some(Status::Ok) => None,
             other => Some(other.map_or("missing", Status::name)),
         },
-        crate::row::is_simulated(summary.point).then_some("simulated"),
+        is_simulated(summary.point).then_some("simulated"),
+        untimed_method(summary.point),
+        summary.is_off().then_some("over 25% off"),
         summary.is_extrapolated().then_some("extrapolated"),
         summary.is_overloaded().then_some("overloaded"),
         (summary.precise == Some(false)).then_some("imprecise"),

@@ -9,7 +9,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::Schedule;
 use super::child::Child;
-use crate::row::is_simulated;
+use crate::row::{is_simulated, is_timed};
 use crate::trials::executor::ExecutorTrial;
 use crate::{Fields, Run, Status, Trial, machine};
 
@@ -54,12 +54,7 @@ fn excess(
             deadline.checked_duration_since(Instant::now())?,
         );
         let point = unpaced.clone().with("events", events);
-        let run = Run {
-            point,
-            seed: 0,
-            calibration: calibration.clone(),
-            recorded: true,
-        };
+        let run = Run::new(point, 0, calibration.clone(), true);
         let outcome = child.run(&run, limit).ok()?;
         (outcome.is_ok() || outcome.status() == Status::Timeout).then(|| start.elapsed())
     };
@@ -74,13 +69,13 @@ fn excess(
     let taken = fixed.as_secs_f64() + varying.as_secs_f64() * events as f64 / count as f64;
     let [expected, of_one] =
         [point, &unpaced].map(|point| trial.expected_time(point).as_secs_f64());
-    // A search makes several such runs, and simulations run side by side.
+    // A search makes several such runs, and those on the fixed clock run side by side.
     let runs = if point.text("rate").is_some() {
         expected / of_one
     } else {
         1.0
     };
-    let lanes = if is_simulated(point) {
+    let lanes = if is_simulated(point) && !is_timed(point) {
         machine::cores()
     } else {
         1

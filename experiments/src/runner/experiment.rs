@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use super::redo::{Outdated, Redo};
-use super::{Schedule, Shard, Sweeper};
+use super::{Schedule, Shard, Sweeper, Timings};
 use crate::analyse::summary::summarise;
 use crate::error::{At, Conflict, Result};
 use crate::row::Row;
@@ -36,6 +36,7 @@ pub struct Experiment<'a> {
     pub manifest: Manifest,
     pub shard: Option<Shard>,
     pub policy: &'a Policy,
+    pub timings: Option<Timings>,
 }
 
 impl Experiment<'_> {
@@ -165,6 +166,7 @@ impl Experiment<'_> {
             shard: self.shard,
             calibration: &manifest.calibration,
             build: &manifest.provenance.build.id,
+            timings: self.timings.as_ref(),
         };
         let made = sweeper.run(done, |row| log.append(row.clone()))?.len();
         Ok((log.close()?, made))

@@ -8,6 +8,7 @@ use inorder_stm::params::parse_duration;
 
 use crate::analyse::precision::Precision;
 use crate::calibration::{COSTS, MOST_SIMULATED_WORKERS};
+use crate::row::SIMULATOR;
 use crate::error::{Error, Result, unknown};
 use crate::fields::{CONTENDERS, qualified};
 use crate::spec::{Setting, Source, Sweep};
@@ -115,9 +116,9 @@ impl Plan {
         if setting.source == Source::Shared || self.takes(name) {
             return Ok(());
         }
-        if name == COSTS && trial.optional_settings().contains(&COSTS) {
+        if [COSTS, SIMULATOR].contains(&name) && trial.optional_settings().contains(&name) {
             return Err(format!(
-                "`{COSTS}` is for simulations, and no point has `mode=simulated`"
+                "`{name}` is for simulations, and no point has `mode=simulated`"
             ));
         }
         if name == "latency_target" && trial.optional_settings().contains(&name) {

@@ -5,10 +5,11 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rayon::prelude::*;
 
+use super::Timings;
 use super::child::Child;
 use super::schedule::{Batch, Schedule, Shard, Step};
 use crate::error::Result;
-use crate::row::{BUILD, RUN_ORDER, Row, is_simulated};
+use crate::row::{BUILD, RUN_ORDER, Row, is_simulated, is_timed};
 use crate::runner::plan::Plan;
 use crate::{Fields, Outcome, Run, Trial};
 
@@ -24,6 +25,8 @@ pub struct Sweeper<'a> {
     pub shard: Option<Shard>,
     pub calibration: &'a Fields,
     pub build: &'a str,
+    /// If given, timed simulations are repeated from these.
+    pub timings: Option<&'a Timings>,
 }
 
 impl Sweeper<'_> {
@@ -53,16 +56,17 @@ impl Sweeper<'_> {
         let mut failed_warm_ups = HashSet::new();
         while let Some(schedule) = next {
             progress.inc_length(schedule.recorded_runs() as u64);
-            let (simulated, measured): (Vec<_>, Vec<_>) = (schedule.batches.iter())
-                .partition(|batch| batch.steps.iter().all(|step| is_simulated(&step.point)));
-            for batch in measured {
+            let is_untimed = |step: &Step| is_simulated(&step.point) && !is_timed(&step.point);
+            let (untimed, timed): (Vec<_>, Vec<_>) =
+                (schedule.batches.iter()).partition(|batch| batch.steps.iter().all(is_untimed));
+            for batch in timed {
                 if !child.is_running() {
                     self.warm_up(&mut child, batch, &mut failed_warm_ups)?;
                 }
                 self.run_batch(&mut child, batch, &progress, &keep)?;
             }
-            // Virtual time doesn't care what else is running.
-            simulated.into_iter().par_bridge().try_for_each_init(
+            // The fixed clock doesn't care what else is running.
+            untimed.into_iter().par_bridge().try_for_each_init(
                 || Child::new(self.trial.name()),
                 |child, batch| self.run_batch(child, batch, &progress, &keep),
             )?;
@@ -98,12 +102,15 @@ impl Sweeper<'_> {
         let mut to_run = VecDeque::from(batch.steps.clone());
         // The baseline and its throughput, if it has run in the process that is now alive.
         let mut baseline: Option<(Step, f64)> = None;
+        let mut baseline_slices = None;
         let mut waiting = Vec::new();
         let throughput = |run: &Outcome| run.fields.number("throughput").filter(|_| run.is_ok());
         while let Some(step) = to_run.pop_front() {
             let outcome = self.attempt(child, &step.point, batch, step.recorded)?;
             if step.is_baseline {
                 baseline = throughput(&outcome).map(|throughput| (step.clone(), throughput));
+                let timings = outcome.timings.as_ref().filter(|_| !step.recorded);
+                baseline_slices = timings.map(|timings| timings.slices.clone());
                 if !step.recorded && outcome.is_failure() {
                     let reason = outcome.fields.text("reason").unwrap_or_default();
                     progress.suspend(|| {
@@ -134,6 +141,9 @@ impl Sweeper<'_> {
             for (step, mut outcome) in waiting.drain(..) {
                 if let (Some(own), Some((_, baseline))) = (throughput(&outcome), &baseline) {
                     outcome.fields.set("speedup", own / baseline);
+                    if let Some(timings) = &mut outcome.timings {
+                        timings.baseline.clone_from(&baseline_slices);
+                    }
                 }
                 keep(self.row(batch, step, outcome))?;
             }
@@ -162,12 +172,13 @@ impl Sweeper<'_> {
         let allowance = self.trial.expected_time(point).saturating_mul(SLOWDOWN);
         let by_default = LEAST_TIMEOUT.saturating_add(Duration::from_secs(allowance.as_secs()));
         let limit = self.plan.timeout.unwrap_or(by_default);
-        let run = Run {
-            point: point.clone(),
-            seed: self.seed(batch),
-            calibration: self.calibration.clone(),
-            recorded,
-        };
+        let mut run = Run::new(point.clone(), self.seed(batch), self.calibration.clone(), recorded);
+        if let Some(timings) = self.timings.filter(|_| is_timed(point)) {
+            run.timings = timings.get(point, batch.repeat).cloned();
+            if run.timings.is_none() {
+                return Ok(Outcome::unsupported("no timings of this run are stored"));
+            }
+        }
         child.run(&run, limit)
     }
 }

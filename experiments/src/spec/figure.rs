@@ -47,6 +47,9 @@ pub struct Figure {
     pub x_rule: IndexMap<String, Rule>,
     #[serde(default)]
     pub y_rule: IndexMap<String, Rule>,
+    /// Others' measurements to draw beside these: by name, the `[x, y]` of each point of a line.
+    #[serde(default)]
+    pub published: IndexMap<String, Vec<[f64; 2]>>,
     pub x_ticks: Option<Ticks>,
     pub y_ticks: Option<Ticks>,
     pub x_label: Option<String>,
@@ -120,8 +123,12 @@ impl Figure {
                     .into(),
             );
         }
-        if self.along.is_some() && self.kind != Lines {
-            return Err("only lines take an `along`".into());
+        if (self.along.is_some() || !self.published.is_empty()) && self.kind != Lines {
+            return Err("only lines take an `along` or `published` points".into());
+        }
+        let mut published = self.published.values().flatten().flatten();
+        if published.any(|number| !number.is_finite()) {
+            return Err("a `published` point must be two finite numbers".into());
         }
         if self.over.is_some() && (self.bound || self.x.is_none()) {
             return Err(

@@ -5,10 +5,10 @@ use indexmap::{IndexMap, IndexSet};
 use crate::analyse::claims::{Judgement, judge};
 use crate::analyse::summary::{Summary, summarise};
 use crate::analyse::warnings::{DEBUG_BUILD, warnings};
-use crate::calibration::{COSTS, HOST, needs_host_costs};
+use crate::calibration::{COSTS, needs_host_costs};
 use crate::error::{Conflict, first_few};
 use crate::fields::{group_by, varying};
-use crate::row::{OVERLOADED, REVISION, Row, is_simulated};
+use crate::row::{OVERLOADED, REVISION, Row, SIMULATOR, spoil_overloaded_points};
 use crate::spec::Spec;
 use crate::store::Manifest;
 use crate::{Fields, Trial};
@@ -16,8 +16,7 @@ use crate::{Fields, Trial};
 /// A stored point, with any settings that `trial` has gained since, at their defaults. `None` if
 /// `trial` would now read it otherwise.
 pub fn as_resolved_now(point: &Fields, trial: &dyn Trial) -> Option<Fields> {
-    // Before costs had names, a simulation always took the host's.
-    let mut given = Fields::from_iter(is_simulated(point).then_some((COSTS, HOST)));
+    let mut given = Fields::new();
     point
         .iter()
         .for_each(|(name, value)| given.set(name, value.to_string()));
@@ -26,7 +25,8 @@ pub fn as_resolved_now(point: &Fields, trial: &dyn Trial) -> Option<Fields> {
         whole.set("part", part.clone());
     }
     let is_kept = (point.iter()).all(|(name, value)| whole.get(name) == Some(value));
-    (is_kept && whole.get(REVISION) == point.get(REVISION)).then_some(whole)
+    let is_alike = |name| whole.get(name) == point.get(name);
+    (is_kept && is_alike(REVISION) && is_alike(SIMULATOR)).then_some(whole)
 }
 
 /// One experiment's stored runs.
@@ -65,13 +65,16 @@ impl Results {
             .collect();
         let formulas = self.spec.formulas();
         for row in &mut self.rows {
-            (row.derived, row.studies_overload) = (Fields::new(), self.spec.file.overload);
+            row.derived = Fields::new();
             if let Some(overloaded) = row
                 .seems_overloaded()
                 .filter(|_| row.get(OVERLOADED).is_none())
             {
                 row.derived.set(OVERLOADED, overloaded);
             }
+        }
+        spoil_overloaded_points(&mut self.rows, self.spec.file.overload);
+        for row in &mut self.rows {
             for (name, formula) in &formulas {
                 // A recorded field wins, even if its name reads as a formula.
                 if row.get(name).is_none()

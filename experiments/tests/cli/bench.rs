@@ -70,7 +70,7 @@ fn an_outside_workload_gets_the_command_line() {
 }
 
 fn a_paced_run_reports_latency() {
-    let line = "bench --workload synthetic --executor sequential --set work=50us --rate 1000 --events 200 --repeats 1 --simulate --format csv";
+    let line = "bench --workload synthetic --executor sequential --set work=50us --rate 1000 --events 200 --repeats 1 --simulate --set simulator=fixed --format csv";
     let row = &records(&Sandbox::new().run(line, 0).out)[0];
     // In virtual time an event that never queues takes just its work, give or take the jitter.
     assert!(
@@ -80,7 +80,7 @@ fn a_paced_run_reports_latency() {
 }
 
 fn a_stall_counts_against_every_event_that_it_holds_up() {
-    let line = "bench --workload transfers --executor stalling --rate 1000 --events 2000 --repeats 1 --simulate --format csv";
+    let line = "bench --workload transfers --executor stalling --rate 1000 --events 2000 --repeats 1 --simulate --set simulator=fixed --format csv";
     let row = &records(&Sandbox::outsider().run(line, 0).out)[0];
     let ms = |name: &str| row[name].parse::<f64>().unwrap() / 1e3;
     assert!(
@@ -102,7 +102,7 @@ fn the_same_seed_and_costs_simulate_identical_rows() {
     let sandbox = Sandbox::new();
     sandbox.write("costs.json", &sandbox.run("calibrate", 0).out);
     let line = "bench --workload transfers --executor speculative,fine-locks,block-stm --threads 8 --set keys=10 --set work=10us \
-                --events 400 --repeats 2 --simulate --calibration costs.json --format csv";
+                --events 400 --repeats 2 --simulate --set simulator=fixed --calibration costs.json --format csv";
     let first = sandbox.run(line, 0).out;
     assert_eq!(first, sandbox.run(line, 0).out);
     let rows = records(&first);
@@ -116,7 +116,7 @@ fn the_same_seed_and_costs_simulate_identical_rows() {
 
 fn a_timeline_shows_aborts_and_their_keys_are_named() {
     let sandbox = Sandbox::new();
-    let line = "bench --workload transfers --executor speculative-basic --threads 3 --set keys=4 --set work=10us --events 60 --simulate";
+    let line = "bench --workload transfers --executor speculative-basic --threads 3 --set keys=4 --set work=10us --events 60 --simulate --set simulator=fixed";
     sandbox
         .run(&format!("{line} --timeline t.json"), 0)
         .says("most aborts: accounts[");

@@ -20,6 +20,7 @@ mod replay;
 mod report;
 mod sandbox;
 mod serve;
+mod simulation;
 mod sweeps;
 mod traps;
 
@@ -59,6 +60,7 @@ fn main() -> ExitCode {
         replay::TESTS,
         report::TESTS,
         serve::TESTS,
+        simulation::TESTS,
         sweeps::TESTS,
         redo::TESTS,
         traps::TESTS,

@@ -28,6 +28,8 @@ pub fn registry() -> Registry {
         .executor(crate::graphs::Relay)
         .executor(Backwards)
         .executor(STALLING)
+        .executor(crate::simulation::SPINNING)
+        .executor(crate::simulation::TWO_FACED)
 }
 
 /// Its throughput is `size` times 100, plus the seed, unless `style` makes it misbehave.

@@ -125,7 +125,7 @@ fn conform_takes_parameters_seeds_and_workloads() {
 }
 
 fn the_protocols_pass_on_the_standard_workloads() {
-    for mode in ["", "--simulate"] {
+    for mode in ["", "--simulate --set simulator=fixed"] {
         for workload in ["ycsb", "smallbank", "tpcc"] {
             let rows = bench(
                 &Sandbox::new(),
@@ -154,7 +154,7 @@ fn the_protocols_pass_on_the_standard_workloads() {
 fn useful_time_accounts_for_the_speed_up() {
     let rows = bench(
         &Sandbox::new(),
-        "--workload transfers --set keys=200 --set work=10us --events 1000 --threads 8 --simulate \
+        "--workload transfers --set keys=200 --set work=10us --events 1000 --threads 8 --simulate --set simulator=fixed \
          --set audit=false --executor speculative,block-stm,bohm,aria,ordered-locks,global-lock,unordered-stm",
         0,
     );
@@ -209,7 +209,7 @@ fn access_sets_keep_their_dependencies_and_name_a_bad_row() {
     // The chain costs 1 + 3 of 8. The adds form none.
     let block = "reads,writes,adds,cost\n,a,fees,1\na b,b,fees,3\nc,c,fees,2\n,,fees,2\n";
     sandbox.write("block.csv", block);
-    let arguments = "--workload access-sets --set trace=block.csv --threads 4 --simulate";
+    let arguments = "--workload access-sets --set trace=block.csv --threads 4 --simulate --set simulator=fixed";
     for row in bench(
         &sandbox,
         &format!("{arguments} --executor speculative,bohm"),

@@ -6,6 +6,7 @@ crate::tests![
     the_search_finds_the_capacity_and_twice_that_is_overload_at_any_length,
     a_latency_target_lowers_the_rate,
     overloaded_latency_counts_only_where_it_is_the_subject,
+    one_overloaded_run_leaves_its_point_no_latency_and_marks_its_cell,
     a_table_shows_each_point_at_its_best_tuning,
     rows_of_a_changed_workload_are_never_merged,
 ];
@@ -22,7 +23,7 @@ fn number(row: &Record, field: &str) -> f64 {
 
 fn the_search_finds_the_capacity_and_twice_that_is_overload_at_any_length() {
     for events in [200, 5_000] {
-        let point = format!("--executor sequential --simulate --events {events}");
+        let point = format!("--executor sequential --simulate --set simulator=fixed --events {events}");
         let capacity = number(&bench(&point)[0], "throughput");
         let rows = bench(&format!("{point} --rate 50%,max,200%"));
         assert_eq!(column(&rows, "overloaded"), ["false", "false", "true"]);
@@ -33,15 +34,17 @@ fn the_search_finds_the_capacity_and_twice_that_is_overload_at_any_length() {
     }
     // Its outputs come a block at a time, and here nearly all in one.
     let rows =
-        bench("--executor block-stm --threads 2 --simulate --events 900 --rate 100000,9000000");
+        bench("--executor block-stm --threads 2 --simulate --set simulator=fixed --events 900 --rate 100000,9000000");
     assert_eq!(column(&rows, "overloaded"), ["false", "true"]);
+    let rows = bench("--executor aria --threads 4 --simulate --set simulator=fixed --events 500 --rate 2000000");
+    assert_eq!(rows[0]["overloaded"], "true");
     let measured = bench("--executor sequential --events 2000 --rate 9000000");
     assert_eq!(measured[0]["overloaded"], "true");
 }
 
 fn a_latency_target_lowers_the_rate() {
     let rows = bench(
-        "--executor sequential --simulate --events 1000 --set arrivals=poisson --rate max --set latency_target=1s,50us,5us",
+        "--executor sequential --simulate --set simulator=fixed --events 1000 --set arrivals=poisson --rate max --set latency_target=1s,50us,5us",
     );
     assert_eq!(column(&rows, "status"), ["ok", "ok", "unsupported"]);
     assert!(
@@ -57,7 +60,7 @@ fn a_latency_target_lowers_the_rate() {
 }
 
 const SIMULATED: &str = "format = 1\nworkload = 'transfers'\nrepeats = 2
-    fixed = { mode = 'simulated', threads = 4, work = '10us', events = 400, audit = false }";
+    fixed = { mode = 'simulated', simulator = 'fixed', threads = 4, work = '10us', events = 400, audit = false }";
 
 fn overloaded_latency_counts_only_where_it_is_the_subject() {
     let sandbox = Sandbox::new();
@@ -70,11 +73,13 @@ fn overloaded_latency_counts_only_where_it_is_the_subject() {
     sandbox.write("e.toml", &file);
     let printed = sandbox.run("run e.toml", 0);
     assert!(
-        printed.err.contains("1 of 6 points were overloaded")
+        printed.err.contains("1 of 6 points had overloaded")
             && printed.out.contains("inconclusive")
     );
     let read = |name: &str| sandbox.read(&format!("results/latest/e/{name}"));
-    let curves = records(&read("f.csv"));
+    let mut curves = records(&read("f.csv"));
+    let withheld = Vec::from_iter(curves.extract_if(.., |mark| mark["y"].is_empty()));
+    assert_eq!(column(&withheld, "overloaded"), ["true"]);
     assert_eq!(
         column(&curves, "series"),
         [
@@ -101,6 +106,26 @@ fn overloaded_latency_counts_only_where_it_is_the_subject() {
         column(&records(&read("f.csv")), "overloaded")[1..3],
         ["false", "true"]
     );
+}
+
+fn one_overloaded_run_leaves_its_point_no_latency_and_marks_its_cell() {
+    let sandbox = Sandbox::new();
+    let file = format!(
+        "{SIMULATED}\nexecutors = 'sequential'\nsweep.rate = ['80%', '30%']
+        figure = [{{ name = 'map', kind = 'heatmap', x = 'rate', y = 'executor', value = 'latency_p50_us' }}]"
+    );
+    sandbox.write("e.toml", &file);
+    sandbox.run("run e.toml --out r", 0);
+    let mut rows = Vec::from_iter(sandbox.read("r/e/runs.jsonl").lines().map(str::to_owned));
+    let row = rows.iter_mut().find(|row| row.contains("80%")).unwrap();
+    *row = row.replace("\"overloaded\":false", "\"overloaded\":true");
+    sandbox.write("r/e/runs.jsonl", &(rows.join("\n") + "\n"));
+    sandbox.run("plot r", 0);
+    let cells = sandbox.csv("r/e/map.csv");
+    assert_eq!(column(&cells, "overloaded"), ["true", "false"]);
+    assert!(cells[0]["value"].is_empty() && number(&cells[1], "value") > 9.0);
+    let svg = sandbox.read("r/e/map.svg");
+    assert!(svg.contains(">↑<") && svg.find(">30%<").unwrap() < svg.find(">80%<").unwrap());
 }
 
 fn a_table_shows_each_point_at_its_best_tuning() {

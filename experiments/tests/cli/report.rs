@@ -126,14 +126,14 @@ fn simulated_results_say_so() {
     );
     assert!(
         sandbox
-            .run("run e.toml --simulate --out r", 0)
+            .run("run e.toml --simulate --set simulator=fixed --out r", 0)
             .out
             .contains("(simulated, extrapolated")
     );
     assert!(
         sandbox
             .read("r/e/f.svg")
-            .contains("Simulated. Extrapolated")
+            .contains("Simulated. Code is free")
     );
     assert_eq!(
         column(&sandbox.csv("r/e/runs.csv"), "extrapolated"),

@@ -45,7 +45,7 @@ fn compare_takes_each_fields_declared_direction() {
 
 fn compare_refuses_an_ambiguous_pairing_until_told() {
     let sandbox = Sandbox::new();
-    sandbox.write("e.toml", "format = 1\nworkload = 'transfers'\nexecutors = 'sequential'\nrepeats = 2\nfixed = { mode = 'simulated', duration = '1ms' }");
+    sandbox.write("e.toml", "format = 1\nworkload = 'transfers'\nexecutors = 'sequential'\nrepeats = 2\nfixed = { mode = 'simulated', simulator = 'fixed', duration = '1ms' }");
     sandbox.run("run e.toml --out two --set events=2000,20", 0);
     sandbox.run("run e.toml --out one", 0);
     sandbox.refuses(
@@ -89,7 +89,7 @@ fn compare_refuses_an_ambiguous_pairing_until_told() {
 }
 
 const RIVALS: &str = "format = 1\nworkload = 'transfers'\nexecutors = ['speculative', 'speculative-basic']\nrepeats = 2\n\
-    fixed = { mode = 'simulated', events = 200, work = '10us', threads = 4 }\n";
+    fixed = { mode = 'simulated', simulator = 'fixed', events = 200, work = '10us', threads = 4 }\n";
 
 fn two_executors_take_their_own_settings_and_can_be_compared() {
     let sandbox = Sandbox::new();
@@ -142,7 +142,7 @@ fn two_executors_take_their_own_settings_and_can_be_compared() {
 fn a_bare_name_that_reaches_two_executors_warns() {
     let sandbox = Sandbox::new();
     let bench = |setting: &str| {
-        let line = "bench --workload transfers --executor speculative,speculative-basic --events 20 --repeats 1 --simulate --format csv";
+        let line = "bench --workload transfers --executor speculative,speculative-basic --events 20 --repeats 1 --simulate --set simulator=fixed --format csv";
         sandbox.run(&format!("{line} --set {setting}"), 0)
     };
     let (bare, own) = (bench("horizon=1"), bench("speculative.horizon=1"));
@@ -191,7 +191,7 @@ fn a_simulated_row_is_the_same_alone_in_a_sweep_a_shard_and_a_resume() {
 
 fn named_costs_sweep_and_a_calibration_file_replaces_them() {
     let sandbox = Sandbox::new();
-    let line = "bench --workload transfers --executor block-stm --threads 4 --events 200 --repeats 1 --simulate --format csv";
+    let line = "bench --workload transfers --executor block-stm --threads 4 --events 200 --repeats 1 --simulate --set simulator=fixed --format csv";
     let rows = records(&sandbox.run(&format!("{line} --set costs=near,far"), 0).out);
     assert_eq!(column(&rows, "cost_hand_over_ns"), ["37", "160"]);
     let [near, far] = [0, 1].map(|row| rows[row]["seconds"].parse::<f64>().unwrap());

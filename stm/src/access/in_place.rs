@@ -12,7 +12,7 @@ use super::undo::Undo;
 use super::worker::Worker;
 use crate::error::FalseHint;
 use crate::hints::{Hints, Location};
-use crate::runtime::{self, Cost};
+use crate::runtime;
 use crate::state::{
     Address, BorrowedKey, Delta, Lease, Part, Ref, Slot, State, Table, Tokens, Versioned, in_lane,
 };
@@ -37,47 +37,42 @@ impl Tables<'_> {
     fn with_part<P: Part, R>(
         &mut self,
         plain: bool,
-        at: Address,
+        (at, write): (Address, bool),
         act: impl FnOnce(&mut P) -> R,
     ) -> R {
         match self {
             Self::Leased(lease) => lease.with_part((at.table, at.hash), act),
             Self::Shared(_) if plain => unreachable!("the plain loop has a lease"),
             Self::Shared(tables) => {
-                act(&mut tables[at.table as usize].lock_for_operator(at.hash).0)
+                act(&mut tables[at.table as usize].lock_for_operator(at.hash, write).0)
             }
         }
     }
 }
 
-/// What comes before each access, where there is anything: a simulation's charge, and the hints.
+/// The only accesses that are allowed.
 pub(crate) struct Watch<'a> {
     tables: &'a [Table],
-    /// If given, the only accesses allowed.
-    hints: Option<&'a Hints>,
+    hints: &'a Hints,
 }
 
 impl<'a> Watch<'a> {
     #[inline]
-    pub(crate) fn new(state: &'a State, hints: Option<&'a Hints>) -> Option<Self> {
+    pub(crate) fn new(state: &'a State, hints: &'a Hints) -> Self {
         let tables = &*state.tables;
-        (hints.is_some() || runtime::is_simulated()).then_some(Self { tables, hints })
+        Self { tables, hints }
     }
 
     #[inline(always)]
-    fn admit(&self, at: Address, hinted_as: Location, write: bool) -> bool {
-        if runtime::is_simulated() {
-            runtime::charge(Cost::Access);
-            runtime::touch_state(at.line(), write);
-        }
-        (self.hints).is_none_or(|hints| hints.allow(in_lane(self.tables, hinted_as), write))
+    fn admit(&self, hinted_as: Location, write: bool) -> bool {
+        self.hints.allow(in_lane(self.tables, hinted_as), write)
     }
 
     /// The address comes in parts, which travel in registers.
     #[inline(never)]
     fn admit_word(&self, hash: u64, table: u32, word: u32, write: bool) {
         let at = Address { hash, table, word };
-        if !self.admit(at, at.location(), write) {
+        if !self.admit(at.location(), write) {
             refuse(&self.tables[table as usize], &hash, write);
         }
     }
@@ -88,7 +83,7 @@ impl<'a> Watch<'a> {
         slot: Slot<'_, P, Q>,
         write: bool,
     ) {
-        if !self.admit(slot.address, slot.hinted_as, write) {
+        if !self.admit(slot.hinted_as, write) {
             refuse(
                 &self.tables[slot.address.table as usize],
                 &slot.key.to_key(),
@@ -218,6 +213,9 @@ impl<'a, const PLAIN: bool> InPlace<'a, PLAIN> {
     #[inline(always)]
     fn admit_word(&self, at: Address, write: bool) {
         self.confinement.check_word(at, || self.tables.all());
+        if !PLAIN {
+            runtime::note_line(&self.words[at.word as usize], write);
+        }
         if !PLAIN && let Some(watch) = self.watch {
             watch.admit_word(at.hash, at.table, at.word, write);
         }
@@ -251,7 +249,7 @@ impl<'a, const PLAIN: bool> InPlace<'a, PLAIN> {
         };
         self.tables.with_part(
             PLAIN,
-            at,
+            (at, true),
             #[inline(always)]
             |part| act(part, token, log),
         )
@@ -316,7 +314,7 @@ impl<const PLAIN: bool> Backend for InPlace<'_, PLAIN> {
         self.admit(slot, false);
         self.tables.with_part(
             PLAIN,
-            at,
+            (at, false),
             #[inline(always)]
             |part: &mut P| Some(look(&mut part.get(at.hash, slot.key)?.value)),
         )

@@ -11,9 +11,9 @@ use super::backend::{Backend, Confinement, Edit, Isolation, add_word_now, check_
 use super::sums::PrivateSums;
 use super::transaction::{Outcome, Read, Transaction};
 use crate::error::describe_panic;
-use crate::runtime::{self, Cost};
+use crate::runtime;
 use crate::state::{
-    Address, BorrowedKey, Delta, KeyRef, MISSING, Part, Ref, Slot, State, Tokens, Version,
+    Address, BorrowedKey, Delta, KeyRef, MISSING, NO_PLACE, Part, Ref, Slot, State, Tokens, Version,
     Versioned, from_word, to_word,
 };
 use crate::sync::{MutexGuard, Ordering};
@@ -200,10 +200,12 @@ impl<'a> Speculative<'a> {
 
     #[inline(always)]
     fn log_read(&mut self, address: Address, token: u64) {
-        if runtime::is_simulated() {
-            runtime::touch_state(address.line(), false);
-        }
-        self.transaction.reads.push(Read { address, token });
+        self.log_read_at(address, NO_PLACE, token);
+    }
+
+    #[inline(always)]
+    fn log_read_at(&mut self, address: Address, place: u32, token: u64) {
+        self.transaction.reads.push(Read { address, token, place });
     }
 
     /// `places` are those of the key's writes, the newest first.
@@ -242,7 +244,6 @@ impl<'a> Speculative<'a> {
     /// word, it logs what the word must hold just before the event.
     #[inline(never)]
     fn resolve_word(&mut self, at: Address) -> u64 {
-        runtime::charge(Cost::Lookup);
         let buffered = self.buffered(self.transaction.writes.places_at(at));
         let base = match buffered.put {
             Some(place) if self.is_own_put(place) => return self.transaction.writes.bits(place),
@@ -269,7 +270,6 @@ impl<'a> Speculative<'a> {
         &mut self,
         slot: Slot<'_, P, Q>,
     ) -> Origin<P::Value> {
-        runtime::charge(Cost::Lookup);
         let buffered = self.buffered(self.transaction.writes.places(slot));
         let has_adds = buffered.earlier_adds.or(buffered.own_adds).is_some();
         let base = match buffered.put {
@@ -318,10 +318,12 @@ impl<'a> Speculative<'a> {
         }
         match origin {
             Origin::State => {
-                P::charge_lookup();
-                let part = self.state.tables[at.table as usize].part::<P>(at.hash);
-                let found = lock.insert(part.lock()).get(at.hash, slot.key);
-                self.log_read(at, token_of(found.as_deref()));
+                let store = self.state.tables[at.table as usize].typed::<P>();
+                let part = lock.insert(store.lock(at.hash, false));
+                let place = part.find(at.hash, slot.key);
+                let found = place.map(|place| part.at(place));
+                let place = place.map_or(NO_PLACE, |place| place as u32);
+                self.log_read_at(at, place, token_of(found.as_deref()));
                 Some(&mut found?.value)
             }
             Origin::Buffer(place) => {
@@ -350,7 +352,10 @@ impl<'a> Speculative<'a> {
         self.admit(slot);
         let token = self.tokens.fresh();
         let written = value.map(|value| Versioned { token, value });
-        self.transaction.writes.put(slot, written);
+        // An edit, and most puts, follow a read of their key.
+        let read = (self.transaction.reads.last()).filter(|read| read.address == slot.address);
+        let place = read.map_or(NO_PLACE, |read| read.place);
+        self.transaction.writes.put(slot, place, written);
     }
 
     /// Only the event's first change of a value copies it, and only that one draws a token.
@@ -365,7 +370,6 @@ impl<'a> Speculative<'a> {
         let value = match draft.own_put {
             Some(place) => {
                 self.tick();
-                P::charge_lookup();
                 &mut self.transaction.writes.written::<P>(place).as_mut()?.value
             }
             None => {
@@ -427,7 +431,6 @@ impl<'a> Speculative<'a> {
         let Some(sums) = self.sums.as_mut().filter(|_| !has_put) else {
             return self.buffer_add(slot, delta);
         };
-        P::charge_lookup();
         sums.add(self.state, slot, delta);
         true
     }
@@ -468,7 +471,6 @@ fn stack_position() -> usize {
 
 #[cold]
 fn interrupt() -> ! {
-    runtime::charge(Cost::Unwind);
     runtime::note_interruption();
     std::panic::resume_unwind(Box::new(Interrupted))
 }
@@ -480,7 +482,7 @@ impl Backend for Speculative<'_> {
         if !self.reads_state_directly(at) {
             return self.resolve_word(at);
         }
-        let bits = self.state.words[at.word as usize].load(Ordering::Relaxed);
+        let bits = self.state.word(at, false).load(Ordering::Relaxed);
         self.log_read(at, bits);
         bits
     }
@@ -586,7 +588,6 @@ impl Isolation for Speculative<'_> {
 
     #[inline(always)]
     fn tick(&mut self) {
-        runtime::charge(Cost::LoggedAccess);
         self.accesses_left -= 1;
         if self.accesses_left == 0 {
             self.check_runaway();

@@ -11,7 +11,6 @@ use hashbrown::HashTable;
 use super::backend::Backend;
 use super::in_place::InPlace;
 use crate::hash::mix;
-use crate::runtime::{self, Cost};
 use crate::state::{Address, BorrowedKey, Delta, Part, Slot, State, Tagged, to_word};
 use crate::sync::Ordering;
 
@@ -133,7 +132,6 @@ impl PrivateSums {
 
     #[inline(never)]
     pub(super) fn add_word(&mut self, state: &State, at: Address, delta: Delta) {
-        runtime::charge(Cost::Lookup);
         let hash = |at: Address| mix(at.word.into());
         let place = match self.words.find(hash(at), |known| known.0 == at) {
             Some(known) => known.2,
@@ -199,8 +197,7 @@ impl PrivateSums {
         index.insert_unique(at.hash, Indexed { ends, len, place }, |known| {
             self.hashes[known.place as usize]
         });
-        P::charge_lookup();
-        let mut part = state.tables[table].part::<P>(at.hash).lock();
+        let mut part = state.tables[table].typed::<P>().lock(at.hash, true);
         let bits = (part.get(at.hash, slot.key)).map_or(0, |held| to_word(&*held.value));
         self.meet(at, bits, signed)
     }
@@ -246,7 +243,6 @@ impl PrivateSums {
 
     /// Adds what counts to the state.
     pub(crate) fn fold(self, state: &mut InPlace<'_, true>) {
-        runtime::charge_many(Cost::Lookup, self.sums.len());
         for &(at, signed, place) in &self.words {
             if let Some(amount) = self.sums[place as usize] {
                 state.add_word(at, Delta { amount, signed });

@@ -8,7 +8,7 @@ use super::sums::table_bit;
 use super::worker::Worker;
 use super::write_buffer::WriteBuffer;
 use crate::hints::Location;
-use crate::runtime::{self, Activity, Cost};
+use crate::runtime::{self, Activity};
 use crate::state::{Address, KeyRef, State, Version};
 
 /// The reads and buffered writes of consecutive events, each of which saw the writes of those
@@ -26,6 +26,8 @@ pub(super) struct Read {
     pub(super) address: Address,
     /// What the key must hold just before the event, for the read to stand.
     pub(super) token: u64,
+    /// Where in its shard the key was found, so that validating takes no second look-up.
+    pub(super) place: u32,
 }
 
 /// Where an attempt's reads and writes end, and what else it did.
@@ -88,7 +90,6 @@ impl Transaction {
     pub fn writes(&self, attempt: usize) -> impl Iterator<Item = (KeyRef<'_>, Version)> {
         let places = self.spans(attempt).1;
         places.clone().filter_map(move |place| {
-            runtime::charge(Cost::Lookup);
             let key = self.writes.key(place);
             let last = (self.writes.places_at(key.address)).find(|&other| {
                 other == place || (other < places.end && self.writes.key(other) == key)
@@ -172,11 +173,11 @@ impl Transaction {
             return Err(None);
         }
         let (reads, writes) = self.spans(attempt);
-        if runtime::is_simulated() {
-            self.charge_commit(attempt);
+        if runtime::watches_memory() {
+            self.note(attempt..attempt + 1, false);
         }
         for read in &self.reads[reads] {
-            if !state.holds(read.address, read.token) {
+            if !state.holds(read.address, read.place, read.token) {
                 return Err(Some(read.address.location()));
             }
         }
@@ -187,13 +188,15 @@ impl Transaction {
         Ok(writes)
     }
 
+    /// Tells a simulation of a pass over the record of these attempts.
     #[cold]
-    fn charge_commit(&self, attempt: usize) {
-        let (reads, writes) = self.spans(attempt);
-        runtime::charge_many(Cost::Validation, reads.len() + writes.len());
-        (self.reads[reads].iter())
-            .for_each(|read| runtime::touch_state(read.address.line(), false));
-        writes.for_each(|place| runtime::touch_state(self.writes.address(place).line(), true));
+    pub(crate) fn note(&self, attempts: Range<usize>, write: bool) {
+        if !attempts.is_empty() {
+            let (first, last) = (self.spans(attempts.start), self.spans(attempts.end - 1));
+            runtime::note_buffer(&self.attempts[attempts], write);
+            runtime::note_buffer(&self.reads[first.0.start..last.0.end], write);
+            self.writes.note(first.1.start..last.1.end, write);
+        }
     }
 
     #[inline(always)]

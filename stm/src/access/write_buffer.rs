@@ -23,7 +23,7 @@ pub(super) struct WriteBuffer {
 #[derive(Clone, Copy)]
 struct Write {
     address: Address,
-    /// A word's new bits, or an add's amount.
+    /// A word's new bits, an add's amount, or the place in its shard where a put's key was found.
     number: u64,
     /// The bucket's entry before this write.
     older: u32,
@@ -65,8 +65,8 @@ struct Entries<P: Part> {
 trait AnyEntries: Any + Send + Sync {
     fn key(&self, entry: usize) -> Option<&dyn AnyKey>;
     fn version(&self, entry: usize) -> Version;
-    fn install(&self, entry: usize, hash: u64, table: &Table);
-    fn move_in(&mut self, entry: usize, hash: u64, table: &Table, unshared: bool);
+    fn install(&self, entry: usize, at: (u64, usize), table: &Table);
+    fn move_in(&mut self, entry: usize, at: (u64, usize), table: &Table, unshared: bool);
     fn truncate(&mut self, len: usize);
 }
 
@@ -79,15 +79,13 @@ impl<P: Part> AnyEntries for Entries<P> {
         (self.values[entry].clone()).map_or(Version::MISSING, Version::from)
     }
 
-    fn install(&self, entry: usize, hash: u64, table: &Table) {
-        P::charge_lookup();
+    fn install(&self, entry: usize, (hash, place): (u64, usize), table: &Table) {
         let new = self.values[entry].clone();
         // Named, so that it is dropped after the lock is released.
-        let _old = (table.part::<P>(hash).lock()).replace(hash, &self.keys[entry], new);
+        let _old = (table.typed::<P>().lock(hash, true)).replace_at((hash, place), &self.keys[entry], new);
     }
 
-    fn move_in(&mut self, entry: usize, hash: u64, table: &Table, unshared: bool) {
-        P::charge_lookup();
+    fn move_in(&mut self, entry: usize, (hash, place): (u64, usize), table: &Table, unshared: bool) {
         let new = self.values[entry]
             .take()
             .map(|Versioned { token, value }| Versioned {
@@ -97,7 +95,7 @@ impl<P: Part> AnyEntries for Entries<P> {
                     false => value,
                 },
             });
-        let old = (table.part::<P>(hash).lock()).replace(hash, &self.keys[entry], new);
+        let old = (table.typed::<P>().lock(hash, true)).replace_at((hash, place), &self.keys[entry], new);
         if let Some(old) = old.filter(|old| self.spares_wanted > 0 && Ref::is_reusable(&old.value))
         {
             self.spares_wanted -= 1;
@@ -116,6 +114,11 @@ impl WriteBuffer {
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.writes.len()
+    }
+
+    /// Tells a simulation of a pass over these writes.
+    pub(super) fn note(&self, places: Range<usize>, write: bool) {
+        crate::runtime::note_buffer(&self.writes[places], write);
     }
 
     #[inline(always)]
@@ -231,10 +234,11 @@ impl WriteBuffer {
     pub(super) fn put<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
         &mut self,
         slot: Slot<'_, P, Q>,
+        found_at: u32,
         written: Written<P>,
     ) {
         let entry = self.push_entry(slot, written);
-        self.push(slot.address, Kind::Put, 0, entry);
+        self.push(slot.address, Kind::Put, found_at.into(), entry);
     }
 
     pub(super) fn add<P: Part, Q: BorrowedKey<P::Key> + ?Sized>(
@@ -326,10 +330,10 @@ impl WriteBuffer {
         {
             let address = write.address;
             if address.is_word() {
-                state.words[address.word as usize].store(write.number, Ordering::Relaxed);
+                state.word(address, true).store(write.number, Ordering::Relaxed);
             } else {
                 let table = &state.tables[address.table as usize];
-                (self.entries(address)).install(write.entry as usize, address.hash, table);
+                (self.entries(address)).install(write.entry as usize, (address.hash, write.number as usize), table);
             }
         }
     }
@@ -343,14 +347,14 @@ impl WriteBuffer {
             .iter()
             .filter(|write| write.kind == Kind::Put)
         {
-            let Address { hash, table, word } = write.address;
+            let Address { hash, table, .. } = write.address;
             if write.address.is_word() {
-                state.words[word as usize].store(write.number, Ordering::Relaxed);
+                state.word(write.address, true).store(write.number, Ordering::Relaxed);
             } else {
                 let entries = self.tables[table as usize].as_mut().expect(ONE_STATE);
                 entries.move_in(
                     write.entry as usize,
-                    hash,
+                    (hash, write.number as usize),
                     &state.tables[table as usize],
                     unshared,
                 );

@@ -6,7 +6,7 @@ use crossbeam_utils::CachePadded;
 use super::sample::Sample;
 use super::scheduler::{Scheduler, Task};
 use super::tuner::Tuner;
-use crate::runtime::{self, Cost, Lock, LockGuard, Signal};
+use crate::runtime::{self, Lock, LockGuard, Signal};
 use crate::sync::{AtomicU64, Ordering};
 
 /// The most chunks that commit in one go after the first. Their room in the horizon is free only
@@ -90,15 +90,14 @@ impl<'r, C> Dispatcher<'r, C> {
 
     #[inline]
     pub(super) fn turn(&self) -> u64 {
+        runtime::note_line(&*self.turn, false);
         self.turn.load(Ordering::Acquire)
     }
 
     #[inline]
+    #[track_caller]
     pub(super) fn lock(&self) -> Locked<'_, 'r, C> {
-        let queue = self.queue.lock();
-        // The scheduler's slots.
-        LockGuard::fetch_lines(&queue, 1);
-        queue
+        self.queue.lock()
     }
 
     /// Reports so many commits, and passes the turn on.
@@ -107,7 +106,7 @@ impl<'r, C> Dispatcher<'r, C> {
         let mut queue = self.lock();
         (0..commits).for_each(|_| queue.scheduler.committed());
         self.turn.store(queue.scheduler.turn(), Ordering::Release);
-        runtime::charge(Cost::HandOver);
+        runtime::note_line(&*self.turn, true);
         if let Some(sample) = sample {
             queue.tuner.observe_parallel(sample, runtime::now());
         }

@@ -26,8 +26,6 @@ pub(super) struct InFlight<'j> {
     pub(super) failure: Option<Error>,
     /// How many chunks before it had yet to commit when it began to speculate.
     pub(super) lead: u64,
-    /// The worker that ran it last, and so has it in its cache.
-    pub(super) runner: usize,
     /// Its marks in the version table, while forwarding.
     pub(super) footprint: Footprint,
 }
@@ -75,7 +73,6 @@ impl<'j> InFlight<'j> {
             committed: job.outputs(),
             failure: None,
             lead: 0,
-            runner: 0,
             footprint: Footprint::default(),
         })
     }

@@ -13,7 +13,7 @@ use crate::access::{Outcome, Overlay, Seen};
 use crate::error::Error;
 use crate::hints::Hints;
 use crate::job::{Job, Until};
-use crate::runtime::{self, Activity, Cost};
+use crate::runtime::{self, Activity};
 use crate::state::{KeyRef, State};
 use crate::stream::Pull;
 
@@ -126,8 +126,8 @@ impl<'c, 'r, 'a, 'p> PhaseWorker<'c, 'r, 'a, 'p> {
         while let Some(task) = dispatcher.next_task(self.me, queue, &mut self.supplies, single) {
             queue = match task {
                 Task::Pull => self.pull()?,
-                Task::Redo(flight) => self.redo(self.take_over(flight)),
-                Task::Commit(flight) => self.commit(self.take_over(flight), false)?,
+                Task::Redo(flight) => self.redo(flight),
+                Task::Commit(flight) => self.commit(flight, false)?,
                 Task::Deliver(mut flight) => {
                     flight.deliver(job)?;
                     let mut queue = dispatcher.lock();
@@ -138,14 +138,6 @@ impl<'c, 'r, 'a, 'p> PhaseWorker<'c, 'r, 'a, 'p> {
             };
         }
         Ok(self.local)
-    }
-
-    /// Charges a simulation for fetching another worker's chunk: itself, its log and its outputs.
-    fn take_over(&self, mut flight: Flight<'r>) -> Flight<'r> {
-        if std::mem::replace(&mut flight.runner, self.me) != self.me {
-            runtime::charge_many(Cost::HandOver, 3);
-        }
-        flight
     }
 
     fn recycle(&mut self, flight: Flight<'r>, queue: &mut Queue<'c, 'r>) {
@@ -193,7 +185,8 @@ impl<'c, 'r, 'a, 'p> PhaseWorker<'c, 'r, 'a, 'p> {
         self.sample.stateless_ns += clock() - pulled_at;
 
         let ticket = flight.chunk.ticket();
-        (flight.lead, flight.runner) = (0, self.me);
+        flight.lead = 0;
+        runtime::note_buffer(&*flight, true);
         if flight.previews.is_empty() && !flight.chunk.is_empty() {
             match strategy {
                 _ if self.phase.throttled => return Ok(self.forward_first(flight, timed)),
@@ -258,6 +251,7 @@ impl<'c, 'r, 'a, 'p> PhaseWorker<'c, 'r, 'a, 'p> {
             state,
             ..
         } = self.phase;
+        runtime::note_buffer(&*flight, true);
         let all_in_place = flight.transaction.attempts() == 0 && flight.previews.is_empty();
         let start = (timed && all_in_place).then(runtime::now);
         let aborts = flight.commit(state, &mut self.local);
@@ -299,8 +293,7 @@ impl<'c, 'r, 'a, 'p> PhaseWorker<'c, 'r, 'a, 'p> {
     fn commit_followers(&mut self, followers: &mut [Flight<'r>]) -> Result<usize, Error> {
         let Phase { job, state, .. } = self.phase;
         for (done, flight) in followers.iter_mut().enumerate() {
-            // Its transaction is in the cache of the worker that made it.
-            runtime::charge(Cost::HandOver);
+            runtime::note_buffer(&**flight, true);
             if !flight.commit_if_it_stands(state, &mut self.local) {
                 return Ok(done);
             }
@@ -355,6 +348,7 @@ impl<'c, 'r, 'a, 'p> PhaseWorker<'c, 'r, 'a, 'p> {
             versions,
             ..
         } = self.phase;
+        runtime::note_buffer(&*flight, true);
         if flight.transaction.attempts() > 0 {
             drop(flight.chunk.span(Activity::Abort, &(0..1)));
             self.local.abort(&flight.transaction, 0, None);

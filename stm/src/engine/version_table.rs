@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 use super::predictor::Predictor;
 use crate::access::Transaction;
 use crate::hints::{Hint, Location};
-use crate::runtime::{self, Cost, Lock, LockGuard};
+use crate::runtime::{Lock, LockGuard};
 use crate::state::{Key, KeyRef, Version};
 
 /// Enough that a worker seldom finds that another has used a shard since it did.
@@ -161,11 +161,7 @@ impl<'p> VersionTable<'p> {
 
     fn shard(&self, location: Location) -> LockGuard<'_, Shard> {
         let index = (location.fingerprint() >> 32) as usize & (self.shards.len() - 1);
-        let shard = self.shards[index].lock();
-        runtime::charge(Cost::Lookup);
-        // The hash table's control bytes, and the marks.
-        LockGuard::fetch_lines(&shard, 2);
-        shard
+        self.shards[index].lock()
     }
 
     fn ask<R>(&self, shard: &mut Shard, question: impl FnOnce(&mut dyn Predictor) -> R) -> R {

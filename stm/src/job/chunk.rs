@@ -104,6 +104,9 @@ impl<'j> Chunk<'j> {
         if !std::mem::replace(&mut self.decoded, true) {
             let (len, result) = self.batch.decode();
             self.len = len;
+            if runtime::watches_memory() {
+                runtime::note_buffer(self.numbers(), true);
+            }
             *self.failure.get_mut() = result.err();
         }
     }
@@ -198,9 +201,6 @@ impl<'j> Chunk<'j> {
         hints.clear();
         let given = self.batch.hints(index, hints);
         hints.settle();
-        runtime::charge(Cost::Call);
-        // Each is noted here, and then sorted and searched for by whoever asked.
-        runtime::charge_many(Cost::Lookup, hints.as_slice().len());
         given
     }
 
@@ -214,8 +214,8 @@ impl<'j> Chunk<'j> {
         worker: &mut Worker,
         outputs: &mut Outputs,
     ) -> Result<(), Error> {
-        if runtime::is_simulated() {
-            // Only this path charges accesses to the virtual clock.
+        if state.is_passed_around() {
+            // The plain loop doesn't tell a simulation what it touches.
             return self.run_shared(range, state, None, worker, outputs);
         }
         self.run_leased((range, None), state.lease(), worker, outputs)
@@ -248,6 +248,7 @@ impl<'j> Chunk<'j> {
         let first = list.map_or(range.start, |list| range.start + list[0].index as usize);
         let _span = self.span(Activity::Run, &(first..range.end));
         let events = list.map_or(range.len(), <[_]>::len);
+        let before = self.before_running(&range, events, outputs);
         worker.report.effort += match reach {
             Reach::Leased(lease) => {
                 let backend = InPlace::leased(lease, worker);
@@ -257,8 +258,7 @@ impl<'j> Chunk<'j> {
                 .inspect_err(|_| worker.forget_unwound())?
             }
             Reach::Shared(state, hints) => {
-                runtime::charge(Cost::Call);
-                let watch = Watch::new(state, hints);
+                let watch = hints.map(|hints| Watch::new(state, hints));
                 let backend = InPlace::shared(state, watch.as_ref(), worker);
                 let ran = in_place(events, outputs, |outputs, running| {
                     (self.batch).run(range, Loop::Shared(backend, list, running), outputs)
@@ -266,7 +266,19 @@ impl<'j> Chunk<'j> {
                 ran.inspect_err(|_| worker.undo_unwound(state))?
             }
         };
+        before.inspect(|&first| outputs.note(first, true));
         Ok(())
+    }
+
+    /// Tells a simulation that so many events of this range are to run, and gives the number of
+    /// outputs so far if it wants to hear of the new ones.
+    #[inline(always)]
+    fn before_running(&self, range: &Range<usize>, events: usize, outputs: &Outputs) -> Option<usize> {
+        runtime::charge_many(Cost::Call, events);
+        runtime::watches_memory().then(|| {
+            runtime::note_buffer(&self.numbers()[range.clone()], false);
+            outputs.count()
+        })
     }
 
     /// Runs events without changing the state, and adds an attempt to `transaction` for each. It
@@ -277,15 +289,11 @@ impl<'j> Chunk<'j> {
         state: &State,
         overlay: Option<&mut dyn Overlay>,
         worker: &mut Worker,
-        (transaction, outputs): (&mut Transaction, &mut Outputs),
+        into: (&mut Transaction, &mut Outputs),
     ) {
         let _span = self.span(Activity::Speculate, &range);
-        runtime::charge(Cost::Call);
         let overlay = overlay.map(|overlay| overlay as &mut dyn Overlay);
-        let backend = Speculative::new(state, transaction, overlay, &mut worker.tokens);
-        worker.report.effort += self
-            .batch
-            .run(range, Loop::Speculative(backend, None), outputs);
+        self.run_logged((range, None), state, (overlay, None), worker, into);
     }
 
     /// Like [`Chunk::speculate`] on all events, but stops early as `until` says.
@@ -294,15 +302,10 @@ impl<'j> Chunk<'j> {
         until: Until<'_>,
         state: &State,
         worker: &mut Worker,
-        (transaction, outputs): (&mut Transaction, &mut Outputs),
+        into: (&mut Transaction, &mut Outputs),
     ) {
-        let range = 0..self.len;
-        let _span = self.span(Activity::Speculate, &range);
-        runtime::charge(Cost::Call);
-        let backend = Speculative::new(state, transaction, None, &mut worker.tokens);
-        worker.report.effort +=
-            self.batch
-                .run(range, Loop::Speculative(backend, Some(until)), outputs);
+        let _span = self.span(Activity::Speculate, &(0..self.len));
+        self.run_logged((0..self.len, Some(until)), state, (None, None), worker, into);
     }
 
     /// Like [`Chunk::speculate`] on all events, but their adds go to `sums`.
@@ -311,13 +314,35 @@ impl<'j> Chunk<'j> {
         state: &State,
         sums: &mut PrivateSums,
         worker: &mut Worker,
-        (transaction, outputs): (&mut Transaction, &mut Outputs),
+        into: (&mut Transaction, &mut Outputs),
     ) {
         let _span = self.span(Activity::Run, &(0..self.len));
-        let backend = Speculative::new(state, transaction, None, &mut worker.tokens);
-        let how = Loop::Speculative(backend.adding_to(sums), None);
         if self.len > 0 {
-            worker.report.effort += self.batch.run(0..self.len, how, outputs);
+            self.run_logged((0..self.len, None), state, (None, Some(sums)), worker, into);
+        }
+    }
+
+    #[inline(always)]
+    fn run_logged<'a>(
+        &self,
+        (range, until): (Range<usize>, Option<Until<'a>>),
+        state: &'a State,
+        (overlay, sums): (Option<&'a mut dyn Overlay>, Option<&'a mut PrivateSums>),
+        worker: &'a mut Worker,
+        (transaction, outputs): (&'a mut Transaction, &mut Outputs),
+    ) {
+        let before = self.before_running(&range, range.len(), outputs);
+        let attempts = transaction.attempts();
+        let overlay = overlay.map(|overlay| overlay as &mut dyn Overlay);
+        let mut backend = Speculative::new(state, transaction, overlay, &mut worker.tokens);
+        if let Some(sums) = sums {
+            backend = backend.adding_to(sums);
+        }
+        let how = Loop::Speculative(backend, until);
+        worker.report.effort += self.batch.run(range, how, outputs);
+        if let Some(first) = before {
+            outputs.note(first, true);
+            transaction.note(attempts..transaction.attempts(), true);
         }
     }
 

@@ -8,12 +8,12 @@ use crossbeam_utils::CachePadded;
 use super::chunk::{AnyBatch, Pulled, Tickets};
 use super::loops::{Events, Loop, Program};
 use super::outputs::Outputs;
-use crate::access::{Draws, DynContext, InPlace, Stamped, Watch, Worker};
+use crate::access::{Draws, DynContext, InPlace, Stamped, Worker};
 use crate::error::{Error, contain};
 use crate::hints::Hints;
 use crate::operator::Operator;
 use crate::owner::NO_OWNER;
-use crate::runtime::{Lock, LockGuard};
+use crate::runtime::Lock;
 use crate::state::State;
 use crate::stream::{Batch, Emitted, Pull, Request, Source, Stamp};
 use crate::sync::{AtomicBool, Ordering};
@@ -99,9 +99,9 @@ fn run_once(
     rejects_before_writing: bool,
     body: &mut dyn FnMut(DynContext<'_, ()>),
 ) -> Result<(), Error> {
-    let (watch, mut worker) = (Watch::new(state, None), Worker::default());
+    let mut worker = Worker::default();
     let ran = contain(|| {
-        let mut backend = InPlace::shared(state, watch.as_ref(), &mut worker);
+        let mut backend = InPlace::shared(state, None, &mut worker);
         if rejects_before_writing {
             backend.forgo_undo();
         }
@@ -129,8 +129,6 @@ impl<O: Operator, R: Source<O::Event>> Stamped for FeedBatch<'_, '_, O, R> {
 impl<O: Operator, R: Source<O::Event>> AnyBatch for FeedBatch<'_, '_, O, R> {
     fn pull(&mut self, request: Request) -> Pulled {
         let mut intake = self.feed.intake.lock();
-        // The source's own state, which it only points to.
-        LockGuard::fetch_lines(&intake, 1);
         let (source, tickets) = &mut *intake;
         tickets.issue(if tickets.closed {
             Ok(Pull::End)

@@ -8,7 +8,6 @@ use crate::access::{Confinement, Execution, InPlace, Layer, Outcome, Speculative
 use crate::error::contain;
 use crate::operator::Operator;
 use crate::owner::Routed;
-use crate::runtime::{self, Cost};
 use crate::sync::{AtomicU64, Ordering};
 
 /// An operator and the seed of its random numbers.
@@ -121,7 +120,6 @@ impl<O: Operator> Program<'_, O> {
         let mut total = 0;
         let unwound = contain(|| {
             for (place, event) in events.iter() {
-                runtime::charge(Cost::LoggedAccess);
                 cx.backend.confinement = self.confinement(event);
                 cx.run(place, |cx| self.operator.process(event, cx));
                 let effort = 1 + std::mem::take(&mut cx.steps);

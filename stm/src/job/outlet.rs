@@ -6,7 +6,7 @@ use crossbeam_utils::CachePadded;
 
 use super::outputs::Outputs;
 use crate::error::{BoxError, Error};
-use crate::runtime::{Lock, LockGuard};
+use crate::runtime::Lock;
 use crate::stream::{Delivery, Notice, Sink};
 
 pub(super) trait AnyOutlet: Send + Sync {
@@ -99,12 +99,11 @@ impl AnyOutlet for Outlet<'_> {
         then: Result<(), Error>,
     ) -> Result<(), Error> {
         let mut delivered = self.delivered.lock();
-        // The sink's own state, which it only points to.
-        LockGuard::fetch_lines(&delivered, 1);
         if delivered.failed {
             outputs.clear();
             return Err(Error::Cancelled);
         }
+        outputs.note(0, false);
         let mut bytes = std::mem::take(&mut outputs.encoded);
         let result = delivered.sink.deliver(events, outputs, &bytes);
         bytes.clear();

@@ -1,6 +1,7 @@
 use std::any::Any;
 use std::collections::VecDeque;
 
+use crate::runtime;
 use crate::state::Tagged;
 use crate::stream::Emitted;
 
@@ -17,6 +18,7 @@ trait AnyQueue: Any + Send {
     fn drop_last_of(&mut self, event: u64);
     fn clear(&mut self);
     fn len(&self) -> usize;
+    fn note(&mut self, first: usize, write: bool);
 }
 
 /// A vector is the faster to push to, and a deque to take from. They convert without copying, and
@@ -52,7 +54,11 @@ impl<T: Send + 'static> AnyQueue for Queue<T> {
     fn move_front(&mut self, count: usize, to: Option<&mut Outputs>) {
         match to.map(|to| downcast::<T>(&mut to.queue)) {
             Some(to) if AnyQueue::len(to) == 0 && count == self.len() => std::mem::swap(self, to),
-            Some(to) => to.filling().extend(self.draining().drain(..count)),
+            Some(to) => {
+                let front = self.draining().as_slices().0;
+                runtime::note_buffer(&front[..count.min(front.len())], false);
+                to.filling().extend(self.draining().drain(..count));
+            }
             None => drop(self.draining().drain(..count)),
         }
     }
@@ -85,6 +91,13 @@ impl<T: Send + 'static> AnyQueue for Queue<T> {
 
     fn len(&self) -> usize {
         self.filling.len() + self.draining.len()
+    }
+
+    fn note(&mut self, first: usize, write: bool) {
+        let all = [&*self.filling, self.draining.as_slices().0];
+        for outputs in all.into_iter().filter_map(|all| all.get(first..)) {
+            runtime::note_buffer(outputs, write);
+        }
     }
 }
 
@@ -139,7 +152,17 @@ impl Outputs {
 
     /// Takes each event's outputs from the share of its runner, and drops what is left of those.
     pub(crate) fn merge(&mut self, shares: &mut [&mut Outputs], runners: &[u8], events: &[u64]) {
+        shares.iter_mut().for_each(|share| share.note(0, false));
         self.queue.merge(shares, runners, events);
+        self.note(0, true);
+    }
+
+    /// Tells a simulation of a pass over the outputs from `first` on.
+    #[inline]
+    pub(super) fn note(&mut self, first: usize, write: bool) {
+        if runtime::watches_memory() {
+            self.queue.note(first, write);
+        }
     }
 
     /// Drops the last outputs, as far as they are of `event`.

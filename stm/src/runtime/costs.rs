@@ -1,8 +1,9 @@
-//! What a simulation charges.
+//! What a simulation models, because the host cannot show it.
 
 use serde::{Deserialize, Serialize};
 
-/// A kind of step that a simulation charges for, besides locks, waits and synthetic work.
+/// A kind of step, for [`charge`](super::charge). A timed simulation measures all but the
+/// hand-over, and so charges only that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Cost {
@@ -12,11 +13,11 @@ pub enum Cost {
     LoggedAccess,
     /// Checking one read, applying one write, or bookkeeping of that size.
     Validation,
-    /// Entering an operator's loop over a chunk, which counts where chunks are single events.
+    /// Running an operator on an event.
     Call,
     /// Finding or inserting a key in a hash table of some thousands.
     Lookup,
-    /// Fetching a cache line that another core wrote.
+    /// Fetching a cache line that another core wrote, by a way that the runtime cannot see.
     HandOver,
     /// Unwinding an interrupted execution.
     Unwind,
@@ -24,38 +25,39 @@ pub enum Cost {
     Miss,
 }
 
-/// The prices of a simulation, in nanoseconds. An operator's own computation, apart from its
-/// synthetic work, is free.
+impl Cost {
+    /// Round figures, for the clock that must not depend on the host.
+    pub(super) fn fixed_ns(self) -> f64 {
+        match self {
+            Self::Access => 1.0,
+            Self::Validation => 2.0,
+            Self::LoggedAccess => 3.0,
+            Self::Lookup => 15.0,
+            Self::Call => 20.0,
+            Self::HandOver | Self::Miss => 40.0,
+            Self::Unwind => 1_500.0,
+        }
+    }
+}
+
+/// A simulated machine. Times are in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Costs {
     /// One step of synthetic work.
     pub step_ns: f64,
-    /// [`Cost::Access`].
-    pub access_ns: f64,
-    /// [`Cost::LoggedAccess`].
-    pub logged_access_ns: f64,
-    /// [`Cost::Validation`].
-    pub validation_ns: f64,
-    /// [`Cost::Call`].
-    pub call_ns: f64,
-    /// [`Cost::Lookup`].
-    pub lookup_ns: f64,
-    /// Taking and releasing a free lock, and the little that is done under it.
+    /// Taking and releasing a free lock.
     pub lock_ns: f64,
-    /// [`Cost::HandOver`]: half of a round trip.
+    /// Half of a cache line's round trip between two neighbouring cores.
     pub hand_over_ns: f64,
     /// From a notification until a parked thread runs.
     pub wake_ns: f64,
-    /// [`Cost::Unwind`].
-    pub unwind_ns: f64,
-    /// [`Cost::Miss`].
-    #[serde(default = "usual_miss_ns")]
-    pub miss_ns: f64,
-}
-
-fn usual_miss_ns() -> f64 {
-    50.0
+    /// Cores lie in groups of so many, between which a hand-over takes so long.
+    #[serde(skip)]
+    pub groups: Option<(usize, f64)>,
+    /// The same for sockets, which hold whole groups.
+    #[serde(skip)]
+    pub sockets: Option<(usize, f64)>,
 }
 
 /// Round figures for a server of today, for tests that must not depend on the host.
@@ -63,31 +65,20 @@ impl Default for Costs {
     fn default() -> Self {
         Self {
             step_ns: 1.0,
-            access_ns: 1.0,
-            logged_access_ns: 3.0,
-            validation_ns: 2.0,
-            call_ns: 20.0,
-            lookup_ns: 15.0,
             lock_ns: 10.0,
-            hand_over_ns: 40.0,
+            hand_over_ns: Cost::HandOver.fixed_ns(),
             wake_ns: 20_000.0,
-            unwind_ns: 1_500.0,
-            miss_ns: usual_miss_ns(),
+            groups: None,
+            sockets: None,
         }
     }
 }
 
 impl Costs {
-    pub(super) fn of(&self, cost: Cost) -> f64 {
-        match cost {
-            Cost::Access => self.access_ns,
-            Cost::LoggedAccess => self.logged_access_ns,
-            Cost::Validation => self.validation_ns,
-            Cost::Call => self.call_ns,
-            Cost::Lookup => self.lookup_ns,
-            Cost::HandOver => self.hand_over_ns,
-            Cost::Unwind => self.unwind_ns,
-            Cost::Miss => self.miss_ns,
-        }
+    /// Workers fill one group before the next, and one socket before the next.
+    pub(super) fn hand_over_between(&self, one: usize, other: usize) -> f64 {
+        let mut borders = [self.sockets, self.groups].into_iter().flatten();
+        let crossed = borders.find(|(cores, _)| one / cores != other / cores);
+        crossed.map_or(self.hand_over_ns, |(_, ns)| ns)
     }
 }

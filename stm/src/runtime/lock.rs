@@ -1,7 +1,8 @@
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::AtomicU16;
+use std::panic::Location;
 
-use super::{Activity, Cost, charge_many, is_simulated, profile, simulator, span, spin_until};
+use super::stopwatch::{Site, pause};
+use super::{Activity, caches, profile, simulator, span, spin_until};
 use crate::sync::{Mutex, MutexGuard};
 
 /// A mutex that spins briefly and then parks, and that a simulation can see. It is not poisoned
@@ -9,26 +10,29 @@ use crate::sync::{Mutex, MutexGuard};
 #[derive(Debug, Default)]
 pub struct Lock<T> {
     mutex: Mutex<T>,
-    /// Only a simulation uses it, to charge for moving the lock between cores.
-    last_holder: AtomicU16,
 }
 
 /// Holds a [`Lock`] until dropped.
 #[must_use]
 pub struct LockGuard<'a, T> {
-    guard: MutexGuard<'a, T>,
-    /// Dropped after the guard, so that simulated waiters wake to a free lock.
     _release: Option<Release>,
-    /// Whether, in a simulation, another worker held it last.
-    moved: bool,
+    guard: MutexGuard<'a, T>,
 }
 
-/// Wakes this many simulated workers blocked on this address, when dropped.
-pub(super) struct Release(pub(super) usize, pub(super) usize);
+/// Tells a simulation of the lock's release. It is dropped just before that, so that workers whose
+/// clocks are behind still find the lock taken.
+pub(super) struct Release {
+    address: usize,
+    site: Site,
+    wakes_all: bool,
+}
 
 impl Drop for Release {
+    #[cold]
     fn drop(&mut self) {
-        simulator::release(self.0, self.1);
+        let _paused = pause(self.site);
+        simulator::catch_up();
+        simulator::wake(self.address, if self.wakes_all { usize::MAX } else { 1 });
     }
 }
 
@@ -37,29 +41,24 @@ impl<T> Lock<T> {
     pub fn new(value: T) -> Self {
         Self {
             mutex: Mutex::new(value),
-            last_holder: AtomicU16::new(0),
         }
     }
 
     /// Waits for the lock.
     #[inline]
+    #[track_caller]
     pub fn lock(&self) -> LockGuard<'_, T> {
         let try_lock = || self.mutex.try_lock();
-        if is_simulated() {
-            let (guard, address, moved) = acquire_simulated(&self.last_holder, try_lock);
-            let _release = Some(Release(address, 1));
-            return LockGuard {
-                guard,
-                _release,
-                moved,
-            };
+        if simulator::interleaves() {
+            let behind = Some(caches::further_lines::<T>());
+            let (guard, _release) = acquire_simulated(self, behind, Location::caller(), try_lock);
+            return LockGuard { _release, guard };
         }
         // Looking first keeps the cache line shared while the holder works.
         let poll = || (!self.mutex.is_locked()).then(try_lock).flatten();
         LockGuard {
             guard: try_lock().unwrap_or_else(|| acquire_contended(poll, || self.mutex.lock())),
             _release: None,
-            moved: false,
         }
     }
 
@@ -91,39 +90,27 @@ pub(super) fn acquire_contended<G>(poll: impl Fn() -> Option<G>, park: impl Fn()
     guard.expect("parking ends with the lock")
 }
 
-/// Returns the guard, the address on which other workers block, and whether another had it last.
+/// `behind` is how many more cache lines the lock guards, unless readers can share it.
 #[cold]
-pub(super) fn acquire_simulated<G>(
-    last_holder: &AtomicU16,
+pub(super) fn acquire_simulated<L, G>(
+    lock: &L,
+    behind: Option<usize>,
+    caller: &Location<'_>,
     try_lock: impl Fn() -> Option<G>,
-) -> (G, usize, bool) {
-    fn wait(last_holder: &AtomicU16, try_lock: &mut dyn FnMut() -> bool) -> (usize, bool) {
-        let address = std::ptr::from_ref(last_holder).addr();
-        simulator::let_earlier_workers_run();
-        while !try_lock() {
-            let _span = span(Activity::Wait, || None);
-            simulator::block(address, u64::MAX);
-        }
-        let moved = simulator::take_line(last_holder);
-        simulator::touch_line(moved);
-        (address, moved)
-    }
-    let mut guard = None;
-    let (address, moved) = wait(last_holder, &mut || {
+) -> (G, Option<Release>) {
+    let (address, site) = (std::ptr::from_ref(lock).addr(), Site::of(caller));
+    let (_paused, mut guard) = (pause(site), None);
+    simulator::acquire(address, &mut || {
         guard = try_lock();
         guard.is_some()
     });
-    (guard.expect("waiting ends with the lock"), address, moved)
-}
-
-impl<T> LockGuard<'_, T> {
-    /// Charges a simulation for more cache lines behind the lock, if another worker had it last.
-    #[inline]
-    pub fn fetch_lines(guard: &Self, lines: usize) {
-        if guard.moved {
-            charge_many(Cost::HandOver, lines);
-        }
-    }
+    caches::note_guarded(lock, address as u64, behind.unwrap_or(0), true);
+    let release = Release {
+        address,
+        site: site.and(1),
+        wakes_all: behind.is_none(),
+    };
+    (guard.expect("waiting ends with the lock"), Some(release))
 }
 
 impl<T> Deref for LockGuard<'_, T> {

@@ -4,9 +4,11 @@
 //! workers in virtual time. So a simulation runs the real executors, not a model of them.
 
 mod activity;
+mod atomic;
 mod caches;
 mod coroutine;
 mod costs;
+mod host;
 mod key_lock;
 mod lock;
 mod profile;
@@ -14,13 +16,20 @@ mod shares;
 mod signal;
 mod simulator;
 mod span;
+mod stopwatch;
 mod timeline;
+mod timings;
+mod turns;
+mod watchdog;
 mod workers;
 
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 pub use activity::Activity;
+pub use atomic::AtomicU64;
+pub(crate) use caches::{further_lines, note_buffer, note_guarded, note_line, watches_memory};
+pub use host::cache_line_round_trip_ns;
 pub use costs::{Cost, Costs};
 pub use key_lock::{KeyGuard, KeyLock};
 pub use lock::{Lock, LockGuard};
@@ -28,15 +37,14 @@ pub(crate) use profile::note_interruption;
 pub use profile::profile;
 pub use shares::{Profile, Shares};
 pub use signal::Signal;
-pub(crate) use simulator::{RealLockHeld, hold_real_lock, simulate_work, touch_state};
-pub use simulator::{charge, charge_many, is_simulated, simulate};
+pub(crate) use simulator::{RealLockHeld, current_place, hold_real_lock, simulate_work};
+pub use simulator::{Recording, charge, charge_many, is_simulated, simulate, simulate_timed};
 pub use span::{OpenSpan, span};
 pub use timeline::{Span, record_timeline};
+pub use timings::Timings;
 pub(crate) use workers::check_thread_count;
 pub use workers::{MAX_THREADS, cores, run_workers, with_pinning};
 
-/// The standard library's atomic, or a model checker's under `--cfg loom` or `--cfg shuttle`.
-pub use crate::sync::AtomicU64;
 use crate::sync::MODEL_CHECKED;
 
 /// Nanoseconds since an arbitrary start, real or virtual.
@@ -58,7 +66,7 @@ pub fn sleep_until(deadline_ns: u64) {
     const SPUN_NS: u64 = 150_000;
     let _span = span(Activity::Wait, || None);
     if is_simulated() {
-        return simulator::sleep_until(deadline_ns);
+        return profile::simulated_wait(|| simulator::sleep_until(deadline_ns));
     }
     if let Some(asleep) = deadline_ns.checked_sub(now() + SPUN_NS) {
         profile::blocked(|| std::thread::sleep(Duration::from_nanos(asleep)));

@@ -3,7 +3,7 @@
 //! Reading the clock takes as long as a cheap event, so a real thread times a random one in
 //! `stride` of its spans and counts it `stride` times. Waits are too uneven for that, but a waiter
 //! reads the clock anyway: what it sees is added exactly, and only the rest of a wait is sampled.
-//! A simulation times every span.
+//! Simulated workers that take turns time every span.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
@@ -133,7 +133,9 @@ impl Sampler {
     fn take_sample(&mut self) -> u64 {
         let weight = self.stride;
         self.random = mix(self.random);
-        if !is_simulated() && !timeline::is_recording() {
+        if simulator::interleaves() || timeline::is_recording() {
+            self.stride = 1;
+        } else {
             let now_ns = now();
             let elapsed_ns = now_ns - std::mem::replace(&mut self.last_sample_ns, now_ns);
             let fitting = (weight * SAMPLE_INTERVAL_NS / elapsed_ns.max(1)).min(2 * weight);
@@ -226,6 +228,14 @@ pub(super) fn blocked<R>(sleep: impl FnOnce() -> R) -> R {
     result
 }
 
+/// Runs a simulated wait. A worker whose spans are sampled counts it as a real one does.
+pub(super) fn simulated_wait(wait: impl FnOnce()) {
+    match simulator::interleaves() {
+        true => wait(),
+        false => blocked(wait),
+    }
+}
+
 /// Runs `body`, and counts its time as a worker's.
 pub(super) fn present<R>(body: impl FnOnce() -> R) -> R {
     let start_ns = now();
@@ -303,7 +313,7 @@ pub fn profile<R>(body: impl FnOnce() -> R) -> (R, Profile) {
         }
     }
     let run = UnderWay(Arc::new(Profiler {
-        clock_ns: clock_ns(),
+        clock_ns: if is_simulated() { 0 } else { clock_ns() },
         threads: Mutex::new(Some(Vec::new())),
     }));
     let start_ns = now();

@@ -1,6 +1,7 @@
-use std::sync::atomic::AtomicU16;
+use std::panic::Location;
 use std::time::Duration;
 
+use super::stopwatch::{Site, pause};
 use super::{Activity, is_simulated, now, profile, simulator, span, spin_until};
 use crate::sync::{AtomicU64, Condvar, Mutex, Ordering};
 
@@ -31,8 +32,6 @@ pub struct Signal {
     word: AtomicU64,
     mutex: Mutex<()>,
     condvar: Condvar,
-    /// Only a simulation uses it, to charge for moving the word between cores.
-    last_notifier: AtomicU16,
 }
 
 const PARKED: u64 = 1;
@@ -47,7 +46,11 @@ impl Signal {
 
     /// Wakes every waiter. Without a parked one it makes no system call.
     #[inline]
+    #[track_caller]
     pub fn notify(&self) {
+        if simulator::interleaves() {
+            self.notify_simulated(Location::caller());
+        }
         // Release: pairs with `epoch`.
         if self.word.fetch_add(2, Ordering::Release) & PARKED != 0 {
             // A waiter holds the mutex from raising the flag until it sleeps, so by now it sleeps.
@@ -55,9 +58,14 @@ impl Signal {
             self.word.fetch_and(!PARKED, Ordering::Relaxed);
             self.condvar.notify_all();
         }
-        if is_simulated() {
-            simulator::notify(self.address(), &self.last_notifier);
-        }
+    }
+
+    #[cold]
+    fn notify_simulated(&self, caller: &Location<'_>) {
+        let _paused = pause(Site::of(caller));
+        simulator::catch_up();
+        simulator::update(self);
+        simulator::wake(self.address(), usize::MAX);
     }
 
     /// Returns once the epoch has moved on from `seen`.
@@ -81,7 +89,7 @@ impl Signal {
         let _span = span(Activity::Wait, || None);
         if is_simulated() {
             if self.epoch() == seen {
-                simulator::block(self.address(), deadline_ns);
+                profile::simulated_wait(|| simulator::block(self.address(), deadline_ns));
             }
         } else if !spin_until(deadline_ns, &mut || self.epoch() != seen) {
             profile::blocked(|| self.park(seen, deadline_ns));

@@ -1,63 +1,45 @@
 //! Virtual workers in virtual time.
 //!
 //! Each worker is a coroutine with its own clock, and the one whose clock is furthest behind runs.
-//! A worker gives way after synthetic work and before it takes a lock, which is where other
-//! workers' actions can come between its own.
+//! It gives way wherever other workers' actions can come between its own: at synthetic work, locks,
+//! atomics and waits.
+//!
+//! A *timed* simulation works by direct execution. The real code between two such places is
+//! [timed](super::stopwatch) and charged to its worker, and only what one core cannot show is modelled:
+//! synthetic work, [lines that move](super::caches), and wake-ups. On the *fixed* clock, that code
+//! costs only what it [charges](charge).
 
 use std::cell::{Cell, RefCell};
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::panic::Location;
+use std::time::Instant;
 
-use super::SPIN_NS;
-use super::caches::Caches;
+use super::activity::skip_next;
+use super::caches::{self, Caches};
 use super::costs::{Cost, Costs};
+use super::stopwatch::{self, Site, Stopwatch, pause};
+use super::timings::{Tariff, Timings};
+use super::turns::{PS_PER_NS, Turns, picoseconds};
+use super::watchdog::Pulse;
 use crate::hash::mix;
 
-/// Clocks count picoseconds, since a charge can be a fraction of a nanosecond.
-const PS_PER_NS: u64 = 1000;
-const THREAD_START_NS: u64 = 30_000;
 /// Work varies by this share either way, so that workers don't march in step.
 const JITTER: f64 = 0.01;
 
 struct World {
     costs: Costs,
-    caches: Caches,
     random: u64,
-    current: usize,
-    /// The running worker's clock.
-    now: u64,
-    /// Counts each worker's waits, so that the time-out of a finished one is known as stale.
-    waits: Vec<u64>,
-    runnable: BinaryHeap<Reverse<Wakeup>>,
-    /// By the address of a lock or signal.
-    blocked: foldhash::HashMap<usize, VecDeque<Waiter>>,
-    /// Tells the worker being resumed that nothing else could ever wake it.
-    deadlocked: bool,
-    /// Who started each worker. Only that one can resume it.
-    parents: Vec<usize>,
-    /// Each worker's place in its team. The first has its parent's, as a real one keeps its thread.
-    places: Vec<usize>,
-    /// Numbers of workers that have ended.
-    free: Vec<usize>,
-    /// A worker that is to run next, while control passes to its parent.
-    chosen: Option<usize>,
-}
-
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Wakeup {
-    at: u64,
-    worker: usize,
-    wait: u64,
-}
-
-struct Waiter {
-    worker: usize,
-    since: u64,
+    turns: Turns,
+    /// None on the fixed clock.
+    tariff: Option<Tariff>,
+    /// None there too, and where stored timings are repeated.
+    meters: Option<(Stopwatch, Caches)>,
+    /// While there are several workers.
+    pulse: Option<Pulse>,
 }
 
 thread_local! {
     static SIMULATING: Cell<bool> = const { Cell::new(false) };
+    static INTERLEAVING: Cell<bool> = const { Cell::new(false) };
     static HOLDS_REAL_LOCK: Cell<bool> = const { Cell::new(false) };
     static WORLD: RefCell<Option<World>> = const { RefCell::new(None) };
 }
@@ -66,14 +48,67 @@ fn with_world<R>(act: impl FnOnce(&mut World) -> R) -> R {
     WORLD.with_borrow_mut(|world| act(world.as_mut().expect("no simulation is running")))
 }
 
-fn picoseconds(nanoseconds: f64) -> u64 {
-    (nanoseconds * PS_PER_NS as f64) as u64
+impl World {
+    fn new(costs: Costs, seed: u64) -> Self {
+        Self {
+            costs,
+            random: seed,
+            turns: Turns::new(),
+            tariff: None,
+            meters: None,
+            pulse: None,
+        }
+    }
+
+    fn advance(&mut self, nanoseconds: f64) {
+        self.turns.now += picoseconds(nanoseconds);
+    }
+
+    /// A timed worker that is alone has nobody to give way to, and so runs as a real one does.
+    fn follow_team(&mut self) {
+        let is_team = !self.turns.is_alone();
+        INTERLEAVING.set(is_team || self.tariff.is_none());
+        caches::watch_memory(is_team && self.meters.is_some());
+        self.pulse = is_team.then(|| self.pulse.take().unwrap_or_else(Pulse::new));
+        skip_next(0);
+    }
+
+    fn run<R>(mut self, body: impl FnOnce() -> R) -> (R, Self) {
+        struct Running;
+        impl Drop for Running {
+            fn drop(&mut self) {
+                stopwatch::drop_slice();
+                caches::watch_memory(false);
+                SIMULATING.set(false);
+                INTERLEAVING.set(false);
+                WORLD.set(None);
+            }
+        }
+        assert!(!SIMULATING.replace(true), "simulations do not nest");
+        let _running = Running;
+        self.follow_team();
+        WORLD.set(Some(self));
+        let result = on_the_clock(body);
+        (result, WORLD.take().expect("it was just set"))
+    }
 }
 
-/// Runs `body` in virtual time, on this thread alone. The same costs and seed give the same run.
+/// Runs a worker's whole life.
+fn on_the_clock<R>(body: impl FnOnce() -> R) -> R {
+    if is_timed() {
+        stopwatch::start_slice(Site::TEAM);
+    }
+    let result = body();
+    std::mem::forget(pause(Site::TEAM));
+    result
+}
+
+/// Runs `body` in virtual time on the fixed clock, on this thread alone. The same costs and seed give
+/// the same run, so it suits tests and models of queues. For speeds, use [`simulate_timed`].
 ///
 /// Synthetic work is charged and not done, so it returns other values than in a real run. Workers
-/// must wait only through this module: any other blocking call stalls them all.
+/// must wait only through this module. One that keeps the others from running for 10 s ends the
+/// process, with a message.
 ///
 /// ```
 /// use inorder_stm::Work;
@@ -92,40 +127,82 @@ fn picoseconds(nanoseconds: f64) -> u64 {
 ///
 /// [`run_workers`]: super::run_workers
 pub fn simulate<R>(costs: Costs, seed: u64, body: impl FnOnce() -> R) -> R {
-    struct Running;
-    impl Drop for Running {
-        fn drop(&mut self) {
-            SIMULATING.set(false);
-            WORLD.set(None);
-        }
-    }
-    assert!(!SIMULATING.replace(true), "simulations do not nest");
-    let _running = Running;
-    WORLD.set(Some(World {
-        costs,
-        caches: Caches::new(),
-        random: seed,
-        current: 0,
-        now: 0,
-        waits: vec![0],
-        runnable: BinaryHeap::new(),
-        blocked: foldhash::HashMap::default(),
-        deadlocked: false,
-        parents: vec![0],
-        places: vec![0],
-        free: Vec::new(),
-        chosen: None,
-    }));
-    body()
+    World::new(costs, seed).run(body).0
 }
 
-/// Whether this thread is inside [`simulate`].
+/// What a timed simulation leaves besides its result.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Recording {
+    /// A repeat that ran the same code gives those that it was given.
+    pub timings: Timings,
+    /// The share of the real time in which the host ran something else. None of it was charged.
+    pub lost_share: f64,
+}
+
+/// Like [`simulate`], but all real code takes as long as it does on this machine: so run nothing
+/// beside it. Given the timings of an earlier run, it measures nothing and repeats that run exactly.
+///
+/// ```
+/// use inorder_stm::runtime::{Costs, now, run_workers, simulate_timed};
+///
+/// let add_up = |_| Ok((0..100_000_u64).map(std::hint::black_box).sum::<u64>());
+/// let body = || run_workers(8, || (), add_up).map(|_| now()).unwrap();
+/// let (elapsed_ns, first) = simulate_timed(Costs::default(), 1, None, body);
+/// assert_eq!(simulate_timed(Costs::default(), 1, Some(first.timings), body).0, elapsed_ns);
+/// ```
+pub fn simulate_timed<R>(
+    costs: Costs,
+    seed: u64,
+    earlier: Option<Timings>,
+    body: impl FnOnce() -> R,
+) -> (R, Recording) {
+    let world = World {
+        meters: (earlier.is_none()).then(|| (Stopwatch::new(), Caches::new())),
+        tariff: Some(earlier.map_or_else(Tariff::default, Tariff::repeating)),
+        ..World::new(costs, seed)
+    };
+    let (result, world) = world.run(body);
+    let recording = Recording {
+        timings: world.tariff.unwrap_or_default().timings,
+        lost_share: (world.meters).map_or(0.0, |(stopwatch, _)| stopwatch.lost_share()),
+    };
+    (result, recording)
+}
+
+pub(super) fn end_slice(kind: u64, start: Instant, end: Instant) {
+    with_world(|world| {
+        let World { costs, turns, .. } = world;
+        let measured_ps = world.meters.as_mut().map(|(stopwatch, caches)| {
+            let start_ns = turns.now as f64 / PS_PER_NS as f64;
+            let waited_ns = caches.price_notes(turns.place(), start_ns, costs);
+            let own_ns = stopwatch.own_ns(start, end, caches::take_notes());
+            ((own_ns + waited_ns) * PS_PER_NS as f64) as i64
+        });
+        if let Some(tariff) = &mut world.tariff {
+            turns.now = turns.now.saturating_add(tariff.charge(kind, measured_ps));
+        }
+    });
+}
+
+/// Whether this thread is inside a simulation.
 #[inline(always)]
 pub fn is_simulated() -> bool {
     SIMULATING.get()
 }
 
-/// Advances a simulated worker's clock by one step of this kind. It does nothing in a real run.
+/// Whether locks, atomics and signals go through the simulator.
+#[inline(always)]
+pub(super) fn interleaves() -> bool {
+    INTERLEAVING.get()
+}
+
+pub(super) fn is_timed() -> bool {
+    is_simulated() && with_world(|world| world.tariff.is_some())
+}
+
+/// Advances a simulated worker's clock by one step of this kind, unless that is timed anyway. No
+/// executor needs it for true figures, and it does nothing in a real run.
 #[inline(always)]
 pub fn charge(cost: Cost) {
     charge_many(cost, 1);
@@ -136,23 +213,18 @@ pub fn charge(cost: Cost) {
 pub fn charge_many(cost: Cost, count: usize) {
     #[cold]
     fn advance(cost: Cost, count: usize) {
-        with_world(|world| world.now += picoseconds(world.costs.of(cost) * count as f64));
+        with_world(|world| match cost {
+            Cost::HandOver => world.advance(world.costs.hand_over_ns * count as f64),
+            _ if world.tariff.is_none() => world.advance(cost.fixed_ns() * count as f64),
+            _ => {}
+        });
     }
-    if is_simulated() {
+    if interleaves() {
         advance(cost, count);
     }
 }
 
-/// Charges for a cache line of the state. Only a simulation may call it.
-#[cold]
-pub(crate) fn touch_state(line: u64, write: bool) {
-    with_world(|world| {
-        let wait = (world.caches).access(line, world.places[world.current], write);
-        world.now += picoseconds(wait.map_or(0.0, |cost| world.costs.of(cost)));
-    });
-}
-
-/// Keeps a simulated worker from giving way after synthetic work, until it is dropped.
+/// Keeps a simulated worker from giving way, until it is dropped.
 pub(crate) struct RealLockHeld;
 
 impl Drop for RealLockHeld {
@@ -176,14 +248,13 @@ pub(crate) fn hold_real_lock() -> Option<RealLockHeld> {
 pub(crate) fn simulate_work(steps: u64) -> bool {
     #[cold]
     fn advance(steps: u64) {
+        let _paused = pause(Site::WORK);
         with_world(|world| {
             world.random = mix(world.random);
             let jitter = JITTER * (world.random as f64 / u64::MAX as f64 * 2.0 - 1.0);
-            world.now += picoseconds(steps as f64 * world.costs.step_ns * (1.0 + jitter));
+            world.advance(steps as f64 * world.costs.step_ns * (1.0 + jitter));
         });
-        if !HOLDS_REAL_LOCK.get() {
-            let_earlier_workers_run();
-        }
+        let_earlier_workers_run();
     }
     let simulated = is_simulated();
     if simulated {
@@ -193,192 +264,121 @@ pub(crate) fn simulate_work(steps: u64) -> bool {
 }
 
 pub(super) fn now() -> u64 {
-    with_world(|world| world.now / PS_PER_NS)
+    let _paused = pause(Site::CLOCK);
+    with_world(|world| world.turns.now / PS_PER_NS)
 }
 
 pub(super) fn current_worker() -> usize {
-    with_world(|world| world.current)
+    with_world(|world| world.turns.current)
 }
 
-pub(super) fn current_place() -> usize {
-    with_world(|world| world.places[world.current])
-}
-
-/// Notes that this worker now has a cache line, and says whether another had it last.
-pub(super) fn take_line(last_holder: &AtomicU16) -> bool {
-    let worker = current_worker() as u16;
-    last_holder.swap(worker, Ordering::Relaxed) != worker
-}
-
-/// Charges for taking a lock, and for fetching it and its data if another worker had it last.
-/// Others may find the lock taken meanwhile.
-pub(super) fn touch_line(moved: bool) {
-    with_world(|world| {
-        let fetch_ns = if moved { world.costs.hand_over_ns } else { 0.0 };
-        world.now += picoseconds(world.costs.lock_ns + fetch_ns);
-    });
-    let_earlier_workers_run();
+pub(crate) fn current_place() -> usize {
+    with_world(|world| world.turns.place())
 }
 
 pub(super) fn sleep_until(deadline_ns: u64) {
-    with_world(|world| world.now = world.now.max(deadline_ns.saturating_mul(PS_PER_NS)));
+    let _paused = pause(Site::WAIT);
+    let deadline = deadline_ns.saturating_mul(PS_PER_NS);
+    with_world(|world| world.turns.now = world.turns.now.max(deadline));
     let_earlier_workers_run();
 }
 
-pub(super) fn let_earlier_workers_run() {
-    let behind = with_world(|world| {
-        let behind = (world.runnable.peek()).is_some_and(|Reverse(next)| next.at < world.now);
-        if behind {
-            world.schedule(world.current, world.now);
-        }
-        behind
-    });
-    if behind {
+fn let_earlier_workers_run() {
+    let gives_way = |world: &mut World| {
+        world.pulse.iter().for_each(Pulse::beat);
+        world.turns.gives_way()
+    };
+    if !HOLDS_REAL_LOCK.get() && with_world(gives_way) {
         super::coroutine::suspend();
     }
 }
 
-/// Waits for a [`release`] or [`notify`] of `address`, or until the deadline.
+/// Code runs in no virtual time, and is charged afterwards. So before others can see what it did,
+/// those whose clocks are behind must have their turn.
+pub(super) fn catch_up() {
+    // Workers share the thread's note that a panic is unwinding.
+    if is_timed() && !std::thread::panicking() {
+        let_earlier_workers_run();
+    }
+}
+
+/// Comes before an atomic update of `place`.
+#[cold]
+pub(super) fn before_update<T>(place: &T, caller: &Location<'_>) {
+    let _paused = pause(Site::of(caller));
+    if !std::thread::panicking() {
+        let_earlier_workers_run();
+    }
+    update(place);
+}
+
+/// Pays for an atomic update, which is half of what a lock takes.
+pub(super) fn update<T>(place: &T) {
+    if !is_timed() {
+        with_world(|world| world.advance(world.costs.lock_ns / 2.0));
+    }
+    caches::note_guarded(place, 0, 0, true);
+}
+
+/// Waits until `try_lock` gets the lock at `address`.
+pub(super) fn acquire(address: usize, try_lock: &mut dyn FnMut() -> bool) {
+    let_earlier_workers_run();
+    while !try_lock() {
+        let _span = super::span(super::Activity::Wait, || None);
+        block(address, u64::MAX);
+    }
+    // The other half is timed, as the lock is released.
+    let share = if is_timed() { 0.5 } else { 1.0 };
+    with_world(|world| world.advance(share * world.costs.lock_ns));
+    if !is_timed() {
+        let_earlier_workers_run();
+    }
+}
+
+/// Waits for a [`wake`] of `address`, or until the deadline.
 pub(super) fn block(address: usize, deadline_ns: u64) {
+    let _paused = pause(Site::WAIT);
     let timed = deadline_ns != u64::MAX;
-    if with_world(|world| world.waits.len() == 1 + world.free.len()) {
+    if with_world(|world| world.turns.is_alone()) {
         assert!(
             timed,
             "deadlock: the only simulated worker waits for another"
         );
         return sleep_until(deadline_ns);
     }
-    with_world(|world| {
-        let (worker, since) = (world.current, world.now);
-        let waiters = world.blocked.entry(address).or_default();
-        waiters.push_back(Waiter { worker, since });
-        if timed {
-            world.schedule(worker, since.max(deadline_ns.saturating_mul(PS_PER_NS)));
-        }
-    });
+    let deadline = timed.then(|| deadline_ns.saturating_mul(PS_PER_NS));
+    with_world(|world| world.turns.block(address, deadline));
     super::coroutine::suspend();
-    if with_world(|world| std::mem::take(&mut world.deadlocked)) {
+    if with_world(|world| world.turns.unblock(address, timed)) {
         let cause = "deadlock: all simulated workers wait for each other";
         std::panic::resume_unwind(Box::new(cause));
     }
-    if timed {
-        with_world(|world| {
-            if let Some(waiters) = world.blocked.get_mut(&address) {
-                waiters.retain(|waiter| waiter.worker != world.current);
-            }
-        });
-    }
 }
 
-/// Frees the lock at `address`, for up to `count` of its waiters.
-pub(super) fn release(address: usize, count: usize) {
-    with_world(|world| world.wake(address, count, false));
-}
-
-/// Wakes all who wait for the signal at `address`. That takes one atomic update, where a lock has two.
-#[cold]
-pub(super) fn notify(address: usize, last_notifier: &AtomicU16) {
-    let moved = take_line(last_notifier);
-    with_world(|world| {
-        world.now += picoseconds(world.costs.lock_ns / 2.0);
-        world.wake(address, usize::MAX, moved);
-    });
-}
-
-impl Waiter {
-    fn is_parked(&self, now: u64) -> bool {
-        now.saturating_sub(self.since) > SPIN_NS * PS_PER_NS
-    }
-}
-
-impl World {
-    /// Wakes up to `count` of the workers blocked on `address`, the longest waiting first. The waker
-    /// must first fetch that line, if it has `moved` or a waiter spins on it.
-    fn wake(&mut self, address: usize, count: usize, moved: bool) {
-        let latest = self.blocked.get(&address).and_then(VecDeque::back);
-        if moved || latest.is_some_and(|waiter| !waiter.is_parked(self.now)) {
-            self.now += picoseconds(self.costs.hand_over_ns);
-        }
-        for _ in 0..count {
-            let Some(waiter) = (self.blocked.get_mut(&address)).and_then(VecDeque::pop_front)
-            else {
-                break;
-            };
-            let delay_ns = match waiter.is_parked(self.now) {
-                true => self.costs.wake_ns,
-                false => self.costs.hand_over_ns,
-            };
-            self.schedule(
-                waiter.worker,
-                self.now.max(waiter.since) + picoseconds(delay_ns),
-            );
-        }
-    }
-
-    fn start_worker(&mut self, parent: usize, place: usize) -> usize {
-        let worker = self.free.pop().unwrap_or_else(|| {
-            self.waits.push(0);
-            self.parents.push(0);
-            self.places.push(0);
-            self.waits.len() - 1
-        });
-        let (place, delay_ns) = match place {
-            0 => (self.places[parent], 0),
-            _ => (place, THREAD_START_NS),
-        };
-        (self.parents[worker], self.places[worker]) = (parent, place);
-        self.schedule(worker, self.now + delay_ns * PS_PER_NS);
-        worker
-    }
-
-    /// The child of `parent` that is `worker`, or that it descends from.
-    fn child_towards(&self, parent: usize, mut worker: usize) -> Option<usize> {
-        while worker != 0 && self.parents[worker] != parent {
-            worker = self.parents[worker];
-        }
-        (worker != 0).then_some(worker)
-    }
-
-    fn schedule(&mut self, worker: usize, at: u64) {
-        let wait = self.waits[worker];
-        self.runnable.push(Reverse(Wakeup { at, worker, wait }));
-    }
-
-    fn switch_to_earliest(&mut self) -> Option<usize> {
-        loop {
-            let Some(Reverse(next)) = self.runnable.pop() else {
-                let stuck = self.blocked.values_mut().find_map(VecDeque::pop_front)?;
-                (self.current, self.deadlocked) = (stuck.worker, true);
-                return Some(stuck.worker);
-            };
-            if next.wait == self.waits[next.worker] {
-                self.waits[next.worker] += 1;
-                (self.current, self.now) = (next.worker, next.at);
-                return Some(next.worker);
-            }
-        }
-    }
+/// Wakes up to `count` of those who wait for the lock or signal at `address`. They run only once this
+/// worker next gives way.
+pub(super) fn wake(address: usize, count: usize) {
+    with_world(|world| world.turns.wake(address, count, &world.costs));
 }
 
 /// A worker may start workers of its own. Their coroutines then run inside its coroutine.
 pub(super) fn run_workers<T>(count: usize, body: &impl Fn(usize) -> T) -> Vec<T> {
+    let _paused = pause(Site::TEAM);
     let parent = current_worker();
-    let children: Vec<_> = with_world(|world| {
-        (0..count)
-            .map(|place| world.start_worker(parent, place))
-            .collect()
+    let children = with_world(|world| {
+        let children = Vec::from_iter((0..count).map(|place| world.turns.start_worker(place)));
+        world.follow_team();
+        children
     });
     let results: Vec<_> = (0..count).map(|_| Cell::new(None)).collect();
     let (end, running) = (Cell::new(0), Cell::new(count));
     let next = || {
         while running.get() > 0 {
             let child = with_world(|world| {
-                let worker = world.chosen.take().or_else(|| world.switch_to_earliest())?;
-                let child = world.child_towards(parent, worker);
-                world.chosen = (child != Some(worker)).then_some(worker);
-                Some(child)
-            })?;
-            match child {
+                world.pulse.iter().for_each(Pulse::beat);
+                world.turns.next_for(parent)
+            });
+            match child? {
                 Some(child) => return children.iter().position(|&own| own == child),
                 None => super::coroutine::suspend(),
             }
@@ -386,16 +386,14 @@ pub(super) fn run_workers<T>(count: usize, body: &impl Fn(usize) -> T) -> Vec<T>
         None
     };
     let work = |index: usize| {
-        results[index].set(Some(body(index)));
-        end.set(end.get().max(with_world(|world| world.now)));
+        results[index].set(Some(on_the_clock(|| body(index))));
+        end.set(end.get().max(with_world(|world| world.turns.now)));
         running.set(running.get() - 1);
     };
     super::coroutine::run(count, &work, next);
     with_world(|world| {
-        (world.current, world.now) = (parent, end.get());
-        world.free.extend(children.iter().rev());
-        // Time-outs of waits that ended otherwise.
-        (world.runnable).retain(|Reverse(wakeup)| wakeup.wait == world.waits[wakeup.worker]);
+        world.turns.end_team(parent, &children, end.get());
+        world.follow_team();
     });
     (results.into_iter().map(Cell::into_inner))
         .collect::<Option<_>>()

@@ -38,14 +38,6 @@ impl Address {
         self.word != Self::NO_WORD
     }
 
-    /// Its cache line, as a simulation numbers them.
-    pub(crate) fn line(self) -> u64 {
-        match self.is_word() {
-            true => u64::from(self.word / 8),
-            false => self.location().fingerprint(),
-        }
-    }
-
     #[inline]
     pub(crate) fn location(self) -> Location {
         Location {

@@ -23,7 +23,7 @@ pub(crate) use fetch::FETCHED_AT_ONCE;
 pub(crate) use key::{Address, AnyKey};
 pub use key::{Key, KeyRef};
 pub(crate) use lease::Lease;
-pub(crate) use part::{Cell, NO_MISSING_CELLS, Part, SHARDS, Shard};
+pub(crate) use part::{Cell, NO_MISSING_CELLS, NO_PLACE, Part, SHARDS, Shard};
 pub(crate) use schema::Recipe;
 pub use schema::Schema;
 pub(crate) use store::Store;
@@ -34,7 +34,7 @@ pub(crate) use value::{Delta, MISSING, Tokens, Versioned, from_word, is_word, to
 
 use crate::hash::{hash_in_group, hash_key};
 use crate::hints::Location;
-use crate::runtime::{RealLockHeld, hold_real_lock};
+use crate::runtime::{self, RealLockHeld, hold_real_lock};
 use crate::sync::{AtomicU64, Mutex, MutexGuard, Ordering};
 use store::AnyStore;
 
@@ -48,6 +48,8 @@ pub struct State {
     pub(crate) words: Box<[AtomicU64]>,
     pub(crate) tables: Box<[Table]>,
     schema: Schema,
+    /// A bit for each simulated worker that has had it to itself, modulo 64.
+    runners: u64,
 }
 
 /// A state with no table.
@@ -103,9 +105,9 @@ impl Table {
     pub(crate) fn lock_for_operator<P: Part>(
         &self,
         hash: u64,
+        write: bool,
     ) -> (MutexGuard<'_, P>, Option<RealLockHeld>) {
-        P::charge_lookup();
-        (self.part(hash).lock(), hold_real_lock())
+        (self.typed().lock(hash, write), hold_real_lock())
     }
 
     /// Names a key of it, such as `accounts[7]`.
@@ -128,11 +130,28 @@ impl State {
         &self.schema
     }
 
+    /// Whether simulated workers take turns at it, so that its cache lines move with it.
+    #[inline]
+    pub(crate) fn is_passed_around(&mut self) -> bool {
+        runtime::watches_memory() && {
+            self.runners |= 1 << (runtime::current_place() % 64);
+            !self.runners.is_power_of_two()
+        }
+    }
+
+    /// A word, which a simulation is told of.
+    #[inline(always)]
+    pub(crate) fn word(&self, at: Address, write: bool) -> &AtomicU64 {
+        let word = &self.words[at.word as usize];
+        runtime::note_line(word, write);
+        word
+    }
+
     /// A key's current value.
     #[inline]
     pub fn load(&self, key: KeyRef<'_>) -> Version {
         if key.address.is_word() {
-            let bits = self.words[key.address.word as usize].load(Ordering::Relaxed);
+            let bits = self.word(key.address, false).load(Ordering::Relaxed);
             return Version::word(bits, bits);
         }
         self.tables[key.address.table as usize].store().load(key)
@@ -142,19 +161,19 @@ impl State {
     #[inline(always)]
     pub fn install(&self, key: KeyRef<'_>, version: &Version) {
         if key.address.is_word() {
-            self.words[key.address.word as usize].store(version.token, Ordering::Relaxed);
+            self.word(key.address, true).store(version.token, Ordering::Relaxed);
         } else {
             (self.tables[key.address.table as usize].store()).install(key, version);
         }
     }
 
-    /// Whether a read that saw `token` would see the same now.
+    /// Whether a read that saw `token` would see the same now. `place` is where it found its key.
     #[inline(always)]
-    pub(crate) fn holds(&self, address: Address, token: u64) -> bool {
+    pub(crate) fn holds(&self, address: Address, place: u32, token: u64) -> bool {
         if address.is_word() {
-            return self.words[address.word as usize].load(Ordering::Relaxed) == token;
+            return self.word(address, false).load(Ordering::Relaxed) == token;
         }
-        (self.tables[address.table as usize].store()).holds(address.hash, token)
+        (self.tables[address.table as usize].store()).holds(address.hash, place, token)
     }
 
     /// The location that a hint must name to cover `key`. In a grouped table that is its group's.

@@ -5,7 +5,9 @@ use hashbrown::HashTable;
 use super::borrowed::BorrowedKey;
 use super::value::{MISSING, StateKey, StateValue, Versioned};
 use crate::hash::SHARD_SHIFT;
-use crate::runtime::{self, Cost};
+
+/// In place of a place that is not known.
+pub(crate) const NO_PLACE: u32 = u32::MAX;
 
 /// A *place* names an entry until the part next gains or loses one.
 pub trait Part: Send + Sized + 'static {
@@ -28,6 +30,11 @@ pub trait Part: Send + Sized + 'static {
     fn remove(&mut self, place: usize) -> (Self::Key, Versioned<Self::Value>);
     /// Whether a key with this hash still has this token. It may wrongly say no, never yes.
     fn holds(&self, hash: u64, token: u64) -> bool;
+    /// The entry at a place where one with this hash once was, if such a one is there still.
+    fn revisit(&mut self, _place: usize, _hash: u64) -> Option<(&Self::Key, &mut Versioned<Self::Value>)> {
+        None
+    }
+
     /// Visits each key and value, given the part's own index.
     fn for_each(&self, index: usize, visit: impl FnMut(&Self::Key, &Self::Value));
 
@@ -50,6 +57,20 @@ pub trait Part: Send + Sized + 'static {
         self.find(hash, key).map(|place| self.at(place))
     }
 
+    /// Like [`Part::replace`], with no look-up if the key is still at `place`.
+    #[inline(always)]
+    fn replace_at(
+        &mut self,
+        (hash, place): (u64, usize),
+        key: &Self::Key,
+        new: Option<Versioned<Self::Value>>,
+    ) -> Option<Versioned<Self::Value>> {
+        match (self.revisit(place, hash), new) {
+            (Some((found, old)), Some(new)) if found == key => Some(std::mem::replace(old, new)),
+            (_, new) => self.replace(hash, key, new),
+        }
+    }
+
     /// Writes or removes a key, and returns what it held.
     #[inline(never)]
     fn replace(
@@ -66,14 +87,6 @@ pub trait Part: Send + Sized + 'static {
                 None
             }
             (None, None) => None,
-        }
-    }
-
-    /// What a simulation pays for finding a key.
-    #[inline(always)]
-    fn charge_lookup() {
-        if !Self::DENSE {
-            runtime::charge(Cost::Lookup);
         }
     }
 }
@@ -276,6 +289,12 @@ impl<K: StateKey, V: StateValue> Part for Shard<K, V> {
             MISSING => self.find_by(hash, |entry| entry.hash == hash).is_none(),
             _ => self.find_token(hash, token).is_some(),
         }
+    }
+
+    #[inline(always)]
+    fn revisit(&mut self, place: usize, hash: u64) -> Option<(&K, &mut Versioned<V>)> {
+        let entry = self.entries.get_mut(place).filter(|it| it.hash == hash)?;
+        Some((&entry.key, &mut entry.versioned))
     }
 
     fn bytes(&self) -> usize {

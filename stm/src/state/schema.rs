@@ -128,6 +128,7 @@ impl Schema {
                 },
             });
         State {
+            runners: 0,
             tables: tables.collect(),
             words: words.into(),
             schema: self.clone(),

@@ -9,7 +9,8 @@ use super::value::{Ref, Tokens, Version, Versioned};
 use super::{Lease, Locate, SHARDS, Saver, Slot};
 use crate::hints::Location;
 use crate::owner::Routed;
-use crate::sync::Mutex;
+use crate::runtime;
+use crate::sync::{Mutex, MutexGuard};
 
 pub(crate) struct Store<P: Part> {
     parts: Box<[Locked<P>]>,
@@ -41,6 +42,14 @@ impl<P: Part> Store<P> {
         &self.parts[P::index(hash)].part
     }
 
+    /// Locks the part of a key, whose entry is then read or written.
+    #[inline(always)]
+    pub(crate) fn lock(&self, hash: u64, write: bool) -> MutexGuard<'_, P> {
+        let lines = usize::from(!P::DENSE) + runtime::further_lines::<P::Value>();
+        runtime::note_guarded(self.part(hash), hash, lines, write);
+        self.part(hash).lock()
+    }
+
     /// Visits each key and value, in no set order.
     pub(crate) fn for_each(&self, mut visit: impl FnMut(&P::Key, &P::Value)) {
         for (index, locked) in self.parts.iter().enumerate() {
@@ -49,21 +58,20 @@ impl<P: Part> Store<P> {
     }
 
     #[inline]
-    fn with_key<R>(&self, key: KeyRef<'_>, act: impl FnOnce(&mut P, u64, &P::Key) -> R) -> R {
+    fn with_key<R>(&self, key: KeyRef<'_>, write: bool, act: impl FnOnce(&mut P, u64, &P::Key) -> R) -> R {
         let hash = key.address.hash;
         let index = hash as usize;
-        P::charge_lookup();
         let exact: &dyn Any = match key.exact {
             Some(exact) => exact,
             None => &index,
         };
         let exact = exact.downcast_ref().expect(FOREIGN_KEY);
-        act(&mut self.part(hash).lock(), hash, exact)
+        act(&mut self.lock(hash, write), hash, exact)
     }
 }
 
 pub(crate) trait AnyStore: Any + Send + Sync {
-    fn holds(&self, hash: u64, token: u64) -> bool;
+    fn holds(&self, hash: u64, place: u32, token: u64) -> bool;
     fn load(&self, key: KeyRef<'_>) -> Version;
     fn install(&self, key: KeyRef<'_>, version: &Version);
     fn hinted_as(&self, key: KeyRef<'_>) -> Location;
@@ -77,13 +85,15 @@ pub(crate) trait AnyStore: Any + Send + Sync {
 }
 
 impl<P: Part> AnyStore for Store<P> {
-    fn holds(&self, hash: u64, token: u64) -> bool {
-        P::charge_lookup();
-        self.part(hash).lock().holds(hash, token)
+    fn holds(&self, hash: u64, place: u32, token: u64) -> bool {
+        let mut part = self.lock(hash, false);
+        // No other entry has this token, wherever the key has gone.
+        (part.revisit(place as usize, hash)).is_some_and(|(_, found)| found.token == token)
+            || part.holds(hash, token)
     }
 
     fn load(&self, key: KeyRef<'_>) -> Version {
-        self.with_key(key, |part, hash, key| {
+        self.with_key(key, false, |part, hash, key| {
             part.get(hash, key).map(Versioned::share)
         })
         .map_or(Version::MISSING, Version::from)
@@ -91,7 +101,7 @@ impl<P: Part> AnyStore for Store<P> {
 
     fn install(&self, key: KeyRef<'_>, version: &Version) {
         let new = version.typed();
-        self.with_key(key, |part, hash, key| part.replace(hash, key, new));
+        self.with_key(key, true, |part, hash, key| part.replace(hash, key, new));
     }
 
     fn hinted_as(&self, key: KeyRef<'_>) -> Location {

@@ -66,6 +66,10 @@ impl Operator for Records {
         Ok(())
     }
 
+    fn rejects_before_writing(&self) -> bool {
+        true
+    }
+
     #[inline]
     fn hints(&self, event: &Event, hints: &mut Hints) -> bool {
         for &key in &event.keys {

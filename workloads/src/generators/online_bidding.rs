@@ -133,6 +133,10 @@ impl Operator for Shop {
         }
     }
 
+    fn rejects_before_writing(&self) -> bool {
+        true
+    }
+
     #[inline]
     fn hints(&self, event: &Event, hints: &mut Hints) -> bool {
         match event {

@@ -1,7 +1,7 @@
 //! SmallBank, with BenchBase's mix and amounts. Money is in cents.
 
 use inorder_stm::params::ParamError;
-use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, State, Work};
+use inorder_stm::{Array, Context, Hints, Operator, Owner, Reject, Schema, State, Work};
 use rand::{Rng, RngExt};
 
 use super::{Generator, KeyLaw, MAX_KEYS, NO_WORK, blend, load_rng, skew};
@@ -173,6 +173,18 @@ impl Operator for Bank {
         };
         cx.emit((balance, result));
         Ok(())
+    }
+
+    /// As its hints do, this relies on customers being numbered in order of name.
+    #[inline]
+    fn owner(&self, event: &Event) -> Option<Owner<'_>> {
+        match *event {
+            Event::Amalgamate { .. } | Event::SendPayment { .. } => None,
+            Event::Balance(of)
+            | Event::DepositChecking(of)
+            | Event::TransactSavings(of)
+            | Event::WriteCheck(of) => Some(self.accounts.owner(of as usize)),
+        }
     }
 
     #[inline]

@@ -1,5 +1,5 @@
 use inorder_stm::params::ParamError;
-use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
+use inorder_stm::{Array, Context, Hints, Operator, Owner, Reject, Schema, Work};
 use rand::RngExt;
 use smallvec::SmallVec;
 
@@ -124,6 +124,11 @@ impl Operator for Cells {
         }
         cx.emit(result);
         Ok(())
+    }
+
+    #[inline]
+    fn owner(&self, event: &Event) -> Option<Owner<'_>> {
+        (event.keys.len() == 1 && event.hot.is_none()).then(|| self.cells.owner(event.keys[0] as usize))
     }
 
     #[inline]

@@ -110,6 +110,10 @@ impl Operator for Road {
         Some(self.speeds.owner(segment as usize))
     }
 
+    fn rejects_before_writing(&self) -> bool {
+        true
+    }
+
     #[inline]
     fn hints(&self, &(segment, report): &Self::Event, hints: &mut Hints) -> bool {
         let segment = segment as usize;

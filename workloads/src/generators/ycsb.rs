@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use inorder_stm::params::ParamError;
-use inorder_stm::{Array, Context, Hints, Operator, Reject, Schema, Work};
+use inorder_stm::{Array, Context, Hints, Operator, Owner, Reject, Schema, Work};
 use rand::{Rng, RngExt};
 use rand_distr::Zipf;
 use serde::{Deserialize, Serialize};
@@ -192,6 +192,10 @@ impl Operator for UserTable {
 
     fn rejects_before_writing(&self) -> bool {
         true
+    }
+
+    fn owner(&self, requests: &Vec<Request>) -> Option<Owner<'_>> {
+        (requests.len() == 1).then(|| self.rows.owner(requests[0].key as usize))
     }
 
     fn hints(&self, requests: &Vec<Request>, hints: &mut Hints) -> bool {

@@ -1,6 +1,7 @@
 //! The built-in trial: a workload under an executor.
 
 mod case;
+mod check;
 pub mod fields;
 pub mod search;
 pub mod settings;
@@ -17,7 +18,7 @@ use inorder_workloads::Workload;
 use case::Case;
 
 use crate::measures::table::{OF_AN_EXECUTOR, OF_LATENCY, OF_REPLICATION};
-use crate::row::is_simulated;
+use crate::row::{SIMULATOR, is_simulated, is_timed, share_of_highest_rate};
 use crate::{BadSetting, Fields, Outcome, Run, Status, Trial, calibration};
 
 /// About what simulating one event takes, and auditing one.
@@ -31,6 +32,7 @@ pub struct ExecutorTrial {
     /// The latest case, by its baseline and seed.
     latest: Mutex<Option<((Fields, u64), Case)>>,
     found: search::Found,
+    checked: check::Checked,
 }
 
 impl ExecutorTrial {
@@ -59,13 +61,9 @@ impl ExecutorTrial {
         calibration: &Fields,
         most_spans: usize,
     ) -> Result<Vec<Span>, String> {
-        let mut run = Run {
-            point: point.clone(),
-            seed,
-            calibration: calibration::of_point(point, calibration),
-            recorded: false,
-        };
-        if let Some(share) = search::share(point) {
+        let calibration = calibration::of_point(point, calibration);
+        let mut run = Run::new(point.clone(), seed, calibration, false);
+        if let Some(share) = share_of_highest_rate(point) {
             let highest = self
                 .highest_rate(&run)
                 .map_err(|_| "no rate was sustained")?;
@@ -105,7 +103,12 @@ impl ExecutorTrial {
             Some((_, case)) => case,
             None => Case::generate(&settings, run)?,
         };
-        Ok(match latest.insert((key, case)).1.run(&settings, run) {
+        let ran = latest.insert((key, case)).1.run(&settings, run);
+        Ok(match ran {
+            Ok(outcome) if outcome.is_ok() && run.recorded && is_timed(&run.point) => {
+                *latest = None;
+                self.with_simulation_error(outcome, run)?
+            }
             Ok(outcome) => outcome,
             Err(Error::Unsupported(reason)) => Outcome::unsupported(reason),
             Err(error) => Outcome::failed(Status::Error.name(), error),
@@ -140,7 +143,7 @@ impl Trial for ExecutorTrial {
     }
 
     fn run(&self, run: &Run) -> Outcome {
-        match search::share(&run.point) {
+        match share_of_highest_rate(&run.point) {
             Some(share) => self
                 .run_share(run, share)
                 .unwrap_or_else(|stopped| *stopped),
@@ -154,6 +157,7 @@ impl Trial for ExecutorTrial {
             "rate",
             search::LATENCY_TARGET.name,
             calibration::COSTS,
+            SIMULATOR,
         ]
     }
 

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use inorder_stm::params::Param;
 
 use super::ExecutorTrial;
-use crate::row::{OVERLOADED, is_simulated};
+use crate::row::OVERLOADED;
 use crate::{BadSetting, Fields, Outcome, Run};
 
 pub const LATENCY_TARGET: Param = Param::duration(
@@ -30,14 +30,6 @@ pub const PROBES: u32 = 6;
 #[derive(Default)]
 pub struct Found(Mutex<HashMap<(String, u64), f64>>);
 
-/// The share of its highest rate that a point asks for, if it gives no number.
-pub fn share(point: &Fields) -> Option<f64> {
-    match point.get("rate")?.to_string().trim() {
-        "max" => Some(1.0),
-        text => Some(text.strip_suffix('%')?.trim().parse::<f64>().ok()? / 100.0),
-    }
-}
-
 /// The settings `rate` and `latency_target` of a point that asks for a share.
 pub fn resolve(given: &Fields, share: f64) -> Result<Fields, BadSetting> {
     let rate = given.text("rate").unwrap_or_default().trim();
@@ -58,7 +50,8 @@ type Stopped = Box<Outcome>;
 impl ExecutorTrial {
     /// Makes a run whose rate is a share of the highest.
     pub(super) fn run_share(&self, run: &Run, share: f64) -> Result<Outcome, Stopped> {
-        let mut highest = self.highest_rate(run)?;
+        let stored = (run.timings.as_ref()).and_then(|stored| stored.taken.number("max_rate"));
+        let mut highest = stored.map_or_else(|| self.highest_rate(run), Ok)?;
         let mut outcome = self.run_at(run, share * highest, run.recorded)?;
         // What `max` reports must itself have been sustained.
         if run.point.text("rate") == Some("max") && !is_sustained(&run.point, &outcome) {
@@ -66,11 +59,14 @@ impl ExecutorTrial {
                 outcome = self.run_at(run, rate, run.recorded)?;
                 Ok(is_sustained(&run.point, &outcome))
             };
-            if is_simulated(&run.point) || !confirms(highest)? {
+            if !confirms(highest)? {
                 highest = descend(highest, &mut confirms)?.0;
             }
         }
         outcome.fields.set("max_rate", highest);
+        if let Some(timings) = &mut outcome.timings {
+            timings.taken.set("max_rate", highest);
+        }
         outcome.fields.set("offered_rate", share * highest);
         Ok(outcome)
     }
@@ -84,12 +80,11 @@ impl ExecutorTrial {
             return Ok(rate);
         }
         let start = self.attempt(run, unpaced.with("disorder", 0.0), false)?;
-        // On real threads one stall of the machine can spoil a run, and none can save one.
-        let tries = if is_simulated(&run.point) { 1 } else { 2 };
         let unpaced = start.fields.number("throughput").unwrap_or(1.0);
         let mut best = unpaced;
         let mut sustains = |rate| {
-            for _ in 0..tries {
+            // One stall of the machine can spoil a run, and none can save one.
+            for _ in 0..2 {
                 let outcome = self.run_at(run, rate, false)?;
                 best = best.max(outcome.fields.number("throughput").unwrap_or(0.0));
                 if is_sustained(&run.point, &outcome) {

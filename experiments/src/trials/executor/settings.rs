@@ -9,9 +9,9 @@ use inorder_stm::runtime::MAX_THREADS;
 use inorder_workloads::{MAX_EVENTS, Plan, Workload};
 
 use super::{ExecutorTrial, search};
-use crate::calibration::{COSTS, COSTS_PARAM, MOST_SIMULATED_WORKERS};
+use crate::calibration::{COSTS_PARAM, MOST_SIMULATED_WORKERS};
 use crate::error::find_named;
-use crate::row::{REVISION, is_simulated};
+use crate::row::{REVISION, SIMULATOR, is_simulated, share_of_highest_rate};
 use crate::trials::declared::require;
 use crate::{BadSetting, Fields, machine};
 
@@ -53,6 +53,15 @@ inorder_stm::params! { pub OF_A_RUN = [
     SAMPLE = duration("sample", "0", "1h", "records throughput over time at this interval; 0 doesn't"),
 ] }
 
+pub const OF_A_SIMULATION: [Param; 2] = [
+    COSTS_PARAM,
+    Param::choice(
+        SIMULATOR,
+        &["timed", "fixed"],
+        "whether a simulation times the real code; on the fixed clock, which is for tests, that is free",
+    ),
+];
+
 /// A point, with its names looked up.
 pub struct Settings<'a> {
     pub workload: &'static dyn Workload,
@@ -91,7 +100,7 @@ impl Settings<'_> {
             .with("workload", self.workload.name())
             .with("executor", self.executor.name());
         point.set("threads", machine::cores());
-        let share = search::share(self.point);
+        let share = share_of_highest_rate(self.point);
         // A search reads the last two itself, and only a search has a target.
         let given = UNSET[..if share.is_some() { 2 } else { 3 }]
             .iter()
@@ -103,7 +112,7 @@ impl Settings<'_> {
             &Vec::from_iter(given.copied()),
             OF_A_RUN,
         ] {
-            point.extend(&self.point.resolve(declared)?);
+            point.extend(&self.point.resolve(declared).map_err(with_other_rates)?);
         }
         if let Some(share) = share {
             point.extend(&search::resolve(self.point, share)?);
@@ -112,8 +121,10 @@ impl Settings<'_> {
             point.set(REVISION, revision);
         }
         // A workload or executor from outside may have a parameter of that name.
-        if is_simulated(&point) && point.get(COSTS).is_none() {
-            point.extend(&self.point.resolve(&[COSTS_PARAM])?);
+        for param in OF_A_SIMULATION {
+            if is_simulated(&point) && point.get(param.name).is_none() {
+                point.extend(&self.point.resolve(&[param])?);
+            }
         }
         let params = self.point.params(&self.workload.params())?;
         if let Some(survey) = self.workload.survey(&params)? {
@@ -208,4 +219,12 @@ impl Settings<'_> {
         let each = (self.seconds_an_event()).max(self.duration("work").as_secs_f64());
         Duration::from_secs_f64(self.events() as f64 * each)
     }
+}
+
+/// The parameter knows only of numbers.
+fn with_other_rates(mut bad: BadSetting) -> BadSetting {
+    if bad.name == "rate" {
+        bad.cause += "; it may also be `max`, or a share of that such as 50%";
+    }
+    bad
 }

@@ -67,7 +67,7 @@ fn random_graphs_give_the_same_outputs_in_five_ways() {
         let bench = format!(
             "bench --workload tangle {set} --events 200 --repeats 1 --threads 2 --format csv"
         );
-        let storm = format!("--simulate --rate 2000 --set storm=100ms --set fault_seed={shape}");
+        let storm = format!("--simulate --set simulator=fixed --rate 2000 --set storm=100ms --set fault_seed={shape}");
         let measured = sandbox.run(&format!("{bench} --executor speculative,block-stm"), 0);
         let stormy = sandbox.run(&format!("{bench} --executor passive,active {storm}"), 0);
         let runs = [records(&measured.out), records(&stormy.out)].concat();
@@ -103,7 +103,7 @@ fn the_built_in_graphs_are_exact_under_each_executor() {
 fn trading_is_exact_through_failovers_and_revocations() {
     let faults = "--set crashes=4 --set crash_after=200 --set log_latency=3ms";
     let line = format!(
-        "bench --workload trading --executor passive --threads 1 --simulate --rate 5000 --events 1000 {faults}"
+        "bench --workload trading --executor passive --threads 1 --simulate --set simulator=fixed --rate 5000 --events 1000 {faults}"
     );
     let runs = records(
         &Sandbox::new()
@@ -237,7 +237,7 @@ fn a_graph_is_benched_over_traces_with_the_wait_in_its_windows() {
         &format!("at,kind,person,auction\n1700000000,bid,1,7\n{people}"),
     );
     let workload = "--workload nexmark-q5 --set events_trace=bids.csv --set map=time=at --set window=100s --set slide=100s";
-    let pace = "--simulate --rate 100 --set arrivals=constant --repeats 1 --format csv";
+    let pace = "--simulate --set simulator=fixed --rate 100 --set arrivals=constant --repeats 1 --format csv";
     let line =
         format!("bench {workload} --executor stages --set place=counts=2+leaders=fused {pace}");
     let run = &records(&sandbox.run(&line, 0).out)[0];

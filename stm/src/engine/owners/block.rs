@@ -10,7 +10,7 @@ use crate::hash::shard_of;
 use crate::hints::Hints;
 use crate::job::{Chunk, Job, Outputs};
 use crate::owner::{NO_OWNER, Routed};
-use crate::runtime::{self, Cost, Lock};
+use crate::runtime::{self, Lock};
 
 pub(super) struct Block<'j> {
     pub(super) chunk: Chunk<'j>,
@@ -79,7 +79,6 @@ impl<'j> Block<'j> {
         } else {
             &hinted
         };
-        runtime::charge_many(Cost::Validation, keys.len());
         self.lists.iter_mut().for_each(Vec::clear);
         self.barriers.clear();
         self.runners.clear();
@@ -108,6 +107,8 @@ impl<'j> Block<'j> {
             };
             (alone.end, start) = (end + 1, end + 1);
         }
+        (self.lists.iter()).for_each(|list| runtime::note_buffer(&**list, true));
+        runtime::note_buffer(&*self.runners, true);
     }
 
     /// A lane's events of one stretch.
@@ -135,8 +136,7 @@ impl<'j> Block<'j> {
         let done = failure
             .as_ref()
             .map_or(self.runners.len(), |(index, _)| *index);
-        runtime::charge_many(Cost::Validation, done);
-        runtime::charge_many(Cost::HandOver, outputs.len());
+        runtime::note_buffer(&*self.runners, false);
         (self.merged.get_mut()).merge(&mut outputs, &self.runners[..done], self.chunk.numbers());
         self.shares[self.lists.len()].get_mut().failure = failure;
     }

@@ -23,7 +23,7 @@ use crate::error::Error;
 use crate::hints::Hints;
 use crate::job::{Job, Reach};
 use crate::owner::NO_OWNER;
-use crate::runtime::{self, Cost, Lock, LockGuard, Signal, now};
+use crate::runtime::{self, Lock, LockGuard, Signal, now};
 use crate::state::{Lease, State};
 use crate::stream::{Pull, Request};
 use block::Block;
@@ -45,8 +45,8 @@ struct Phase<'r, 'j, 'a, 's> {
 enum Shards<'s> {
     /// By lane. Nobody waits for these locks: the board gives a lane to one worker at a time.
     Leased(Vec<CachePadded<Lock<Lease<'s>>>>),
-    /// Accesses lock, and can be watched: by a simulation, or against an event's hints.
-    Locked { state: &'s State, by_hints: bool },
+    /// Accesses lock, and are checked against the hints of an event that promises no key.
+    Hinted(&'s State),
 }
 
 struct Desk<'r, 'j> {
@@ -72,8 +72,8 @@ pub(super) fn run(run: &mut Run<'_, '_>, state: &mut State) -> Result<(), Error>
         run.tuner.workers(),
         run.tuner.routes_by_hints(),
     );
-    let shards = match by_hints || runtime::is_simulated() {
-        true => Shards::Locked { state, by_hints },
+    let shards = match by_hints {
+        true => Shards::Hinted(state),
         false => {
             let mut all = state.lease();
             let lease = |lane| Lock::new(all.split_off(shards_of(lane, &deal)));
@@ -224,7 +224,7 @@ impl<'r, 'j> Phase<'r, 'j, '_, '_> {
         };
         self.leave(desk, true);
         own.chunk.decode();
-        let by_hints = matches!(self.shards, Shards::Locked { by_hints: true, .. });
+        let by_hints = matches!(self.shards, Shards::Hinted(_));
         own.route(&self.deal, least, by_hints.then_some(&mut local.hints));
         let stretches = own.barriers.len() + 1;
         let mut desk = self.desk.lock();
@@ -245,7 +245,7 @@ impl<'r, 'j> Phase<'r, 'j, '_, '_> {
         if list.is_empty() {
             return false;
         }
-        runtime::charge(Cost::HandOver);
+        runtime::note_buffer(list, false);
         let mut share = block.shares[lane].lock();
         let (outputs, start) = (&mut share.outputs, now());
         let ran = match &self.shards {
@@ -255,17 +255,7 @@ impl<'r, 'j> Phase<'r, 'j, '_, '_> {
                 worker,
                 outputs,
             ),
-            Shards::Locked {
-                state,
-                by_hints: false,
-            } => chunk.run_in(
-                0..chunk.len(),
-                Some(list),
-                Reach::Shared(state, None),
-                worker,
-                outputs,
-            ),
-            Shards::Locked { state, .. } => list.iter().try_for_each(|event| {
+            Shards::Hinted(state) => list.iter().try_for_each(|event| {
                 let index = event.index as usize;
                 let is_hinted = block.keys[index] == NO_OWNER && chunk.hints(index, hints);
                 chunk.run_shared(
@@ -287,7 +277,7 @@ impl<'r, 'j> Phase<'r, 'j, '_, '_> {
         let mut share = block.shares[self.lanes].lock();
         let (outputs, start) = (&mut share.outputs, now());
         let ran = match &self.shards {
-            Shards::Locked { state, .. } => chunk.run_shared(range, state, None, worker, outputs),
+            Shards::Hinted(state) => chunk.run_shared(range, state, None, worker, outputs),
             Shards::Leased(leases) => {
                 let mut all = leases[0].lock().split_off(u64::MAX);
                 (leases.iter()).for_each(|lease| all.join(lease.lock().split_off(u64::MAX)));

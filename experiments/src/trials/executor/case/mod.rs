@@ -3,16 +3,18 @@
 mod memory;
 mod promise;
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use inorder_stm::audit::Scenario;
-use inorder_stm::runtime::{self, Span};
+use inorder_stm::runtime::{self, Span, Timings};
 use inorder_stm::{Error, Job, Promise, Report, State};
 use inorder_workloads::{Audit, Instance, Timed, TimedByHand};
 
+use super::check::{BUSY, BUSY_HOST};
 use super::fields;
 use super::settings::Settings;
 use crate::machine::{self, Usage};
-use crate::row::is_simulated;
-use crate::{BadSetting, Outcome, Run, Status, calibration};
+use crate::row::{StoredTimings, is_simulated, is_timed};
+use crate::{BadSetting, Fields, Outcome, Run, Status, calibration};
 use promise::Evidence;
 
 /// Kept from run to run, so that a repeat's executors share the events and the sequential reference.
@@ -98,6 +100,18 @@ impl Case {
         Ok(outcome)
     }
 
+    pub fn events(&self) -> usize {
+        self.whole.events()
+    }
+
+    /// How long one run takes.
+    pub fn seconds(&self, settings: &Settings, run: &Run) -> Result<f64, Error> {
+        let setup = settings.setup().expect("the point was resolved");
+        let mut execute =
+            |job: &Job<'_>, state: &mut State| settings.executor.run(job, state, &setup);
+        Ok(self.time(settings, run, &mut execute)?.0.seconds)
+    }
+
     /// The timed run, its fields, and whether its final state meets the workload's invariant.
     fn time(
         &self,
@@ -107,12 +121,12 @@ impl Case {
     ) -> Result<(Timed, Outcome, Result<(), String>), Error> {
         let simulated = is_simulated(&run.point);
         in_mode(settings, run, || self.whole.prepare())?;
-        let has_own_peak = !simulated && memory::reset_peak();
+        let has_own_peak = memory::reset_peak() && !simulated;
         let round_trip = (!simulated)
-            .then(machine::cache_line_round_trip_ns)
+            .then(runtime::cache_line_round_trip_ns)
             .flatten();
         let mut observed = None;
-        let timed = in_mode(settings, run, || {
+        let (timed, timings) = on_the_clock(settings, run, || {
             self.whole.timed(settings.sample(), &mut |job, state| {
                 let ((report, profile), usage) =
                     Usage::of(|| runtime::profile(|| execute(job, state)));
@@ -123,9 +137,11 @@ impl Case {
                 Ok(report)
             })
         })?;
+        let timed = timed?;
         let (profile, usage, peak_bytes, invariant) = observed.expect("the executor ran");
 
         let mut outcome = fields::of_timed(&timed, settings.sample());
+        outcome.timings = timings.map(Box::new);
         let fields = &mut outcome.fields;
         if let Some(reading) = self.whole.reading() {
             fields::add_reading(fields, reading);
@@ -177,7 +193,7 @@ impl Case {
     ) -> Result<Vec<Span>, Error> {
         let setup = settings.setup().expect("the point was resolved");
         let mut spans = Vec::new();
-        in_mode(settings, run, || {
+        let (timed, _) = on_the_clock(settings, run, || {
             self.whole.timed(None, &mut |job, state| {
                 let report;
                 (report, spans) = runtime::record_timeline(most_spans, || {
@@ -186,14 +202,39 @@ impl Case {
                 report
             })
         })?;
-        Ok(spans)
+        timed.map(|_| spans)
     }
 }
 
-/// Runs `body` simulated, pinned or plainly, as the point says.
+/// Like [`in_mode`], for a run whose times count. A timed simulation gives its timings.
+fn on_the_clock<R: Send>(
+    settings: &Settings,
+    run: &Run,
+    body: impl FnOnce() -> R + Send,
+) -> Result<(R, Option<StoredTimings>), Error> {
+    if !is_timed(&run.point) {
+        return Ok((in_mode(settings, run, body), None));
+    }
+    let unfit = || Error::Worker("the stored timings are damaged, or of other code or events".into());
+    let read = |stored: &StoredTimings| Timings::from_bytes(&BASE64_STANDARD.decode(&stored.slices).ok()?);
+    let earlier = (run.timings.as_ref().map(|it| read(it).ok_or_else(unfit))).transpose()?;
+    let costs = calibration::costs(&run.point, &run.calibration);
+    let (result, recording) = runtime::simulate_timed(costs, run.seed, earlier.clone(), body);
+    if earlier.is_some_and(|earlier| earlier != recording.timings) {
+        return Err(unfit());
+    }
+    let timings = StoredTimings {
+        slices: BASE64_STANDARD.encode(recording.timings.to_bytes()),
+        taken: Fields::from_iter((recording.lost_share > BUSY).then_some(("warning", BUSY_HOST))),
+        baseline: None,
+    };
+    Ok((result, Some(timings)))
+}
+
+/// Runs `body` on the fixed clock, pinned or plainly, as the point says.
 fn in_mode<R: Send>(settings: &Settings, run: &Run, body: impl FnOnce() -> R + Send) -> R {
     if is_simulated(&run.point) {
-        runtime::simulate(calibration::costs(&run.calibration), run.seed, body)
+        runtime::simulate(calibration::costs(&run.point, &run.calibration), run.seed, body)
     } else if settings.point.flag("pin") {
         runtime::with_pinning(body)
     } else {

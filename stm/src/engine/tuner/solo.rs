@@ -1,0 +1,113 @@
+//! When to leave the plain loop, and when to sample conflicts in it.
+
+use super::{LONGEST_REST_NS, CHEAP_EVENT_NS, WARM_UP_NS, Tuner};
+use crate::engine::model::{Accesses, Conflicts, Model, Strategy};
+use crate::engine::sample::Sample;
+
+/// One thread keeps up if it has had to wait for its source within this time, or so many events.
+const BACKLOG: (u64, f64) = (1_000_000, 8.0);
+/// A probe costs a few microseconds, or far more if its events copy large values.
+const PROBE_INTERVAL_NS: u64 = 1_000_000;
+const PROBE_INTERVAL_IN_COSTS: f64 = 200.0;
+/// The first events run on cold caches, so no strategy rests on less than this.
+const FIRST_LOOK_NS: u64 = 50_000;
+
+impl Tuner {
+    /// Whether the solo loop should sample conflicts now.
+    pub(in crate::engine) fn wants_probe(&self, now_ns: u64) -> bool {
+        now_ns >= self.next_probe_ns && !self.keeps_up(now_ns)
+    }
+
+    /// The plain loop had no event to run.
+    pub(in crate::engine) fn waited(&mut self, now_ns: u64) {
+        self.waited_ns = Some(now_ns);
+    }
+
+    fn keeps_up(&self, now_ns: u64) -> bool {
+        let backlog_ns = BACKLOG.0.max((BACKLOG.1 * self.solo_ns) as u64);
+        // A model checker's clock says nothing of load, and it is there to see phases change.
+        !crate::sync::MODEL_CHECKED
+            && (self.waited_ns)
+                .is_some_and(|waited_ns| now_ns.saturating_sub(waited_ns) < backlog_ns)
+    }
+
+    /// Takes in the keys that some consecutive events promise.
+    pub(in crate::engine) fn observe_keys(&mut self, keys: &[u64]) {
+        self.routes.observe(keys);
+    }
+
+    pub(in crate::engine) fn observe_probing(&mut self, events: usize, elapsed_ns: u64) {
+        // Among costly events, the difference would be their own variation.
+        if self.solo_ns < CHEAP_EVENT_NS {
+            self.probe_ns += elapsed_ns as f64 - events as f64 * self.model.operator_ns;
+        }
+    }
+
+    pub(in crate::engine) fn probed(&mut self, conflicts: Conflicts, accesses: Accesses) {
+        self.model.conflicts = conflicts;
+        self.model.accesses = accesses;
+        self.has_probed = true;
+        self.next_probe_ns = u64::MAX;
+    }
+
+    /// Takes in a timed chunk of the solo loop. Its `pull_ns` includes its delivery, and no wait.
+    pub(in crate::engine) fn observe_solo(&mut self, sample: Sample, now_ns: u64) {
+        if self.allowed_workers() != self.workers {
+            self.next_strategy = Some(Strategy::Solo);
+            return;
+        }
+        self.epoch.add(sample);
+        let Sample {
+            operator_ns,
+            stateless_ns,
+            ..
+        } = self.epoch;
+        if operator_ns + stateless_ns < FIRST_LOOK_NS || self.workers == 1 {
+            return;
+        }
+        let epoch = std::mem::take(&mut self.epoch);
+        let (Some(operator_ns), Some(stateless_ns)) =
+            (epoch.per_event(operator_ns), epoch.per_event(stateless_ns))
+        else {
+            return;
+        };
+        // Noise only ever adds time, so a fall is believed at once and a rise by degrees.
+        let trend = |old: f64, new: f64| new.min(old * 1.5 + 1.0);
+        self.model.operator_ns = trend(self.model.operator_ns, operator_ns);
+        self.model.stateless_ns = match self.solo_ns.is_finite() {
+            true => trend(self.model.stateless_ns, stateless_ns),
+            false => stateless_ns,
+        };
+        self.solo_ns = self.model.cost_ns(Strategy::Solo);
+        let serial_ns = epoch.per_event(epoch.pull_ns).unwrap_or(0.0);
+        self.serial_ns = 0.75 * self.serial_ns + 0.25 * serial_ns.min(self.serial_ns * 4.0 + 4.0);
+        let warming = self.solo_ns < CHEAP_EVENT_NS && now_ns - self.phase_start_ns < WARM_UP_NS;
+        if warming || self.next_probe_ns != u64::MAX || self.keeps_up(now_ns) {
+            return;
+        }
+        self.model.ownership = self.routes.ownership(self.workers);
+        // Whether cheap events gain depends on how many keys they touch, unless they have owners.
+        let is_owned = self.best_strategy(&self.model, now_ns) == Strategy::Owners;
+        if self.solo_ns < CHEAP_EVENT_NS && !self.has_probed && !is_owned {
+            self.next_probe_ns = now_ns;
+            return;
+        }
+        if now_ns >= self.rest_until_ns {
+            self.next_strategy = Some(self.best_strategy(&self.model, now_ns))
+                .filter(|&best| best != Strategy::Solo);
+        }
+        let at_best = Model {
+            conflicts: Conflicts::default(),
+            accesses: Accesses {
+                are_summable: true,
+                ..Accesses::default()
+            },
+            ..self.model
+        };
+        if !self.phase_is_over() && self.best_strategy(&at_best, now_ns) != Strategy::Solo {
+            let earned_ns = (std::mem::take(&mut self.probe_ns) * PROBE_INTERVAL_IN_COSTS) as u64;
+            let interval_ns = earned_ns.clamp(PROBE_INTERVAL_NS, LONGEST_REST_NS);
+            self.next_probe_ns = (now_ns + interval_ns).max(self.rest_until_ns);
+        }
+    }
+}
