@@ -68,7 +68,10 @@ pub fn has_costs(calibration: &Fields) -> bool {
 
 /// What a run of `point` uses, given the sweep's calibration of the host.
 pub fn of_point(point: &Fields, host: &Fields) -> Fields {
-    named_costs(point).map_or_else(|| host.clone(), |costs| cost_fields(&costs).with(STEPS, 685.0))
+    named_costs(point).map_or_else(
+        || host.clone(),
+        |costs| cost_fields(&costs).with(STEPS, 685.0),
+    )
 }
 
 /// Measures what `points` need and `known` lacks.

@@ -82,7 +82,9 @@ pub fn busy_share() -> f64 {
             spin();
         })
     });
-    usage.map_or(0.0, |used| 1.0 - used.cpu_seconds / (MOMENT.as_secs_f64() * cores as f64))
+    usage.map_or(0.0, |used| {
+        1.0 - used.cpu_seconds / (MOMENT.as_secs_f64() * cores as f64)
+    })
 }
 
 /// The most memory that this process has held, on Linux. `getrusage` would not do, as its peak includes

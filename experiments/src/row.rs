@@ -256,7 +256,11 @@ pub(crate) fn is_timed(point: &Fields) -> bool {
 /// How a workload was simulated, if its code was free.
 pub(crate) fn untimed_method(point: &Fields) -> Option<&'static str> {
     let is_untimed = is_simulated(point) && point.get("workload").is_some() && !is_timed(point);
-    is_untimed.then(|| point.get(SIMULATOR).map_or("older method", |_| "fixed clock"))
+    is_untimed.then(|| {
+        point
+            .get(SIMULATOR)
+            .map_or("older method", |_| "fixed clock")
+    })
 }
 
 /// The share of its highest rate that a point asks for, if it gives no number.

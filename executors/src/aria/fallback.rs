@@ -4,7 +4,7 @@
 //! does depends only on what it read under its locks, so that too is the same on every run.
 
 use inorder_stm::drive::{KeyRef, Outcome, Overlay, Seen, Transaction, Worker};
-use inorder_stm::runtime::{Activity};
+use inorder_stm::runtime::Activity;
 use inorder_stm::{AbortCause, Error, Job, Location, State};
 use smallvec::SmallVec;
 

@@ -25,18 +25,27 @@ impl Operator for Burn {
     }
 }
 
-fn run<const UNDER_THE_LOCK: bool>(job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error> {
+fn run<const UNDER_THE_LOCK: bool>(
+    job: &Job<'_>,
+    state: &mut State,
+    setup: &Setup,
+) -> Result<Report, Error> {
     let (lock, shared) = (Lock::new(()), &*state);
-    run_workers(setup.threads, || job.cancel(), |_| {
-        let (mut chunk, mut outputs, mut worker) = (job.chunk(), job.outputs(), Worker::default());
-        while chunk.fill(50) {
-            let held = Some(lock.lock()).filter(|_| UNDER_THE_LOCK);
-            let ran = chunk.run_shared(0..chunk.len(), shared, None, &mut worker, &mut outputs);
-            drop(held);
-            job.deliver(&chunk, &mut outputs, ran)?;
-        }
-        Ok(())
-    })?;
+    run_workers(
+        setup.threads,
+        || job.cancel(),
+        |_| {
+            let (mut chunk, mut outputs, mut worker) =
+                (job.chunk(), job.outputs(), Worker::default());
+            while chunk.fill(50) {
+                let held = Some(lock.lock()).filter(|_| UNDER_THE_LOCK);
+                let ran = chunk.run_shared(0..chunk.len(), shared, None, &mut worker, &mut outputs);
+                drop(held);
+                job.deliver(&chunk, &mut outputs, ran)?;
+            }
+            Ok(())
+        },
+    )?;
     job.finish(state).map(|_| Report::default())
 }
 
@@ -45,8 +54,15 @@ fn events_a_second(executor: &Protocol, threads: usize) -> f64 {
     let once = |seed| {
         let job = Job::new(&Burn, stream::slice(&[(); EVENTS]), Vec::new());
         let setup = Setup::new(threads, Params::new(&[]));
-        let body = || executor.run(&job, &mut State::default(), &setup).map(|_| now());
-        EVENTS as f64 * 1e9 / simulate_timed(Costs::default(), seed, None, body).0.unwrap() as f64
+        let body = || {
+            executor
+                .run(&job, &mut State::default(), &setup)
+                .map(|_| now())
+        };
+        EVENTS as f64 * 1e9
+            / simulate_timed(Costs::default(), seed, None, body)
+                .0
+                .unwrap() as f64
     };
     (0..3).map(once).fold(0.0, f64::max)
 }
@@ -57,7 +73,10 @@ fn real_work_under_one_lock_levels_off_and_outside_it_scales() {
     let outside = Protocol::new("outside", Promise::Serialisable, "", run::<false>);
     for threads in [1, 8, 32] {
         let found = events_a_second(&inside, threads);
-        assert!((330_000.0..530_000.0).contains(&found), "{found} on {threads}");
+        assert!(
+            (330_000.0..530_000.0).contains(&found),
+            "{found} on {threads}"
+        );
     }
     let found = events_a_second(&outside, 32);
     assert!(found > 16.0 * 330_000.0, "{found}");

@@ -30,11 +30,17 @@ impl Doubts {
 
     /// Given the sign of each.
     pub fn written(self, [overloaded, off]: [&str; 2]) -> String {
-        String::from_iter(self.overloaded.then_some(overloaded).into_iter().chain(self.off.then_some(off)))
+        String::from_iter(
+            self.overloaded
+                .then_some(overloaded)
+                .into_iter()
+                .chain(self.off.then_some(off)),
+        )
     }
 
     pub fn add_to(self, line: Fields) -> Fields {
-        line.with(OVERLOADED, self.overloaded).with(SIMULATION_OFF, self.off)
+        line.with(OVERLOADED, self.overloaded)
+            .with(SIMULATION_OFF, self.off)
     }
 }
 

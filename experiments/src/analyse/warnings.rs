@@ -85,7 +85,8 @@ fn of_any_mode(summaries: &[Summary]) -> impl Iterator<Item = String> {
         let own = (summary.ok_rows()).filter_map(|row| row.outcome.fields.text("warning"));
         let imprecise = (summary.precise == Some(false)).then_some(IMPRECISE);
         let overloaded = summary.ok_rows().any(Row::is_spoilt);
-        let is_older = summary.point.get(SIMULATOR).is_none() && untimed_method(summary.point).is_some();
+        let is_older =
+            summary.point.get(SIMULATOR).is_none() && untimed_method(summary.point).is_some();
         for text in own
             .flat_map(str::lines)
             .chain(imprecise)

@@ -84,7 +84,11 @@ impl List {
         let trials = (registry.trials.iter().rev())
             .map(|trial| entry(trial.name(), trial.help(), &trial.params()));
         let experiments = (registry.experiments.iter()).map(|builtin| {
-            let help = format!("{} (collection {})", builtin.spec()?.file.title, builtin.group);
+            let help = format!(
+                "{} (collection {})",
+                builtin.spec()?.file.title,
+                builtin.group
+            );
             Ok(entry(builtin.name, help, &[]))
         });
         #[cfg(feature = "server")]

@@ -232,10 +232,12 @@ impl Run {
 
         let repeated = (self.timings.as_ref()).map(|root| {
             let cause = format!("it holds no results of `{}`", spec.name);
-            store::existing(&root.join(&spec.name))?.ok_or_else(|| Error::input(root.display(), cause))
+            store::existing(&root.join(&spec.name))?
+                .ok_or_else(|| Error::input(root.display(), cause))
         });
         let repeated = repeated.transpose()?;
-        let calibration = (repeated.as_ref()).map_or(&shared.calibration, |it| &it.manifest.calibration);
+        let calibration =
+            (repeated.as_ref()).map_or(&shared.calibration, |it| &it.manifest.calibration);
         let manifest = Manifest {
             format: store::FORMAT,
             experiment: spec.name.clone(),

@@ -75,9 +75,11 @@ pub fn chart(
     let named =
         (builder.series.iter().filter(|(label, _)| !label.is_empty())).map(|(_, series)| series);
     let published = builder.published();
-    chart.legend = (named.chain(&published).chain(figure.bound.then_some(&builder.bound)))
-        .map(|series| (series.name.clone(), series.style))
-        .collect();
+    chart.legend = (named
+        .chain(&published)
+        .chain(figure.bound.then_some(&builder.bound)))
+    .map(|series| (series.name.clone(), series.style))
+    .collect();
     Ok(chart)
 }
 
@@ -210,7 +212,9 @@ impl Builder<'_> {
         };
         let of_means = || self.series(members, |summary| means(summary, field));
         let marks = match figure.kind {
-            FigureKind::Lines => Marks::Lines([vec![bound()], of_means(), self.published()].concat()),
+            FigureKind::Lines => {
+                Marks::Lines([vec![bound()], of_means(), self.published()].concat())
+            }
             FigureKind::Bars => Marks::Bars {
                 series: of_means(),
                 bound: bound(),
@@ -310,7 +314,11 @@ impl Builder<'_> {
 
     fn published(&self) -> Vec<Series> {
         let line = |(index, (name, points)): (usize, (&String, &Vec<[f64; 2]>))| {
-            let sample = |&[x, y]: &[f64; 2]| Sample { x, y, interval: None };
+            let sample = |&[x, y]: &[f64; 2]| Sample {
+                x,
+                y,
+                interval: None,
+            };
             Series {
                 samples: points.iter().map(sample).collect(),
                 ..Series::new(name.clone(), Style::published(index))
@@ -445,7 +453,8 @@ impl Builder<'_> {
     fn heat(&self, members: &[&Summary], columns: &Places, rows: &Places) -> Marks {
         let field = self.figure.value.as_deref().unwrap_or_default();
         let cell = |summary: &&Summary| {
-            let sample = (summary.estimate(field)).map(|it| Sample::new(0.0, it, self.figure.centre));
+            let sample =
+                (summary.estimate(field)).map(|it| Sample::new(0.0, it, self.figure.centre));
             let doubts = summary.doubts();
             (sample.is_some() || doubts.any()).then_some(Cell {
                 column: columns.own(summary)? as usize,

@@ -24,7 +24,9 @@ pub fn doubts(figure: &Figure, chosen: &[&Summary]) -> Vec<String> {
     ];
     let note = |((count, text), sign)| match figure.kind {
         _ if count == 0 => None,
-        FigureKind::Lines | FigureKind::Bars | FigureKind::Heatmap => Some(format!("{sign} {text}")),
+        FigureKind::Lines | FigureKind::Bars | FigureKind::Heatmap => {
+            Some(format!("{sign} {text}"))
+        }
         _ => Some(format!("{count} of {} points: {text}", chosen.len())),
     };
     all.into_iter().zip(SIGNS).filter_map(note).collect()
@@ -47,10 +49,12 @@ pub fn caveats(
     let errors = chosen.iter().flat_map(|it| it.ok_rows());
     let errors = errors.filter_map(|row| row.outcome.fields.number(SIMULATION_ERROR));
     let errors = Estimate::of(&Vec::from_iter(errors)).map(|all| all.range);
-    let error = errors.map(|range| match <[f64; 2]>::from(range).map(|it| format!("{it:.2}")) {
-        [least, most] if least == most => least,
-        [least, most] => format!("{least} to {most}"),
-    });
+    let error = errors.map(
+        |range| match <[f64; 2]>::from(range).map(|it| format!("{it:.2}")) {
+            [least, most] if least == most => least,
+            [least, most] => format!("{least} to {most}"),
+        },
+    );
     let error = error.map(|error| format!("Simulated over measured throughput: {error}."));
     let untimed = chosen.iter().find_map(|it| untimed_method(it.point));
     let untimed = untimed.map(|method| format!("Code is free in it ({method})."));

@@ -43,7 +43,8 @@ fn lines(panel: &Panel) -> Vec<Fields> {
     let of_series = |series: &Series| {
         let drawn = (series.samples.iter()).map(|sample| (sample.x, sample.y, sample.interval));
         let has_no_value = |x: &f64| series.samples.iter().all(|sample| sample.x != *x);
-        let withheld = (series.marked.iter().map(|(x, _)| *x).filter(has_no_value)).map(|x| (x, f64::NAN, None));
+        let withheld = (series.marked.iter().map(|(x, _)| *x).filter(has_no_value))
+            .map(|x| (x, f64::NAN, None));
         Vec::from_iter(drawn.chain(withheld).map(|(x, y, interval)| {
             let line = line(x, y.into(), interval).with("series", series.name.as_str());
             series.doubts_at(x).add_to(line)

@@ -144,9 +144,7 @@ impl PaperTable {
                         .with("value", found.map_or(f64::NAN, |found| found.y))
                         .with("low", low)
                         .with("high", high);
-                    table
-                        .numbers
-                        .push(summary.doubts().add_to(line));
+                    table.numbers.push(summary.doubts().add_to(line));
                 }
                 if *bold == Some(Bold::Column) {
                     embolden(cells.iter_mut().collect());
@@ -164,19 +162,31 @@ impl PaperTable {
             let title = heading(&names.rename_field(field, &title), suffix.trim());
             table.groups.push(Group { title, columns });
         }
-        let (unsupported, chosen): (Vec<_>, Vec<_>) = chosen.iter().partition(|it| it.is_unsupported());
+        let (unsupported, chosen): (Vec<_>, Vec<_>) =
+            chosen.iter().partition(|it| it.is_unsupported());
         table.notes.push(match view.centre {
             Centre::Mean => "Mean ± 95% interval.".to_owned(),
             Centre::Median => "Median (range of runs).".to_owned(),
         });
         let misses_target = |summary: &&Summary| {
-            let mut reasons = summary.rows.iter().filter_map(|row| row.outcome.fields.text("reason"));
+            let mut reasons = summary
+                .rows
+                .iter()
+                .filter_map(|row| row.outcome.fields.text("reason"));
             reasons.any(|reason| reason.contains("latency_target"))
         };
         let legend = [
-            (chosen.iter().any(|it| it.is_overloaded()), SIGNS[0], "Overloaded."),
+            (
+                chosen.iter().any(|it| it.is_overloaded()),
+                SIGNS[0],
+                "Overloaded.",
+            ),
             (chosen.iter().any(|it| it.is_off()), SIGNS[1], notes::OFF),
-            (unsupported.iter().any(misses_target), "–", "No rate keeps the latency target."),
+            (
+                unsupported.iter().any(misses_target),
+                "–",
+                "No rate keeps the latency target.",
+            ),
             (!unsupported.iter().all(misses_target), "–", "Cannot run."),
         ];
         let legend = legend.into_iter().filter(|(applies, ..)| *applies);

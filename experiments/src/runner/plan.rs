@@ -8,9 +8,9 @@ use inorder_stm::params::parse_duration;
 
 use crate::analyse::precision::Precision;
 use crate::calibration::{COSTS, MOST_SIMULATED_WORKERS};
-use crate::row::SIMULATOR;
 use crate::error::{Error, Result, unknown};
 use crate::fields::{CONTENDERS, qualified};
+use crate::row::SIMULATOR;
 use crate::spec::{Setting, Source, Sweep};
 use crate::{Fields, Trial};
 

@@ -172,7 +172,12 @@ impl Sweeper<'_> {
         let allowance = self.trial.expected_time(point).saturating_mul(SLOWDOWN);
         let by_default = LEAST_TIMEOUT.saturating_add(Duration::from_secs(allowance.as_secs()));
         let limit = self.plan.timeout.unwrap_or(by_default);
-        let mut run = Run::new(point.clone(), self.seed(batch), self.calibration.clone(), recorded);
+        let mut run = Run::new(
+            point.clone(),
+            self.seed(batch),
+            self.calibration.clone(),
+            recorded,
+        );
         if let Some(timings) = self.timings.filter(|_| is_timed(point)) {
             run.timings = timings.get(point, batch.repeat).cloned();
             if run.timings.is_none() {

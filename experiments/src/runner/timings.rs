@@ -17,7 +17,8 @@ impl Timings {
             let Some(timings) = row.outcome.timings else {
                 continue;
             };
-            if let Some((point, slices)) = trial.baseline(&row.point).zip(timings.baseline.clone()) {
+            if let Some((point, slices)) = trial.baseline(&row.point).zip(timings.baseline.clone())
+            {
                 let of_baseline = StoredTimings {
                     slices,
                     ..StoredTimings::default()

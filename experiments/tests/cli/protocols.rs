@@ -209,7 +209,8 @@ fn access_sets_keep_their_dependencies_and_name_a_bad_row() {
     // The chain costs 1 + 3 of 8. The adds form none.
     let block = "reads,writes,adds,cost\n,a,fees,1\na b,b,fees,3\nc,c,fees,2\n,,fees,2\n";
     sandbox.write("block.csv", block);
-    let arguments = "--workload access-sets --set trace=block.csv --threads 4 --simulate --set simulator=fixed";
+    let arguments =
+        "--workload access-sets --set trace=block.csv --threads 4 --simulate --set simulator=fixed";
     for row in bench(
         &sandbox,
         &format!("{arguments} --executor speculative,bohm"),

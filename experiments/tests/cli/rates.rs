@@ -23,7 +23,8 @@ fn number(row: &Record, field: &str) -> f64 {
 
 fn the_search_finds_the_capacity_and_twice_that_is_overload_at_any_length() {
     for events in [200, 5_000] {
-        let point = format!("--executor sequential --simulate --set simulator=fixed --events {events}");
+        let point =
+            format!("--executor sequential --simulate --set simulator=fixed --events {events}");
         let capacity = number(&bench(&point)[0], "throughput");
         let rows = bench(&format!("{point} --rate 50%,max,200%"));
         assert_eq!(column(&rows, "overloaded"), ["false", "false", "true"]);
@@ -33,10 +34,13 @@ fn the_search_finds_the_capacity_and_twice_that_is_overload_at_any_length() {
         }
     }
     // Its outputs come a block at a time, and here nearly all in one.
-    let rows =
-        bench("--executor block-stm --threads 2 --simulate --set simulator=fixed --events 900 --rate 100000,9000000");
+    let rows = bench(
+        "--executor block-stm --threads 2 --simulate --set simulator=fixed --events 900 --rate 100000,9000000",
+    );
     assert_eq!(column(&rows, "overloaded"), ["false", "true"]);
-    let rows = bench("--executor aria --threads 4 --simulate --set simulator=fixed --events 500 --rate 2000000");
+    let rows = bench(
+        "--executor aria --threads 4 --simulate --set simulator=fixed --events 500 --rate 2000000",
+    );
     assert_eq!(rows[0]["overloaded"], "true");
     let measured = bench("--executor sequential --events 2000 --rate 9000000");
     assert_eq!(measured[0]["overloaded"], "true");

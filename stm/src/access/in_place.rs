@@ -43,9 +43,9 @@ impl Tables<'_> {
         match self {
             Self::Leased(lease) => lease.with_part((at.table, at.hash), act),
             Self::Shared(_) if plain => unreachable!("the plain loop has a lease"),
-            Self::Shared(tables) => {
-                act(&mut tables[at.table as usize].lock_for_operator(at.hash, write).0)
-            }
+            Self::Shared(tables) => act(&mut tables[at.table as usize]
+                .lock_for_operator(at.hash, write)
+                .0),
         }
     }
 }

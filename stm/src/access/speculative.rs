@@ -13,8 +13,8 @@ use super::transaction::{Outcome, Read, Transaction};
 use crate::error::describe_panic;
 use crate::runtime;
 use crate::state::{
-    Address, BorrowedKey, Delta, KeyRef, MISSING, NO_PLACE, Part, Ref, Slot, State, Tokens, Version,
-    Versioned, from_word, to_word,
+    Address, BorrowedKey, Delta, KeyRef, MISSING, NO_PLACE, Part, Ref, Slot, State, Tokens,
+    Version, Versioned, from_word, to_word,
 };
 use crate::sync::{MutexGuard, Ordering};
 
@@ -205,7 +205,11 @@ impl<'a> Speculative<'a> {
 
     #[inline(always)]
     fn log_read_at(&mut self, address: Address, place: u32, token: u64) {
-        self.transaction.reads.push(Read { address, token, place });
+        self.transaction.reads.push(Read {
+            address,
+            token,
+            place,
+        });
     }
 
     /// `places` are those of the key's writes, the newest first.

@@ -82,10 +82,17 @@ impl<P: Part> AnyEntries for Entries<P> {
     fn install(&self, entry: usize, (hash, place): (u64, usize), table: &Table) {
         let new = self.values[entry].clone();
         // Named, so that it is dropped after the lock is released.
-        let _old = (table.typed::<P>().lock(hash, true)).replace_at((hash, place), &self.keys[entry], new);
+        let _old =
+            (table.typed::<P>().lock(hash, true)).replace_at((hash, place), &self.keys[entry], new);
     }
 
-    fn move_in(&mut self, entry: usize, (hash, place): (u64, usize), table: &Table, unshared: bool) {
+    fn move_in(
+        &mut self,
+        entry: usize,
+        (hash, place): (u64, usize),
+        table: &Table,
+        unshared: bool,
+    ) {
         let new = self.values[entry]
             .take()
             .map(|Versioned { token, value }| Versioned {
@@ -95,7 +102,8 @@ impl<P: Part> AnyEntries for Entries<P> {
                     false => value,
                 },
             });
-        let old = (table.typed::<P>().lock(hash, true)).replace_at((hash, place), &self.keys[entry], new);
+        let old =
+            (table.typed::<P>().lock(hash, true)).replace_at((hash, place), &self.keys[entry], new);
         if let Some(old) = old.filter(|old| self.spares_wanted > 0 && Ref::is_reusable(&old.value))
         {
             self.spares_wanted -= 1;
@@ -330,10 +338,16 @@ impl WriteBuffer {
         {
             let address = write.address;
             if address.is_word() {
-                state.word(address, true).store(write.number, Ordering::Relaxed);
+                state
+                    .word(address, true)
+                    .store(write.number, Ordering::Relaxed);
             } else {
                 let table = &state.tables[address.table as usize];
-                (self.entries(address)).install(write.entry as usize, (address.hash, write.number as usize), table);
+                (self.entries(address)).install(
+                    write.entry as usize,
+                    (address.hash, write.number as usize),
+                    table,
+                );
             }
         }
     }
@@ -349,7 +363,9 @@ impl WriteBuffer {
         {
             let Address { hash, table, .. } = write.address;
             if write.address.is_word() {
-                state.word(write.address, true).store(write.number, Ordering::Relaxed);
+                state
+                    .word(write.address, true)
+                    .store(write.number, Ordering::Relaxed);
             } else {
                 let entries = self.tables[table as usize].as_mut().expect(ONE_STATE);
                 entries.move_in(

@@ -273,7 +273,12 @@ impl<'j> Chunk<'j> {
     /// Tells a simulation that so many events of this range are to run, and gives the number of
     /// outputs so far if it wants to hear of the new ones.
     #[inline(always)]
-    fn before_running(&self, range: &Range<usize>, events: usize, outputs: &Outputs) -> Option<usize> {
+    fn before_running(
+        &self,
+        range: &Range<usize>,
+        events: usize,
+        outputs: &Outputs,
+    ) -> Option<usize> {
         runtime::charge_many(Cost::Call, events);
         runtime::watches_memory().then(|| {
             runtime::note_buffer(&self.numbers()[range.clone()], false);
@@ -305,7 +310,13 @@ impl<'j> Chunk<'j> {
         into: (&mut Transaction, &mut Outputs),
     ) {
         let _span = self.span(Activity::Speculate, &(0..self.len));
-        self.run_logged((0..self.len, Some(until)), state, (None, None), worker, into);
+        self.run_logged(
+            (0..self.len, Some(until)),
+            state,
+            (None, None),
+            worker,
+            into,
+        );
     }
 
     /// Like [`Chunk::speculate`] on all events, but their adds go to `sums`.

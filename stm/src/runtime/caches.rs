@@ -8,34 +8,26 @@ use super::Costs;
 use crate::hash::mix;
 
 /// Sharing is forgotten once a line has lost its place here, as it is when it leaves a core's cache.
-const LINES: usize = 1 << 15;
+const LINES: usize = 1 << 14;
 const LINE_BYTES: usize = 64;
 /// A slice that touches more has long since pushed its first lines out.
 const MOST_NOTES: usize = 1 << 16;
 
-/// How much of a hand-over a line costs. A hand-over is a write and then a read, so one move takes
-/// less; and moves overlap, most of all where the processor sees them coming.
+/// A hand-over is a write and then a read, so one move of a line takes less. This and the next three
+/// were chosen on the workload `transfers` alone.
+const MOVE_IN_HAND_OVERS: f64 = 0.55;
+/// A processor runs this far ahead of a line that it waits for, and asks for up to so many meanwhile.
+const RUN_AHEAD_NS: f64 = 80.0;
+const MOST_AT_ONCE: f64 = 10.0;
+/// What is left of a move that the processor sees coming.
+const STREAMED_SHARE: f64 = 0.12;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Pattern {
+    /// Nothing overlaps with it.
     Atomic,
     Scattered,
     Streamed,
-}
-
-impl Pattern {
-    fn share(self) -> f64 {
-        match self {
-            Self::Atomic => knob(0, 0.7),
-            Self::Scattered => knob(1, 0.4),
-            Self::Streamed => knob(2, 0.1),
-        }
-    }
-}
-
-pub(super) fn knob(index: usize, default: f64) -> f64 {
-    static K: std::sync::OnceLock<Vec<f64>> = std::sync::OnceLock::new();
-    let k = K.get_or_init(|| std::env::var("KNOBS").map_or(vec![], |k| k.split(',').map(|x| x.parse().unwrap()).collect()));
-    k.get(index).copied().unwrap_or(default)
 }
 
 #[derive(Clone, Copy)]
@@ -124,9 +116,12 @@ pub(crate) const fn further_lines<T>() -> usize {
     (size_of::<T>() > LINE_BYTES) as usize + 2 * std::mem::needs_drop::<T>() as usize
 }
 
-/// Drops the running slice's notes, and says how many there were.
-pub(super) fn take_notes() -> usize {
-    NOTES.with_borrow_mut(|notes| notes.drain(..).len())
+pub(super) fn count_notes() -> usize {
+    NOTES.with_borrow(Vec::len)
+}
+
+pub(super) fn drop_notes() {
+    NOTES.with_borrow_mut(Vec::clear);
 }
 
 /// One direct-mapped table for all workers.
@@ -152,28 +147,36 @@ impl Caches {
         }
     }
 
-    /// What the slice that `worker` began at `start_ns` has waited for lines.
-    pub(super) fn price_notes(&mut self, worker: usize, start_ns: f64, costs: &Costs) -> f64 {
-        let mut waited_ns = 0.0;
-        NOTES.with_borrow(|notes| {
-            for (at, note) in notes.iter().enumerate() {
+    /// What a slice of `worker` would have waited for lines, given its start and its own length.
+    pub(super) fn price_notes(
+        &mut self,
+        worker: usize,
+        (start_ns, own_ns): (f64, f64),
+        costs: &Costs,
+    ) -> f64 {
+        let (mut waited_ns, mut scattered_ns, mut scattered) = (0.0, 0.0, 0.0_f64);
+        NOTES.with_borrow_mut(|notes| {
+            for (at, note) in notes.drain(..).enumerate() {
                 for line in note.first..note.first + note.lines as usize {
                     let Some(holder) = self.fetch(line, worker, note.write) else {
                         continue;
                     };
-                    // Nothing is under way for a slice's first move to overlap with.
-                    let pattern = match waited_ns {
-                        0.0 => Pattern::Atomic,
-                        _ => note.pattern,
-                    };
-                    waited_ns += pattern.share() * costs.hand_over_between(holder, worker);
-                    if at == 0 && note.pattern == Pattern::Atomic {
-                        waited_ns = self.queue_for(line, start_ns, waited_ns);
+                    let move_ns = MOVE_IN_HAND_OVERS * costs.hand_over_between(holder, worker);
+                    match note.pattern {
+                        Pattern::Atomic if at == 0 => {
+                            waited_ns += self.queue_for(line, start_ns, move_ns)
+                        }
+                        Pattern::Atomic => waited_ns += move_ns,
+                        Pattern::Streamed if note.write || line > note.first => {
+                            waited_ns += STREAMED_SHARE * move_ns
+                        }
+                        _ => (scattered_ns, scattered) = (scattered_ns + move_ns, scattered + 1.0),
                     }
                 }
             }
         });
-        waited_ns
+        let in_reach = scattered * (RUN_AHEAD_NS / own_ns.max(1.0)).min(1.0);
+        waited_ns + scattered_ns / in_reach.clamp(1.0, MOST_AT_ONCE)
     }
 
     /// A line goes to one core at a time, which is what limits a shared counter.
@@ -229,9 +232,7 @@ mod tests {
         let mut caches = Caches::new();
         let mut update = |worker, at_ns| {
             note(7, 1, Pattern::Atomic, true);
-            let waited_ns = caches.price_notes(worker, at_ns, &costs);
-            take_notes();
-            (waited_ns / Pattern::Atomic.share()).round()
+            (caches.price_notes(worker, (at_ns, 1.0), &costs) / MOVE_IN_HAND_OVERS).round()
         };
         let apart = [(0, 0.0), (1, 1e4), (2, 2e4), (4, 3e4), (5, 3e4)];
         let waits = apart.map(|(worker, at_ns)| update(worker, at_ns));

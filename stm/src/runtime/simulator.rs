@@ -175,8 +175,8 @@ pub(super) fn end_slice(kind: u64, start: Instant, end: Instant) {
         let World { costs, turns, .. } = world;
         let measured_ps = world.meters.as_mut().map(|(stopwatch, caches)| {
             let start_ns = turns.now as f64 / PS_PER_NS as f64;
-            let waited_ns = caches.price_notes(turns.place(), start_ns, costs);
-            let own_ns = stopwatch.own_ns(start, end, caches::take_notes());
+            let own_ns = stopwatch.own_ns(start, end, std::mem::take(&mut turns.has_switched));
+            let waited_ns = caches.price_notes(turns.place(), (start_ns, own_ns), costs);
             ((own_ns + waited_ns) * PS_PER_NS as f64) as i64
         });
         if let Some(tariff) = &mut world.tariff {

@@ -9,6 +9,11 @@ use super::{caches, simulator};
 /// A stretch as long as this may hold a spell in which the host ran something else.
 const SUSPECT: Duration = Duration::from_micros(30);
 
+/// Timing a slice costs so many times what it does in a tight loop, where the simulator's work between
+/// slices has left the processor's predictions wrong. Both were chosen on `transfers` alone.
+const AMONG_OTHERS: f64 = 1.1;
+const AFTER_A_SWITCH: f64 = 1.4;
+
 /// Where a slice starts or ends. Slices between the same two sites are of one *kind*.
 #[derive(Clone, Copy)]
 pub(super) struct Site(u32);
@@ -100,7 +105,7 @@ impl Stopwatch {
     }
 
     /// It may be negative, as the clock's steps are coarser than the shortest slices.
-    pub(super) fn own_ns(&mut self, start: Instant, end: Instant, notes: usize) -> f64 {
+    pub(super) fn own_ns(&mut self, start: Instant, end: Instant, was_resumed: bool) -> f64 {
         let mut taken = end - start;
         let paused = start - std::mem::replace(&mut self.latest_end, end);
         if taken.max(paused) > SUSPECT
@@ -111,7 +116,14 @@ impl Stopwatch {
             self.lost += lost;
             taken = taken.saturating_sub(lost.saturating_sub(paused));
         }
-        taken.as_nanos() as f64 - self.slice_ns - caches::knob(3, 0.0) - self.note_ns * notes as f64
+        let overheads = match (caches::watches_memory(), was_resumed) {
+            (false, _) => 1.0,
+            (true, false) => AMONG_OTHERS,
+            (true, true) => AFTER_A_SWITCH,
+        };
+        taken.as_nanos() as f64
+            - overheads * self.slice_ns
+            - self.note_ns * caches::count_notes() as f64
     }
 
     /// The share of the time so far in which this thread did not run.
@@ -126,7 +138,7 @@ fn usual_ns(body: impl Fn()) -> f64 {
         start_slice(Site::CLOCK);
         body();
         let taken = RUNNING.take().map(|(_, start)| start.elapsed());
-        caches::take_notes();
+        caches::drop_notes();
         taken.unwrap_or_default()
     });
     times.sort_unstable();

@@ -85,7 +85,9 @@ impl Tariff {
                 let doublings = (changes.len() / CHANGES_A_DOUBLING).min(32);
                 kind.observe(ps, FIRST_TOLERANCE_PS << doublings, after)
             }
-            None => (self.stored.changes.get(changes.len()).copied()).filter(|it| it.after == after),
+            None => {
+                (self.stored.changes.get(changes.len()).copied()).filter(|it| it.after == after)
+            }
         };
         if let Some(change) = change {
             kind.price = change.price as i64 * GRAIN_PS;
@@ -103,6 +105,10 @@ impl Tariff {
 impl Kind {
     fn observe(&mut self, measured: i64, tolerance: i64, after: u64) -> Option<Change> {
         (self.total, self.count) = (self.total + measured, self.count + 1);
+        if self.price == 0 {
+            // Nothing can be taken off a free slice, so a kind that measures below 0 needs no change.
+            self.drift = self.drift.max(-tolerance);
+        }
         let price = if (measured - self.price).abs() > tolerance {
             measured
         } else if (self.drift + measured - self.price).abs() > DRIFT_IN_TOLERANCES * tolerance {
@@ -136,7 +142,11 @@ fn charges_add_up_to_what_was_measured_and_repeat_from_a_few_bytes() {
         (number % 2, mean + noise)
     };
     let (slices, mut first) = (Vec::from_iter((0..1_000_000).map(slice)), Tariff::default());
-    let charges = Vec::from_iter(slices.iter().map(|&(kind, ps)| first.charge(kind, Some(ps))));
+    let charges = Vec::from_iter(
+        slices
+            .iter()
+            .map(|&(kind, ps)| first.charge(kind, Some(ps))),
+    );
     for kind in [0, 1] {
         let measured: i64 = slices.iter().skip(kind).step_by(2).map(|it| it.1).sum();
         let charged: u64 = charges.iter().skip(kind).step_by(2).sum();

@@ -18,6 +18,8 @@ pub(super) struct Turns {
     pub(super) current: usize,
     /// The running worker's clock.
     pub(super) now: u64,
+    /// Set whenever a worker is resumed.
+    pub(super) has_switched: bool,
     workers: Vec<Worker>,
     runnable: BinaryHeap<Reverse<Wakeup>>,
     /// By the address of a lock or signal.
@@ -105,7 +107,7 @@ impl Turns {
     /// must first fetch that line, if a waiter spins on it.
     pub(super) fn wake(&mut self, address: usize, count: usize, costs: &Costs) {
         let place = self.place();
-        let hand_over = |to: &Worker| picoseconds(super::caches::knob(4, 1.0) * costs.hand_over_between(place, to.place));
+        let hand_over = |to: &Worker| picoseconds(costs.hand_over_between(place, to.place));
         let latest = self.blocked.get(&address).and_then(VecDeque::back);
         if let Some(spinner) = latest.filter(|waiter| !waiter.is_parked(self.now)) {
             self.now += hand_over(&self.workers[spinner.worker]);
@@ -156,6 +158,7 @@ impl Turns {
             child = self.workers[child].parent;
         }
         let child = (child != 0).then_some(child);
+        self.has_switched = true;
         self.chosen = (child != Some(worker)).then_some(worker);
         Some(child)
     }

@@ -61,7 +61,10 @@ fn watch() {
             }
             if watched.still_looks == LOOKS {
                 // Not `eprintln!`, whose text a test harness would hold back.
-                _ = std::io::Write::write_all(&mut std::io::stderr(), [STUCK, "\n"].concat().as_bytes());
+                _ = std::io::Write::write_all(
+                    &mut std::io::stderr(),
+                    [STUCK, "\n"].concat().as_bytes(),
+                );
                 std::process::exit(1);
             }
         }

@@ -161,7 +161,8 @@ impl State {
     #[inline(always)]
     pub fn install(&self, key: KeyRef<'_>, version: &Version) {
         if key.address.is_word() {
-            self.word(key.address, true).store(version.token, Ordering::Relaxed);
+            self.word(key.address, true)
+                .store(version.token, Ordering::Relaxed);
         } else {
             (self.tables[key.address.table as usize].store()).install(key, version);
         }

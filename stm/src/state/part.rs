@@ -31,7 +31,11 @@ pub trait Part: Send + Sized + 'static {
     /// Whether a key with this hash still has this token. It may wrongly say no, never yes.
     fn holds(&self, hash: u64, token: u64) -> bool;
     /// The entry at a place where one with this hash once was, if such a one is there still.
-    fn revisit(&mut self, _place: usize, _hash: u64) -> Option<(&Self::Key, &mut Versioned<Self::Value>)> {
+    fn revisit(
+        &mut self,
+        _place: usize,
+        _hash: u64,
+    ) -> Option<(&Self::Key, &mut Versioned<Self::Value>)> {
         None
     }
 

@@ -58,7 +58,12 @@ impl<P: Part> Store<P> {
     }
 
     #[inline]
-    fn with_key<R>(&self, key: KeyRef<'_>, write: bool, act: impl FnOnce(&mut P, u64, &P::Key) -> R) -> R {
+    fn with_key<R>(
+        &self,
+        key: KeyRef<'_>,
+        write: bool,
+        act: impl FnOnce(&mut P, u64, &P::Key) -> R,
+    ) -> R {
         let hash = key.address.hash;
         let index = hash as usize;
         let exact: &dyn Any = match key.exact {

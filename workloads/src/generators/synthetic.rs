@@ -128,7 +128,8 @@ impl Operator for Cells {
 
     #[inline]
     fn owner(&self, event: &Event) -> Option<Owner<'_>> {
-        (event.keys.len() == 1 && event.hot.is_none()).then(|| self.cells.owner(event.keys[0] as usize))
+        (event.keys.len() == 1 && event.hot.is_none())
+            .then(|| self.cells.owner(event.keys[0] as usize))
     }
 
     #[inline]

@@ -36,7 +36,8 @@ pub fn fell_behind(arrivals: &[u64], deliveries: &[(u64, u64)]) -> bool {
     // Where one batch holds most of the run, the lag falls from each of its events to the next. That
     // batch was too slow if it took longer than the whole run took to arrive.
     let is_one_batch = early - late > span / 4.0;
-    span > 0.0 && (grows || (is_one_batch && late > arrivals[last].saturating_sub(arrivals[0]) as f64))
+    span > 0.0
+        && (grows || (is_one_batch && late > arrivals[last].saturating_sub(arrivals[0]) as f64))
 }
 
 /// The least lag, in the last quarter, of a server that is exactly as fast as the mean arrivals. A
@@ -82,9 +83,19 @@ fn a_run_of_one_or_two_batches_is_judged_by_how_long_they_took() {
         for (service, is_behind) in [(30, false), (560, true)] {
             let first_end = arrivals[first_batch - 1] + service * first_batch as u64;
             let last_end = first_end.max(arrivals[499]) + service * (500 - first_batch) as u64;
-            let at = |done| if done <= first_batch as u64 { first_end } else { last_end };
+            let at = |done| {
+                if done <= first_batch as u64 {
+                    first_end
+                } else {
+                    last_end
+                }
+            };
             let deliveries = Vec::from_iter((1..=500).map(|done| (done, at(done))));
-            assert_eq!(fell_behind(&arrivals, &deliveries), is_behind, "{first_batch}");
+            assert_eq!(
+                fell_behind(&arrivals, &deliveries),
+                is_behind,
+                "{first_batch}"
+            );
         }
     }
 }

@@ -27,7 +27,11 @@ pub const BUSY_HOST: &str = "were simulated on a busy machine, which makes their
 pub struct Checked(Mutex<HashMap<String, Fields>>);
 
 impl ExecutorTrial {
-    pub(super) fn with_simulation_error(&self, mut outcome: Outcome, run: &Run) -> Result<Outcome, BadSetting> {
+    pub(super) fn with_simulation_error(
+        &self,
+        mut outcome: Outcome,
+        run: &Run,
+    ) -> Result<Outcome, BadSetting> {
         let found = match &run.timings {
             Some(stored) => stored.taken.clone(),
             None => match self.check(run)? {
@@ -58,7 +62,11 @@ impl ExecutorTrial {
         for name in ["rate", search::LATENCY_TARGET.name, "sample", COSTS] {
             point.remove(name);
         }
-        let mut checked = self.checked.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut checked = self
+            .checked
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         if let Some(found) = checked.get(&point.key()) {
             return Ok(Ok(found.clone()));
         }
@@ -80,7 +88,12 @@ impl ExecutorTrial {
         let whole = self.settings(point)?;
         let run_of = |mode: &str, events: usize| {
             let point = point.clone().with("mode", mode).with("events", events);
-            Run::new(point, run.seed, calibration::as_of_now(&run.calibration), false)
+            Run::new(
+                point,
+                run.seed,
+                calibration::as_of_now(&run.calibration),
+                false,
+            )
         };
         let generate = |events| {
             let run = run_of("measured", events);
@@ -88,7 +101,10 @@ impl ExecutorTrial {
         };
         let seconds = |case: &Case, mode| {
             let run = run_of(mode, case.events());
-            case.seconds(&self.settings(&run.point).expect("the point was resolved"), &run)
+            case.seconds(
+                &self.settings(&run.point).expect("the point was resolved"),
+                &run,
+            )
         };
         // As many as take `LENGTH`, if so many take so long.
         let fitting = |events: usize, seconds: f64| {

@@ -128,7 +128,10 @@ fn result_folders_are_drawn_merged_and_compared() {
         }
         assert!(sandbox.path("whole/small/speed.pdf").exists());
         let is_simulated = column(&stored, "mode").contains(&"simulated");
-        assert_eq!(sandbox.read("whole/index.html").contains("older method"), is_simulated);
+        assert_eq!(
+            sandbox.read("whole/index.html").contains("older method"),
+            is_simulated
+        );
         sandbox.run("plot first second --out merged", 0);
         assert_eq!(sandbox.csv("merged/small/runs.csv").len(), stored.len());
         let claims = sandbox.csv("merged/claims.csv");

@@ -67,7 +67,9 @@ fn random_graphs_give_the_same_outputs_in_five_ways() {
         let bench = format!(
             "bench --workload tangle {set} --events 200 --repeats 1 --threads 2 --format csv"
         );
-        let storm = format!("--simulate --set simulator=fixed --rate 2000 --set storm=100ms --set fault_seed={shape}");
+        let storm = format!(
+            "--simulate --set simulator=fixed --rate 2000 --set storm=100ms --set fault_seed={shape}"
+        );
         let measured = sandbox.run(&format!("{bench} --executor speculative,block-stm"), 0);
         let stormy = sandbox.run(&format!("{bench} --executor passive,active {storm}"), 0);
         let runs = [records(&measured.out), records(&stormy.out)].concat();

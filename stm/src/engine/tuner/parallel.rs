@@ -1,6 +1,9 @@
 //! Whether a parallel phase pays, and what it teaches the model.
 
-use super::{HAND_OVER_NS, SHORTEST_REST_NS, LONGEST_REST_NS, CHEAP_EVENT_NS, WARM_UP_NS, CHEAP_PHASE_NS, Tuner};
+use super::{
+    CHEAP_EVENT_NS, CHEAP_PHASE_NS, HAND_OVER_NS, LONGEST_REST_NS, SHORTEST_REST_NS, Tuner,
+    WARM_UP_NS,
+};
 use crate::engine::model::{Conflicts, FOLD_NS, Strategy};
 use crate::engine::sample::Sample;
 

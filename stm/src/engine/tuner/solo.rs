@@ -1,6 +1,6 @@
 //! When to leave the plain loop, and when to sample conflicts in it.
 
-use super::{LONGEST_REST_NS, CHEAP_EVENT_NS, WARM_UP_NS, Tuner};
+use super::{CHEAP_EVENT_NS, LONGEST_REST_NS, Tuner, WARM_UP_NS};
 use crate::engine::model::{Accesses, Conflicts, Model, Strategy};
 use crate::engine::sample::Sample;
 

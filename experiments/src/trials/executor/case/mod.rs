@@ -215,8 +215,10 @@ fn on_the_clock<R: Send>(
     if !is_timed(&run.point) {
         return Ok((in_mode(settings, run, body), None));
     }
-    let unfit = || Error::Worker("the stored timings are damaged, or of other code or events".into());
-    let read = |stored: &StoredTimings| Timings::from_bytes(&BASE64_STANDARD.decode(&stored.slices).ok()?);
+    let unfit =
+        || Error::Worker("the stored timings are damaged, or of other code or events".into());
+    let read =
+        |stored: &StoredTimings| Timings::from_bytes(&BASE64_STANDARD.decode(&stored.slices).ok()?);
     let earlier = (run.timings.as_ref().map(|it| read(it).ok_or_else(unfit))).transpose()?;
     let costs = calibration::costs(&run.point, &run.calibration);
     let (result, recording) = runtime::simulate_timed(costs, run.seed, earlier.clone(), body);
@@ -234,7 +236,11 @@ fn on_the_clock<R: Send>(
 /// Runs `body` on the fixed clock, pinned or plainly, as the point says.
 fn in_mode<R: Send>(settings: &Settings, run: &Run, body: impl FnOnce() -> R + Send) -> R {
     if is_simulated(&run.point) {
-        runtime::simulate(calibration::costs(&run.point, &run.calibration), run.seed, body)
+        runtime::simulate(
+            calibration::costs(&run.point, &run.calibration),
+            run.seed,
+            body,
+        )
     } else if settings.point.flag("pin") {
         runtime::with_pinning(body)
     } else {
