@@ -356,8 +356,9 @@ impl<'a> Speculative<'a> {
         self.admit(slot);
         let token = self.tokens.fresh();
         let written = value.map(|value| Versioned { token, value });
-        // An edit, and most puts, follow a read of their key.
-        let read = (self.transaction.reads.last()).filter(|read| read.address == slot.address);
+        // An edit follows a read of its key, and so do most puts, soon.
+        let mut latest = self.transaction.reads.iter().rev().take(4);
+        let read = latest.find(|read| read.address == slot.address);
         let place = read.map_or(NO_PLACE, |read| read.place);
         self.transaction.writes.put(slot, place, written);
     }
