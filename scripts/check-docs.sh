@@ -73,10 +73,10 @@ follow extending.md
 expect '^12,66$' sums.csv
 expect '^24,210$' sums.csv
 
-# That block is the body of a function.
 follow operators.md
-echo "fn main() -> Result<(), inorder_stm::Error> { $(cat stock.rs) Ok(()) }" | compile - -o stock
-./stock
+
+follow ../README.md
+compile bids.rs --crate-type lib -A dead_code
 
 "$built/examples/own_workload" conform in-turn
 "$built/examples/market_monitor" >/dev/null
