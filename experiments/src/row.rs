@@ -109,12 +109,14 @@ pub(crate) const SIMULATION_OFF: &str = "simulation_off";
 pub(crate) struct StoredTimings {
     /// Those of its slices, in Base64.
     pub slices: String,
-    /// Its fields that other runs gave.
+    /// Shards that were calibrated apart may share a folder.
+    pub calibration: Fields,
+    /// Its fields that other runs gave, or the host.
     #[serde(default)]
     pub taken: Fields,
-    /// The slices of its baseline, if that has no row.
+    /// Those of its baseline, if that has no row.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub baseline: Option<String>,
+    pub baseline: Option<Box<Self>>,
 }
 
 /// One run: a line of `runs.jsonl`.

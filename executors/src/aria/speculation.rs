@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use inorder_stm::drive::{
     Chunk, Key, KeyRef, Outcome, Outputs, Overlay, Seen, Transaction, Version, Worker,
 };
-use inorder_stm::runtime::{Activity, span};
+use inorder_stm::runtime::{Activity, Cost, charge, span};
 use inorder_stm::{AbortCause, Error, Job, Location, State};
 
 use super::events::{Fresh, Loser};
@@ -168,6 +168,8 @@ impl<'j, 'a> Speculator<'j, 'a> {
         let _span = span(Activity::Commit, || None);
         self.owned.clear();
         for accesses in step.accesses.iter().filter_map(OnceLock::get) {
+            // Another worker wrote them.
+            charge(Cost::HandOver);
             let is_mine = |access: &&Access| owner(access.fingerprint, self.workers) == self.me;
             self.owned.extend(accesses.iter().filter(is_mine));
         }
@@ -175,6 +177,7 @@ impl<'j, 'a> Speculator<'j, 'a> {
         for &access in &self.owned {
             let conflicts = self.reservations.conflicts(access);
             if conflicts != 0 {
+                charge(Cost::HandOver);
                 let place = access.number as usize - step.first_number;
                 step.conflicts[place].fetch_or(conflicts, Relaxed);
             }

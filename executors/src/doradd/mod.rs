@@ -21,7 +21,7 @@ use graph::Graph;
 
 inorder_stm::params! { PARAMS = [
     BATCH = integer("batch", "128", 1..=1 << 20, "the most events that are dispatched together; a batch never waits to fill"),
-    WINDOW = integer("window", "2048", 1..=1 << 20, "no batch is dispatched while this many events are in flight"),
+    IN_FLIGHT = integer("in_flight", "2048", 1..=1 << 20, "no batch is dispatched while this many events are in flight"),
 ] }
 
 /// A worker takes ready events for about this long at a time, which hides the cost of taking them.
@@ -66,7 +66,7 @@ struct Team<'j, 'a> {
     state: &'j State,
     threads: usize,
     batch: usize,
-    window: u64,
+    most_in_flight: u64,
     shared: Lock<Shared<'j, 'a>>,
     changed: Signal,
 }
@@ -79,7 +79,7 @@ fn run(job: &Job<'_>, state: &mut State, setup: &Setup) -> Result<Report, Error>
         state,
         threads: setup.threads,
         batch: BATCH.get(&setup.params) as usize,
-        window: WINDOW.get(&setup.params),
+        most_in_flight: IN_FLIGHT.get(&setup.params),
         shared: Lock::new(Shared {
             graph: Graph::default(),
             buffer: ReorderBuffer::new(job),
@@ -154,7 +154,7 @@ impl<'j, 'a> Team<'j, 'a> {
 
     fn has_room(&self, shared: &Shared<'_, '_>) -> bool {
         let in_flight = shared.graph.in_flight();
-        in_flight.end - in_flight.start < self.window
+        in_flight.end - in_flight.start < self.most_in_flight
     }
 
     fn leave(&self, shared: Held<'_, 'j, 'a>) {

@@ -65,7 +65,7 @@ proptest! {
 
     #[test]
     fn the_other_ordered_executors_equal_sequential(
-        line in prop::sample::select(&["speculative", "ordered-locks", "ordered-locks batch=7", "partitioned", "bohm batch=11", "doradd batch=5 window=20"][..]),
+        line in prop::sample::select(&["speculative", "ordered-locks", "ordered-locks batch=7", "partitioned", "bohm batch=11", "doradd batch=5 in_flight=20"][..]),
         case in case(),
     ) {
         conforms(line, case)?;

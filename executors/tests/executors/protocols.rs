@@ -134,7 +134,7 @@ fn small_batches_conform_too() {
         "aria batch=7 fallback=false reordering=false",
         "aria batch=9 fallback=true",
         "bohm batch=5",
-        "doradd batch=3 window=7",
+        "doradd batch=3 in_flight=7",
     ] {
         let (executor, params) = configure(line);
         let report =

@@ -70,7 +70,7 @@ fn the_other_ordered_executors_equal_sequential() {
     for line in [
         "ordered-locks batch=2",
         "bohm batch=2",
-        "doradd batch=2 window=4",
+        "doradd batch=2 in_flight=4",
     ] {
         assert_eq!(explore(line, 12, 100), 0);
     }

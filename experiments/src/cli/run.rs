@@ -15,6 +15,7 @@ use crate::row::Row;
 use crate::runner::plan::Plan;
 use crate::runner::{Experiment, Policy, Redo, Shard, Timings, unexpected_time};
 use crate::spec::{Scope, Source, Spec, Sweep, check_references, overlay};
+use crate::store::results::Results;
 use crate::store::{self, Folder, Keep, Manifest, Provenance};
 use crate::{Fields, Registry, report};
 
@@ -186,7 +187,14 @@ impl Run {
         let Shared {
             registry, flags, ..
         } = shared;
-        let (trial, cores) = (registry.trial_of(&spec)?, shared.provenance.machine.cores);
+        let trial = registry.trial_of(&spec)?;
+        let repeated = (self.timings.as_ref()).map(|root| {
+            let cause = format!("it holds no results of `{}`", spec.name);
+            store::existing(&root.join(&spec.name))?
+                .ok_or_else(|| Error::input(root.display(), cause))
+        });
+        let repeated = repeated.transpose()?;
+        let cores = (repeated.as_ref()).map_or(shared.provenance.machine.cores, Results::cores);
         let folder = self.out.join(&spec.name);
         let mut earlier = match Folder::check(&self.out, &spec.name)? && !self.fresh {
             true => store::existing(&folder)?,
@@ -200,6 +208,10 @@ impl Run {
                 flags.shift_remove("mode");
             }
             overlay(sweep, flags);
+            // Left unset, it would be this machine's cores and not those of the stored runs.
+            if repeated.is_some() && trial.name() == "executor" && !sweep.contains_key("threads") {
+                options::add(sweep, "threads", "--timings", "cores")?;
+            }
         }
         let plan = Plan::new(&sweeps, trial, cores, &spec.origin)?;
         // A flag, `--quick` too, may remove points that a claim needs. That leaves it inconclusive, and is no fault of the file.
@@ -230,12 +242,6 @@ impl Run {
         options::warn_of_shared_names(doubtful, &plan, registry);
         options::warn_of_unused_costs(&shared.calibration, &plan);
 
-        let repeated = (self.timings.as_ref()).map(|root| {
-            let cause = format!("it holds no results of `{}`", spec.name);
-            store::existing(&root.join(&spec.name))?
-                .ok_or_else(|| Error::input(root.display(), cause))
-        });
-        let repeated = repeated.transpose()?;
         let calibration =
             (repeated.as_ref()).map_or(&shared.calibration, |it| &it.manifest.calibration);
         let manifest = Manifest {

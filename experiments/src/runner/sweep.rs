@@ -11,7 +11,7 @@ use super::schedule::{Batch, Schedule, Shard, Step};
 use crate::error::Result;
 use crate::row::{BUILD, RUN_ORDER, Row, is_simulated, is_timed};
 use crate::runner::plan::Plan;
-use crate::{Fields, Outcome, Run, Trial};
+use crate::{Fields, Outcome, Run, Status, Trial};
 
 /// Without a `timeout`, a run gets this long, plus `SLOWDOWN` times what it is expected to take.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -102,15 +102,14 @@ impl Sweeper<'_> {
         let mut to_run = VecDeque::from(batch.steps.clone());
         // The baseline and its throughput, if it has run in the process that is now alive.
         let mut baseline: Option<(Step, f64)> = None;
-        let mut baseline_slices = None;
+        let mut baseline_timings = None;
         let mut waiting = Vec::new();
         let throughput = |run: &Outcome| run.fields.number("throughput").filter(|_| run.is_ok());
         while let Some(step) = to_run.pop_front() {
             let outcome = self.attempt(child, &step.point, batch, step.recorded)?;
             if step.is_baseline {
                 baseline = throughput(&outcome).map(|throughput| (step.clone(), throughput));
-                let timings = outcome.timings.as_ref().filter(|_| !step.recorded);
-                baseline_slices = timings.map(|timings| timings.slices.clone());
+                baseline_timings = outcome.timings.clone().filter(|_| !step.recorded);
                 if !step.recorded && outcome.is_failure() {
                     let reason = outcome.fields.text("reason").unwrap_or_default();
                     progress.suspend(|| {
@@ -142,7 +141,7 @@ impl Sweeper<'_> {
                 if let (Some(own), Some((_, baseline))) = (throughput(&outcome), &baseline) {
                     outcome.fields.set("speedup", own / baseline);
                     if let Some(timings) = &mut outcome.timings {
-                        timings.baseline.clone_from(&baseline_slices);
+                        timings.baseline.clone_from(&baseline_timings);
                     }
                 }
                 keep(self.row(batch, step, outcome))?;
@@ -179,10 +178,13 @@ impl Sweeper<'_> {
             recorded,
         );
         if let Some(timings) = self.timings.filter(|_| is_timed(point)) {
-            run.timings = timings.get(point, batch.repeat).cloned();
-            if run.timings.is_none() {
-                return Ok(Outcome::unsupported("no timings of this run are stored"));
-            }
+            let Some(stored) = timings.get(point, batch.repeat) else {
+                return Ok(Outcome::failed(
+                    Status::Error.name(),
+                    "no timings of this run are stored",
+                ));
+            };
+            (run.calibration, run.timings) = (stored.calibration.clone(), Some(stored.clone()));
         }
         child.run(&run, limit)
     }

@@ -14,16 +14,11 @@ impl Timings {
         let mut all = HashMap::new();
         for row in rows {
             let slot = row.slot();
-            let Some(timings) = row.outcome.timings else {
+            let Some(mut timings) = row.outcome.timings else {
                 continue;
             };
-            if let Some((point, slices)) = trial.baseline(&row.point).zip(timings.baseline.clone())
-            {
-                let of_baseline = StoredTimings {
-                    slices,
-                    ..StoredTimings::default()
-                };
-                all.entry((point.key(), row.repeat)).or_insert(of_baseline);
+            if let Some((point, theirs)) = trial.baseline(&row.point).zip(timings.baseline.take()) {
+                all.entry((point.key(), row.repeat)).or_insert(*theirs);
             }
             all.insert(slot, *timings);
         }

@@ -17,10 +17,10 @@ type Switch = (&'static str, &'static str, &'static [&'static str]);
 #[rustfmt::skip]
 const SPECULATION: &[Switch] = &[
     ("conflict", "--set threads=1 --set events=100", &["T1", "T2", "T3"]),
-    ("counter", "--set horizon=1 --set events=100", &["T4"]),
+    ("counter", "--set horizon=1 --set events=100 --set simulator=fixed", &["T4"]),
     ("disorder", "--set previews=false --set events=100", &["T5"]),
-    ("predictors", "--set horizon=1 --set events=50", &["T6"]),
-    ("scaling", "--set block=1 --set horizon=1 --set events=20", &["B1", "T3"]),
+    ("predictors", "--set horizon=1 --set events=50 --set simulator=fixed", &["T6"]),
+    ("scaling", "--set block=1 --set horizon=1 --set events=20 --set simulator=fixed", &["B1", "T3"]),
 ];
 
 #[rustfmt::skip]
@@ -64,7 +64,11 @@ fn every_published_claim_has_guards_and_a_way_to_turn_it_off() {
     for path in entries(built_ins.into()).flat_map(|group| entries(group.path())) {
         let text = std::fs::read_to_string(path.path()).unwrap();
         let file: toml::Table = text.parse().unwrap();
-        for claim in file["claim"].as_array().unwrap() {
+        for claim in file
+            .get("claim")
+            .iter()
+            .flat_map(|all| all.as_array().unwrap())
+        {
             let claim = claim.as_table().unwrap();
             let id = claim.get("part_of").unwrap_or(&claim["id"]);
             let id = id.as_str().unwrap();

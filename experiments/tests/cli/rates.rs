@@ -129,7 +129,7 @@ fn one_overloaded_run_leaves_its_point_no_latency_and_marks_its_cell() {
     assert_eq!(column(&cells, "overloaded"), ["true", "false"]);
     assert!(cells[0]["value"].is_empty() && number(&cells[1], "value") > 9.0);
     let svg = sandbox.read("r/e/map.svg");
-    assert!(svg.contains(">↑<") && svg.find(">30%<").unwrap() < svg.find(">80%<").unwrap());
+    assert!(svg.contains("\n↑\n") && svg.find("30%").unwrap() < svg.find("80%").unwrap());
 }
 
 fn a_table_shows_each_point_at_its_best_tuning() {

@@ -18,7 +18,7 @@ fn stored_rows_repeat_exactly_from_their_timings() {
     let sandbox = Sandbox::new();
     let file = "format = 1\nworkload = 'transfers'\nexecutors = ['speculative', 'block-stm', 'fine-locks']\nrepeats = 2
         fixed = { mode = 'simulated', threads = 8, keys = 50, work = '20us', events = 300, costs = 'epyc-7742' }
-        part = [{ name = 'free' }, { name = 'paced', executors = 'sequential', fixed.rate = '50%' }]";
+        part = [{ name = 'free' }, { name = 'paced', executors = 'speculative', fixed.rate = '50%' }]";
     sandbox.write("e.toml", file);
     let rows = |line: &str, out: &str| {
         sandbox.run(&format!("run e.toml {line} --out {out}"), 0);
@@ -76,7 +76,8 @@ fn a_row_that_is_off_is_marked_and_decides_no_claim() {
     );
     assert_eq!(column(&marks, "y")[2..], ["1", "0.5"]);
     assert!(
-        sandbox.read("r/e/f.svg").contains(">?<") && sandbox.read("r/e/t.tex").contains("ddagger")
+        sandbox.read("r/e/f.svg").contains("\n?\n")
+            && sandbox.read("r/e/t.tex").contains("ddagger")
     );
     assert!(sandbox.read("r/e/t.tex").contains("measured"));
 }

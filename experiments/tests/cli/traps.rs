@@ -89,7 +89,7 @@ fn compare_refuses_an_ambiguous_pairing_until_told() {
 }
 
 const RIVALS: &str = "format = 1\nworkload = 'transfers'\nexecutors = ['speculative', 'speculative-basic']\nrepeats = 2\n\
-    fixed = { mode = 'simulated', simulator = 'fixed', events = 200, work = '10us', threads = 4 }\n";
+    fixed = { mode = 'simulated', simulator = 'fixed', costs = 'near', events = 200, work = '10us', threads = 4 }\n";
 
 fn two_executors_take_their_own_settings_and_can_be_compared() {
     let sandbox = Sandbox::new();

@@ -44,9 +44,12 @@ impl AtomicU64 {
         fetch_sub(value: u64, order: Ordering) -> u64;
         fetch_or(value: u64, order: Ordering) -> u64;
         fetch_and(value: u64, order: Ordering) -> u64;
+        fetch_xor(value: u64, order: Ordering) -> u64;
         fetch_min(value: u64, order: Ordering) -> u64;
         fetch_max(value: u64, order: Ordering) -> u64;
         compare_exchange(old: u64, new: u64, success: Ordering, failure: Ordering) -> Result<u64, u64>;
+        compare_exchange_weak(old: u64, new: u64, success: Ordering, failure: Ordering) -> Result<u64, u64>;
+        fetch_update(set: Ordering, fetch: Ordering, change: impl FnMut(u64) -> Option<u64>) -> Result<u64, u64>;
     }
 }
 

@@ -37,7 +37,9 @@ pub(crate) use profile::note_interruption;
 pub use profile::profile;
 pub use shares::{Profile, Shares};
 pub use signal::Signal;
-pub(crate) use simulator::{RealLockHeld, current_place, hold_real_lock, simulate_work};
+pub(crate) use simulator::{
+    RealLockHeld, current_core, hold_real_lock, interleaves, simulate_work,
+};
 pub use simulator::{Recording, charge, charge_many, is_simulated, simulate, simulate_timed};
 pub use span::{OpenSpan, span};
 pub use timeline::{Span, record_timeline};

@@ -176,7 +176,7 @@ pub(super) fn end_slice(kind: u64, start: Instant, end: Instant) {
         let measured_ps = world.meters.as_mut().map(|(stopwatch, caches)| {
             let start_ns = turns.now as f64 / PS_PER_NS as f64;
             let own_ns = stopwatch.own_ns(start, end, std::mem::take(&mut turns.has_switched));
-            let waited_ns = caches.price_notes(turns.place(), (start_ns, own_ns), costs);
+            let waited_ns = caches.price_notes(turns.core(), (start_ns, own_ns), costs);
             ((own_ns + waited_ns) * PS_PER_NS as f64) as i64
         });
         if let Some(tariff) = &mut world.tariff {
@@ -193,7 +193,7 @@ pub fn is_simulated() -> bool {
 
 /// Whether locks, atomics and signals go through the simulator.
 #[inline(always)]
-pub(super) fn interleaves() -> bool {
+pub(crate) fn interleaves() -> bool {
     INTERLEAVING.get()
 }
 
@@ -272,23 +272,30 @@ pub(super) fn current_worker() -> usize {
     with_world(|world| world.turns.current)
 }
 
-pub(crate) fn current_place() -> usize {
+pub(crate) fn current_core() -> usize {
+    with_world(|world| world.turns.core())
+}
+
+pub(super) fn current_place() -> usize {
     with_world(|world| world.turns.place())
 }
 
 pub(super) fn sleep_until(deadline_ns: u64) {
     let _paused = pause(Site::WAIT);
     let deadline = deadline_ns.saturating_mul(PS_PER_NS);
-    with_world(|world| world.turns.now = world.turns.now.max(deadline));
+    with_world(|world| {
+        world.turns.now = world.turns.now.max(deadline);
+        (world.tariff.iter_mut()).for_each(|tariff| tariff.keeps_tails = true);
+    });
     let_earlier_workers_run();
 }
 
 fn let_earlier_workers_run() {
     let gives_way = |world: &mut World| {
         world.pulse.iter().for_each(Pulse::beat);
-        world.turns.gives_way()
+        !HOLDS_REAL_LOCK.get() && world.turns.gives_way()
     };
-    if !HOLDS_REAL_LOCK.get() && with_world(gives_way) {
+    if with_world(gives_way) {
         super::coroutine::suspend();
     }
 }

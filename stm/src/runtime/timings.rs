@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 const FIRST_TOLERANCE_PS: i64 = 250_000;
 const CHANGES_A_DOUBLING: usize = 400;
 const DRIFT_IN_TOLERANCES: i64 = 4;
+/// Where latency is measured, a slice that is this far off, and by a factor of two, is never averaged away.
+const TAIL_PS: i64 = 2_000_000;
 /// The unit of stored times.
 const GRAIN_PS: i64 = 250;
 
@@ -63,6 +65,8 @@ pub(super) struct Tariff {
     /// Of the slices so far.
     pub(super) timings: Timings,
     since_change: u64,
+    /// Set once a worker has slept until a given time, as it does for paced arrivals.
+    pub(super) keeps_tails: bool,
     stored: Timings,
 }
 
@@ -77,13 +81,17 @@ impl Tariff {
     /// The picoseconds to charge for a slice. Without a measurement, the stored timings decide.
     pub(super) fn charge(&mut self, kind: u64, measured_ps: Option<i64>) -> u64 {
         let Timings { changes, slices } = &mut self.timings;
+        let is_new = !self.kinds.contains_key(&kind);
         let kind = self.kinds.entry(kind).or_default();
         (*slices, self.since_change) = (*slices + 1, self.since_change + 1);
         let after = self.since_change;
         let change = match measured_ps {
             Some(ps) => {
                 let doublings = (changes.len() / CHANGES_A_DOUBLING).min(32);
-                kind.observe(ps, FIRST_TOLERANCE_PS << doublings, after)
+                let tolerance = FIRST_TOLERANCE_PS << doublings;
+                let off = (ps - kind.price).abs();
+                let is_tail = self.keeps_tails && off > TAIL_PS.max(ps.min(kind.price));
+                kind.observe(ps, is_new || is_tail || off > tolerance, tolerance, after)
             }
             None => {
                 (self.stored.changes.get(changes.len()).copied()).filter(|it| it.after == after)
@@ -103,13 +111,19 @@ impl Tariff {
 }
 
 impl Kind {
-    fn observe(&mut self, measured: i64, tolerance: i64, after: u64) -> Option<Change> {
+    fn observe(
+        &mut self,
+        measured: i64,
+        stands_out: bool,
+        tolerance: i64,
+        after: u64,
+    ) -> Option<Change> {
         (self.total, self.count) = (self.total + measured, self.count + 1);
         if self.price == 0 {
             // Nothing can be taken off a free slice, so a kind that measures below 0 needs no change.
             self.drift = self.drift.max(-tolerance);
         }
-        let price = if (measured - self.price).abs() > tolerance {
+        let price = if stands_out {
             measured
         } else if (self.drift + measured - self.price).abs() > DRIFT_IN_TOLERANCES * tolerance {
             self.total / self.count
@@ -157,4 +171,24 @@ fn charges_add_up_to_what_was_measured_and_repeat_from_a_few_bytes() {
     let mut again = Tariff::repeating(Timings::from_bytes(&bytes).unwrap());
     assert!((slices.iter().map(|&(kind, _)| again.charge(kind, None))).eq(charges));
     assert_eq!(again.timings, first.timings);
+}
+
+#[test]
+fn rare_slow_slices_stay_slow_however_many_there_are() {
+    let mut tariff = Tariff {
+        keeps_tails: true,
+        ..Tariff::default()
+    };
+    let slice = |number: i64| {
+        if number % 100 == 99 {
+            50_000_000
+        } else {
+            1_000_000
+        }
+    };
+    assert!(
+        (0..500_000)
+            .map(slice)
+            .all(|ps| tariff.charge(0, Some(ps)) == ps as u64)
+    );
 }

@@ -26,6 +26,8 @@ pub(super) struct Turns {
     blocked: foldhash::HashMap<usize, VecDeque<Waiter>>,
     /// Tells the worker being resumed that nothing else could ever wake it.
     deadlocked: bool,
+    /// Whether a worker has each core, but for the first, which always is taken.
+    taken_cores: Vec<bool>,
     /// Numbers of workers that have ended.
     free: Vec<usize>,
     /// A worker that is to run next, while control passes to its parent.
@@ -40,6 +42,8 @@ struct Worker {
     parent: usize,
     /// Its place in its team. The first has its parent's, as a real one keeps its thread.
     place: usize,
+    /// That one has its parent's core too. Each other gets the first that is free.
+    core: usize,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -70,6 +74,10 @@ impl Turns {
 
     pub(super) fn place(&self) -> usize {
         self.workers[self.current].place
+    }
+
+    pub(super) fn core(&self) -> usize {
+        self.workers[self.current].core
     }
 
     pub(super) fn is_alone(&self) -> bool {
@@ -106,8 +114,8 @@ impl Turns {
     /// Wakes up to `count` of the workers blocked on `address`, the longest waiting first. The waker
     /// must first fetch that line, if a waiter spins on it.
     pub(super) fn wake(&mut self, address: usize, count: usize, costs: &Costs) {
-        let place = self.place();
-        let hand_over = |to: &Worker| picoseconds(costs.hand_over_between(place, to.place));
+        let core = self.core();
+        let hand_over = |to: &Worker| picoseconds(costs.hand_over_between(core, to.core));
         let latest = self.blocked.get(&address).and_then(VecDeque::back);
         if let Some(spinner) = latest.filter(|waiter| !waiter.is_parked(self.now)) {
             self.now += hand_over(&self.workers[spinner.worker]);
@@ -131,19 +139,30 @@ impl Turns {
             self.workers.push(Worker::default());
             self.workers.len() - 1
         });
-        let (place, delay_ns) = match place {
-            0 => (self.place(), 0),
-            _ => (place, THREAD_START_NS),
+        let (place, core, delay_ns) = match place {
+            0 => (self.place(), self.core(), 0),
+            _ => (place, self.take_core(), THREAD_START_NS),
         };
         let worker = &mut self.workers[number];
-        (worker.parent, worker.place) = (self.current, place);
+        (worker.parent, worker.place, worker.core) = (self.current, place, core);
         self.schedule(number, self.now + delay_ns * PS_PER_NS);
         number
+    }
+
+    fn take_core(&mut self) -> usize {
+        self.taken_cores.resize(self.workers.len(), false);
+        let free = self.taken_cores.iter().position(|taken| !taken);
+        let free = free.expect("there are fewer threads than workers");
+        self.taken_cores[free] = true;
+        free + 1
     }
 
     /// Goes on with `parent`, whose children have all ended by `end`.
     pub(super) fn end_team(&mut self, parent: usize, children: &[usize], end: u64) {
         (self.current, self.now) = (parent, end);
+        for &child in &children[1..] {
+            self.taken_cores[self.workers[child].core - 1] = false;
+        }
         self.free.extend(children.iter().rev());
         // Time-outs of waits that ended otherwise.
         (self.runnable).retain(|Reverse(wakeup)| wakeup.wait == self.workers[wakeup.worker].waits);

@@ -16,7 +16,7 @@ const LOOKS: u32 = 100;
 const STUCK: &str = "error: a simulated worker has run for 10 s without giving way to the others. \
     It probably waits outside the runtime: it spins on an atomic, or blocks on a lock, a channel or a thread \
     of its own. Wait with `Lock`, `Signal` and `sleep_until` of `inorder_stm::runtime`, or return false \
-    from `can_simulate`.";
+    from `can_simulate`. If it really had so much to do, give it fewer events at a time.";
 
 struct Watched {
     pulse: Weak<AtomicU64>,

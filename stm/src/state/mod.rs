@@ -133,8 +133,8 @@ impl State {
     /// Whether simulated workers take turns at it, so that its cache lines move with it.
     #[inline]
     pub(crate) fn is_passed_around(&mut self) -> bool {
-        runtime::watches_memory() && {
-            self.runners |= 1 << (runtime::current_place() % 64);
+        runtime::interleaves() && {
+            self.runners |= 1 << (runtime::current_core() % 64);
             !self.runners.is_power_of_two()
         }
     }

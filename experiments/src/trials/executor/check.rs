@@ -20,7 +20,7 @@ const PAIRS: usize = 3;
 const LENGTH: Duration = Duration::from_millis(50);
 /// Other programs may take this share of the cores before the user is told.
 pub const BUSY: f64 = 0.15;
-pub const BUSY_HOST: &str = "were simulated on a busy machine, which makes their timings and their `simulation_error` doubtful: close other programs";
+pub const BUSY_HOST: &str = "were simulated on a busy machine, or slept or waited for I/O, which is not charged: close other programs";
 
 /// The fields that checks gave, by the point that was run. Repeats and larger teams share one.
 #[derive(Default)]
@@ -35,7 +35,7 @@ impl ExecutorTrial {
         let found = match &run.timings {
             Some(stored) => stored.taken.clone(),
             None => match self.check(run)? {
-                Ok(found) => found,
+                Ok(found) => found.with("extrapolated", outcome.fields.flag("extrapolated")),
                 Err(error) => {
                     outcome.fail(Status::Error.name(), format!("on real threads: {error}"));
                     return Ok(outcome);

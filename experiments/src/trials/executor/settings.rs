@@ -100,6 +100,7 @@ impl Settings<'_> {
             .with("workload", self.workload.name())
             .with("executor", self.executor.name());
         point.set("threads", machine::cores());
+        self.refuse_clashing_defaults()?;
         let share = share_of_highest_rate(self.point);
         // A search reads the last two itself, and only a search has a target.
         let given = UNSET[..if share.is_some() { 2 } else { 3 }]
@@ -148,6 +149,20 @@ impl Settings<'_> {
         plan.rate = plan.rate.or(share);
         self.workload.generate(&plan)?;
         Ok(point)
+    }
+
+    /// A point has one value for each name, so the executor's default would change the events.
+    fn refuse_clashing_defaults(&self) -> Result<(), BadSetting> {
+        let (ours, theirs) = (self.workload.params(), self.executor.params());
+        let clashes = |param: &&Param| {
+            self.point.get(param.name).is_none()
+                && (theirs.iter()).any(|it| it.name == param.name && it.default != param.default)
+        };
+        ours.iter().find(clashes).map_or(Ok(()), |param| {
+            let (name, workload, executor) = (param.name, self.workload.name(), self.executor.name());
+            let cause = format!("`{name}` is a parameter of both {workload} and {executor}, with two defaults: rename one, or set it");
+            Err(BadSetting::new("executor", cause))
+        })
     }
 
     pub fn plan(

@@ -228,6 +228,7 @@ fn on_the_clock<R: Send>(
     let timings = StoredTimings {
         slices: BASE64_STANDARD.encode(recording.timings.to_bytes()),
         taken: Fields::from_iter((recording.lost_share > BUSY).then_some(("warning", BUSY_HOST))),
+        calibration: run.calibration.clone(),
         baseline: None,
     };
     Ok((result, Some(timings)))
