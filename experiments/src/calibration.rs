@@ -148,10 +148,12 @@ pub fn costs(point: &Fields, calibration: &Fields) -> Costs {
     costs
 }
 
-/// The same, with the speed of work and the hand-over that this machine has at this moment.
-pub fn as_of_now(calibration: &Fields) -> Fields {
-    let mut now = (calibration.clone()).with(STEPS, Calibration::host().steps_per_us());
-    if let Some(round_trip_ns) = cache_line_round_trip_ns() {
+/// What the check of a simulated point uses. Synthetic work must really take its time at this moment.
+/// A named machine's hand-over gives way to this one's, but the host's stands: if the cores have moved
+/// since it was measured, the point is off by that.
+pub fn for_a_check(point: &Fields, calibration: &Fields) -> Fields {
+    let mut now = (calibration.clone()).with(STEPS, Calibration::measure().steps_per_us());
+    if let Some(round_trip_ns) = named_costs(point).and_then(|_| cache_line_round_trip_ns()) {
         now.set(HAND_OVER, round_trip_ns / 2.0);
     }
     now

@@ -65,18 +65,21 @@ impl Calibration {
     /// Measures this machine, once a process, in about 20 ms.
     pub fn host() -> Self {
         static HOST: OnceLock<Calibration> = OnceLock::new();
-        *HOST.get_or_init(|| {
-            const STEPS: u64 = 100_000;
-            let mut times: Vec<f64> = (0..101)
-                .map(|input| {
-                    let start = Instant::now();
-                    black_box(churn(black_box(STEPS), black_box(input)));
-                    start.elapsed().as_secs_f64()
-                })
-                .collect();
-            times.sort_by(f64::total_cmp);
-            Self::from_steps_per_us(STEPS as f64 / (times[times.len() / 2] * 1e6))
-        })
+        *HOST.get_or_init(Self::measure)
+    }
+
+    /// Measures it anew. The speed of a shared machine drifts by a tenth and more.
+    pub fn measure() -> Self {
+        const STEPS: u64 = 100_000;
+        let mut times: Vec<f64> = (0..101)
+            .map(|input| {
+                let start = Instant::now();
+                black_box(churn(black_box(STEPS), black_box(input)));
+                start.elapsed().as_secs_f64()
+            })
+            .collect();
+        times.sort_by(f64::total_cmp);
+        Self::from_steps_per_us(STEPS as f64 / (times[times.len() / 2] * 1e6))
     }
 
     /// A calibration recorded earlier.

@@ -59,7 +59,7 @@ impl ExecutorTrial {
         let mut point = (run.point.clone().with("threads", threads))
             .with("events", settings.events())
             .with("disorder", 0.0);
-        for name in ["rate", search::LATENCY_TARGET.name, "sample", COSTS] {
+        for name in ["rate", search::LATENCY_TARGET.name, "sample"] {
             point.remove(name);
         }
         let mut checked = self
@@ -86,14 +86,11 @@ impl ExecutorTrial {
     /// Simulated throughput over measured.
     fn ratio(&self, point: &Fields, run: &Run) -> Result<Result<f64, Error>, BadSetting> {
         let whole = self.settings(point)?;
+        let calibration = calibration::for_a_check(point, &run.calibration);
         let run_of = |mode: &str, events: usize| {
-            let point = point.clone().with("mode", mode).with("events", events);
-            Run::new(
-                point,
-                run.seed,
-                calibration::as_of_now(&run.calibration),
-                false,
-            )
+            let mut point = point.clone().with("mode", mode).with("events", events);
+            point.remove(COSTS);
+            Run::new(point, run.seed, calibration.clone(), false)
         };
         let generate = |events| {
             let run = run_of("measured", events);
