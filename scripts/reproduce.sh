@@ -70,12 +70,24 @@ done
 inorder=$draft/.build/bin/inorder
 [[ -x $inorder ]] || cargo install --locked --path experiments --features full --target-dir target --root "$draft/.build"
 
+# The repeats of `stage-fusion` are spread among the other experiments, so that its interval covers
+# how the machine drifts between sittings.
+add_sitting() {
+    local stored=0 log=$draft/stage-fusion/runs.jsonl
+    [[ ! -f $log ]] || stored=$(grep -o '"repeat":[0-9]*' "$log" | sort -u | wc -l)
+    ((stored >= $1)) || "$inorder" run stage-fusion --repeats "$1" --out "$draft" "${flags[@]}"
+}
+
+sittings=10
+measured=0
 for _ in $(seq "${ATTEMPTS:-3}"); do
     for file in experiments/builtin/{thesis,seda,graphs,engine}/*.toml; do
         name=$(basename "$file" .toml)
-        is_within "$name" "$steal_limit" || measure "$name"
+        [[ $name == stage-fusion ]] || is_within "$name" "$steal_limit" || measure "$name"
+        ((++measured % 3 != 0 || measured > 3 * sittings)) || add_sitting $((measured / 3))
     done
 done
+add_sitting "$sittings"
 "$inorder" plot "$draft"
 rm -rf "$reference" "$attempt" "$draft/.build"
 mv "$draft" "$reference"

@@ -179,13 +179,31 @@ fn predictors_throttle_basic_speculation() {
         simulated(1, || run(&line, 8, &pairs(10_000), &events(2_000, 50)))
     };
     let unthrottled = ran("none");
-    assert!(!unthrottled.report().counters.contains_key("held_back"));
+    assert_eq!(unthrottled.report().counters["held_back"], 0);
     for throttled in ["learned", "hints"].map(ran) {
         assert_eq!(throttled.outputs, unthrottled.outputs);
         assert!(throttled.report().counters["held_back"] > 0);
         assert!(throttled.report().wasted_work() < unthrottled.report().wasted_work() / 2.0);
         assert!(throttled.elapsed_ns < unthrottled.elapsed_ns);
     }
+}
+
+#[test]
+fn a_predictor_rests_while_conflicts_are_rare_and_returns_with_them() {
+    let held_back = |events: &[[usize; 2]]| {
+        let ran = simulated(1, || {
+            run(
+                "speculative-basic horizon=8 throttle=hints",
+                4,
+                &pairs(10_000),
+                events,
+            )
+        });
+        ran.report().counters["held_back"]
+    };
+    let (calm, busy) = (events(8_000, 10_000), events(2_000, 20));
+    // Only its first 256 events are looked at. All would give some 15 waits.
+    assert!(held_back(&calm) <= 3 && held_back(&[calm, busy].concat()) > 500);
 }
 
 #[test]

@@ -2,11 +2,15 @@ use std::fmt;
 
 use super::summary::{Summary, mean_in_repeat};
 use crate::fields::varying;
-use crate::row::{SIMULATION_ERROR, is_simulated};
+use crate::row::{SIMULATION_ERROR, is_simulated, is_timed};
 use crate::spec::{Basis, Check, Claim, Partners, Quantifier, Scope};
 use crate::units::rounded;
 
 const FEWEST_FOR_MEDIAN: usize = 3;
+/// A simulation's repeats agree far better than it does with a real run, so its ratios get this much slack.
+const SIMULATED_DOUBT: f64 = 1.05;
+/// The slack of a point that gives nothing to judge.
+const UNTESTED: f64 = f64::MIN;
 
 /// Ordered from worst to best, so that "all of" is the least and "any of" the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +33,8 @@ impl fmt::Display for Verdict {
 pub struct Judgement<'a> {
     pub claim: &'a Claim,
     pub verdict: Verdict,
+    /// Why it doesn't hold, or nothing.
+    pub kind: &'static str,
     /// Each guard's and check's verdict, and the point that decided it.
     pub evidence: Vec<(Verdict, String)>,
     pub simulated: bool,
@@ -66,18 +72,42 @@ pub fn judge<'a>(
         let judge = |check| judge_check(check, summaries, repeats, scope, &mut used);
         checks.iter().map(judge).collect()
     };
-    let guards = judged(&claim.guards);
-    let mut evidence = judged(&claim.checks);
-    let worst = |all: &[(Verdict, String)]| all.iter().map(|(verdict, _)| *verdict).min();
+    let (guards, checks) = (judged(&claim.guards), judged(&claim.checks));
+    let worst = |all: &[AtPoint]| all.iter().map(|found| found.verdict).min();
+    let lacks_cores = scope.cores < claim.cores;
     // Runs in which the mechanism was idle say nothing for the claim, and nothing against it.
     let verdict = match worst(&guards) {
-        None | Some(Verdict::Holds) => worst(&evidence).unwrap_or(Verdict::Inconclusive),
-        Some(_) => Verdict::Inconclusive,
+        None | Some(Verdict::Holds) if !lacks_cores => {
+            worst(&checks).unwrap_or(Verdict::Inconclusive)
+        }
+        _ => Verdict::Inconclusive,
     };
-    evidence.extend((guards.into_iter()).map(|(verdict, text)| (verdict, format!("guard {text}"))));
+    let is_untested = lacks_cores
+        || worst(&guards) == Some(Verdict::Fails)
+        || guards
+            .iter()
+            .chain(&checks)
+            .any(|found| found.slack == UNTESTED);
+    let kind = match verdict {
+        Verdict::Holds => "",
+        Verdict::Fails if claim.dated => "no longer applies",
+        Verdict::Fails => "refuted here",
+        Verdict::Inconclusive if is_untested => "not testable on this machine",
+        Verdict::Inconclusive => "too noisy",
+    };
+    let mut evidence = Vec::from_iter(checks.into_iter().map(|found| (found.verdict, found.text)));
+    evidence.extend(lacks_cores.then(|| {
+        (
+            Verdict::Inconclusive,
+            format!("it needs {} cores", claim.cores),
+        )
+    }));
+    evidence
+        .extend((guards.into_iter()).map(|found| (found.verdict, format!("guard {}", found.text))));
     Judgement {
         claim,
         verdict,
+        kind,
         evidence,
         simulated: used.iter().any(|summary| is_simulated(summary.point)),
         measured: used.iter().any(|summary| !is_simulated(summary.point)),
@@ -92,13 +122,23 @@ struct AtPoint {
     text: String,
 }
 
+impl AtPoint {
+    fn untested(text: &str) -> Self {
+        Self {
+            verdict: Verdict::Inconclusive,
+            slack: UNTESTED,
+            text: text.to_owned(),
+        }
+    }
+}
+
 fn judge_check<'s, 'r>(
     check: &Check,
     summaries: &'s [Summary<'r>],
     repeats: usize,
     scope: Scope,
     used: &mut Vec<&'s Summary<'r>>,
-) -> (Verdict, String) {
+) -> AtPoint {
     let chosen: Vec<_> = summaries
         .iter()
         .filter(|summary| {
@@ -108,33 +148,47 @@ fn judge_check<'s, 'r>(
     let swept = varying(chosen.iter().map(|summary| summary.point));
     let points = summaries.iter().map(|summary| summary.point);
     let mut index = (check.other()).map(|other| Partners::new(other, points, scope));
-    let findings = chosen.iter().map(|&summary| {
+    let findings = Vec::from_iter(chosen.iter().filter_map(|&summary| {
         let partners =
             (index.as_mut()).map_or(Vec::new(), |index| index.among(summary.point, summaries));
+        let baseline = partners.first().copied().unwrap_or(summary);
+        // A point with no value is judged, and so leaves the verdict open.
+        let mut premises = check
+            .given
+            .iter()
+            .map(|it| (it.condition, baseline.estimate(&it.field)));
+        if premises.any(|(condition, found)| found.is_some_and(|it| !condition.accepts(it.median)))
+        {
+            return None;
+        }
         used.extend([&summary].into_iter().chain(&partners));
         let mut finding = judge_point(check, summary, &partners, repeats);
         if !swept.is_empty() {
             finding.text += &format!(" at {}", summary.point.describe(&swept));
         }
-        finding
-    });
+        Some(finding)
+    }));
+    let (count, findings) = (findings.len(), findings.into_iter());
     let by_strength =
         |a: &AtPoint, b: &AtPoint| a.verdict.cmp(&b.verdict).then(a.slack.total_cmp(&b.slack));
     let (deciding, rank) = match check.quantifier {
         Quantifier::Every => (findings.min_by(by_strength), "worst"),
         Quantifier::Some => (findings.max_by(by_strength), "best"),
     };
-    let Some(AtPoint { verdict, text, .. }) = deciding else {
-        return (
-            Verdict::Inconclusive,
-            format!("{check}: no such point can run"),
-        );
+    let Some(mut deciding) = deciding else {
+        let cause = if chosen.is_empty() {
+            "can run"
+        } else {
+            "is as given"
+        };
+        return AtPoint::untested(&format!("{check}: no such point {cause}"));
     };
-    let among = match chosen.len() {
+    let among = match count {
         1 => String::new(),
         count => format!("{rank} of {count} points "),
     };
-    (verdict, format!("{check}: {verdict}, {among}{text}"))
+    deciding.text = format!("{check}: {}, {among}{}", deciding.verdict, deciding.text);
+    deciding
 }
 
 /// One digit more than tables have, since a limit may be that near.
@@ -144,13 +198,8 @@ fn significant(value: f64) -> String {
 
 fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats: usize) -> AtPoint {
     let any = |is: fn(&Summary) -> bool| is(summary) || partners.iter().any(|other| is(other));
-    let undecided = |text: &str| AtPoint {
-        verdict: Verdict::Inconclusive,
-        slack: f64::MIN,
-        text: text.to_owned(),
-    };
     if check.field != SIMULATION_ERROR && any(|summary| summary.is_off()) {
-        return undecided("not judged, as the simulation is over 25% off");
+        return AtPoint::untested("not judged, as the simulation is over 25% off");
     }
     // A wrong result is no speed, but it is evidence against a claim about every run.
     let samples: Vec<f64> = (summary.rows.iter())
@@ -164,19 +213,33 @@ fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats:
             Some(check.combine(value, other)).filter(|sample| sample.is_finite())
         })
         .collect();
+    let is_log = check.basis == Basis::Log;
+    let logs = samples
+        .iter()
+        .map(|sample| sample.ln())
+        .filter(|log| log.is_finite());
+    let samples = if is_log { logs.collect() } else { samples };
     let Some(estimate) = summary.estimate_from(&samples) else {
-        return undecided(match any(|summary| summary.is_overloaded()) {
+        return AtPoint::untested(match any(|summary| summary.is_overloaded()) {
             true => "no value, as runs were overloaded",
             false => "no value",
         });
     };
     let condition = check.condition;
-    let centre = if check.basis == Basis::Median {
-        estimate.median
+    let doubt = if is_timed(summary.point) {
+        SIMULATED_DOUBT
     } else {
-        estimate.mean
+        1.0
     };
-    let (mut verdict, spread) = match (check.basis, estimate.interval()) {
+    let (centre, interval) = match (check.basis, estimate.interval()) {
+        (Basis::Median, interval) => (estimate.median, interval),
+        (Basis::Log, ends) => (
+            estimate.mean.exp(),
+            ends.map(|(low, high)| (low.exp() / doubt, high.exp() * doubt)),
+        ),
+        (_, interval) => (estimate.mean, interval),
+    };
+    let (mut verdict, spread) = match (check.basis, interval) {
         (Basis::Runs, _) => {
             let met = samples
                 .iter()
@@ -201,8 +264,8 @@ fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats:
                 format!("median of {} runs, from {least} to {most}", samples.len()),
             )
         }
-        (Basis::Interval, None) => (Verdict::Inconclusive, "one run, so no interval".to_owned()),
-        (Basis::Interval, Some((low, high))) => {
+        (_, None) => (Verdict::Inconclusive, "one run, so no interval".to_owned()),
+        (_, Some((low, high))) => {
             let verdict = match (condition.accepts(low), condition.accepts(high)) {
                 (true, true) => Verdict::Holds,
                 (false, false) if !(low..=high).contains(&condition.limit) || low == high => {
@@ -286,6 +349,62 @@ mod tests {
         assert_eq!(verdict("is = '<= 2.3'", &rows), Holds);
         assert_eq!(verdict("is = '> 1'", &rows[..1]), Inconclusive);
         assert_eq!(verdict("is = '> 0'", &runs("a", 1, &[0.0, 0.0])), Fails);
+    }
+
+    #[test]
+    fn on_a_log_scale_a_ratio_is_never_below_zero() {
+        let rows = runs("a", 1, &[2.0, 3.0, 4.0, 30.0, 5.0]);
+        assert_eq!(verdict("is = '> 1'", &rows), Inconclusive);
+        assert_eq!(verdict("is = '> 1'\nby = 'log'", &rows), Holds);
+        assert_eq!(verdict("is = '> 20'\nby = 'log'", &rows), Fails);
+    }
+
+    #[test]
+    fn only_points_whose_baseline_is_as_given_are_judged() {
+        let rows = [("a", 1, 1.0), ("b", 1, 2.0), ("a", 2, 30.0), ("b", 2, 20.0)];
+        let rows = rows
+            .map(|(executor, keys, y)| runs(executor, keys, &[y, y]))
+            .concat();
+        let given = |premise| {
+            let ratio = "where.executor = 'a'\nover.executor = 'b'\nis = '> 1'";
+            verdict(
+                &format!("{ratio}\ngiven = [{{ field = 'y', is = '{premise}' }}]"),
+                &rows,
+            )
+        };
+        assert_eq!(
+            ["> 1.5", "> 2", "> 25"].map(given),
+            [Fails, Holds, Inconclusive]
+        );
+    }
+
+    #[test]
+    fn a_verdict_that_is_not_holds_gives_its_kind() {
+        let rows = runs("a", 1, &[1.9, 2.0, 2.1]);
+        for (rest, limit, kind) in [
+            ("", 1, ""),
+            ("", 2, "too noisy"),
+            ("", 3, "refuted here"),
+            ("dated = true", 3, "no longer applies"),
+            ("cores = 3", 1, "not testable on this machine"),
+            (
+                "guard = [{ field = 'y', is = '> 9' }]",
+                1,
+                "not testable on this machine",
+            ),
+        ] {
+            let text = format!(
+                "id = ''\ntext = ''\ncheck = [{{ field = 'y', is = '> {limit}' }}]\n{rest}"
+            );
+            let (claim, scope) = (
+                toml::from_str(&text).unwrap(),
+                Scope {
+                    cores: 2,
+                    per_executor: &[],
+                },
+            );
+            assert_eq!(judge(&claim, &summarise(&[], &rows), 3, scope).kind, kind);
+        }
     }
 
     #[test]

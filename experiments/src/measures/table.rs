@@ -171,6 +171,7 @@ const OF_STAGES: &[Measure] = &[
     delay_ms("response_p90_ms", "over time, the 90th percentile of response time"),
     plain("p90_over_target", Lower, "that percentile over its target, in the spike"),
     plain("onset_p90_over_target", Lower, "the same, in the first half of a spike of closed-loop users"),
+    plain("spike_p90_over_target", Lower, "the same, in the whole spike"),
     delay_ms("cheap_p90_ms", "that percentile, of cheap requests"),
     rate("goodput", Higher, "timely answers a second"),
     share("goodput_share", Higher, "capacity spent on timely answers, in the spike"),

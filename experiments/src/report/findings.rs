@@ -37,6 +37,14 @@ impl Finding<'_> {
         verdicts.min().unwrap_or(Verdict::Inconclusive)
     }
 
+    /// Why the tests with that verdict don't hold.
+    pub fn kind(&self) -> String {
+        let worst =
+            (self.tests.iter()).filter(|(_, judgement)| judgement.verdict == self.verdict());
+        let kinds = IndexSet::<_>::from_iter(worst.map(|(_, judgement)| judgement.kind));
+        Vec::from_iter(kinds).join("; ")
+    }
+
     pub fn source(&self) -> String {
         self.listed(|_, judgement| judgement.claim.source.clone().unwrap_or_default())
     }
@@ -85,5 +93,6 @@ impl Finding<'_> {
                     format!("{}: {}", results.name(), judgement.all_evidence())
                 }),
             )
+            .with("kind", self.kind())
     }
 }

@@ -172,6 +172,7 @@ fn claim_line(judgement: &Judgement, results: &Results) -> Fields {
         .with("statement", claim.text.as_str())
         .with("evidence", judgement.all_evidence())
         .with("builds", results.manifest.builds().count())
+        .with("kind", judgement.kind)
 }
 
 /// A line for each claim, for the terminal, and beneath it each check that doesn't hold.
@@ -205,9 +206,11 @@ pub fn verdict_lines(all: &[Results]) -> String {
     text
 }
 
-/// What a verdict rests on, if that is less than a full measurement.
+/// A published claim's kind of verdict, and what any verdict rests on, if that is less than a full measurement.
 fn caveats(judgement: &Judgement, results: &Results) -> String {
+    let is_published = judgement.claim.source.is_some();
     let caveats = [
+        Some(judgement.kind).filter(|kind| is_published && !kind.is_empty()),
         judgement.simulated.then(|| judgement.mode()),
         judgement.extrapolated.then_some("extrapolated"),
         results.manifest.quick.then_some("quick run"),

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::iter::repeat;
 
 use serde::Deserialize;
 
@@ -20,6 +21,12 @@ pub struct Claim {
     pub source: Option<String>,
     /// The published claim that this one tests a part of, if that is not its `id`.
     pub part_of: Option<String>,
+    /// The fewest cores on which it can be tested. With fewer, the checks are only reported.
+    #[serde(default)]
+    pub cores: usize,
+    /// Whether it speaks of its day's systems, so that a failure means that it no longer applies.
+    #[serde(default)]
+    pub dated: bool,
 }
 
 impl Claim {
@@ -44,6 +51,18 @@ pub struct Check {
     pub quantifier: Quantifier,
     #[serde(default, rename = "by")]
     pub basis: Basis,
+    /// Only points that meet all of these are judged.
+    #[serde(default)]
+    pub given: Vec<Premise>,
+}
+
+/// A condition on a field's median at a point or, under `over` or `minus`, at the one that it is set against.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Premise {
+    pub field: String,
+    #[serde(rename = "is")]
+    pub condition: Condition,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -60,6 +79,8 @@ pub enum Basis {
     /// The mean's whole 95% interval must meet the condition.
     #[default]
     Interval,
+    /// The same for the geometric mean, which suits ratios: 2 and a half weigh alike.
+    Log,
     /// Each run must meet it.
     Runs,
     /// The median of the runs must meet it.
@@ -67,6 +88,11 @@ pub enum Basis {
 }
 
 impl Check {
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        let given = self.given.iter().map(|premise| &*premise.field);
+        [&*self.field].into_iter().chain(given)
+    }
+
     /// The settings of `over` or `minus`.
     pub fn other(&self) -> Option<&Filter> {
         self.over.as_ref().or(self.minus.as_ref())
@@ -94,7 +120,20 @@ impl fmt::Display for Check {
         if let Some(minus) = &self.minus {
             write!(f, " minus {minus}")?;
         }
-        write!(f, " {} {}", self.condition.relation, self.condition.limit)
+        for (premise, word) in self
+            .given
+            .iter()
+            .zip(["given"].into_iter().chain(repeat("and")))
+        {
+            write!(f, " {word} {} {},", premise.field, premise.condition)?;
+        }
+        write!(f, " {}", self.condition)
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.relation, self.limit)
     }
 }
 

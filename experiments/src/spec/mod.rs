@@ -173,8 +173,7 @@ impl Spec {
     pub fn fields_in_use(&self) -> impl Iterator<Item = &str> {
         let checks =
             (self.file.claims.iter()).flat_map(|claim| claim.get_ref().checks_and_guards());
-        (self.views().flat_map(|(_, _, view)| view.fields()))
-            .chain(checks.map(|check| check.field.as_str()))
+        (self.views().flat_map(|(_, _, view)| view.fields())).chain(checks.flat_map(Check::fields))
     }
 
     /// Whether a quick run has other settings than a full one.

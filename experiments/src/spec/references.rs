@@ -48,12 +48,8 @@ pub fn check_references(
     for spanned in &spec.file.claims {
         let claim = spanned.get_ref();
         let checked = claim.checks_and_guards().try_for_each(|check| {
-            known.field(&check.field)?;
-            known.choice(
-                &check.filter,
-                check.other(),
-                [check.field.as_str()].into_iter(),
-            )
+            check.fields().try_for_each(|field| known.field(field))?;
+            known.choice(&check.filter, check.other(), check.fields())
         });
         checked.map_err(|cause| {
             spec.error(spanned.span(), format!("claim `{}`: {cause}", claim.id))

@@ -103,7 +103,8 @@ fn turn_off(switches: &[Switch]) {
             let finding = findings.iter().find(|line| line["claim"] == *id).unwrap();
             let evidence = &finding["evidence"];
             let is_unmet = |line: &str| {
-                line.starts_with("guard") && (line.contains(": fails") || line.contains("no value"))
+                let signs = [": fails", "no value", "no such point is as given"];
+                line.starts_with("guard") && signs.iter().any(|sign| line.contains(sign))
             };
             assert_eq!(finding["verdict"], "inconclusive", "{id}: {evidence}");
             assert!(evidence.split("; ").any(is_unmet), "{id}: {evidence}");

@@ -1,8 +1,11 @@
 //! A phase of speculation, or a pipeline: what each worker does with the tasks that it gets.
 
+use crossbeam_utils::CachePadded;
+
 use super::dispatcher::{Dispatcher, Locked, Supplies};
 use super::in_flight::{InFlight, Local};
 use super::model::Strategy;
+use super::predictor::Need;
 use super::previews::Previews;
 use super::sample::Sample;
 use super::scheduler::{Scheduler, Task};
@@ -38,6 +41,7 @@ pub(super) fn run(run: &mut Run<'_, '_>, strategy: Strategy, state: &State) -> R
         state,
         strategy,
         throttled,
+        need: CachePadded::default(),
         uses_hints,
     };
     let stop = || {
@@ -51,9 +55,7 @@ pub(super) fn run(run: &mut Run<'_, '_>, strategy: Strategy, state: &State) -> R
     for local in locals {
         run.report.merge(local.worker.report);
         run.abort_keys.merge(local.abort_keys);
-        if local.held_back > 0 {
-            run.report.count("held_back", local.held_back);
-        }
+        run.report.count("held_back", local.held_back);
         let is_piped = strategy == Strategy::Pipeline;
         run.report.count(
             if is_piped {
@@ -79,6 +81,7 @@ struct Phase<'r, 'a, 'p> {
     /// Events go through the version table, but publish no write. So all that they find there is
     /// what the predictor expects, and they wait for its commit.
     throttled: bool,
+    need: CachePadded<Need>,
     uses_hints: bool,
 }
 
@@ -189,7 +192,9 @@ impl<'c, 'r, 'a, 'p> PhaseWorker<'c, 'r, 'a, 'p> {
         runtime::note_buffer(&*flight, true);
         if flight.previews.is_empty() && !flight.chunk.is_empty() {
             match strategy {
-                _ if self.phase.throttled => return Ok(self.forward_first(flight, timed)),
+                _ if self.phase.throttled && self.phase.need.is_felt() => {
+                    return Ok(self.forward_first(flight, timed));
+                }
                 Strategy::Forwarding => return Ok(self.forward_first(flight, timed)),
                 Strategy::Chunks => self.speculate(&mut flight, timed),
                 _ => {}
@@ -235,6 +240,9 @@ impl<'c, 'r, 'a, 'p> PhaseWorker<'c, 'r, 'a, 'p> {
 
     fn note_commit(&mut self, flight: &InFlight<'_>, aborts: usize) {
         let events = flight.chunk.len();
+        if self.phase.throttled {
+            self.phase.need.note_commit(flight.chunk.ticket(), aborts);
+        }
         self.local.events += events as u64;
         self.sample.chunks += 1;
         self.sample.events += events as u32;
@@ -409,6 +417,9 @@ impl<'c, 'r, 'a, 'p> PhaseWorker<'c, 'r, 'a, 'p> {
     fn report_attempt(&mut self, flight: Flight<'r>, blocker: Option<Blocker>) -> Queue<'c, 'r> {
         let ticket = flight.chunk.ticket();
         self.local.held_back += u64::from(blocker.is_some());
+        if self.phase.throttled && blocker.is_some() {
+            self.phase.need.note_conflict();
+        }
         let mut queue = self.phase.dispatcher.lock();
         self.report_stale(&mut queue);
         match blocker {

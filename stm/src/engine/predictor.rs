@@ -1,4 +1,5 @@
 use crate::hints::{Hint, Location};
+use crate::sync::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// Guesses which keys an event will write, so that later events wait for it and don't run in vain.
 ///
@@ -114,6 +115,39 @@ impl Predictor for HotKeys {
                 true => (*heat + 1).min(Self::MAX_HEAT),
                 false => heat.saturating_sub(Self::COOLING).max(1),
             };
+        }
+    }
+}
+
+/// Whether events conflict often enough to pay for asking a predictor about each. Relaxed: it only
+/// saves time.
+#[derive(Default)]
+pub(super) struct Need {
+    /// Aborts and waits since the last review.
+    conflicts: AtomicU64,
+    is_idle: AtomicBool,
+}
+
+impl Need {
+    const REVIEW_EVERY: u64 = 256;
+    /// Of the events between two reviews: 3%.
+    const FEWEST_CONFLICTS: u64 = 8;
+
+    pub(super) fn is_felt(&self) -> bool {
+        !self.is_idle.load(Relaxed)
+    }
+
+    pub(super) fn note_conflict(&self) {
+        self.conflicts.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn note_commit(&self, ticket: u64, aborts: usize) {
+        if aborts > 0 {
+            self.note_conflict();
+        }
+        if (ticket + 1).is_multiple_of(Self::REVIEW_EVERY) {
+            let is_idle = self.conflicts.swap(0, Relaxed) < Self::FEWEST_CONFLICTS;
+            self.is_idle.store(is_idle, Relaxed);
         }
     }
 }

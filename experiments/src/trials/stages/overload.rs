@@ -40,6 +40,7 @@ pub const TRIAL: Declared = Declared {
         "queue_length",
         "p90_over_target",
         "onset_p90_over_target",
+        "spike_p90_over_target",
         "goodput_share",
         "rejected_share",
         "cheap_p90_ms",
@@ -106,7 +107,7 @@ impl Phase {
     }
 }
 
-/// Requests that are counted together. All but the last are of the measured phase.
+/// Requests that are counted together. All but the last two are of the measured phase.
 #[derive(Clone, Copy)]
 enum Group {
     All,
@@ -115,18 +116,19 @@ enum Group {
     Urgent,
     Ordinary,
     Onset,
+    Spike,
 }
 
-const GROUPS: usize = Group::Onset as usize + 1;
+const GROUPS: usize = Group::Spike as usize + 1;
 
 impl Request {
     fn groups(self) -> impl Iterator<Item = usize> {
         let cost = [Group::Cheap, Group::Costly][usize::from(self.costly)];
         let class = [Group::Ordinary, Group::Urgent][usize::from(self.urgent)];
         let groups = match self.phase {
-            Phase::Calm => [None; 3],
-            Phase::Onset => [Some(Group::Onset), None, None],
-            Phase::Measured => [Group::All, cost, class].map(Some),
+            Phase::Calm => [None; 4],
+            Phase::Onset => [Some(Group::Onset), Some(Group::Spike), None, None],
+            Phase::Measured => [Group::All, Group::Spike, cost, class].map(Some),
         };
         groups.into_iter().flatten().map(|group| group as usize)
     }
@@ -286,6 +288,7 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     let fields = &mut outcome.fields;
     fields.set("p90_over_target", over_target(Group::All));
     fields.set("onset_p90_over_target", over_target(Group::Onset));
+    fields.set("spike_p90_over_target", over_target(Group::Spike));
     let good_seconds = tally.good.as_secs_f64();
     fields.set("goodput_share", good_seconds / (THREADS as f64 * seconds));
     fields.set("rejected_share", tally.rejected_share(Group::All));

@@ -13,6 +13,8 @@ inorder_stm::params! { PARAMS = [
     MODE,
     CONTROLLER = choice("controller", &["thread-pool", "no-thrashing-detection", "none"], "what sizes the pool"),
     DURATION = duration("duration", "60s", "1h", "how long events arrive"),
+    THREADS = integer("first_threads", "1", 1..=20, "the threads that the pool starts with"),
+    BACKLOG = integer("backlog", "0", 0..=100_000, "events that already wait at the start"),
     RATE = real("rate", "1000", 1.0..=1e6, "events offered a second"),
     ARRIVALS = choice("arrivals", &["random", "even"], "how events, and those among them that block, are spaced"),
     BLOCKING_SHARE = real("blocking_share", "0.15", 0.0..=1.0, "the share of events that block"),
@@ -24,7 +26,7 @@ inorder_stm::params! { PARAMS = [
 
 pub const TRIAL: Declared = Declared {
     name: "pool-controller",
-    help: "a stage that starts with one thread, and some of whose events block",
+    help: "a stage, some of whose events block",
     params: PARAMS,
     measures: &[
         "threads",
@@ -52,7 +54,7 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     let (blocked, end_ns) = (AtomicUsize::new(0), deadline_ns(bench.duration()));
     let (time, knee) = (BLOCK.get(params), bench.count(KNEE));
     let mut stages = Stages::new();
-    let pool = stages.resizable_pool(1, 20);
+    let pool = stages.resizable_pool(bench.count(THREADS), 20);
     stages.add(&queue, pool, |blocks: &mut Vec<bool>, _| {
         // What is left at the end is not measured, and need not be waited for.
         if blocks[0] && now() < end_ns {
@@ -67,14 +69,16 @@ fn run(bench: &Bench<'_>) -> Result<Outcome, BoxError> {
     arrivals.even = ARRIVALS.get(params) == "even";
     stages.source("load", |_| {
         let mut owed = 0.0;
-        while arrivals.wait(|_, arrivals| {
+        let mut send = |arrivals: &mut Arrivals<_>| {
             owed = owed % 1.0 + share;
             let blocks = match arrivals.even {
                 true => owed >= 1.0,
                 false => arrivals.rng.random_bool(share),
             };
             let _ = queue.try_send(blocks);
-        }) {}
+        };
+        (0..bench.count(BACKLOG)).for_each(|_| send(&mut arrivals));
+        while arrivals.wait(|_, arrivals| send(arrivals)) {}
         Ok(())
     });
     if CONTROLLER.get(params) != "none" {

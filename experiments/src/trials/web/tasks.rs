@@ -2,7 +2,9 @@
 //! system has cached, and is followed at once by its client's next.
 
 use std::fs::File;
+use std::hint::black_box;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{OnceLock, mpsc};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -23,6 +25,7 @@ inorder_stm::params! { PARAMS = [
     MODEL = choice("model", &["threads", "yielding-threads", "event-loop"], "a thread for each client; the same, giving up the core after each task; or one thread and a queue"),
     TASKS = integer("tasks", "1", 1..=16_384, "tasks under way at once"),
     DURATION = duration("duration", "200ms", "1h", "how long to measure"),
+    WORKING_SET = integer("working_set", "0", 0..=1 << 18, "bytes of its own that each client changes in every task"),
     HAND_OFF = flag("hand_off", false, "each of the `threads` blocks after a task, until a dispatcher hands it the next"),
 ] }
 
@@ -69,6 +72,7 @@ fn measure(params: &Params) -> io::Result<Outcome> {
     let window = OnceLock::new();
     let mut usage_at_start = None;
     let usage_at_end = OnceLock::new();
+    let prepared = AtomicUsize::new(0);
     let hands_off = HAND_OFF.get(params);
     let serve = |dispatcher: mpsc::Sender<Thread>| {
         let after_task = || {
@@ -78,7 +82,10 @@ fn measure(params: &Params) -> io::Result<Outcome> {
                 thread::park();
             }
         };
-        let done = take_turns(&file, tasks / threads, *window.wait(), after_task);
+        // Written now, so that no task meets a page for the first time.
+        let sets = vec![vec![1; WORKING_SET.get(params) as usize]; tasks / threads];
+        prepared.fetch_add(1, Relaxed);
+        let done = take_turns(&file, sets, *window.wait(), after_task);
         // By the first to stop, so that ending thousands of threads is not counted.
         usage_at_end.get_or_init(Usage::now);
         done
@@ -92,6 +99,9 @@ fn measure(params: &Params) -> io::Result<Outcome> {
                 .spawn_scoped(scope, move || serve(dispatcher))
         };
         let spawned: io::Result<Vec<_>> = (0..threads).map(spawn).collect();
+        while spawned.is_ok() && prepared.load(Relaxed) < threads {
+            thread::sleep(Duration::from_millis(1));
+        }
         usage_at_start = Usage::now();
         // The threads watch the clock themselves: one that told them to stop would be starved.
         let now = Instant::now();
@@ -121,15 +131,15 @@ fn measure(params: &Params) -> io::Result<Outcome> {
     Ok(outcome)
 }
 
-/// Serves `clients` in turn. A task's latency runs from the end of its client's previous one, so it
+/// Serves the clients with these working sets in turn. A task's latency runs from the end of its client's previous one, so it
 /// includes the wait for the queue or for a core. Tasks left at the end count at their age.
 fn take_turns(
     file: &File,
-    clients: usize,
+    mut sets: Vec<Vec<u8>>,
     (start, end): (Instant, Instant),
     after_task: impl Fn(),
 ) -> io::Result<Done> {
-    let mut latency_ns = histogram(2);
+    let (clients, mut latency_ns) = (sets.len(), histogram(2));
     let mut counts = vec![0; clients];
     let mut since = vec![start; clients];
     let mut buffer = [0; TASK_BYTES];
@@ -138,6 +148,8 @@ fn take_turns(
         std::os::unix::fs::FileExt::read_exact_at(file, &mut buffer, 0)?;
         #[cfg(windows)]
         std::os::windows::fs::FileExt::seek_read(file, &mut buffer, 0)?;
+        let lines = black_box(&mut sets[client]).iter_mut().step_by(64);
+        lines.for_each(|byte| *byte ^= buffer[0]);
         let now = Instant::now();
         if now >= end {
             break;
