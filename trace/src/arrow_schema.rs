@@ -47,21 +47,15 @@ pub(crate) fn durations(encoded: &str) -> Option<Vec<(String, usize)>> {
     let duration = |index: usize| {
         let field = At(&bytes, fields.1 + 4 + 4 * index).follow()?;
         (field.field(2)?.bytes(0)? == [DURATION]).then_some(())?;
-        let unit = field
-            .field(3)?
-            .follow()?
-            .field(0)
-            .map_or(Some([1]), |unit| unit.bytes(0))?;
+        let unit = field.field(3)?.follow()?.field(0);
+        let unit = unit.map_or(Some([1]), |unit| unit.bytes(0))?;
         let name = String::from_utf8_lossy(field.field(0)?.follow()?.text()?);
         // Fields could share one long name.
         room = room.checked_sub(name.len())?;
         Some((name.into_owned(), 3 * usize::from(unit[0].min(3))))
     };
-    Some(
-        (0..fields.number()?.min(bytes.len()))
-            .filter_map(duration)
-            .collect(),
-    )
+    let count = fields.number()?.min(bytes.len());
+    Some((0..count).filter_map(duration).collect())
 }
 
 #[test]
@@ -70,9 +64,7 @@ fn durations_have_their_units() {
     let schema = "/////9gAAAAQAAAAAAAKAAwABgAFAAgACgAAAAABBAAMAAAACAAIAAAABAAIAAAABAAAAAMAAAB8AAAANAAAAAQAAACg////\
         AAABEhAAAAAYAAAABAAAAAAAAAABAAAAYwAGAAgABgAGAAAAAAADAMz///8AAAECEAAAABwAAAAEAAAAAAAAAAEAAABiAAAACAAMAAgABwAIAAAA\
         AAAAAUAAAAAQABQACAAGAAcADAAAABAAEAAAAAAAARIQAAAAGAAAAAQAAAAAAAAAAQAAAGEAAAAEAAQABAAAAAAAAAA=";
-    assert_eq!(
-        durations(schema),
-        Some(vec![("a".into(), 3), ("c".into(), 9)])
-    );
+    let units = vec![("a".into(), 3), ("c".into(), 9)];
+    assert_eq!(durations(schema), Some(units));
     (0..schema.len()).for_each(|end| drop(durations(&schema[..end])));
 }

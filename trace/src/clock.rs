@@ -91,10 +91,8 @@ impl Layout {
             Some(_) => is_named(column, &["time", "date"]).then_some(Suspicion::Counts),
             None => halves(&column.text).0.then_some(Suspicion::Dates),
         };
-        let suspects = unused
-            .iter()
-            .filter_map(|column| Some((suspicion(column)?, column)));
-        let mut suspects = Vec::from_iter(suspects.take(MOST_WATCHED));
+        let suspect = |column| Some((suspicion(column)?, column));
+        let mut suspects = Vec::from_iter(unused.iter().filter_map(suspect).take(MOST_WATCHED));
         // The first decides which rows count as late, and dates have the stricter rule.
         suspects.sort_by_key(|(suspicion, _)| *suspicion != Suspicion::Dates);
         let mut first = None;
@@ -136,61 +134,48 @@ impl Layout {
         let nanos = Literal::parse(text).and_then(|count| count.signed(9));
         let is_small = nanos.is_ok_and(|nanos| nanos < 24 * 10_i128.pow(16));
         let dates = Vec::from_iter(unused.iter().filter(is_date));
-        let (cause, joins) = match (halves(text), &dates[..]) {
-            ((false, true), [date])
-                if wanted.is_sought
-                    && !is_stated
-                    && is_named(date, DATE)
-                    && halves(&date.text).0 =>
-            {
-                self.attach(wanted.field, wanted.name, date);
-                return Ok(());
-            }
-            (own_halves, _)
-                if (own_halves == (false, true) || is_small)
-                    && (wanted.is_sought || !is_stated) =>
-            {
+        let is_time_of_day = halves(text) == (false, true);
+        if let [date] = dates[..]
+            && is_time_of_day
+            && wanted.is_sought
+            && !is_stated
+            && is_named(date, DATE)
+            && halves(&date.text).0
+        {
+            self.attach(wanted.field, wanted.name, date);
+            return Ok(());
+        }
+        let (cause, joins): (_, Vec<_>) =
+            if (is_time_of_day || is_small) && (wanted.is_sought || !is_stated) {
                 let join = |date: &&Unused| format!("{}+{own}", self.spelled(date));
-                (
-                    "the time has no date",
-                    Vec::from_iter(dates.iter().map(join)),
-                )
-            }
-            ((true, false), _) if wanted.is_sought => {
+                ("the time has no date", dates.iter().map(join).collect())
+            } else if halves(text) == (true, false) && wanted.is_sought {
                 let join = |hour: &Unused| format!("{own}+{}", self.spelled(hour));
-                (
-                    "the date has no time of day",
-                    unused.iter().filter(is_clock).map(join).collect(),
-                )
-            }
-            _ => return Ok(()),
-        };
+                let hours = unused.iter().filter(is_clock);
+                ("the date has no time of day", hours.map(join).collect())
+            } else {
+                return Ok(());
+            };
         if joins.is_empty() {
             return Ok(());
         }
-        let joins = Message::joined(
-            joins.into_iter().take(3).map(|join| wanted.mapped_to(join)),
-            " or ",
-        );
-        let cause = Message::from(format!(
-            "{cause}, and another column has: to join them, give "
-        )) + joins;
-        let cause = cause
+        let joins = joins.into_iter().take(3).map(|join| wanted.mapped_to(join));
+        let cause = format!("{cause}, and another column has: to join them, give ");
+        let cause = Message::from(cause)
+            + Message::joined(joins, " or ")
             + ", and if need be the "
             + Remedy::TimeFormat(None)
             + " of both; to use this one alone, "
             + wanted.mapped_to(own);
-        Err(match halves(text).0 {
-            true => cause,
-            false => {
-                cause + " and its " + Remedy::TimeFormat(None) + " or " + Remedy::TimeUnit(None)
-            }
-        })
+        if halves(text).0 {
+            return Err(cause);
+        }
+        Err(cause + " and its " + Remedy::TimeFormat(None) + " or " + Remedy::TimeUnit(None))
     }
 }
 
 /// The advice for times that would only put rows in order.
 pub(crate) fn as_they_stand() -> Message {
     let (field, column) = ("time", "none".to_owned());
-    Message::from("; to take rows as they stand, give ") + Remedy::Map { field, column }
+    "; to take rows as they stand, give " + Remedy::Map { field, column }
 }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::dates::{LIKELY_YEARS, recent_unit};
 use crate::error::excerpt;
-use crate::number::Literal;
+use crate::number::{Literal, leading_digits};
 use crate::time::TimeSyntax;
 use crate::{Message, Remedy, TimeUnit};
 
@@ -34,26 +34,20 @@ impl Counts {
         let as_seconds = (Literal::parse(first).ok())
             .and_then(|count| TimeUnit::Seconds.since_epoch(count).ok())
             .filter(|time| time.year() <= *LIKELY_YEARS.end());
+        let unsuggested = |&(width, layout)| (width, layout, false);
         Self {
             first: first.to_vec(),
             line,
             unit: (as_seconds.map(|_| TimeUnit::Seconds)).or_else(|| recent_unit(first)),
             serial: true,
-            compact: Vec::from_iter(
-                COMPACT
-                    .iter()
-                    .map(|&(width, layout)| (width, layout, false)),
-            ),
+            compact: COMPACT.iter().map(unsuggested).collect(),
         }
     }
 
     pub(crate) fn observe(&mut self, number: &[u8]) {
         let float = || str::from_utf8(number).ok()?.parse::<f64>().ok();
         self.serial = self.serial && float().is_some_and(|days| SERIAL_DAYS.contains(&days));
-        let digits = number
-            .iter()
-            .take_while(|byte| byte.is_ascii_digit())
-            .count();
+        let digits = leading_digits(number);
         self.compact.retain_mut(|(width, layout, suggested)| {
             let is_clock = layout.starts_with("%H");
             *suggested |= match *layout {
@@ -86,7 +80,7 @@ impl Counts {
         };
         let units = units.into_iter().flatten();
         layouts
-            .chain(units.map(|unit| Remedy::TimeUnit(Some(unit))))
+            .chain(units.map(Some).map(Remedy::TimeUnit))
             .collect()
     }
 
@@ -103,8 +97,7 @@ impl Counts {
             Message::from(format!("if they are {meaning}, give ")) + remedy
         };
         let first = excerpt(&self.first);
-        Message::from(format!(
-            "times such as {first} could mean more than one thing: "
-        )) + Message::joined(readings.into_iter().map(meaning), "; ")
+        let cause = format!("times such as {first} could mean more than one thing: ");
+        Message::from(cause) + Message::joined(readings.into_iter().map(meaning), "; ")
     }
 }

@@ -109,8 +109,12 @@ struct Progress {
 }
 
 enum Scan {
-    Ends { length: usize, inner_lines: u64 },
-    Open { in_quotes: bool, sure: Progress },
+    /// After so many bytes, with so many line ends between quotes.
+    Ends(usize, u64),
+    /// The text ends first. The scan can go on from this place.
+    Open(Progress),
+    /// Likewise, between quotes.
+    InQuotes(Progress),
     StrayQuote,
 }
 
@@ -164,24 +168,17 @@ impl Cutter {
             let quotes = rules.quotes && rules.comment != Some(rest[0]);
             let rules = Rules { quotes, ..rules };
             let broken = |fault| Cut::Broken { line, fault };
-            let (length, inner_lines) =
-                match scan(rest, rules, self.ended, std::mem::take(&mut self.resume)) {
-                    Scan::Ends {
-                        length,
-                        inner_lines,
-                    } if length <= MAX_RECORD_BYTES => (length, inner_lines),
-                    Scan::Open { sure, .. } if !self.ended && rest.len() <= MAX_RECORD_BYTES => {
-                        self.resume = sure;
-                        return Cut::NeedsMore;
-                    }
-                    Scan::Open {
-                        in_quotes: true, ..
-                    }
-                    | Scan::StrayQuote => {
-                        return broken(Fault::OpenQuote);
-                    }
-                    _ => return broken(Fault::TooLong),
-                };
+            let scanned = scan(rest, rules, self.ended, std::mem::take(&mut self.resume));
+            let may_grow = !self.ended && rest.len() <= MAX_RECORD_BYTES;
+            let (length, inner_lines) = match scanned {
+                Scan::Ends(length, lines) if length <= MAX_RECORD_BYTES => (length, lines),
+                Scan::Open(sure) | Scan::InQuotes(sure) if may_grow => {
+                    self.resume = sure;
+                    return Cut::NeedsMore;
+                }
+                Scan::InQuotes(_) | Scan::StrayQuote => return broken(Fault::OpenQuote),
+                _ => return broken(Fault::TooLong),
+            };
             let blank = is_blank(&rest[..length], rules);
             let bytes = self.at..self.at + length;
             self.after_carriage_return = rest.get(length) == Some(&b'\r');
@@ -200,10 +197,7 @@ impl Cutter {
 
 #[inline]
 fn scan(text: &[u8], rules: Rules<'_>, ended: bool, start: Progress) -> Scan {
-    let Progress {
-        mut from,
-        mut inner_lines,
-    } = start;
+    let (mut from, mut inner_lines) = (start.from, start.inner_lines);
     // The text to come may yet double the last cell's closing quote, or show it to be a stray.
     let mut last_opening = None;
     loop {
@@ -213,28 +207,14 @@ fn scan(text: &[u8], rules: Rules<'_>, ended: bool, start: Progress) -> Scan {
         };
         let at = match found {
             Some(offset) => from + offset,
-            None if ended => {
-                return Scan::Ends {
-                    length: text.len(),
-                    inner_lines,
-                };
-            }
+            None if ended => return Scan::Ends(text.len(), inner_lines),
             None => {
-                let end = Progress {
-                    from: text.len(),
-                    inner_lines,
-                };
-                return Scan::Open {
-                    in_quotes: false,
-                    sure: last_opening.unwrap_or(end),
-                };
+                let from = text.len();
+                return Scan::Open(last_opening.unwrap_or(Progress { from, inner_lines }));
             }
         };
         if text[at] != b'"' {
-            return Scan::Ends {
-                length: at,
-                inner_lines,
-            };
+            return Scan::Ends(at, inner_lines);
         }
         from = at + 1;
         let before = text[..at].iter().rfind(|&&byte| rules.counts(byte));
@@ -246,10 +226,7 @@ fn scan(text: &[u8], rules: Rules<'_>, ended: bool, start: Progress) -> Scan {
             inner_lines,
         });
         let Some(length) = closing_quote(&text[from..]) else {
-            return Scan::Open {
-                in_quotes: true,
-                sure,
-            };
+            return Scan::InQuotes(sure);
         };
         let lines = count_line_ends(&text[from..from + length]);
         from += length + 1;
@@ -272,12 +249,8 @@ fn count_line_ends(text: &[u8]) -> u64 {
 }
 
 #[inline]
-fn is_blank(
-    record: &[u8],
-    Rules {
-        delimiters, quotes, ..
-    }: Rules<'_>,
-) -> bool {
+fn is_blank(record: &[u8], rules: Rules<'_>) -> bool {
+    let (delimiters, quotes) = (rules.delimiters, rules.quotes);
     // Most records start with a letter or a digit, which settles it unless that is a delimiter.
     if matches!((record.first(), delimiters), (Some(first), [only]) if first.is_ascii_alphanumeric() && first != only)
     {

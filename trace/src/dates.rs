@@ -72,9 +72,7 @@ pub(crate) struct Spelling {
 }
 
 fn is_dateless(layout: &str) -> bool {
-    !["%m", "%b", "%B"]
-        .iter()
-        .any(|month| layout.contains(month))
+    !["%m", "%b", "%B"].iter().any(|it| layout.contains(it))
 }
 
 fn is_yearless(layout: &str) -> bool {
@@ -119,17 +117,11 @@ impl TimeSyntax {
     pub(crate) fn halves_of(&self, text: &[u8]) -> (bool, bool) {
         let tidy = tidied(text);
         let text = tidy.as_deref().unwrap_or(text);
-        let is_time = |text| {
-            Literal::parse(text).is_err() && !matches!(self.parse(text), Err(TimeError::Unknown))
-        };
-        let spellings = self.spellings_of(text);
-        let is_clock = spellings
-            .first()
-            .is_some_and(|(found, _)| is_dateless(&found.layout));
-        (
-            is_time(text) && !is_clock,
-            is_time(text) && text.contains(&b':'),
-        )
+        let is_time =
+            Literal::parse(text).is_err() && !matches!(self.parse(text), Err(TimeError::Unknown));
+        let first = self.spellings_of(text).into_iter().next();
+        let is_clock = first.is_some_and(|(found, _)| is_dateless(&found.layout));
+        (is_time && !is_clock, is_time && text.contains(&b':'))
     }
 
     /// The cause, to follow the cell's text.
@@ -137,11 +129,7 @@ impl TimeSyntax {
     pub(crate) fn explain(&self, error: TimeError, text: &[u8], thoroughly: bool) -> Message {
         let fitting = || {
             let layouts = thoroughly.then(|| layouts_that_start(text))?;
-            one_of(
-                self.among(layouts, text)
-                    .into_iter()
-                    .map(|(found, _)| found),
-            )
+            one_of(self.among(layouts, text).into_iter().map(|it| it.0))
         };
         match error {
             TimeError::Number(error) => error.into(),
@@ -150,9 +138,8 @@ impl TimeSyntax {
                     .into()
             }
             TimeError::Ambiguous(spellings) if spellings.len() == 1 => {
-                Message::from(
-                    "has its day and month in another order than the rows above: mend it, or give their ",
-                ) + Remedy::TimeFormat(None)
+                "has its day and month in another order than the rows above: mend it, or give their "
+                    + Remedy::TimeFormat(None)
             }
             TimeError::Ambiguous(spellings) => {
                 Message::from("could be more than one date: give ")
@@ -162,20 +149,19 @@ impl TimeSyntax {
                 let given = Remedy::TimeFormat(self.format.clone());
                 let cause = Message::from("does not follow ") + given + format!(": {error}");
                 let fitting = fitting().map(|layouts| Message::from("it would follow ") + layouts);
-                Message::joined([cause].into_iter().chain(fitting), "; ")
+                cause.and(fitting)
             }
             TimeError::Unknown if !text.iter().any(u8::is_ascii_digit) => "is not a time".into(),
             TimeError::Unknown => match fitting() {
                 Some(layouts) => {
-                    Message::from("has no year: give ")
+                    "has no year: give "
                         + Remedy::setting("year", "YEAR")
                         + ", or for the year 2000 "
                         + layouts
                 }
                 None => {
-                    Message::from(
-                        "is neither a number nor a valid date in a known spelling; for another give ",
-                    ) + Remedy::TimeFormat(None)
+                    "is neither a number nor a valid date in a known spelling; for another give "
+                        + Remedy::TimeFormat(None)
                         + ", in the terms of strptime"
                 }
             },
@@ -200,9 +186,8 @@ pub(crate) fn tidied(text: &[u8]) -> Option<Vec<u8>> {
         ("Sept", "Sep"), ("EST", "-0500"), ("EDT", "-0400"), ("MST", "-0700"), ("MDT", "-0600"), ("PST", "-0800"),
         ("PDT", "-0700"), ("CET", "+0100"), ("CEST", "+0200"), ("EET", "+0200"), ("EEST", "+0300"), ("JST", "+0900"),
     ];
-    let text = str::from_utf8(text)
-        .ok()
-        .filter(|text| text.bytes().any(|byte| byte >= b'A'))?;
+    let text = str::from_utf8(text).ok();
+    let text = text.filter(|text| text.bytes().any(|byte| byte >= b'A'))?;
     let mut words = Vec::<String>::new();
     for word in text.split(" (").next()?.split_whitespace() {
         // An offset says it all, whatever name follows it.
@@ -218,9 +203,8 @@ pub(crate) fn tidied(text: &[u8]) -> Option<Vec<u8>> {
         let word = known.map_or(word, |(_, plain)| plain).to_owned();
         words.push(endings.fold(word, |word, ending| word.replace(ending, "")));
     }
-    Some(words.join(" "))
-        .filter(|tidy| tidy != text)
-        .map(String::into_bytes)
+    let tidy = words.join(" ");
+    (tidy != text).then(|| tidy.into_bytes())
 }
 
 /// The common layouts that may read `text`, built up from those that read its start.

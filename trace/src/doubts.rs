@@ -5,7 +5,7 @@ use crate::cells::{BLANKS, NO_DELIMITER};
 use crate::error::excerpt;
 use crate::header::PIPE;
 use crate::layout::{Pick, Table, Widths, same_name};
-use crate::number::Literal;
+use crate::number::{Literal, leading_digits};
 use crate::row::{BadRow, Row};
 use crate::{Consumer, Message, Remedy};
 
@@ -151,7 +151,7 @@ fn as_written(reading: &str) -> Message {
 }
 
 fn no_quotes() -> Message {
-    Message::from("; if quotes are ordinary characters in this file, give ") + Remedy::NoQuotes
+    "; if quotes are ordinary characters in this file, give " + Remedy::NoQuotes
 }
 
 impl Row<'_> {
@@ -171,12 +171,9 @@ impl Row<'_> {
             if let Some(cause) = self.too_wide(table) {
                 return Err(self.unusable(cause, !reading.skip_bad_rows));
             }
-            doubt = (self.as_sum())
-                .or_else(|| self.too_short(table).filter(|_| !reading.ragged))
-                .or_else(|| {
-                    self.swallowing_rows(table, consumer)
-                        .filter(|_| spans_lines)
-                });
+            let too_short = || self.too_short(table).filter(|_| !reading.ragged);
+            let swallowing = || spans_lines.then(|| self.swallowing_rows(table, consumer))?;
+            doubt = self.as_sum().or_else(too_short).or_else(swallowing);
         }
         match doubt {
             Some(cause) if consumer.check(self).is_ok() => Err(self.unusable(cause, true)),
@@ -190,9 +187,7 @@ impl Row<'_> {
         let Some(text) = self.filled(watch.slot).filter(|text| *text != watch.first) else {
             return Ok(());
         };
-        let are_sides = [text, &watch.first]
-            .iter()
-            .all(|text| is_among(text, SIDES_IN_SHORT));
+        let are_sides = is_among(text, SIDES_IN_SHORT) && is_among(&watch.first, SIDES_IN_SHORT);
         let is_no_name = |name: &String| {
             text.iter().all(|byte| *byte < b'A') || !could_name_instrument(name, text)
         };
@@ -211,15 +206,13 @@ impl Row<'_> {
         let cause = format!(
             "differs from the {first} above, and no column is named {field:?}: if they are instruments, give "
         );
-        Err(self.doubt(
-            watch.slot,
-            Message::from(cause) + map(column) + "; if all rows are of one, " + map("none"),
-        ))
+        let cause = Message::from(cause) + map(column) + "; if all rows are of one, " + map("none");
+        Err(self.doubt(watch.slot, cause))
     }
 
     fn as_comment(&self) -> Option<Message> {
         (self.layout.reading.comment.is_none() && self.record.starts_with(b"#")).then(|| {
-            Message::from("the row starts with `#`: if it is a comment, give ")
+            "the row starts with `#`: if it is a comment, give "
                 + Remedy::setting("comment", "#")
                 + "; if it is data, "
                 + Remedy::setting("comment", "none")
@@ -236,10 +229,8 @@ impl Row<'_> {
 
     fn as_sum(&self) -> Option<Message> {
         self.is_like_a_sum().then(|| {
-            let cause = format!(
-                "{} could be a sum of other rows: if so, give ",
-                self.excerpt()
-            );
+            let row = self.excerpt();
+            let cause = format!("{row} could be a sum of other rows: if so, give ");
             Message::from(cause) + Remedy::flag("drop_sums") + as_written("it is data")
         })
     }
@@ -274,9 +265,8 @@ impl Row<'_> {
         let cells = table.dialect.names(self.record);
         let cell = |pick: &Pick| cells.get(pick.index).map_or("", String::as_str);
         let name = |pick: &Pick| table.names.get(pick.index).map_or("", String::as_str);
-        let mut changed = table
-            .all_picks()
-            .filter(|pick| !same_name(cell(pick), name(pick)));
+        let has_changed = |pick: &&Pick| !same_name(cell(pick), name(pick));
+        let mut changed = table.all_picks().filter(has_changed);
         if changed.clone().next().is_none() {
             return Some(Heading::Repeated)
                 .filter(|_| table.all_picks().any(|pick| !name(pick).is_empty()));
@@ -305,13 +295,8 @@ impl Row<'_> {
         // Where rows end in an empty cell, a split number pushes only that beyond the header.
         let is_split = |pick: &Pick| match cells.get(pick.index..pick.index + 2) {
             Some([whole, group]) => {
-                (1..=3).contains(&whole.len())
-                    && Literal::parse(whole).is_ok()
-                    && group
-                        .iter()
-                        .take_while(|byte| byte.is_ascii_digit())
-                        .count()
-                        == 3
+                let is_short = (1..=3).contains(&whole.len());
+                is_short && Literal::parse(whole).is_ok() && leading_digits(group) == 3
             }
             _ => false,
         };
@@ -321,20 +306,14 @@ impl Row<'_> {
         {
             return None;
         }
+        let model = ["header", "first row"][usize::from(table.names.is_empty())];
+        let (row, mark) = (self.excerpt(), delimiter_in_words(table.dialect.delimiter));
         let mut message = Message::from(format!(
-            "{} has more cells than the {}: if a {} belongs to a number or a name, put that cell in quotes",
-            self.excerpt(),
-            if table.names.is_empty() {
-                "first row"
-            } else {
-                "header"
-            },
-            delimiter_in_words(table.dialect.delimiter),
+            "{row} has more cells than the {model}: if a {mark} belongs to a number or a name, put that cell in quotes"
         ));
         if let Some(shifted) = self.shifted(table, 1).filter(|_| self.number() == 1) {
-            message = message
-                + "; if each row starts with a cell that the header doesn't name, give "
-                + shifted;
+            let advice = "; if each row starts with a cell that the header doesn't name, give ";
+            message = message + advice + shifted;
         }
         Some(message + as_written("the extra cells are the last ones"))
     }
@@ -352,17 +331,11 @@ impl Row<'_> {
         if table.has_unquoted(usual, self.record) {
             message = message + no_quotes();
         } else if table.names.first().is_some_and(|name| name == "#") && count + 1 == usual {
-            let shifted = self.shifted(table, -1).unwrap_or_default();
-            message = message
-                + "; if the header's first cell only marks it as a comment, give "
-                + shifted;
+            let advice = "; if the header's first cell only marks it as a comment, give ";
+            message = message + advice + self.shifted(table, -1).unwrap_or_default();
         }
-        Some(
-            message
-                + "; if a short row lacks its last cells, give "
-                + Remedy::flag("ragged")
-                + ", and if it lacks another, add that cell",
-        )
+        let ragged = "; if a short row lacks its last cells, give " + Remedy::flag("ragged");
+        Some(message + ragged + ", and if it lacks another, add that cell")
     }
 
     /// The mapping that moves the fields which were found by name, if there are any.
@@ -372,19 +345,13 @@ impl Row<'_> {
             (self.layout.watches.iter()).any(|watch| watch.slot == field)
                 || (self.layout.other_clocks.iter()).any(|clock| clock.field == field)
         };
-        for column in self
-            .layout
-            .columns
-            .iter()
-            .filter(|column| !is_watched(column.field))
-        {
+        let columns = self.layout.columns.iter();
+        for column in columns.filter(|column| !is_watched(column.field)) {
             let picks = table.all_picks().filter(|pick| pick.field == column.field);
             if picks.clone().any(|pick| pick.by_name) {
                 let number = |pick: &Pick| {
-                    let index = pick
-                        .index
-                        .checked_add_signed(if pick.by_name { by } else { 0 })?;
-                    Some((index + 1).to_string())
+                    let shift = if pick.by_name { by } else { 0 };
+                    Some((pick.index.checked_add_signed(shift)? + 1).to_string())
                 };
                 remedies.push(Remedy::Map {
                     field: column.field_name,
@@ -403,7 +370,7 @@ impl Row<'_> {
     pub(crate) fn likely_cause(&self) -> Option<Message> {
         let table = self.layout.table()?;
         if self.is_like_a_sum() {
-            return Some(Message::from("if the row is a sum, give ") + Remedy::flag("drop_sums"));
+            return Some("if the row is a sum, give " + Remedy::flag("drop_sums"));
         } else if let Some(comment) = self.as_comment() {
             return Some(comment);
         }
@@ -420,11 +387,8 @@ impl Row<'_> {
                 || table.reach() > 1
         };
         let enough = table.reach().max(2 * own);
-        let other = b",;\t| "
-            .iter()
-            .copied()
-            .filter(plausible)
-            .find(|&other| count(other) >= enough);
+        let mut others = b",;\t| ".iter().copied().filter(plausible);
+        let other = others.find(|&other| count(other) >= enough);
         other.map(if_separated_by).or_else(|| self.too_short(table))
     }
 }

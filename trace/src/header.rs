@@ -140,12 +140,10 @@ impl Expected<'_> {
     pub(crate) fn headless(&self, record: &[u8]) -> Result<Layout, Message> {
         let mut fields = Vec::new();
         for wanted in self.required() {
-            let picks = wanted.picks(&[]).map_err(|_| {
-                Message::from("with ")
-                    + Remedy::NoHeader
-                    + " columns have no names: use "
-                    + wanted.mapped_to("NUMBER")
-            })?;
+            let Ok(picks) = wanted.picks(&[]) else {
+                let cause = "with " + Remedy::NoHeader + " columns have no names: use ";
+                return Err(cause + wanted.mapped_to("NUMBER"));
+            };
             fields.push((wanted, picks));
         }
         let with = |delimiter| self.table(delimiter, &[], &fields);
@@ -153,10 +151,7 @@ impl Expected<'_> {
         let mut splitting = self.splitting(record);
         if self.reading.decimal_mark == Some(b',') && self.reading.delimiter.is_none() {
             // Where the row reads with its commas inside numbers, that is where they are.
-            let others = splitting
-                .iter()
-                .copied()
-                .filter(|&delimiter| delimiter != b',');
+            let others = splitting.iter().copied().filter(|&it| it != b',');
             if let Some(other) = others.chain([NO_DELIMITER]).find(reads) {
                 splitting = vec![other];
             }
@@ -197,12 +192,10 @@ impl Expected<'_> {
             false => (others.find(|(other, names)| self.names_all(names) && is_enough(*other)))
                 .unwrap_or(usual),
         };
+        // A header that only wants its delimiter is as close as one can be.
+        let wants_delimiter = || SUGGESTED.iter().any(|&it| self.names_all(&split(it).1));
         let miss = |cause, if_rows_are_wider| Miss {
-            // A header that only wants its delimiter is as close as one can be.
-            closeness: match SUGGESTED
-                .iter()
-                .any(|&other| self.names_all(&split(other).1))
-            {
+            closeness: match wants_delimiter() {
                 true => (usize::MAX, 0),
                 false => self.closeness(&header),
             },
@@ -211,12 +204,8 @@ impl Expected<'_> {
         };
         let other_delimiter = || self.other_delimiter(record, &header);
 
-        let placed = Vec::from_iter(
-            self.mapping
-                .wanted
-                .iter()
-                .map(|wanted| (wanted, wanted.picks(&header))),
-        );
+        let wanted = self.mapping.wanted.iter();
+        let placed = Vec::from_iter(wanted.map(|wanted| (wanted, wanted.picks(&header))));
         for (wanted, picks) in &placed {
             if let Err(Unplaced::NoSuchName(name)) = picks
                 && !wanted.optional
@@ -251,13 +240,10 @@ impl Expected<'_> {
             (fields.iter()).flat_map(|(wanted, picks)| picks.iter().map(move |pick| (wanted, pick)))
         };
         if let Some((wanted, pick)) = picks().find(|(_, pick)| pick.index >= header.len()) {
-            let cause = format!(
-                "{} is mapped to column {}, but the header has only {}",
-                wanted.name,
-                pick.index + 1,
-                header.len()
-            );
-            let cause = Message::joined([cause.into()].into_iter().chain(other_delimiter()), "; ");
+            let (field, column, width) = (wanted.name, pick.index + 1, header.len());
+            let cause =
+                format!("{field} is mapped to column {column}, but the header has only {width}");
+            let cause = Message::from(cause).and(other_delimiter());
             return Ok(Err(miss(cause, Some(Box::new(layout)))));
         }
         if picks().all(|(wanted, pick)| wanted.optional || !pick.by_name) {
@@ -268,10 +254,8 @@ impl Expected<'_> {
                 return Err(cause + Remedy::NoHeader + " if the file has none");
             }
             if picks().all(|(_, pick)| header[pick.index].is_empty()) {
-                return Ok(Err(miss(
-                    "the mapped columns have no names in this header".into(),
-                    None,
-                )));
+                let cause = "the mapped columns have no names in this header";
+                return Ok(Err(miss(cause.into(), None)));
             }
         }
         Ok(Ok(layout))
@@ -316,14 +300,12 @@ impl Expected<'_> {
     /// otherwise one cell.
     fn other_delimiter(&self, record: &[u8], header: &[String]) -> Option<Message> {
         let enough = self.required().count().max(2);
-        let candidates = SUGGESTED
-            .iter()
-            .map(|&delimiter| (delimiter, self.dialect(delimiter).names(record)));
-        let (delimiter, _) = candidates
-            .filter(|(_, names)| {
-                self.has_all(names) || (header.len() == 1 && names.len() >= enough)
-            })
-            .min_by_key(|(_, names)| !self.has_all(names))?;
+        let split = |&delimiter: &u8| (delimiter, self.dialect(delimiter).names(record));
+        let fits = |(_, names): &(u8, Vec<String>)| {
+            self.has_all(names) || (header.len() == 1 && names.len() >= enough)
+        };
+        let candidates = SUGGESTED.iter().map(split).filter(fits);
+        let (delimiter, _) = candidates.min_by_key(|(_, names)| !self.has_all(names))?;
         Some(if_separated_by(delimiter))
     }
 
@@ -335,10 +317,9 @@ impl Expected<'_> {
             None if self.may_guess() && is_directive(record) && !splits(&b'\t') => vec![BLANKS],
             None => DELIMITERS.iter().copied().filter(splits).collect(),
         };
-        if found.is_empty() {
-            vec![NO_DELIMITER]
-        } else {
-            found
+        match found.is_empty() {
+            true => vec![NO_DELIMITER],
+            false => found,
         }
     }
 }
@@ -353,9 +334,7 @@ pub(crate) fn is_directive(record: &[u8]) -> bool {
 
 fn either(wanted: &Wanted, columns: [impl AsRef<str>; 2]) -> Message {
     let [one, other] = columns.each_ref().map(AsRef::as_ref);
-    let cause = format!(
-        "columns {one} and {other} could both be `{}`: give ",
-        wanted.name
-    );
+    let field = wanted.name;
+    let cause = format!("columns {one} and {other} could both be `{field}`: give ");
     Message::from(cause) + wanted.mapped_to(one) + " or " + wanted.mapped_to(other)
 }

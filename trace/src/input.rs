@@ -39,7 +39,7 @@ impl Trace {
         match file.metadata().map_err(failed)? {
             metadata if metadata.is_file() => Ok(Self {
                 has_path: true,
-                ..Self::stored(&name, Stored::new(file, metadata.len()))
+                ..Self::new(&name, Source::Stored(Stored::new(file, metadata.len())))
             }),
             metadata if metadata.is_dir() => Err(failed(io::ErrorKind::IsADirectory.into())),
             _ => Ok(Self::from_stream(&name, file)),
@@ -48,26 +48,21 @@ impl Trace {
 
     /// A trace from a pipe, a socket or any other stream. Messages call it `name`.
     pub fn from_stream(name: &str, stream: impl Read + Send + 'static) -> Self {
-        Self {
-            name: name.to_owned(),
-            bytes: Source::Stream(Box::new(stream)),
-            is_pipe: true,
-            has_path: false,
-        }
+        Self::new(name, Source::Stream(Box::new(stream)))
     }
 
     /// A trace that is in memory already. Messages call it `name`.
     pub fn from_bytes(name: &str, bytes: impl Into<Arc<[u8]>>) -> Self {
         let bytes = bytes.into();
         let len = bytes.len() as u64;
-        Self::stored(name, Stored::new(Cursor::new(bytes), len))
+        Self::new(name, Source::Stored(Stored::new(Cursor::new(bytes), len)))
     }
 
-    fn stored(name: &str, bytes: Stored) -> Self {
+    fn new(name: &str, bytes: Source) -> Self {
         Self {
             name: name.to_owned(),
-            bytes: Source::Stored(bytes),
-            is_pipe: false,
+            is_pipe: matches!(bytes, Source::Stream(_)),
+            bytes,
             has_path: false,
         }
     }

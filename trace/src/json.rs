@@ -62,13 +62,12 @@ struct Path<'p> {
 
 impl Member {
     pub(crate) fn new(field: usize, path: &str, first_line: &[u8]) -> Self {
+        let found = Path::new(path).in_line(first_line);
         Self {
             field,
             path: path.to_owned(),
             has_steps: path.contains('.'),
-            case_matters: Path::new(path)
-                .in_line(first_line)
-                .is_some_and(|found| found.both_cases),
+            case_matters: found.is_some_and(|found| found.both_cases),
         }
     }
 
@@ -110,10 +109,8 @@ impl<'p> Path<'p> {
             let at: usize = self.text.split('.').next()?.parse().ok()?;
             self.offer(&at.to_string(), elements.get(at)?, &mut best);
         } else {
-            each_member(value.get().as_bytes(), |name, value| {
-                self.offer(name, value, &mut best)
-            })
-            .ok()?;
+            let offer = |name: &str, value| self.offer(name, value, &mut best);
+            each_member(value.get().as_bytes(), offer).ok()?;
         }
         best
     }
@@ -141,11 +138,9 @@ impl<'p> Path<'p> {
             if (step == name || resembles(step))
                 && let Some(inner) = (Path { text: rest, ..self }).within(value)
             {
-                let exact = step == name && inner.fit.is_exact();
-                let fit = if exact {
-                    Fit::Path
-                } else {
-                    Fit::PathInOtherCase
+                let fit = match step == name && inner.fit.is_exact() {
+                    true => Fit::Path,
+                    false => Fit::PathInOtherCase,
                 };
                 Found { fit, ..inner }.compete(best);
             }
@@ -257,12 +252,8 @@ pub(crate) fn plain_members(object: &[u8]) -> Vec<(String, Vec<u8>)> {
                     members.push((format!("{prefix}{name}"), text.into_owned()))
                 }
                 Ok(Cell::Nested(inner)) if depth < 3 && name.len() < 100 => {
-                    collect(
-                        inner.as_bytes(),
-                        &format!("{prefix}{name}."),
-                        depth + 1,
-                        members,
-                    );
+                    let prefix = format!("{prefix}{name}.");
+                    collect(inner.as_bytes(), &prefix, depth + 1, members);
                 }
                 _ => {}
             }
@@ -350,10 +341,8 @@ fn collect_leaves(object: &Value, prefix: &str, leaves: &mut Vec<Leaf>) {
     const MAX_PATH_BYTES: usize = 200;
     for (name, value) in object.as_object().into_iter().flatten() {
         let path = format!("{prefix}{name}");
-        if leaves.len() == MAX_LEAVES
-            || path.len() > MAX_PATH_BYTES
-            || path.contains(char::is_control)
-        {
+        let is_showable = path.len() <= MAX_PATH_BYTES && !path.contains(char::is_control);
+        if leaves.len() == MAX_LEAVES || !is_showable {
             continue;
         }
         match value {
@@ -361,10 +350,8 @@ fn collect_leaves(object: &Value, prefix: &str, leaves: &mut Vec<Leaf>) {
             _ => {
                 let first = value.get(0).and_then(Value::as_object);
                 let rows = first.into_iter().flat_map(|first| first.keys().cloned());
-                leaves.push(Leaf {
-                    path,
-                    rows: rows.collect(),
-                });
+                let rows = rows.collect();
+                leaves.push(Leaf { path, rows });
             }
         }
     }

@@ -38,9 +38,7 @@ impl Key {
     pub(crate) fn verbatim(text: &str) -> Self {
         Self(ArrayString::from(text).map_or_else(|_| Storage::Shared(text.into()), Storage::Inline))
     }
-}
 
-impl Key {
     /// The key that a cell means. Every kind of blank is a space, and hex digits are in lower case.
     pub(crate) fn of_cell(text: &str, fold: bool) -> Self {
         if is_plain(text) && (fold || is_hex(text)) {
@@ -79,16 +77,9 @@ pub(crate) fn words(text: &[u8], mut take: impl FnMut(u64)) {
     } else if let Some((first, last)) = text.first_chunk().zip(text.last_chunk()) {
         take(u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last)));
     } else if let Some((&first, &last)) = text.first().zip(text.last()) {
-        take(u64::from_le_bytes([
-            first,
-            text[text.len() / 2],
-            last,
-            last,
-            last,
-            last,
-            last,
-            last,
-        ]));
+        let middle = text[text.len() / 2];
+        let bytes = [first, middle, last, last, last, last, last, last];
+        take(u64::from_le_bytes(bytes));
     }
 }
 

@@ -115,11 +115,8 @@ impl Table {
 
     /// How many cells a row must have to hold every field.
     pub(crate) fn reach(&self) -> usize {
-        (self
-            .all_picks()
-            .map(|pick| pick.index.saturating_add(1))
-            .max())
-        .unwrap_or(0)
+        let ends = self.all_picks().map(|pick| pick.index.saturating_add(1));
+        ends.max().unwrap_or(0)
     }
 }
 

@@ -68,5 +68,5 @@ pub use records::Records;
 pub use row::{BadRow, Row};
 pub use sequencer::Dues;
 pub use tally::{Refusal, Summary};
-pub use time::{Time, TimeUnit, UnknownTimeUnit};
+pub use time::{Time, TimeUnit};
 pub use zone::Zone;

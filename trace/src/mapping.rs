@@ -149,13 +149,10 @@ fn named(header: &[String], name: &str) -> Vec<usize> {
         same_name,
         |a, b| same_name(&a.replace([' ', '-'], "_"), &b.replace([' ', '-'], "_")),
     ];
-    let places = ways.into_iter().map(|matches| {
+    let mut places = ways.into_iter().map(|matches| {
         Vec::from_iter((0..header.len()).filter(|&at| matches(&header[at], name.trim())))
     });
-    places
-        .into_iter()
-        .find(|places| !places.is_empty())
-        .unwrap_or_default()
+    places.find(|at| !at.is_empty()).unwrap_or_default()
 }
 
 impl Wanted {
@@ -164,14 +161,10 @@ impl Wanted {
         let bare = |name: &String| name.trim_matches(['#', '<', '>', ' ', '@']).to_owned();
         let header = Vec::from_iter(header.iter().map(bare));
         let own = [vec![self.name]];
-        let places = own
-            .iter()
-            .chain(&self.usual_names)
-            .map(|names| Vec::from_iter(names.iter().flat_map(|name| named(&header, name))));
-        places
-            .into_iter()
-            .find(|at| !at.is_empty())
-            .unwrap_or_default()
+        let lists = own.iter().chain(&self.usual_names);
+        let mut places =
+            lists.map(|names| Vec::from_iter(names.iter().flat_map(|name| named(&header, name))));
+        places.find(|at| !at.is_empty()).unwrap_or_default()
     }
 
     /// The columns to join, or else the one. `is_column` says whether the trace has such a name.
@@ -191,12 +184,13 @@ impl Wanted {
             index,
             by_name,
         };
+        let places = |name| match named(header, name) {
+            none if none.is_empty() && self.is_sought => self.usually_named(header),
+            places => places,
+        };
         let place = |part| match index_of(part) {
             Some(index) => Ok(pick(index, false)),
-            None => match Some(named(header, part))
-                .filter(|places| !places.is_empty() || !self.is_sought)
-                .unwrap_or_else(|| self.usually_named(header))[..]
-            {
+            None => match places(part)[..] {
                 [] => Err(Unplaced::NoSuchName(part)),
                 [index] => Ok(pick(index, true)),
                 [index, ..] if self.dispensable => Ok(pick(index, true)),
@@ -241,17 +235,16 @@ impl Wanted {
     }
 
     pub(crate) fn any_column(&self) -> Message {
-        Message::from("use ")
-            + self.mapped_to("COLUMN")
-            + ", with "
-            + Remedy::NoHeader
-            + " if the file has no header"
+        let mapping = "use " + self.mapped_to("COLUMN");
+        mapping + ", with " + Remedy::NoHeader + " if the file has no header"
     }
 }
 
 /// A column as a user can give it: by its name if that can mean nothing else, or else by number.
 fn spelled(header: &[String], index: usize) -> String {
-    let name = &header[index];
+    let Some(name) = header.get(index) else {
+        return (index + 1).to_string();
+    };
     let awkward = |letter: char| letter.is_control() || ",=+\u{fffd}".contains(letter);
     match name.contains(awkward) || index_of(name).is_some() || named(header, name) != [index] {
         true => (index + 1).to_string(),
@@ -263,8 +256,7 @@ impl Layout {
     /// An unused column, as a user can give it.
     pub(crate) fn spelled(&self, column: &Unused) -> String {
         match self.table() {
-            Some(table) if column.index < table.names.len() => spelled(&table.names, column.index),
-            Some(_) => (column.index + 1).to_string(),
+            Some(table) => spelled(&table.names, column.index),
             None => column.name.clone(),
         }
     }
@@ -275,9 +267,6 @@ impl Layout {
             return Some(self.column(field)?.label.clone());
         };
         let index = table.picks.iter().find(|pick| pick.field == field)?.index;
-        Some(match index < table.names.len() {
-            true => spelled(&table.names, index),
-            false => (index + 1).to_string(),
-        })
+        Some(spelled(&table.names, index))
     }
 }

@@ -76,10 +76,7 @@ impl Remedy {
             Self::TimeUnit(unit) => ("time_unit", unit.map(|unit| unit.to_string())),
             Self::TimeFormat(layout) => ("time_format", layout.clone()),
             Self::SkipBadRows => ("skip_bad_rows", Some(true.to_string())),
-            Self::Reorder(span) => (
-                "reorder",
-                span.map(|span| Value::Duration(span).to_string()),
-            ),
+            Self::Reorder(span) => ("reorder", span.map(|it| Value::Duration(it).to_string())),
             Self::ReorderBuffer => ("reorder_buffer", None),
             Self::Set { name, value } => (*name, Some((*value).to_owned())),
             Self::Setting { name, value } => (*name, Some(value.clone())),
@@ -147,7 +144,7 @@ pub(crate) fn shell_word(text: &str) -> String {
 /// ```
 /// use inorder_trace::{Message, Remedy};
 ///
-/// let message = Message::from("is data: give ") + Remedy::NoHeader;
+/// let message = "is data: give " + Remedy::NoHeader;
 /// assert_eq!(message.to_string(), "is data: give --no-header");
 /// assert_eq!(message.worded(|_| "`names: false`".into()), "is data: give `names: false`");
 /// ```
@@ -165,6 +162,11 @@ impl Message {
     pub(crate) fn joined(all: impl IntoIterator<Item: Into<Self>>, between: &str) -> Self {
         let messages = all.into_iter().map(Into::into);
         (messages.reduce(|so_far, next| so_far + between + next)).unwrap_or_default()
+    }
+
+    /// Followed by `more` after a semicolon, if there is any.
+    pub(crate) fn and(self, more: Option<Self>) -> Self {
+        Self::joined([self].into_iter().chain(more), "; ")
     }
 
     /// The sentence, with each remedy as `spell` writes it.
@@ -206,6 +208,14 @@ impl From<&str> for Message {
 impl From<Remedy> for Message {
     fn from(remedy: Remedy) -> Self {
         Self(vec![Part::Remedy(remedy)])
+    }
+}
+
+impl Add<Remedy> for &str {
+    type Output = Message;
+
+    fn add(self, remedy: Remedy) -> Message {
+        Message::from(self) + remedy
     }
 }
 

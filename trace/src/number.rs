@@ -148,8 +148,13 @@ const POWERS_OF_TEN: [u128; 39] = {
     powers
 };
 
+/// How many digits the text starts with.
+pub(crate) fn leading_digits(text: &[u8]) -> usize {
+    text.iter().take_while(|byte| byte.is_ascii_digit()).count()
+}
+
 fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
-    text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count())
+    text.split_at(leading_digits(text))
 }
 
 fn append_digits(mut value: u128, digits: &[u8]) -> Option<u128> {
@@ -270,13 +275,8 @@ mod tests {
 
     #[test]
     fn amounts_are_exact_in_every_spelling() {
-        for text in [
-            "12.5",
-            "+12.50",
-            "1.25e1",
-            "1250E-2",
-            "012.5000000000000000000000000000000000000000",
-        ] {
+        let padded = "012.5000000000000000000000000000000000000000";
+        for text in ["12.5", "+12.50", "1.25e1", "1250E-2", padded] {
             assert_eq!(units(text, 2), Ok(1250), "{text}");
         }
         assert_eq!(units("-0.0", 0), Ok(0));

@@ -87,10 +87,7 @@ impl Opening<'_> {
             }
             if_rows_are_wider = miss.if_rows_are_wider.take();
             // Of equally wide rows the first is the header, and data follows it.
-            if closest
-                .as_ref()
-                .is_none_or(|(best, _)| miss.closeness > best.closeness)
-            {
+            if Some(miss.closeness) > closest.as_ref().map(|(best, _)| best.closeness) {
                 closest = Some((miss, record.line));
             }
         }
@@ -104,11 +101,11 @@ impl Opening<'_> {
     }
 
     fn is_comment(&self, text: &[u8]) -> bool {
-        let stated = self.expected.reading.comment;
-        !is_directive(text)
-            && stated.map_or(text.starts_with(b"# "), |mark| {
-                mark == text.first().copied()
-            })
+        let is_marked = match self.expected.reading.comment {
+            Some(mark) => mark == text.first().copied(),
+            None => text.starts_with(b"# "),
+        };
+        is_marked && !is_directive(text)
     }
 
     /// Refuses to take rows of data for titles. A label and a number alone may well be a title.
@@ -124,8 +121,7 @@ impl Opening<'_> {
             None => Ok((layout, title_rows)),
             Some((_, line)) => Err(self.error(
                 Some(*line),
-                Message::from("this row reads as data, but stands above the header: move the header to the top; if it is a title, give ")
-                    + Remedy::flag("as_written"),
+                "this row reads as data, but stands above the header: move the header to the top; if it is a title, give " + Remedy::flag("as_written"),
             )),
         }
     }
@@ -202,10 +198,8 @@ impl Opening<'_> {
                 Cut::NeedsMore => self.feed()?,
                 Cut::Broken { line, fault } => {
                     let json = (fault == Fault::TooLong).then(|| {
-                        foreign::other_json(
-                            &self.cutter.uncut()[..foreign::START_BYTES],
-                            self.input,
-                        )
+                        let start = &self.cutter.uncut()[..foreign::START_BYTES];
+                        foreign::other_json(start, self.input)
                     });
                     return Err(self.error(Some(line), json.flatten().unwrap_or(fault.into())));
                 }

@@ -187,10 +187,7 @@ impl Times {
         self.dropped
             .extend((parser.lateness != Lateness::ForConsumer).then_some(place.row));
         span.latest.late += 1;
-        if self
-            .furthest_ahead
-            .is_none_or(|ahead| ahead.late < span.latest.late)
-        {
+        if self.furthest_ahead.map_or(0, |ahead| ahead.late) < span.latest.late {
             self.furthest_ahead = Some(span.latest);
         }
         Ok(true)
@@ -204,12 +201,8 @@ impl Times {
 
     /// Whether a sorted file's ties are taken from its end. It refuses if that is not clear.
     pub(crate) fn ties_run_backwards(&self, parser: &Parser) -> Result<bool, TraceError> {
-        let (
-            Self {
-                rises, falls, ties, ..
-            },
-            layout,
-        ) = (self, &parser.layout);
+        let (rises, falls, ties) = (&self.rises, &self.falls, &self.ties);
+        let layout = &parser.layout;
         let rests_on_last_row =
             falls.count == 1 && ties.count > 1 && ties.last_line < falls.last_line;
         let (is_clear, backwards) = match self.run_newest_first() {
@@ -219,9 +212,8 @@ impl Times {
         };
         match layout.reading.order {
             None if !is_clear && ties.count > 0 => {
-                let cause = Message::from(
-                    "the row has the time of the one above, and the file runs partly newest first: if such rows take effect from the top down, give ",
-                ) + Remedy::setting("order", "time")
+                let cause = "the row has the time of the one above, and the file runs partly newest first: if such rows take effect from the top down, give "
+                    + Remedy::setting("order", "time")
                     + "; if from the bottom up, "
                     + Remedy::setting("order", "newest-first");
                 Err(layout.origin.doubt(Some(ties.last_line), cause))
@@ -242,9 +234,8 @@ impl Times {
         if against.in_repeated_hour == 0 || !stand_out || parser.layout.reading.order.is_some() {
             return Ok(());
         }
-        let cause = Message::from(
-            "the times have no offset, and turn round in an hour that the end of summer time repeats: if the rows are in the order in which they happened, give ",
-        ) + Remedy::setting("order", "file")
+        let cause = "the times have no offset, and turn round in an hour that the end of summer time repeats: if the rows are in the order in which they happened, give "
+            + Remedy::setting("order", "file")
             + "; if the times are UTC, "
             + Remedy::setting("order", "time");
         Err((parser.layout.origin).doubt(Some(against.longest_there.1), cause))
@@ -286,14 +277,11 @@ impl Times {
                 && reading.time_unit.is_none()
                 && Literal::parse(first).is_ok()
             {
-                let cause =
-                    Message::from("if that is right, give ") + Remedy::TimeUnit(Some(times.unit));
-                return doubt(
-                    span.latest.line,
-                    cause
-                        + "; if they count something finer, such as milliseconds, "
-                        + Remedy::TimeUnit(Some(TimeUnit::Millis)),
-                );
+                let cause = "if that is right, give "
+                    + Remedy::TimeUnit(Some(times.unit))
+                    + "; if they count something finer, such as milliseconds, "
+                    + Remedy::TimeUnit(Some(TimeUnit::Millis));
+                return doubt(span.latest.line, cause);
             }
             return Ok(());
         };
@@ -311,13 +299,9 @@ impl Times {
             let cause = format!(
                 "they have no {lacking}, and step far back here: if the trace passes {passing}, add the {lacking} to its rows, or give "
             );
-            return doubt(
-                self.longest_lag.1,
-                Message::from(cause)
-                    + Remedy::setting("order", "file")
-                    + "; if not, "
-                    + Remedy::setting("order", "time"),
-            );
+            let order = |order| Remedy::setting("order", order);
+            let cause = Message::from(cause) + order("file") + "; if not, " + order("time");
+            return doubt(self.longest_lag.1, cause);
         }
         let passes_february = (times.formatted("%m-%d", b"03-01")).is_ok_and(|(march, _)| {
             parsed.month().is_some() && earliest < march && march <= latest
@@ -330,24 +314,19 @@ impl Times {
     }
 
     pub(crate) fn notice(&self, rows: u64, was_sorted: bool, parser: &Parser) -> Option<Message> {
-        let Self {
-            late, out_of_order, ..
-        } = self;
+        let (late, out_of_order) = (self.late, self.out_of_order);
         let line = |line| parser.layout.origin.line(line);
         if let Some(ahead) = self.furthest_ahead {
             let (first, blamed) = (line(self.first_late), line(ahead.line));
-            let Leader {
-                time, late: behind, ..
-            } = ahead;
+            let (time, behind) = (ahead.time, ahead.late);
             let told = format!(
                 "{late} of {rows} rows came late and were left out; the first is at {first}; {blamed} moved time forward to {time}, ahead of {behind} of them; "
             );
-            return Some(
-                Message::from(told) + waiting(self.longest_lag.0) + " would wait for them all",
-            );
+            let remedy = waiting(self.longest_lag.0);
+            return Some(Message::from(told) + remedy + " would wait for them all");
         }
         let how = match parser.lateness {
-            _ if *out_of_order == 0 => return None,
+            _ if out_of_order == 0 => return None,
             Lateness::Beyond(_) => return None,
             _ if parser.clock.is_some_and(|clock| clock.suspicion.is_some()) => return None,
             _ if !was_sorted => "took effect as they stand",
@@ -386,17 +365,8 @@ fn too_late(time: Time, ahead: Leader, clock: Clock, parser: &Parser) -> Message
 
 /// For so long, rounded up to a whole number of the largest unit that it reaches twice over.
 fn waiting(nanos: u128) -> Remedy {
-    let units = [
-        24 * HOUR_NS,
-        HOUR_NS,
-        HOUR_NS / 60,
-        1_000_000_000,
-        1_000_000,
-        1_000,
-    ];
-    let unit = units
-        .into_iter()
-        .find(|unit| nanos >= 2 * unit)
-        .unwrap_or(1);
+    let (day, minute, second) = (24 * HOUR_NS, HOUR_NS / 60, 1_000_000_000);
+    let mut units = [day, HOUR_NS, minute, second, 1_000_000, 1_000].into_iter();
+    let unit = units.find(|unit| nanos >= 2 * unit).unwrap_or(1);
     Remedy::Reorder((nanos.next_multiple_of(unit).try_into().ok()).map(Duration::from_nanos))
 }

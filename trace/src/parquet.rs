@@ -49,15 +49,12 @@ pub(crate) fn write_as_csv(file: Stored, out: &mut dyn Write) -> io::Result<()> 
     let file = SerializedFileReader::new(file)?;
     let schema = file.metadata().file_metadata().schema_descr_ptr();
     let notes = file.metadata().file_metadata().key_value_metadata();
-    let arrow = notes
-        .into_iter()
-        .flatten()
-        .find(|note| note.key == "ARROW:schema");
+    let mut notes = notes.into_iter().flatten();
+    let arrow = notes.find(|note| note.key == "ARROW:schema");
     let durations = (arrow.and_then(|note| durations(note.value.as_ref()?))).unwrap_or_default();
     let meaning = |column: &ColumnDescriptor| {
-        let duration = durations
-            .iter()
-            .find(|(name, _)| *name == column.path().string());
+        let path = column.path().string();
+        let duration = durations.iter().find(|(name, _)| *name == path);
         duration.map_or_else(|| meaning(column), |&(_, places)| Meaning::Decimal(places))
     };
     let is_flat = |at: &usize| schema.column(*at).max_rep_level() == 0;
@@ -89,12 +86,8 @@ pub(crate) fn write_as_csv(file: Stored, out: &mut dyn Write) -> io::Result<()> 
             return Err(io::Error::other(cause));
         }
         let column = |&at: &usize| {
-            let column = schema.column(at);
-            Ok(cells(
-                group.get_column_reader(at)?,
-                meaning(&column),
-                column.max_def_level(),
-            ))
+            let (column, reader) = (schema.column(at), group.get_column_reader(at)?);
+            Ok(cells(reader, meaning(&column), column.max_def_level()))
         };
         let mut columns = flat.iter().map(column).collect::<Result<Vec<_>>>()?;
         for _ in 0..group.metadata().num_rows() {
@@ -164,10 +157,9 @@ fn cells(reader: ColumnReader, meaning: Meaning, level: i16) -> Cells {
             either(out, value, value.cast_unsigned())
         }),
         Int96ColumnReader(r) => each(r, level, |out, value| {
-            let nanos = value
-                .to_nanos()
-                .wrapping_sub(value.to_micros().wrapping_mul(1000));
-            let nanos = i128::from(value.to_micros()) * 1000 + i128::from(nanos);
+            let micros = value.to_micros();
+            let nanos = value.to_nanos().wrapping_sub(micros.wrapping_mul(1000));
+            let nanos = i128::from(micros) * 1000 + i128::from(nanos);
             integer(out, nanos, Meaning::Instant(1, true))
         }),
         ByteArrayColumnReader(r) => each(r, level, move |out, value| {
@@ -263,10 +255,8 @@ fn every_kind_of_column_is_written_exactly() {
         levels: [Option<&[i16]>; 2],
     ) {
         let mut column = group.next_column().unwrap().unwrap();
-        (column
-            .typed::<T>()
-            .write_batch(values, levels[0], levels[1]))
-        .unwrap();
+        let writer = column.typed::<T>();
+        writer.write_batch(values, levels[0], levels[1]).unwrap();
         column.close().unwrap();
     }
     let schema = "message trades {
@@ -283,11 +273,8 @@ fn every_kind_of_column_is_written_exactly() {
         write::<Int32Type>(&mut group, &[1, -1], [None; 2]);
         write::<Int32Type>(&mut group, &[], [Some(&[0, 0]); 2]);
         write::<ByteArrayType>(&mut group, &["a,\"b".into()], [Some(&[0, 1]), None]);
-        write::<ByteArrayType>(
-            &mut group,
-            &[vec![1, 0].into(), vec![0xff].into()],
-            [None; 2],
-        );
+        let prices = [vec![1, 0].into(), vec![0xff].into()];
+        write::<ByteArrayType>(&mut group, &prices, [None; 2]);
         write::<DoubleType>(&mut group, &[0.1, 3.0], [None; 2]);
         write::<Int64Type>(&mut group, &[7, -1], [None; 2]);
         group.close().unwrap();
@@ -298,8 +285,6 @@ fn every_kind_of_column_is_written_exactly() {
     let rows = "2023-11-14T22:13:20.000000001Z,1970-01-02,,2.56,0.1,7\n\
         1969-12-31T23:59:59.999999999Z,1969-12-31,\"a,\"\"b\",-0.01,3,18446744073709551615\n";
     let header = r#""time","day","key","price","size","id""#;
-    assert_eq!(
-        str::from_utf8(&csv).unwrap(),
-        format!("{header}\n{rows}{rows}")
-    );
+    let expected = format!("{header}\n{rows}{rows}");
+    assert_eq!(str::from_utf8(&csv).unwrap(), expected);
 }

@@ -129,11 +129,8 @@ impl Parser {
                 run.summary.sums += 1;
                 return Ok(());
             }
-            let spans_lines = records
-                .of_several_lines
-                .binary_search(&row.number())
-                .is_ok();
-            row.examine(spans_lines, &*self.consumer)?;
+            let of_several_lines = records.of_several_lines.binary_search(&row.number());
+            row.examine(of_several_lines.is_ok(), &*self.consumer)?;
         }
         (self.layout.watches.iter()).try_for_each(|watch| row.watch(watch, &*self.consumer))?;
         let time = self.time(row)?;
@@ -200,10 +197,7 @@ impl Parser {
             rows.push(Usable { at, time, arrival });
             Ok(())
         });
-        let end = parsed
-            .as_ref()
-            .err()
-            .map_or(u64::MAX, |refusal| refusal.row);
+        let end = parsed.as_ref().map_or_else(|it| it.row, |()| u64::MAX);
         let late = std::mem::take(&mut self.tally.lock().times.dropped);
         rows.retain(|usable| {
             let Place { row, .. } = records.get(usable.at).1;
@@ -243,7 +237,7 @@ impl Parser {
         if error.is_doubt {
             return Err(error);
         } else if !self.layout.reading.skip_bad_rows {
-            let advice = Message::from(" (") + Remedy::SkipBadRows + " leaves such rows out)";
+            let advice = " (" + Remedy::SkipBadRows + " leaves such rows out)";
             return Err(error.followed_by(advice));
         }
         run.summary.skipped += 1;

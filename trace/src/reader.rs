@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use inorder_stm::stream::{MAX_WAIT, Pull, Request};
 
-use crate::clock::Suspicion;
+use crate::clock::{Clock, Suspicion};
 use crate::order::Lateness;
 use crate::parser::Parser;
 use crate::sequencer::Sequencer;
@@ -89,10 +89,9 @@ impl Rows {
         records.tallied = true;
         (sorted.pull(records, most))
             .map_err(|error| self.source.layout.origin.unreadable(None, &error))?;
-        Ok(if records.len() > 0 {
-            Supply::Rows
-        } else {
-            Supply::Ended
+        Ok(match records.len() {
+            0 => Supply::Ended,
+            _ => Supply::Rows,
         })
     }
 }
@@ -160,13 +159,8 @@ impl Reader {
 
     /// Returns whether it is over. Rows are taken singly, so that their speed decides nothing.
     fn survey_pipe(&mut self) -> Result<bool, TraceError> {
-        let Rows {
-            source,
-            held,
-            held_bytes,
-            ..
-        } = &mut self.rows;
-        while held.len() < SURVEYED_ROWS && *held_bytes < MAX_HELD_BYTES {
+        let (source, held) = (&mut self.rows.source, &mut self.rows.held);
+        while held.len() < SURVEYED_ROWS && self.rows.held_bytes < MAX_HELD_BYTES {
             let mut record = Records::default();
             match source.pull(&mut record, 1, MAX_WAIT) {
                 Ok(Supply::Silent) => return Ok(false),
@@ -175,7 +169,7 @@ impl Reader {
             }
             let (text, place, _) = record.get(0);
             let is_usable = self.survey.observe(text, place, &*self.consumer)?;
-            *held_bytes += text.len();
+            self.rows.held_bytes += text.len();
             held.push_back(record);
             if (is_usable || !source.layout.reading.skip_bad_rows) && !self.survey.is_in_doubt() {
                 break;
@@ -191,29 +185,19 @@ impl Reader {
 
     fn lateness_as_they_stand(&self) -> Lateness {
         let suspicion = self.survey.clock.and_then(|clock| clock.suspicion);
-        match &self.survey.layout.reading {
-            Reading {
-                reorder: Some(bound),
-                ..
-            } => Lateness::Beyond(*bound),
-            Reading {
-                order: Some(Order::File),
-                ..
-            } => Lateness::ForConsumer,
-            _ if suspicion == Some(Suspicion::Counts) => Lateness::ForConsumer,
-            _ => Lateness::Behind,
+        let reading = &self.survey.layout.reading;
+        match reading.reorder {
+            Some(bound) => Lateness::Beyond(bound),
+            None if reading.order == Some(Order::File) => Lateness::ForConsumer,
+            None if suspicion == Some(Suspicion::Counts) => Lateness::ForConsumer,
+            None => Lateness::Behind,
         }
     }
 
     fn parser(&self, lateness: Lateness, refusal: &Arc<OnceLock<Refusal>>) -> Arc<Parser> {
         let (consumer, spellings) = (Arc::clone(&self.consumer), self.spellings.clone());
-        Arc::new(Parser::new(
-            &self.survey,
-            lateness,
-            consumer,
-            spellings,
-            Arc::clone(refusal),
-        ))
+        let parser = Parser::new(&self.survey, lateness, consumer, spellings, refusal.clone());
+        Arc::new(parser)
     }
 
     /// Where dates only order the rows, and are in order whether days or months come first, it
@@ -247,11 +231,8 @@ impl Reader {
         let layout = &self.survey.layout;
         let reading = &layout.reading;
         let by_time = reading.asks_to_sort() || (reading.order, reading.reorder) == (None, None);
-        let lateness = match self
-            .survey
-            .clock
-            .filter(|clock| by_time && clock.suspicion.is_none())
-        {
+        let sorts = |clock: &Clock| by_time && clock.suspicion.is_none();
+        let lateness = match self.survey.clock.filter(sorts) {
             None => self.lateness_as_they_stand(),
             Some(_) if reading.order == Some(Order::NewestFirst) => Lateness::Never,
             Some(clock) if is_in_order(&mut reopen()?, layout, clock.field) => Lateness::Changed,
@@ -259,11 +240,8 @@ impl Reader {
         };
         let parser = self.parser(lateness, &self.refusal);
         if lateness == Lateness::Never {
-            let failed = |error| {
-                layout
-                    .origin
-                    .error(None, format!("cannot be sorted: {error}"))
-            };
+            let origin = &layout.origin;
+            let failed = |error| origin.error(None, format!("cannot be sorted: {error}"));
             let mut sorter = Sorter::new(layout.reading.most_waiting());
             read_through(reopen()?, &parser, &mut |time, place, text| {
                 sorter.push(time, place, text).map_err(failed)
@@ -313,9 +291,8 @@ impl Reader {
             let new = || Sequencer::new(Arc::clone(&parser), bound, self.dues.take());
             let upstream =
                 &mut |records: &mut _, most, patience| self.rows.pull(records, most, patience);
-            self.sequencer
-                .get_or_insert_with(new)
-                .pull(upstream, records, request)?
+            let sequencer = self.sequencer.get_or_insert_with(new);
+            sequencer.pull(upstream, records, request)?
         } else if let Some(refusal) = self.refusal.get() {
             return Err((*refusal.error).clone());
         } else {

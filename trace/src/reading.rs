@@ -154,7 +154,7 @@ impl Reading {
             ("late", _) => self.late = Some(Late::Drop),
             ("keys", "exact") => self.keys = Some(Keys::Exact),
             ("keys", _) => self.keys = Some(Keys::Fold),
-            ("time_unit", unit) => self.time_unit = unit.parse().ok(),
+            ("time_unit", unit) => self.time_unit = TimeUnit::named(unit),
             ("time_format", _) => self.time_format = Some(text.to_owned()),
             ("reorder_buffer", most) => self.reorder_buffer = most.parse().ok(),
             ("delimiter", _) => {

@@ -127,11 +127,8 @@ impl Sequencer {
         loop {
             let wake = self.advance(batch, request.max);
             let exhausted = wake.is_none() && self.ending.is_none();
-            if exhausted
-                && batch.has_room(request.max)
-                && now() < give_up
-                && self.read(upstream, Duration::ZERO)
-            {
+            let wants_more = exhausted && batch.has_room(request.max) && now() < give_up;
+            if wants_more && self.read(upstream, Duration::ZERO) {
                 continue;
             }
             if batch.len() > 0 {
@@ -151,10 +148,8 @@ impl Sequencer {
             match wake {
                 Some(due) => sleep_until(due.min(give_up)),
                 None => {
-                    _ = self.read(
-                        upstream,
-                        Duration::from_nanos(give_up.saturating_sub(now())),
-                    )
+                    let patience = Duration::from_nanos(give_up.saturating_sub(now()));
+                    self.read(upstream, patience);
                 }
             }
         }

@@ -48,19 +48,17 @@ impl Signs {
         let has_currency = |at: &usize| self.has(Self::currency(*at)) && !reading.as_written;
         let mut currencies = (0..CURRENCIES.len()).filter(has_currency);
         let name = |at: usize| CURRENCIES[at][CURRENCIES[at].len() - 1];
-        let otherwise =
-            || Message::from("; to take them as they are, give ") + Remedy::flag("as_written");
+        let otherwise = || "; to take them as they are, give " + Remedy::flag("as_written");
         Some(
             if self.has(Self::OTHER_CASE | Self::BOTH_CASES) && !reading.as_written {
                 Message::from(
                     "some rows have a mapped name in two cases, and others only in the other one, which may mean something else: leave those rows out",
                 ) + otherwise()
             } else if self.has(Self::NEAR_EPOCH | Self::DATED) && reading.time_unit.is_none() {
-                Message::from(
-                    "some times are dates, and others would lie near 1970: mend those that are in another unit or lack their date; if numbers do count seconds, give ",
-                ) + Remedy::TimeUnit(Some(TimeUnit::Seconds))
+                "some times are dates, and others would lie near 1970: mend those that are in another unit or lack their date; if numbers do count seconds, give "
+                    + Remedy::TimeUnit(Some(TimeUnit::Seconds))
             } else if self.has(Self::NO_OFFSET | Self::OFFSET) && !reading.literal {
-                Message::from("some times have an offset from UTC and others have none: give ")
+                "some times have an offset from UTC and others have none: give "
                     + Remedy::setting("time_zone", "ZONE")
                     + " for those without, or "
                     + Remedy::setting("time_zone", "UTC")

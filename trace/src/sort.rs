@@ -23,11 +23,11 @@ struct Head {
 impl Head {
     const BYTES: usize = 36;
 
-    fn write(&self, out: &mut Vec<u8>) {
-        out.extend(self.time.attos.to_le_bytes());
-        out.extend(self.place.row.to_le_bytes());
-        out.extend(self.place.line.to_le_bytes());
-        out.extend((self.length as u32).to_le_bytes());
+    fn write(time: Time, place: Place, length: usize, out: &mut Vec<u8>) {
+        out.extend(time.attos.to_le_bytes());
+        out.extend(place.row.to_le_bytes());
+        out.extend(place.line.to_le_bytes());
+        out.extend((length as u32).to_le_bytes());
     }
 
     fn read(bytes: &[u8]) -> Self {
@@ -74,16 +74,11 @@ impl Sorter {
     }
 
     pub(crate) fn push(&mut self, time: Time, place: Place, text: &[u8]) -> io::Result<()> {
-        let length = text.len();
-        if self.rows == self.most_rows || self.block.len() + Head::BYTES + length > BLOCK_BYTES {
+        if self.rows == self.most_rows || self.block.len() + Head::BYTES + text.len() > BLOCK_BYTES
+        {
             self.spill()?;
         }
-        Head {
-            time,
-            place,
-            length,
-        }
-        .write(&mut self.block);
+        Head::write(time, place, text.len(), &mut self.block);
         self.block.extend_from_slice(text);
         self.rows += 1;
         Ok(())

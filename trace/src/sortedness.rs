@@ -16,18 +16,15 @@ pub(crate) fn is_in_order(source: &mut Source, layout: &Layout, field: usize) ->
     let column = layout.table_mut().and_then(|table| {
         table.picks.retain(|pick| pick.field == field);
         table.widths = None;
-        Some((
-            table.dialect,
-            table.picks.first().filter(|_| is_plain)?.index,
-        ))
+        let pick = table.picks.first().filter(|_| is_plain)?;
+        Some((table.dialect, pick.index))
     });
     let (mut records, mut latest) = (Records::default(), None);
     while source.pull(&mut records, 1024, Duration::MAX) == Ok(Supply::Rows) {
         let mut row = Row::new(&layout);
         let mut time_at = |at| {
-            row.split(records.get(at))
-                .and_then(|()| row.time_to_order(field))
-                .ok()
+            row.split(records.get(at)).ok()?;
+            row.time_to_order(field).ok()
         };
         // The text of the latest time, how much of it orders as text, and its row if it is unparsed.
         let (mut above, mut ordered, mut unparsed) = (&[][..], 0, None);

@@ -102,14 +102,12 @@ impl Spellings {
             let is_alike = |known: &Spelling| {
                 known.alike == new.alike && likeness(known.within(text)) == likeness(spelling)
             };
-            if let Some(first) = spellings
+            // One spelling has other hashes if its cell needed tidying.
+            let first = spellings
                 .find(new.alike, is_alike)
-                .map(|first| first.within(text))
-            {
-                // One spelling has other hashes if its cell needed tidying.
-                if first != spelling {
-                    return Err((place, clash(first, spelling)));
-                }
+                .map(|it| it.within(text));
+            if let Some(first) = first.filter(|first| *first != spelling) {
+                return Err((place, clash(first, spelling)));
             }
             let start = text.len();
             text.extend(spelling.bytes().chain([END]));
@@ -125,9 +123,7 @@ fn likeness(spelling: &str) -> Key {
 
 fn clash(first: &str, second: &str) -> Message {
     let if_one = match folded(first) == folded(second) {
-        true => {
-            Message::from("letter case: if they are one, give ") + Remedy::setting("keys", "fold")
-        }
+        true => "letter case: if they are one, give " + Remedy::setting("keys", "fold"),
         false => "a last point: if they are one, mend the file".into(),
     };
     let [first, second] = [first, second].map(|key| excerpt(key.as_bytes()));

@@ -78,19 +78,18 @@ impl Survey {
         consumer: &dyn Consumer,
     ) -> Result<bool, TraceError> {
         self.rows += 1;
-        let Mapping {
-            wanted,
-            time,
-            time_only_orders,
-            ..
-        } = &self.mapping;
+        let mapping = &self.mapping;
         // A row that is skipped, such as one of units, shows nothing of the others.
         let is_open = |clock: Clock| self.usable == 0 && clock.suspicion.is_none();
         if self.clock.is_none_or(is_open)
             && self.rows <= SEARCHED_ROWS
-            && let Some(wanted) = wanted.iter().find(|wanted| Some(wanted.field) == *time)
+            && let Some(wanted) = mapping
+                .wanted
+                .iter()
+                .find(|it| Some(it.field) == mapping.time)
         {
-            self.clock = (self.layout).find_clock(wanted, *time_only_orders, (record, place))?;
+            self.clock =
+                (self.layout).find_clock(wanted, mapping.time_only_orders, (record, place))?;
         }
         let mut row = Row::new(&self.layout);
         if row.split((record, place, 0)).is_err() || consumer.check(&row).is_err() {
@@ -131,13 +130,10 @@ impl Survey {
                 return;
             }
             let spellings = times.spellings_of(text);
-            times.orders = times
-                .orders
-                .narrowed(spellings.iter().map(|(found, _)| found));
+            let spellings = Vec::from_iter(spellings.into_iter().map(|(found, _)| found));
+            times.orders = times.orders.narrowed(spellings.iter());
             if times.usual.is_empty() {
-                times
-                    .usual
-                    .extend(spellings.into_iter().map(|(found, _)| found));
+                times.usual = spellings;
             }
             if times.usual.len() > 1 {
                 self.weigh_short_years(text);
@@ -183,10 +179,8 @@ impl Survey {
             table.sums.labelled = marks.labelled;
             table.sums.unlabelled |= is_first && marks.unlabelled;
         }
-        let Some(mut widths) = table
-            .widths
-            .filter(|widths| is_first || widths.usual < widths.full)
-        else {
+        let is_open = |widths: &Widths| is_first || widths.usual < widths.full;
+        let Some(mut widths) = table.widths.filter(is_open) else {
             return;
         };
         let count = table.dialect.cells(record).count();
@@ -199,10 +193,9 @@ impl Survey {
             || (table.names.first().is_some_and(|name| name == "#")
                 && table.all_picks().any(|pick| pick.by_name))
             || table.has_unquoted(widths.full, record);
-        let own = if may_shift {
-            widths.full
-        } else {
-            count.min(widths.full)
+        let own = match may_shift {
+            true => widths.full,
+            false => count.min(widths.full),
         };
         widths.usual = if is_first { own } else { widths.usual.max(own) };
         widths.first = if is_first { count } else { widths.first };
@@ -227,12 +220,8 @@ impl Survey {
             (undecided || could_name_instrument(&column.name, &column.text))
                 && halves(&column.text) == (false, false)
         };
-        for column in layout
-            .unused(record)
-            .into_iter()
-            .filter(is_suspect)
-            .take(MOST_WATCHED - layout.watches.len())
-        {
+        let suspects = layout.unused(record).into_iter().filter(is_suspect);
+        for column in suspects.take(MOST_WATCHED - layout.watches.len()) {
             let slot = layout.slots;
             layout.attach(slot, field, &column);
             layout.watches.push(Watch {
@@ -249,13 +238,8 @@ impl Survey {
     pub(crate) fn settle(&mut self) -> Result<(), TraceError> {
         let (readings, only_orders) = (self.readings(), self.only_orders());
         let is_dispensable = self.clock.is_some_and(|clock| clock.dispensable) && only_orders;
-        let Layout {
-            times,
-            origin,
-            surveying,
-            ..
-        } = &mut self.layout;
-        *surveying = false;
+        self.layout.surveying = false;
+        let (times, origin) = (&mut self.layout.times, &self.layout.origin);
         times.usual.retain(|usual| times.orders.allow(usual.orders));
         if is_dispensable {
             times.orders = times.orders.narrowed(times.usual.iter().take(1));

@@ -125,21 +125,14 @@ impl Tally {
         self.usable += run.usable;
 
         let doubt = |(place, cause): (&Place, Message)| {
-            Refusal::new(
-                place.row,
-                parser.layout.origin.doubt(Some(place.line), cause),
-            )
+            let error = parser.layout.origin.doubt(Some(place.line), cause);
+            Refusal::new(place.row, error)
         };
         self.words = self.words.take().or(run.words);
-        let words = self
-            .words
-            .clone()
-            .filter(|words| words.row < run.last_usable);
+        let words = self.words.clone().filter(|it| it.row < run.last_usable);
         let contradiction = (run.signs.iter()).find_map(|(signs, place)| {
-            Some((
-                place,
-                (self.signs | *signs).contradiction(&parser.layout.reading)?,
-            ))
+            let cause = (self.signs | *signs).contradiction(&parser.layout.reading)?;
+            Some((place, cause))
         });
         self.signs = self.signs | run.all_signs;
         let clash = (parser.spellings.as_ref()).and_then(|known| known.learn(&run.keys).err());
@@ -157,56 +150,37 @@ impl Tally {
 
     /// Refuses what only a whole trace shows.
     pub(crate) fn check_whole(&self, parser: &Parser) -> Result<(), TraceError> {
-        let Summary {
-            rows,
-            first_skipped,
-            ..
-        } = &self.summary;
-        match first_skipped
-            .clone()
-            .filter(|_| self.usable == 0 && !parser.layout.reading.literal)
-        {
-            Some(first) => Err(first.followed_by(format!("; none of the {rows} rows can be read"))),
-            None => {
-                let others = self.others.iter().zip(&parser.layout.other_clocks);
-                (parser
-                    .clock
-                    .iter()
-                    .map(|clock| (&self.times, clock))
-                    .chain(others))
-                .try_for_each(|(times, clock)| times.check_unused(*clock, parser))?;
-                if self.signs.has(Signs::NO_OFFSET)
-                    && !self.signs.has(Signs::NEAR_EPOCH)
-                    && parser.lateness == Lateness::Never
-                {
-                    self.times.check_summer_time(parser)?;
-                }
-                self.times.check_span(parser)
-            }
+        let rows = self.summary.rows;
+        let has_none = self.usable == 0 && !parser.layout.reading.literal;
+        if let Some(first) = self.summary.first_skipped.clone().filter(|_| has_none) {
+            return Err(first.followed_by(format!("; none of the {rows} rows can be read")));
         }
+        let own = parser.clock.iter().map(|clock| (&self.times, clock));
+        for (times, clock) in own.chain(self.others.iter().zip(&parser.layout.other_clocks)) {
+            times.check_unused(*clock, parser)?;
+        }
+        let is_local = self.signs.has(Signs::NO_OFFSET) && !self.signs.has(Signs::NEAR_EPOCH);
+        if is_local && parser.lateness == Lateness::Never {
+            self.times.check_summer_time(parser)?;
+        }
+        self.times.check_span(parser)
     }
 
     pub(crate) fn summary(&self, parser: &Parser, title_rows: u64, was_sorted: bool) -> Summary {
-        let Summary {
-            rows,
-            skipped,
-            sums,
-            first_skipped,
-            ..
-        } = &self.summary;
+        let (rows, skipped, sums) = (self.summary.rows, self.summary.skipped, self.summary.sums);
         let file = &parser.layout.origin.file;
         let of_file = |text: Message| Message::from(format!("{file}: ")) + text;
         let notices = [
-            (*rows == 0).then(|| format!("{file} has no data rows").into()),
+            (rows == 0).then(|| format!("{file} has no data rows").into()),
             (title_rows > 0)
                 .then(|| of_file(format!("rows above the header, ignored: {title_rows}").into())),
-            (first_skipped.as_ref()).map(|first| {
+            self.summary.first_skipped.as_ref().map(|first| {
                 Message::from(format!("skipped {skipped} of {rows} rows; the first is "))
                     + first.placed()
             }),
-            (*sums > 0)
+            (sums > 0)
                 .then(|| of_file(format!("{sums} of {rows} rows were left out as sums").into())),
-            self.times.notice(*rows, was_sorted, parser).map(of_file),
+            self.times.notice(rows, was_sorted, parser).map(of_file),
         ];
         Summary {
             out_of_order: self.times.out_of_order,

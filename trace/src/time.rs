@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,7 +12,7 @@ use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 
 use crate::dates::{DateOrders, Spelling};
-use crate::number::{Literal, NumberError};
+use crate::number::{Literal, NumberError, leading_digits};
 use crate::signs::Signs;
 use crate::{Reading, Zone};
 
@@ -62,19 +61,15 @@ impl Time {
     /// The instant `span` before this one.
     #[must_use]
     pub fn minus(self, span: Duration) -> Self {
-        let attos = span.as_nanos() as i128 * ATTOS_PER_NANO;
-        Self {
-            attos: self.attos - attos,
-        }
+        let attos = self.attos - span.as_nanos() as i128 * ATTOS_PER_NANO;
+        Self { attos }
     }
 
     /// The instant `span` after this one.
     #[must_use]
     pub fn plus(self, span: Duration) -> Self {
-        let attos = span.as_nanos() as i128 * ATTOS_PER_NANO;
-        Self {
-            attos: self.attos + attos,
-        }
+        let attos = self.attos + span.as_nanos() as i128 * ATTOS_PER_NANO;
+        Self { attos }
     }
 
     /// The start of its window, among windows of this length that are aligned to the epoch.
@@ -123,35 +118,18 @@ pub enum TimeUnit {
     Serial,
 }
 
+const UNIT_NAMES: [(TimeUnit, &str); 5] = [
+    (TimeUnit::Seconds, "s"),
+    (TimeUnit::Millis, "ms"),
+    (TimeUnit::Micros, "us"),
+    (TimeUnit::Nanos, "ns"),
+    (TimeUnit::Serial, "serial"),
+];
+
 impl fmt::Display for TimeUnit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Seconds => "s",
-            Self::Millis => "ms",
-            Self::Micros => "us",
-            Self::Nanos => "ns",
-            Self::Serial => "serial",
-        })
-    }
-}
-
-/// A time unit other than `s`, `ms`, `us`, `ns` or `serial`.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0:?} is not a time unit: use s, ms, us, ns or serial")]
-pub struct UnknownTimeUnit(String);
-
-impl FromStr for TimeUnit {
-    type Err = UnknownTimeUnit;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text {
-            "s" => Ok(Self::Seconds),
-            "ms" => Ok(Self::Millis),
-            "us" => Ok(Self::Micros),
-            "ns" => Ok(Self::Nanos),
-            "serial" => Ok(Self::Serial),
-            _ => Err(UnknownTimeUnit(text.to_owned())),
-        }
+        let named = UNIT_NAMES.iter().find(|(unit, _)| unit == self);
+        f.write_str(named.expect("each has a name").1)
     }
 }
 
@@ -208,27 +186,19 @@ impl TimeSyntax {
         match (&self.format, Literal::parse(text)) {
             (None, Ok(number)) if self.unit != TimeUnit::Serial => {
                 let time = self.unit.since_epoch(number)?;
-                let is_near = time.attos < YEAR_1980 * ATTOS_PER_NANO * ATTOS_PER_NANO;
-                Ok((
-                    time,
-                    if is_near {
-                        Signs::NEAR_EPOCH
-                    } else {
-                        Signs::DATED
-                    },
-                ))
+                match time.attos < YEAR_1980 * ATTOS_PER_NANO * ATTOS_PER_NANO {
+                    true => Ok((time, Signs::NEAR_EPOCH)),
+                    false => Ok((time, Signs::DATED)),
+                }
             }
             (None, Ok(days)) => {
                 let instant = self.unit.since_epoch(days)?.instant();
                 self.local(Offset::UTC.to_datetime(instant.ok_or(TimeError::BeyondCalendar)?))
             }
-            (None, Err(_)) => {
-                self.date(text)
-                    .map(|(time, signs)| match signs.has(Signs::NEAR_EPOCH) {
-                        true => (time, signs),
-                        false => (time, signs | Signs::DATED),
-                    })
-            }
+            (None, Err(_)) => match self.date(text)? {
+                (time, signs) if signs.has(Signs::NEAR_EPOCH) => Ok((time, signs)),
+                (time, signs) => Ok((time, signs | Signs::DATED)),
+            },
             (Some(format), _) => self.formatted(format, text),
         }
     }
@@ -256,39 +226,28 @@ impl TimeSyntax {
 
     /// A time without an offset.
     fn local(&self, local: DateTime) -> Result<Read, TimeError> {
-        let (instant, signs) = match &self.zone {
-            Some(zone) => (
-                zone.instant(local).map_err(|_| TimeError::Zone)?,
-                Signs::NONE,
-            ),
-            None => (
-                (Offset::UTC.to_timestamp(local)).map_err(|_| TimeError::BeyondCalendar)?,
-                Signs::NO_OFFSET,
-            ),
+        let Some(zone) = &self.zone else {
+            return at_offset(local, Offset::UTC).map(|(time, _)| (time, Signs::NO_OFFSET));
         };
-        Ok((Time::of(instant), signs))
+        let instant = zone.instant(local).map_err(|_| TimeError::Zone)?;
+        Ok((Time::of(instant), Signs::NONE))
     }
 
     pub(crate) fn iso_8601(&self, text: &[u8]) -> Option<Result<Read, TimeError>> {
         let in_utc = text.strip_suffix(b" UTC");
         let pieces = Pieces::parse(in_utc.unwrap_or(text)).ok()?;
         let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-        Some(
-            match pieces.to_numeric_offset().or(in_utc.map(|_| Offset::UTC)) {
-                Some(offset) => at_offset(local, offset),
-                None if pieces.time_zone_annotation().is_none() => self.local(local),
-                None => {
-                    let zone = pieces
-                        .to_time_zone()
-                        .ok()
-                        .flatten()
-                        .filter(|_| self.infers)?;
-                    let instant = zone.to_ambiguous_timestamp(local).unambiguous();
-                    (instant.map(|instant| (Time::of(instant), Signs::OFFSET)))
-                        .map_err(|_| TimeError::Zone)
-                }
-            },
-        )
+        let offset = pieces.to_numeric_offset().or(in_utc.map(|_| Offset::UTC));
+        Some(match offset {
+            Some(offset) => at_offset(local, offset),
+            None if pieces.time_zone_annotation().is_none() => self.local(local),
+            None => {
+                let zone = pieces.to_time_zone().ok()?.filter(|_| self.infers)?;
+                let instant = zone.to_ambiguous_timestamp(local).unambiguous();
+                (instant.map(|instant| (Time::of(instant), Signs::OFFSET)))
+                    .map_err(|_| TimeError::Zone)
+            }
+        })
     }
 
     /// Without a date it is 1 January 1970, and without a year the stated one or [`DEFAULT_YEAR`].
@@ -318,30 +277,27 @@ impl TimeSyntax {
             })
         };
         let (time, signs) = parsed().map_err(TimeError::Format)??;
-        Ok((
-            time,
-            if is_dateless {
-                signs | Signs::NEAR_EPOCH
-            } else {
-                signs
-            },
-        ))
+        match is_dateless {
+            true => Ok((time, signs | Signs::NEAR_EPOCH)),
+            false => Ok((time, signs)),
+        }
     }
 }
 
 fn at_offset(local: DateTime, offset: Offset) -> Result<Read, TimeError> {
-    let instant = offset
-        .to_timestamp(local)
-        .map_err(|_| TimeError::BeyondCalendar)?;
-    let signs = if offset == Offset::UTC {
-        Signs::NONE
-    } else {
-        Signs::OFFSET
-    };
-    Ok((Time::of(instant), signs))
+    let instant = offset.to_timestamp(local);
+    let time = Time::of(instant.map_err(|_| TimeError::BeyondCalendar)?);
+    match offset == Offset::UTC {
+        true => Ok((time, Signs::NONE)),
+        false => Ok((time, Signs::OFFSET)),
+    }
 }
 
 impl TimeUnit {
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Some(UNIT_NAMES.iter().find(|(_, own)| *own == name)?.0)
+    }
+
     /// A count of it with this many decimal places is one of attoseconds, or of attodays.
     pub(crate) fn places(self) -> u32 {
         match self {
@@ -388,19 +344,10 @@ pub(crate) fn with_leading_zeros<'t>(format: &str, text: &'t [u8]) -> Cow<'t, [u
         Some("%H%M%S%3f") => 9,
         _ => return text.into(),
     };
-    let start = text
-        .iter()
-        .rposition(|byte| *byte == b' ')
-        .map_or(0, |space| space + 1);
-    let (before, clock) = text.split_at(start);
-    match clock
-        .iter()
-        .take_while(|byte| byte.is_ascii_digit())
-        .count()
-    {
-        digits if (1..width).contains(&digits) => [before, &b"0".repeat(width - digits), clock]
-            .concat()
-            .into(),
+    let space = text.iter().rposition(|byte| *byte == b' ');
+    let (before, clock) = text.split_at(space.map_or(0, |space| space + 1));
+    match width.saturating_sub(leading_digits(clock)) {
+        lost if (1..width).contains(&lost) => [before, &b"0".repeat(lost), clock].concat().into(),
         _ => text.into(),
     }
 }
@@ -473,16 +420,11 @@ mod tests {
             ("%d/%m/%Y %H:%M:%S%.f", "02/01/1970 00:00:01.5"),
             ("%d/%b/%Y:%H:%M:%S%.f %z", "01/Jan/1970:20:00:01.5 -0400"),
         ] {
-            assert_eq!(
-                nanos(TimeUnit::Seconds, Some(format), text),
-                instant,
-                "{text}"
-            );
+            let read = nanos(TimeUnit::Seconds, Some(format), text);
+            assert_eq!(read, instant, "{text}");
         }
-        assert_eq!(
-            nanos(TimeUnit::Seconds, Some("%H:%M"), "00:01"),
-            Ok(60_000_000_000)
-        );
+        let dateless = nanos(TimeUnit::Seconds, Some("%H:%M"), "00:01");
+        assert_eq!(dateless, Ok(60_000_000_000));
     }
 
     #[test]

@@ -80,16 +80,11 @@ impl Bench {
         options::warn_of_shared_names(&sweep, &plan, registry);
         options::warn_of_unused_costs(&calibration, &plan);
         if self.timeline.is_some() && plan.points.len() > 1 {
-            return Err(Error::input(
-                "--timeline",
-                "it records one run; give each setting one value",
-            ));
+            let cause = "it records one run; give each setting one value";
+            return Err(Error::input("--timeline", cause));
         }
-        let timeline = self
-            .timeline
-            .as_deref()
-            .map(TimelineFile::check)
-            .transpose()?;
+        let timeline = self.timeline.as_deref().map(TimelineFile::check);
+        let timeline = timeline.transpose()?;
         trial.calibrate(&plan.points, &mut calibration);
 
         // With no manifest to hold it, each row carries the calibration.
@@ -120,23 +115,17 @@ impl Bench {
         }
         name_hot_keys(&summaries);
         super::explain_statuses(&summaries);
-        (provenance
-            .build
-            .debug
-            .then(|| DEBUG_BUILD.to_owned())
-            .into_iter())
-        .chain(warnings(&summaries, cores, &calibration))
-        .for_each(|warning| eprintln!("warning: {warning}"));
-        super::check_runs(rows.iter())?;
-        match timeline {
-            Some(file) => file.write(
-                &plan.points[0],
-                &trial
-                    .timeline(&plan.points[0], plan.seed, &calibration, MOST_SPANS)
-                    .map_err(Error::Failed)?,
-            ),
-            None => Ok(()),
+        let debug = provenance.build.debug.then(|| DEBUG_BUILD.to_owned());
+        for warning in debug
+            .into_iter()
+            .chain(warnings(&summaries, cores, &calibration))
+        {
+            eprintln!("warning: {warning}");
         }
+        super::check_runs(rows.iter())?;
+        let Some(file) = timeline else { return Ok(()) };
+        let spans = trial.timeline(&plan.points[0], plan.seed, &calibration, MOST_SPANS);
+        file.write(&plan.points[0], &spans.map_err(Error::Failed)?)
     }
 
     fn sweep(&self) -> Result<Sweep> {
@@ -161,21 +150,15 @@ impl Bench {
 /// Names the keys behind the aborts of the point with the most aborts per event.
 fn name_hot_keys(summaries: &[Summary]) {
     let share = |row: &Row| row.number("abort_share").unwrap_or(0.0);
-    let named = summaries
-        .iter()
-        .flat_map(Summary::ok_rows)
-        .filter(|row| row.outcome.fields.text("abort_keys").is_some());
-    let Some(worst) = named.max_by(|a, b| share(a).total_cmp(&share(b))) else {
+    let rows = summaries.iter().flat_map(Summary::ok_rows);
+    let named = rows.filter_map(|row| Some((row, row.outcome.fields.text("abort_keys")?)));
+    let Some((worst, keys)) = named.max_by(|a, b| share(a.0).total_cmp(&share(b.0))) else {
         return;
     };
     let swept = varying(summaries.iter().map(|summary| summary.point));
-    let place = if swept.is_empty() {
-        String::new()
-    } else {
-        format!(" at {}", worst.point.describe(&swept))
+    let place = match swept.is_empty() {
+        true => String::new(),
+        false => format!(" at {}", worst.point.describe(&swept)),
     };
-    eprintln!(
-        "Keys that caused most aborts{place}: {}",
-        worst.outcome.fields.text("abort_keys").unwrap_or_default()
-    );
+    eprintln!("Keys that caused most aborts{place}: {keys}");
 }

@@ -4,7 +4,6 @@ use clap::Args;
 use indexmap::IndexSet;
 
 use super::options::{self, assignment};
-use crate::Registry;
 use crate::analyse::summary::Summary;
 use crate::error::{Error, Result, first_few, print, unknown};
 use crate::fields::{qualified, varying};
@@ -14,6 +13,7 @@ use crate::spec::{Filter, check_setting};
 use crate::store;
 use crate::store::results::Results;
 use crate::units::{Unit, WriteUnit};
+use crate::{Fields, Registry};
 
 const HEADER: [&str; 8] = [
     "experiment",
@@ -56,16 +56,13 @@ pub struct Compare {
 
 fn percentage(text: &str) -> Result<f64, &'static str> {
     let number = text.trim_end_matches('%').parse().ok();
-    number
-        .filter(|number| (0.0..=1000.0).contains(number))
-        .ok_or("write a number from 0 to 1000")
+    let number = number.filter(|number| (0.0..=1000.0).contains(number));
+    number.ok_or("write a number from 0 to 1000")
 }
 
 fn two_names(text: &str) -> Result<[String; 2], &'static str> {
     let names = Vec::from_iter(text.split(',').map(|name| name.trim().to_owned()));
-    names
-        .try_into()
-        .map_err(|_| "write two names, with a comma between them")
+    <[String; 2]>::try_from(names).map_err(|_| "write two names, with a comma between them")
 }
 
 /// What the experiments' comparisons add up to.
@@ -86,10 +83,8 @@ impl Compare {
         self.check_names(&all)?;
         let mut tally = Tally::default();
         for (side, filter) in all.iter().zip(&filters) {
-            tally.points += side
-                .iter()
-                .map(|results| chosen(results, filter).len())
-                .sum::<usize>();
+            let counts = side.iter().map(|results| chosen(results, filter).len());
+            tally.points += counts.sum::<usize>();
         }
         for new in &all[1] {
             if let Some(old) = all[0].iter().find(|old| old.name() == new.name()) {
@@ -98,14 +93,9 @@ impl Compare {
         }
         let compared = tally.lines.len();
         if compared == 0 {
-            let hint = tally.hint.unwrap_or_default();
-            return Err(Error::input(
-                second.display(),
-                format!(
-                    "no point here has also run in {}{hint}",
-                    self.first.display()
-                ),
-            ));
+            let (first, hint) = (self.first.display(), tally.hint.unwrap_or_default());
+            let cause = format!("no point here has also run in {first}{hint}");
+            return Err(Error::input(second.display(), cause));
         }
         let table = SummaryTable {
             header: HEADER.map(str::to_owned).into(),
@@ -116,12 +106,11 @@ impl Compare {
         if let left_out @ 1.. = tally.points - 2 * compared {
             eprintln!("{left_out} points have no result on one side, and were not compared");
         }
-        match tally.regressions {
-            0 => Ok(()),
-            count => Err(Error::Failed(format!(
-                "{count} of {compared} points regressed"
-            ))),
+        if let count @ 1.. = tally.regressions {
+            let cause = format!("{count} of {compared} points regressed");
+            return Err(Error::Failed(cause));
         }
+        Ok(())
     }
 
     fn filter(&self, side: usize, all: &[Results]) -> Result<Filter> {
@@ -130,43 +119,28 @@ impl Compare {
             true => "--executors".to_owned(),
             false => format!("--{}", SIDES[side]),
         };
-        given.extend(
-            (self.executors.iter()).map(|names| ("executor".to_owned(), names[side].clone())),
-        );
+        if let Some(names) = &self.executors {
+            given.push(("executor".to_owned(), names[side].clone()));
+        }
         let filter = options::filter(&flag, &given)?;
-        let points = Vec::from_iter(all.iter().flat_map(|results| &results.manifest.points));
-        filter
-            .check_each_value(&points, all[0].cores())
-            .map_err(|cause| Error::input(flag, cause))?;
+        let checked = filter.check_each_value(&points_of(all), all[0].cores());
+        checked.map_err(|cause| Error::input(flag, cause))?;
         Ok(filter)
     }
 
     fn check_names(&self, all: &[Vec<Results>; 2]) -> Result<()> {
-        let points = Vec::from_iter(
-            all.iter()
-                .flatten()
-                .flat_map(|results| &results.manifest.points),
-        );
+        let points = points_of(all.iter().flatten());
         for name in &self.ignore {
             check_setting(name, &points).map_err(|cause| Error::input("--ignore", cause))?;
         }
-        let mut fields: Vec<_> = all[1]
-            .iter()
-            .flat_map(Results::measures)
-            .map(str::to_owned)
-            .collect();
-        fields.extend(
-            all[1]
-                .iter()
-                .flat_map(|results| results.spec.formulas().into_keys()),
-        );
-        match self.field.as_ref().filter(|field| !fields.contains(field)) {
-            Some(field) => Err(Error::input(
-                "--field",
-                unknown("field", field, fields.iter().map(String::as_str)),
-            )),
-            None => Ok(()),
+        let measures = all[1].iter().flat_map(Results::measures).map(str::to_owned);
+        let formulas = all[1].iter().flat_map(|it| it.spec.formulas().into_keys());
+        let fields = Vec::from_iter(measures.chain(formulas));
+        if let Some(field) = self.field.as_ref().filter(|field| !fields.contains(field)) {
+            let cause = unknown("field", field, fields.iter().map(String::as_str));
+            return Err(Error::input("--field", cause));
         }
+        Ok(())
     }
 
     /// The settings in which a pair may differ.
@@ -185,14 +159,10 @@ impl Compare {
         ignored.extend(old.intersection(&new));
         if ignored.contains(&"executor") {
             // Two executors' parameters only share a name, unless both were swept.
-            let swept = sides
-                .each_ref()
-                .map(|side| varying(side.iter().map(|summary| summary.point)));
-            let executors: IndexSet<_> = sides
-                .iter()
-                .flatten()
-                .filter_map(|summary| summary.point.text("executor"))
-                .collect();
+            let points = |side: usize| sides[side].iter().map(|summary| summary.point);
+            let swept = [varying(points(0)), varying(points(1))];
+            let both = points(0).chain(points(1));
+            let executors: IndexSet<_> = both.filter_map(|point| point.text("executor")).collect();
             let own = (executors.into_iter())
                 .filter_map(|name| registry.executor_trial.executor(name).ok())
                 .flat_map(|executor| executor.params().iter().map(|param| param.name));
@@ -242,24 +212,18 @@ impl Compare {
             else {
                 continue;
             };
-            tally.regressions += usize::from(matches!(
-                change.finding,
-                Finding::Regression | Finding::NowFails(_)
-            ));
-            let place = [
-                name.to_owned(),
-                new.point.describe(&swept),
-                field.to_owned(),
-            ];
-            tally.lines.push(
-                place
-                    .into_iter()
-                    .chain(cells(&change, declared.unit))
-                    .collect(),
-            );
+            let is_worse = matches!(change.finding, Finding::Regression | Finding::NowFails(_));
+            tally.regressions += usize::from(is_worse);
+            let mut line = Vec::from([name, &new.point.describe(&swept), field].map(str::to_owned));
+            line.extend(cells(&change, declared.unit));
+            tally.lines.push(line);
         }
         Ok(())
     }
+}
+
+fn points_of<'r>(all: impl IntoIterator<Item = &'r Results>) -> Vec<&'r Fields> {
+    Vec::from_iter(all.into_iter().flat_map(|it| &it.manifest.points))
 }
 
 /// The points that have run, of those that `filter` accepts.

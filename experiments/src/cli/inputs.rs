@@ -50,13 +50,8 @@ impl Inputs {
         reading.pace = pace;
         if let Some(application) = registry.find_graph(&flags.operator) {
             let earlier = application.earlier().map_or(&[][..], Application::params);
-            let params = flags.params(
-                earlier
-                    .iter()
-                    .filter(|old| !has(application, old))
-                    .chain(application.params())
-                    .chain(others),
-            )?;
+            let retired = earlier.iter().filter(|old| !has(application, old));
+            let params = flags.params(retired.chain(application.params()).chain(others))?;
             let graph = BoundGraph::new(application, &params).map_err(refusal(application))?;
             let graph = graph.with_idle(flags.idle);
             let paths = assign(&graph, files)
@@ -70,15 +65,11 @@ impl Inputs {
             Error::input("--operator", unknown("operator", &flags.operator, names))
         })?;
         if let Some(surplus) = files.get(1) {
-            return Err(Error::input(
-                surplus.display(),
-                "only a graph takes several files",
-            ));
+            let cause = "only a graph takes several files";
+            return Err(Error::input(surplus.display(), cause));
         } else if flags.idle.is_some() {
-            return Err(Error::input(
-                "--idle",
-                "only a graph has inputs that wait for each other",
-            ));
+            let cause = "only a graph has inputs that wait for each other";
+            return Err(Error::input("--idle", cause));
         }
         let params = flags.params(operator.params().iter().chain(others))?;
         let files = vec![(files[0].clone(), reading)];
@@ -153,9 +144,9 @@ impl Inputs {
             return Self::of(program, self.params, files);
         }
         let mut files = self.files;
-        files
-            .iter_mut()
-            .for_each(|(_, reading)| reading.check_first = true);
+        for (_, reading) in &mut files {
+            reading.check_first = true;
+        }
         Self::of(program, self.params, files)
     }
 

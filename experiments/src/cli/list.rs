@@ -150,10 +150,8 @@ fn markdown(title: &str, entries: &[Entry]) -> String {
             text += "\n| parameter | default | values | meaning |\n| --- | --- | --- | --- |\n";
         }
         for param @ Param { help, kind, .. } in params {
-            text += &format!(
-                "| `{}` | {} | {kind} | {help} |\n",
-                param.name, param.default
-            );
+            let (name, default) = (param.name, param.default);
+            text += &format!("| `{name}` | {default} | {kind} | {help} |\n");
         }
     }
     text

@@ -134,9 +134,8 @@ fn dispatch(command: Command, registry: &Registry) -> Result<()> {
         #[cfg(not(feature = "nats"))]
         Command::Replica(lacking) => lacking.refuse("replica", "nats"),
         Command::Show { experiment } => {
-            let found = find_named("experiment", &experiment, &registry.experiments, |it| {
-                it.name
-            });
+            let all = &registry.experiments;
+            let found = find_named("experiment", &experiment, all, |it| it.name);
             print(found.map_err(|cause| Error::input("show", cause))?.text)
         }
         Command::Conform(conform) => conform.execute(registry),

@@ -84,13 +84,11 @@ pub fn print_output(
     if !definition.is_graph() {
         return remote.output().try_for_each(|lines| print(lines?));
     }
-    processes::read(
-        &remote.join_graph(&definition.identity)?,
-        &mut |lines| match lines.bytes {
-            [] => check(),
-            bytes => print(bytes),
-        },
-    )
+    let graph = remote.join_graph(&definition.identity)?;
+    processes::read(&graph, &mut |lines| match lines.bytes {
+        [] => check(),
+        bytes => print(bytes),
+    })
 }
 
 impl Connection {

@@ -43,18 +43,11 @@ impl Plot {
         for path in &self.spec {
             let spec = Spec::read(path)?;
             let Some(results) = all.get_mut(&spec.name) else {
-                return Err(Error::input(
-                    path.display(),
-                    unknown("experiment", &spec.name, all.keys().map(String::as_str)),
-                ));
+                let cause = unknown("experiment", &spec.name, all.keys().map(String::as_str));
+                return Err(Error::input(path.display(), cause));
             };
-            let manifest = &results.manifest;
-            check_references(
-                &spec,
-                &manifest.points,
-                &results.measures(),
-                manifest.scope(),
-            )?;
+            let (manifest, measures) = (&results.manifest, results.measures());
+            check_references(&spec, &manifest.points, &measures, manifest.scope())?;
             results.redraw_with(spec);
         }
         let out = self.out();
@@ -68,9 +61,8 @@ impl Plot {
             let folder = Folder::lock(&out, results.name())?;
             // Again, since a run may have come and gone before the lock was taken.
             self.check_nothing_is_lost(&out, results, registry)?;
-            folder
-                .write(&results.manifest, results.rows.clone())?
-                .close()?;
+            let log = folder.write(&results.manifest, results.rows.clone())?;
+            log.close()?;
             let of_figures = report::write_experiment(&folder.path(), results)?;
             for warning in results.warnings().iter().chain(&of_figures) {
                 eprintln!("warning: {}: {warning}", results.name());

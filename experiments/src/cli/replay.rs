@@ -127,13 +127,12 @@ impl Replay {
             let fields = self.fields(executor, (&setup, &settings), &replayed, &state)?;
             write_stats(fields, wrong, usage, stats, path)?;
         }
-        match wrong {
-            true => Err(Error::Failed(format!(
-                "{} promises the sequential result and gave another",
-                executor.name()
-            ))),
-            false => Ok(()),
+        if wrong {
+            let name = executor.name();
+            let cause = format!("{name} promises the sequential result and gave another");
+            return Err(Error::Failed(cause));
         }
+        Ok(())
     }
 
     /// A run with `--state-dir`, which writes its output in place.

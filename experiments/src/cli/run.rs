@@ -18,6 +18,7 @@ use crate::runner::{Experiment, Policy, Redo, Shard, unexpected_time};
 use crate::spec::{Scope, Source, Spec, Sweep, check_references, overlay};
 use crate::store::results::Results;
 use crate::store::{self, Folder, Keep, Manifest, Provenance};
+use crate::trial::measure_names;
 use crate::{Fields, Registry, report};
 
 #[derive(Args)]
@@ -74,9 +75,9 @@ impl Run {
         let mut flags = Sweep::new();
         self.measuring.add_to(&mut flags)?;
         if specs.len() > 1 {
-            flags
-                .values_mut()
-                .for_each(|flag| flag.source = Source::Shared);
+            for flag in flags.values_mut() {
+                flag.source = Source::Shared;
+            }
         }
         let shared = Shared {
             registry,
@@ -90,16 +91,9 @@ impl Run {
             .collect::<Result<Vec<_>>>()?;
         check_flags_apply(&shared.flags, &checked)?;
         if let Policy::Redo(redo) = &shared.policy {
-            let points = checked
-                .iter()
-                .flat_map(|checked| &checked.experiment.plan.points);
-            let rows = checked.iter().flat_map(|checked| &checked.stored);
-            redo.check(
-                &Vec::from_iter(points),
-                &Vec::from_iter(rows),
-                shared.provenance.machine.cores,
-            )
-            .map_err(|cause| Error::input("--redo", cause))?;
+            let rows = Vec::from_iter(checked.iter().flat_map(|checked| &checked.stored));
+            let known = redo.check(&points_of(&checked), &rows, shared.provenance.machine.cores);
+            known.map_err(|cause| Error::input("--redo", cause))?;
         }
         if self.dry_run {
             return describe(&checked, registry);
@@ -126,42 +120,13 @@ impl Run {
     fn specs(&self, registry: &Registry) -> Result<Vec<(String, Spec)>> {
         let mut specs: IndexMap<String, (String, Spec)> = IndexMap::new();
         for argument in &self.experiments {
-            let named = (registry.experiments.iter()).filter(|builtin| {
-                ["all", builtin.name, builtin.group].contains(&argument.as_str())
-            });
-            let mut found = named
-                .map(|builtin| Ok((builtin.name.to_owned(), builtin.spec()?)))
-                .collect::<Result<Vec<_>>>()?;
-            let path = Path::new(argument);
-            if found.is_empty() {
-                if path.extension().is_none() && !path.exists() {
-                    let names = registry
-                        .experiments
-                        .iter()
-                        .flat_map(|builtin| [builtin.group, builtin.name]);
-                    let file = format!("{argument}.toml");
-                    let names = names
-                        .chain(["all"])
-                        .chain(Path::new(&file).exists().then_some(&*file));
-                    return Err(Error::input("run", unknown("experiment", argument, names)));
-                }
-                found.push((
-                    path.file_name()
-                        .unwrap_or_default()
-                        .to_string_lossy()
-                        .into_owned(),
-                    Spec::read(path)?,
-                ));
-            }
-            for (argument, spec) in found {
-                let (_, first) = specs
-                    .entry(spec.name.to_lowercase())
-                    .or_insert((argument, spec.clone()));
+            for (argument, spec) in named_by(argument, registry)? {
+                let entry = specs.entry(spec.name.to_lowercase());
+                let (_, first) = entry.or_insert((argument, spec.clone()));
                 if first.text != spec.text {
-                    return Err(Error::input(
-                        &spec.origin,
-                        format!("it would share a folder with {}; rename one", first.origin),
-                    ));
+                    let cause =
+                        format!("it would share a folder with {}; rename one", first.origin);
+                    return Err(Error::input(&spec.origin, cause));
                 }
             }
         }
@@ -182,9 +147,7 @@ impl Run {
     }
 
     fn check<'a>(&self, argument: &str, spec: Spec, shared: &'a Shared) -> Result<Checked<'a>> {
-        let Shared {
-            registry, flags, ..
-        } = shared;
+        let (registry, flags) = (shared.registry, &shared.flags);
         let (trial, cores) = (registry.trial_of(&spec)?, shared.provenance.machine.cores);
         let folder = self.out.join(&spec.name);
         let mut earlier = match Folder::check(&self.out, &spec.name)? && !self.fresh {
@@ -212,12 +175,7 @@ impl Run {
                 cores,
                 per_executor: &plan.per_executor,
             };
-            check_references(
-                &spec,
-                &plan.points,
-                &crate::trial::measure_names(trial),
-                scope,
-            )
+            check_references(&spec, &plan.points, &measure_names(trial), scope)
         };
         check(&plan).or_else(|error| {
             let as_written = (spec.sweeps(false))
@@ -225,10 +183,7 @@ impl Run {
             as_written.map_or(Err(error), |plan| check(&plan))
         })?;
         // A built-in shares a name between executors only on purpose.
-        let is_built_in = registry
-            .experiments
-            .iter()
-            .any(|builtin| builtin.text == spec.text);
+        let is_built_in = registry.experiments.iter().any(|it| it.text == spec.text);
         let doubtful = (sweeps.iter().flatten())
             .filter(|(_, setting)| !is_built_in || setting.source != Source::File);
         options::warn_of_shared_names(doubtful, &plan, registry);
@@ -285,14 +240,32 @@ impl Run {
     }
 }
 
+/// The built-ins of this name or group, or else the file, each with the argument that would name it alone.
+fn named_by(argument: &str, registry: &Registry) -> Result<Vec<(String, Spec)>> {
+    let all = || registry.experiments.iter();
+    let named = all().filter(|it| ["all", it.name, it.group].contains(&argument));
+    let found = Vec::from_iter(named.map(|it| Ok((it.name.to_owned(), it.spec()?))));
+    let path = Path::new(argument);
+    if !found.is_empty() {
+        return found.into_iter().collect();
+    } else if path.extension().is_none() && !path.exists() {
+        let file = format!("{argument}.toml");
+        let names = all().flat_map(|it| [it.group, it.name]).chain(["all"]);
+        let names = names.chain(Path::new(&file).exists().then_some(&*file));
+        return Err(Error::input("run", unknown("experiment", argument, names)));
+    }
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    Ok(vec![(name.into_owned(), Spec::read(path)?)])
+}
+
+fn points_of<'c>(all: &'c [Checked]) -> Vec<&'c Fields> {
+    Vec::from_iter(all.iter().flat_map(|it| &it.experiment.plan.points))
+}
+
 /// A sweep that began with the host's costs goes on with them.
 fn simulated_only_on_host(results: &Results) -> bool {
-    let mut simulated = results
-        .manifest
-        .points
-        .iter()
-        .filter(|point| is_simulated(point))
-        .peekable();
+    let points = results.manifest.points.iter();
+    let mut simulated = points.filter(|point| is_simulated(point)).peekable();
     simulated.peek().is_some() && simulated.all(needs_host_costs)
 }
 
@@ -304,12 +277,8 @@ fn describe(all: &[Checked], registry: &Registry) -> Result<()> {
         let (plan, schedule) = (&experiment.plan, experiment.schedule(stored));
         let mut time = schedule.expected_time(experiment.trial);
         if experiment.trial.name() == "executor" {
-            time = time.saturating_add(unexpected_time(
-                &schedule,
-                &registry.executor_trial,
-                budget,
-                deadline,
-            ));
+            let more = unexpected_time(&schedule, &registry.executor_trial, budget, deadline);
+            time = time.saturating_add(more);
         }
         total = total.saturating_add(time);
         let swept = crate::fields::varying(&plan.points);
@@ -321,10 +290,8 @@ fn describe(all: &[Checked], registry: &Registry) -> Result<()> {
             .map(|point| format!("  {}\n", point.describe(&swept)))
             .collect();
         let more = (plan.precision.as_ref()).map_or(String::new(), |precision| {
-            format!(
-                ", and then up to {} repeats of noisy points",
-                precision.max_repeats
-            )
+            let most = precision.max_repeats;
+            format!(", and then up to {most} repeats of noisy points")
         });
         print(format!(
             "{}: {} points, {} runs to do, about {}{more}\n{lines}",
@@ -340,27 +307,15 @@ fn describe(all: &[Checked], registry: &Registry) -> Result<()> {
 /// A flag must apply to some experiment. Those that it passes by are named.
 fn check_flags_apply(flags: &Sweep, all: &[Checked]) -> Result<()> {
     for (name, flag) in flags {
-        let unaffected = all
-            .iter()
-            .filter(|checked| !checked.experiment.plan.takes(name));
-        let unaffected: Vec<_> = unaffected
-            .map(|checked| checked.experiment.spec.name.as_str())
-            .collect();
+        let experiments = all.iter().map(|checked| &checked.experiment);
+        let unaffected = experiments.filter(|experiment| !experiment.plan.takes(name));
+        let unaffected = Vec::from_iter(unaffected.map(|experiment| &*experiment.spec.name));
         if unaffected.len() == all.len() {
-            let points = all
-                .iter()
-                .flat_map(|checked| &checked.experiment.plan.points);
-            return Err(Error::input(
-                &flag.place,
-                unknown("parameter", name, points.flat_map(Fields::names)),
-            ));
-        }
-        if !unaffected.is_empty() {
-            eprintln!(
-                "warning: {}: `{name}` is no setting of {}",
-                flag.place,
-                unaffected.join(", ")
-            );
+            let names = points_of(all).into_iter().flat_map(Fields::names);
+            return Err(Error::input(&flag.place, unknown("parameter", name, names)));
+        } else if !unaffected.is_empty() {
+            let (place, unaffected) = (&flag.place, unaffected.join(", "));
+            eprintln!("warning: {place}: `{name}` is no setting of {unaffected}");
         }
     }
     Ok(())

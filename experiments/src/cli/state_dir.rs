@@ -79,10 +79,8 @@ impl<'a> StateDir<'a> {
             ));
         }
         if !engine.preserves_order() {
-            return refuse(&format!(
-                "its engine must keep order, and {} doesn't",
-                engine.name()
-            ));
+            let name = engine.name();
+            return refuse(&format!("its engine must keep order, and {name} doesn't"));
         }
         if !self.inputs.iter().all(|input| is_rereadable(input)) {
             return refuse("the input must be a file, which can be read again after a crash");

@@ -194,11 +194,9 @@ impl Broker for JetStream {
                     stream.get_raw_message(number).await
                 }
                 Read::Key(key) => {
-                    let (state, key) = (
-                        self.streams.own(Stream::State).await?,
-                        self.streams.key(key),
-                    );
-                    state.get_last_raw_message_by_subject(&key).await
+                    let state = self.streams.own(Stream::State).await?;
+                    let subject = self.streams.key(key);
+                    state.get_last_raw_message_by_subject(&subject).await
                 }
             };
             match answer {

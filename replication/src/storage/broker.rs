@@ -151,9 +151,8 @@ pub trait Broker: Send + Sync {
 }
 
 fn no_graphs<T>() -> Attempt<T> {
-    Err(Fault::Lasting(Cause::unusable(
-        "these servers cannot run a graph",
-    )))
+    let cause = Cause::unusable("these servers cannot run a graph");
+    Err(Fault::Lasting(cause))
 }
 
 /// Messages as they come. It may repeat some, and may fall silent for good.

@@ -31,11 +31,8 @@ fn version(path: &Path) -> Option<Version> {
 impl InputWatch {
     /// Watches those of `inputs` that are files. Any other is live.
     pub fn new(inputs: &[&Path]) -> Self {
-        Self(Vec::from_iter(
-            inputs
-                .iter()
-                .map(|path| (path.to_path_buf(), version(path))),
-        ))
+        let watched = |path: &&Path| (path.to_path_buf(), version(path));
+        Self(inputs.iter().map(watched).collect())
     }
 
     /// Whether an input is one that cannot be read again, such as a pipe.
@@ -45,13 +42,11 @@ impl InputWatch {
 
     /// Fails if any has changed. One that is deleted can still be read to its end.
     pub fn check(&self) -> Result<()> {
-        let has_changed = |(path, then): &&(PathBuf, _)| {
-            version(path)
-                .zip(*then)
-                .is_some_and(|(now, then)| now != then)
-        };
-        self.0.iter().find(has_changed).map_or(Ok(()), |(path, _)| {
-            Err(RecoveryError::new(path.display(), Cause::ChangedMeanwhile))
-        })
+        for (path, then) in &self.0 {
+            if then.is_some() && version(path).is_some_and(|now| Some(now) != *then) {
+                return Err(RecoveryError::new(path.display(), Cause::ChangedMeanwhile));
+            }
+        }
+        Ok(())
     }
 }

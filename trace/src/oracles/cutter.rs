@@ -40,11 +40,8 @@ pub fn check(input: &[u8]) -> Option<Checked> {
         assert_eq!(cut(text.chunks(size), dialect), expected, "reads of {size}");
     }
     for at in (1..text.len()).filter(|_| text.len() <= SHORT) {
-        assert_eq!(
-            cut([&text[..at], &text[at..]].into_iter(), dialect),
-            expected,
-            "split at {at}"
-        );
+        let reads = [&text[..at], &text[at..]];
+        assert_eq!(cut(reads.into_iter(), dialect), expected, "split at {at}");
     }
     if expected.broken_at.is_some() {
         return Some(Checked::Broken);
@@ -69,16 +66,10 @@ fn cut<'a>(mut reads: impl Iterator<Item = &'a [u8]>, dialect: Dialect) -> Rows 
                 let cells = Vec::from_iter(dialect.cells(text).map(Vec::from));
                 assert_eq!(record.spans_lines, text.iter().any(is_line_end));
                 // The two short cuts through a row must agree with the long way.
-                for at in [
-                    0,
-                    cells.len() / 2,
-                    cells.len().saturating_sub(1),
-                    cells.len(),
-                ] {
-                    assert_eq!(
-                        dialect.cells(text).nth(at).as_deref(),
-                        cells.get(at).map(Vec::as_slice)
-                    );
+                let width = cells.len();
+                for at in [0, width / 2, width.saturating_sub(1), width] {
+                    let nth = dialect.cells(text).nth(at);
+                    assert_eq!(nth.map(Vec::from).as_ref(), cells.get(at));
                     let mut rest = dialect.cells(text);
                     rest.pass(at);
                     let (count, filled) = rest.widths();
@@ -105,17 +96,13 @@ fn by_csv(text: &[u8], dialect: Dialect) -> Vec<Cells> {
         .delimiter(dialect.delimiter)
         .quoting(dialect.quotes);
     let records = builder.from_reader(text).into_byte_records();
-    let trimmed = records.map(|record| {
-        Vec::from_iter(
-            record
-                .unwrap()
-                .iter()
-                .map(|cell| cell.trim_ascii().to_vec()),
-        )
-    });
-    trimmed
-        .filter(|cells| cells.iter().any(|cell| !cell.is_empty()))
-        .collect()
+    let trim = |cell: &[u8]| cell.trim_ascii().to_vec();
+    let trimmed = records.map(|record| record.unwrap().iter().map(trim).collect());
+    trimmed.filter(has_text).collect()
+}
+
+fn has_text(cells: &Cells) -> bool {
+    cells.iter().any(|cell| !cell.is_empty())
 }
 
 fn is_line_end(byte: &u8) -> bool {
@@ -148,7 +135,7 @@ impl<'a> Model<'a> {
                 found.broken_at = Some(line);
                 break;
             };
-            if cells.iter().any(|cell| !cell.is_empty()) {
+            if has_text(&cells) {
                 found.rows.push((line, cells));
             }
         }
@@ -193,10 +180,9 @@ impl<'a> Model<'a> {
         }
         self.is_standard &= after.is_empty();
         let as_written = &start[..start.len() - self.rest.len()];
-        let cell = if after.trim_ascii().is_empty() {
-            &content
-        } else {
-            as_written
+        let cell = match after.trim_ascii() {
+            [] => &content,
+            _ => as_written,
         };
         Some(cell.trim_ascii().to_vec())
     }
@@ -222,9 +208,11 @@ impl<'a> Model<'a> {
 
 #[cfg(test)]
 mod tests {
+    use csv::{QuoteStyle, Terminator};
     use rand::RngExt;
 
     use super::super::inputs::{one_of, seeds, text_of};
+    use super::Checked::*;
     use super::*;
 
     const PIECES: &[&str] = &[
@@ -237,14 +225,9 @@ mod tests {
             let text = text_of(&mut rng, PIECES, 16);
             check(&[&[rng.random()], text.as_bytes()].concat()).unwrap()
         }));
-        for kind in [
-            Checked::Broken,
-            Checked::AgainstTheModel,
-            Checked::AgainstCsv,
-        ] {
-            assert!(
-                checked.iter().filter(|checked| **checked == kind).count() > checked.len() / 20
-            );
+        for kind in [Broken, AgainstTheModel, AgainstCsv] {
+            let count = checked.iter().filter(|checked| **checked == kind).count();
+            assert!(count > checked.len() / 20);
         }
     }
 
@@ -252,18 +235,12 @@ mod tests {
     fn what_csv_writes_is_read_back() {
         for mut rng in seeds(60) {
             let choice = one_of(&mut rng, &[0, 1, 2, 8]);
+            let delimiter = DELIMITERS[usize::from(choice) % DELIMITERS.len()];
+            let quoting = one_of(&mut rng, &[QuoteStyle::Always, QuoteStyle::Necessary]);
+            let ending = one_of(&mut rng, &[Terminator::CRLF, Terminator::Any(b'\n')]);
             let mut builder = csv::WriterBuilder::new();
-            builder
-                .flexible(true)
-                .delimiter(DELIMITERS[usize::from(choice) % DELIMITERS.len()]);
-            builder.quote_style(one_of(
-                &mut rng,
-                &[csv::QuoteStyle::Always, csv::QuoteStyle::Necessary],
-            ));
-            builder.terminator(one_of(
-                &mut rng,
-                &[csv::Terminator::CRLF, csv::Terminator::Any(b'\n')],
-            ));
+            builder.flexible(true).delimiter(delimiter);
+            builder.quote_style(quoting).terminator(ending);
             let mut writer = builder.from_writer(vec![choice]);
             for _ in 0..3 {
                 let cells = (0..rng.random_range(1..4)).map(|_| text_of(&mut rng, PIECES, 4));
@@ -276,29 +253,21 @@ mod tests {
     #[test]
     fn the_rules_by_example() {
         let read = |delimiter, text: &str| {
-            let Rows { rows, broken_at } = cut(
-                text.as_bytes().chunks(1),
-                Dialect {
-                    delimiter,
-                    quotes: true,
-                },
-            );
+            let quotes = true;
+            let Rows { rows, broken_at } =
+                cut(text.as_bytes().chunks(1), Dialect { delimiter, quotes });
             let show = |(line, cells): (u64, Cells)| {
                 format!("{line}:{}", String::from_utf8_lossy(&cells.join(&b'|')))
             };
-            (
-                Vec::from_iter(rows.into_iter().map(show)).join(" / "),
-                broken_at,
-            )
+            let shown = Vec::from_iter(rows.into_iter().map(show));
+            (shown.join(" / "), broken_at)
         };
         let text =
             "a,b\r\n\r\n \"x\r\ny\" , \"say \"\"hi\"\"\"\r,\"\",\n5\" disk,\"a\" b\n\",\"\nlast";
         let expected = "1:a|b / 3:x\r\ny|say \"hi\" / 6:5\" disk|\"a\" b / 7:, / 8:last";
         assert_eq!(read(b',', text), (expected.into(), None));
-        assert_eq!(
-            read(BLANKS, "  a \t\"b c\"  \"\" d \n"),
-            ("1:a|b c||d".into(), None)
-        );
+        let between_blanks = read(BLANKS, "  a \t\"b c\"  \"\" d \n");
+        assert_eq!(between_blanks, ("1:a|b c||d".into(), None));
         for stray in ["a\nb,\"c\nd,e\n", "a\nb,\"c\nd,\"e\nf\n"] {
             assert_eq!(read(b',', stray), ("1:a".into(), Some(2)));
         }

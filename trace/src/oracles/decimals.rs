@@ -14,44 +14,31 @@ pub fn check(text: &[u8]) -> bool {
         assert!(literal.is_err() && decimal.is_err(), "it is no number");
         return false;
     };
+    let may_overflow = expected.written > SURE_DIGITS;
     for scale in [0, 2, 18, 38] {
         let wanted = expected.units(scale).filter(|_| !expected.negative);
         let Ok(units) = literal.and_then(|literal| literal.unsigned(scale)) else {
-            assert!(
-                wanted.is_none() || expected.written > SURE_DIGITS,
-                "at scale {scale}"
-            );
+            assert!(wanted.is_none() || may_overflow, "at scale {scale}");
             continue;
         };
         assert_eq!(Some(units), wanted, "at scale {scale}");
         let mut printed = Vec::new();
         write_fixed(&mut printed, &units.to_string(), scale as usize);
-        assert_eq!(
-            Digits::parse(str::from_utf8(&printed).unwrap())
-                .unwrap()
-                .plain(),
-            expected.plain()
-        );
+        let printed = Digits::parse(str::from_utf8(&printed).unwrap()).unwrap();
+        assert_eq!(printed.plain(), expected.plain());
     }
     let fits = expected.whole_digits() <= 28 && expected.places() <= 28;
     let Ok(decimal) = decimal else {
-        assert!(
-            !fits || expected.written > SURE_DIGITS,
-            "it is within the limits"
-        );
+        assert!(!fits || may_overflow, "it is within the limits");
         return false;
     };
     assert!(fits);
     assert_eq!(Some(decimal.to_string()), expected.plain());
-    assert_eq!(
-        decimal.divided_by(1),
-        expected.plain().unwrap().parse::<f64>().unwrap()
-    );
+    let nearest = expected.plain().unwrap().parse::<f64>().unwrap();
+    assert_eq!(decimal.divided_by(1), nearest);
     let size = decimal.max(-decimal);
-    assert_eq!(
-        Some((size + size + size).to_string()),
-        expected.times(3).plain()
-    );
+    let tripled = (size + size + size).to_string();
+    assert_eq!(Some(tripled), expected.times(3).plain());
     assert_eq!(decimal < Decimal::default(), expected.negative);
     true
 }
@@ -60,23 +47,8 @@ pub fn check(text: &[u8]) -> bool {
 fn numbers_are_read_as_long_arithmetic_reads_them() {
     use super::inputs::{seeds, text_of};
 
-    let pieces = [
-        "0",
-        "1",
-        "7",
-        "12",
-        "000000000",
-        "999999999",
-        "3402823669209384634",
-        ".",
-        ".",
-        "e",
-        "E-",
-        "-",
-        "+",
-        ",",
-        "inf",
-    ];
+    let pieces = "0 1 7 12 000000000 999999999 3402823669209384634 . . e E- - + , inf";
+    let pieces = Vec::from_iter(pieces.split(' '));
     let read =
         Vec::from_iter(seeds(5000).map(|mut rng| check(text_of(&mut rng, &pieces, 6).as_bytes())));
     let accepted = read.iter().filter(|read| **read).count();

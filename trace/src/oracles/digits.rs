@@ -26,13 +26,14 @@ impl Digits {
         let all = all.trim_start_matches('0');
         let digits = all.trim_end_matches('0');
         let exponent = i64::from(power.parse::<i32>().ok()?) - fraction.len() as i64;
+        let zeros = (all.len() - digits.len()) as i64;
         Some(Self {
             negative: mantissa.starts_with('-') && !digits.is_empty(),
             digits: digits.to_owned(),
             exponent: if digits.is_empty() {
                 0
             } else {
-                exponent + (all.len() - digits.len()) as i64
+                exponent + zeros
             },
             written: all.len(),
         })
@@ -62,25 +63,19 @@ impl Digits {
     /// Its size in units of 10^-places, if that is whole and fits.
     pub(super) fn units(&self, places: u32) -> Option<u128> {
         let zeros = usize::try_from(self.exponent + i64::from(places)).ok()?;
-        format!("0{}{}", self.digits, "0".repeat(zeros.min(50)))
-            .parse()
-            .ok()
+        let zeros = "0".repeat(zeros.min(50));
+        format!("0{}{zeros}", self.digits).parse().ok()
     }
 
     /// Written out, if that is short.
     pub(super) fn plain(&self) -> Option<String> {
-        let places = usize::try_from(self.places())
-            .ok()
-            .filter(|_| self.exponent.abs() < 100)?;
+        let places = (self.exponent.abs() < 100).then(|| self.places() as usize)?;
         let padded = self.digits.clone() + &"0".repeat(self.exponent.max(0) as usize);
         let mut text = format!("{padded:0>0$}", places + 1);
         if places > 0 {
             text.insert(text.len() - places, '.');
         }
-        Some(if self.negative {
-            format!("-{text}")
-        } else {
-            text
-        })
+        let sign = if self.negative { "-" } else { "" };
+        Some(format!("{sign}{text}"))
     }
 }

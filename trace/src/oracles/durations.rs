@@ -9,11 +9,8 @@ const SURE_DIGITS: usize = 24;
 
 fn expected_nanos(text: &str) -> Option<u128> {
     let text = text.trim();
-    let number = String::from_iter(
-        text.chars()
-            .take_while(|letter| "0123456789.".contains(*letter)),
-    );
-    let unit = text[number.len()..].trim_start();
+    let unit = text.trim_start_matches(|letter| "0123456789.".contains(letter));
+    let (number, unit) = (&text[..text.len() - unit.len()], unit.trim_start());
     let unit_ns = match unit.to_lowercase().as_str() {
         "" if number == "0" => 0,
         "ns" => 1,
@@ -25,7 +22,7 @@ fn expected_nanos(text: &str) -> Option<u128> {
         "d" => 86_400_000_000_000,
         _ => return None,
     };
-    (Digits::parse(&number)?.times(unit_ns).units(0)).filter(|nanos| *nanos <= u128::from(u64::MAX))
+    (Digits::parse(number)?.times(unit_ns).units(0)).filter(|nanos| *nanos <= u128::from(u64::MAX))
 }
 
 /// Returns whether the text was read as a duration.
@@ -33,17 +30,13 @@ pub fn check(text: &[u8]) -> bool {
     let text = String::from_utf8_lossy(text);
     let expected = expected_nanos(&text);
     let Some(duration) = parse_duration(&text) else {
-        assert!(
-            expected.is_none() || text.matches(char::is_numeric).count() > SURE_DIGITS,
-            "{text:?}"
-        );
+        let may_overflow = text.matches(char::is_numeric).count() > SURE_DIGITS;
+        assert!(expected.is_none() || may_overflow, "{text:?}");
         return false;
     };
     assert_eq!(Some(duration.as_nanos()), expected, "{text:?}");
-    assert_eq!(
-        parse_duration(&Value::Duration(duration).to_string()),
-        Some(duration)
-    );
+    let printed = Value::Duration(duration).to_string();
+    assert_eq!(parse_duration(&printed), Some(duration));
     true
 }
 
@@ -51,17 +44,7 @@ pub fn check(text: &[u8]) -> bool {
 fn durations_are_read_as_long_arithmetic_reads_them() {
     use super::inputs::{seeds, text_of};
 
-    let numbers = [
-        "0",
-        "1",
-        "25",
-        "000",
-        "213503",
-        "18446744073",
-        ".",
-        "-",
-        " ",
-    ];
+    let numbers = Vec::from_iter("0|1|25|000|213503|18446744073|.|-| ".split('|'));
     let units = ["ns", "us", "µs", "ms", "s", "m", "M", "min", "H", "d", "e3"];
     assert!(check(b"5mins"));
     let text = |mut rng| text_of(&mut rng, &numbers, 4) + &text_of(&mut rng, &units, 2);

@@ -42,12 +42,11 @@ fn rfc_3339(text: &str) -> Option<i128> {
         |text: &str, from: usize, digits: usize| text[from..from + digits].parse::<i128>().unwrap();
     let (civil, rest) = text.split_at_checked(19)?;
     let (fraction, zone) = rest.split_at(rest.find(['Z', '+', '-']).unwrap_or(rest.len()));
-    if !matches!(
+    let is_civil = matches!(
         &*shape(civil),
         "0000-00-00T00:00:00" | "0000-00-00 00:00:00"
-    ) || fraction == "."
-        || !".000000000".starts_with(&shape(fraction))
-    {
+    );
+    if !is_civil || fraction == "." || !".000000000".starts_with(&shape(fraction)) {
         return None;
     }
     let east = match &*shape(zone) {
@@ -72,20 +71,18 @@ pub fn check(input: &[u8]) -> Option<Time> {
         (rest.split_once('\n')).map_or((None, &*rest), |(format, text)| (Some(format), text));
     let (unit, places) = UNITS[usize::from(choice) % UNITS.len()];
     let mut syntax = TimeSyntax::of(&Reading::default());
-    syntax.unit = if choice == u8::MAX {
-        TimeUnit::Serial
-    } else {
-        unit
+    syntax.unit = match choice {
+        u8::MAX => TimeUnit::Serial,
+        _ => unit,
     };
     syntax.format = format.map(str::to_owned);
     let read = syntax.parse(text.as_bytes()).map(|(time, _)| time);
     if format.is_none() && syntax.unit == unit {
-        let count = Digits::parse(text)
-            .filter(|count| count.written <= 38)
-            .and_then(|count| {
-                let nanos = i128::try_from(count.units(places)?).ok()?;
-                Some(if count.negative { -nanos } else { nanos })
-            });
+        let count = Digits::parse(text).filter(|count| count.written <= 38);
+        let count = count.and_then(|count| {
+            let nanos = i128::try_from(count.units(places)?).ok()?;
+            Some(if count.negative { -nanos } else { nanos })
+        });
         if let Some(nanos) = count.or_else(|| rfc_3339(text)) {
             match &read {
                 Ok(time) => assert_eq!(time.nanos(), nanos, "{text:?}"),
@@ -96,10 +93,8 @@ pub fn check(input: &[u8]) -> Option<Time> {
     match read {
         Ok(time) => {
             let printed = time.to_string();
-            assert!(
-                rfc_3339(&printed).is_none_or(|nanos| nanos == time.nanos()),
-                "{printed}"
-            );
+            let read_back = rfc_3339(&printed);
+            assert!(read_back.is_none_or(|it| it == time.nanos()), "{printed}");
             Some(time)
         }
         Err(error) => {
@@ -112,10 +107,8 @@ pub fn check(input: &[u8]) -> Option<Time> {
                     Remedy::TimeUnit(Some(other)) => advised.unit = *other,
                     _ => continue,
                 }
-                assert!(
-                    advised.parse(text.as_bytes()).is_ok(),
-                    "{remedy} does not read {text:?}"
-                );
+                let read = advised.parse(text.as_bytes());
+                assert!(read.is_ok(), "{remedy} does not read {text:?}");
             }
             None
         }
@@ -140,70 +133,32 @@ mod tests {
             impossible += u32::from(expected.is_none());
             let date = format!("{year}-{month:02}-{day:02}");
             let clock = format!("{hour:02}:{minute:02}:{second:02}");
-            let (zone, east) = one_of(
-                &mut rng,
-                &[("Z", 0), ("", 0), ("+05:30", 19_800), ("-11:00", -39_600)],
-            );
+            let zones = [("Z", 0), ("", 0), ("+05:30", 19_800), ("-11:00", -39_600)];
+            let (zone, east) = one_of(&mut rng, &zones);
             let half = if hour < 12 { "AM" } else { "PM" };
             let hour_of_half = (hour + 11) % 12 + 1;
-            for (text, later_ns) in [
-                (
-                    format!("0{date}T{clock}.25{zone}"),
-                    SECOND / 4 - east * SECOND,
-                ),
-                (
-                    format!(
-                        "0%Y%m%d%H%M%S\n{}{}",
-                        date.replace('-', ""),
-                        clock.replace(':', "")
-                    ),
-                    0,
-                ),
-                (
-                    format!("0%d.%m.%Y %T %z\n{day}.{month}.{year} {clock} +0100"),
-                    -3600 * SECOND,
-                ),
-                (
-                    format!(
-                        "0%m/%d/%Y %I:%M:%S %p\n{month}/{day}/{year} {hour_of_half}:{minute:02}:{second:02} {half}"
-                    ),
-                    0,
-                ),
-            ] {
-                assert_eq!(
-                    check(text.as_bytes()).map(Time::nanos),
-                    expected.map(|seconds| seconds * SECOND + later_ns),
-                    "{text}"
-                );
-            }
-            let yearless = check(format!("0%m-%d %T\n{month}-{day} {clock}").as_bytes());
+            let reads = |text: String, seconds: Option<i128>, later_ns| {
+                let expected = seconds.map(|seconds| seconds * SECOND + later_ns);
+                assert_eq!(check(text.as_bytes()).map(Time::nanos), expected, "{text}");
+            };
+            let later_ns = SECOND / 4 - east * SECOND;
+            reads(format!("0{date}T{clock}.25{zone}"), expected, later_ns);
+            let digits = format!("{date}{clock}").replace(['-', ':'], "");
+            reads(format!("0%Y%m%d%H%M%S\n{digits}"), expected, 0);
+            let german = format!("0%d.%m.%Y %T %z\n{day}.{month}.{year} {clock} +0100");
+            reads(german, expected, -3600 * SECOND);
+            let american =
+                format!("{month}/{day}/{year} {hour_of_half}:{minute:02}:{second:02} {half}");
+            reads(format!("0%m/%d/%Y %I:%M:%S %p\n{american}"), expected, 0);
             let in_2000 = seconds([2000, month, day, hour, minute, second]);
-            assert_eq!(
-                yearless.map(Time::nanos),
-                in_2000.map(|seconds| seconds * SECOND)
-            );
+            reads(format!("0%m-%d %T\n{month}-{day} {clock}"), in_2000, 0);
         }
         assert!(impossible > 0);
     }
 
     #[test]
     fn any_text_is_read_exactly_or_gets_advice_that_works() {
-        let pieces = [
-            "2024",
-            "1700000000",
-            "01",
-            "12",
-            "30",
-            "000",
-            "-",
-            "/",
-            ".",
-            ":",
-            " ",
-            "T",
-            "e",
-            "Jan",
-        ];
+        let pieces = Vec::from_iter("2024|1700000000|01|12|30|000|-|/|.|:| |T|e|Jan".split('|'));
         let read = Vec::from_iter(seeds(1500).map(|mut rng| {
             let text = text_of(&mut rng, &pieces, 5);
             check(&[&[rng.random()], text.as_bytes()].concat())

@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use crate::cells::Dialect;
 use crate::error::{TraceError, excerpt};
 use crate::key::{is_hex, is_plain};
-use crate::layout::{Format, Layout, Table};
+use crate::layout::{Format, Layout, Pick, Table};
 use crate::records::Place;
 use crate::signs::Signs;
 use crate::spellings::{Noted, Spellings};
@@ -130,9 +130,8 @@ impl<'a> Row<'a> {
             count != widths.first || filled > widths.most || count.min(widths.full) != widths.usual
         });
         for picks in &table.joins {
-            let parts = picks
-                .iter()
-                .map(|pick| Cell::Text(self.cell(dialect, pick.index)));
+            let part = |pick: &Pick| Cell::Text(self.cell(dialect, pick.index));
+            let parts = picks.iter().map(part);
             self.cells[picks[0].field] = parts.reduce(Cell::joined).unwrap_or_default();
         }
     }
@@ -265,27 +264,21 @@ impl<'a> Row<'a> {
         };
         let column = self.layout.column(field).filter(|_| self.explains);
         let remedy = column.and_then(|column| json::whereabouts(self.record, column));
-        self.bad(
-            field,
-            Message::joined([cause.into()].into_iter().chain(remedy), "; "),
-        )
+        self.bad(field, Message::from(cause).and(remedy))
     }
 
     #[cold]
     fn bad(&self, field: usize, cause: impl Into<Message>) -> BadRow {
         let of_the_row = self.explains.then(|| self.likely_cause()).flatten();
-        let cause = Message::joined([cause.into()].into_iter().chain(of_the_row), "; ");
-        self.in_column(field, self.unusable(cause, false))
+        self.in_column(field, self.unusable(cause.into().and(of_the_row), false))
     }
 
     /// The error for a cell that could mean two things. `cause` follows its text.
     #[cold]
     pub(crate) fn doubt(&self, field: usize, cause: Message) -> BadRow {
         let text = excerpt(self.filled(field).unwrap_or_default());
-        self.in_column(
-            field,
-            self.unusable(Message::from(text) + " " + cause, true),
-        )
+        let cause = Message::from(text) + " " + cause;
+        self.in_column(field, self.unusable(cause, true))
     }
 
     fn in_column(&self, field: usize, mut bad: BadRow) -> BadRow {

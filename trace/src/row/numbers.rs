@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use super::{BadRow, Row};
 use crate::error::Counting;
-use crate::layout::Layout;
 use crate::number::{Decimal, Literal, NumberError};
 use crate::separators::{Written, with_comma_as_point};
 use crate::signs::Signs;
@@ -26,11 +25,8 @@ impl Row<'_> {
     /// A field as a float below 10^280 in size, so that no sum of them overflows.
     pub fn float(&self, field: usize) -> Result<f64, BadRow> {
         self.as_number(field, |text| {
-            match str::from_utf8(text)
-                .ok()
-                .and_then(|text| text.parse::<f64>().ok())
-            {
-                Some(value) if value.abs() < 1e280 => Ok(value),
+            match str::from_utf8(text).map(str::parse::<f64>) {
+                Ok(Ok(value)) if value.abs() < 1e280 => Ok(value),
                 _ => Err(Literal::parse(text).err().unwrap_or(NumberError::TooLarge)),
             }
         })
@@ -101,12 +97,8 @@ impl Row<'_> {
         text: &'t [u8],
         fits: &dyn Fn(&[u8]) -> bool,
     ) -> Result<Cow<'t, [u8]>, BadRow> {
-        let Layout {
-            reading,
-            decimal_mark,
-            surveying,
-            ..
-        } = self.layout;
+        let (reading, decimal_mark) = (&self.layout.reading, self.layout.decimal_mark);
+        let surveying = self.layout.surveying;
         let other_mark = || {
             let (has, given) = match decimal_mark {
                 Some(b',') => ("point", Remedy::DecimalComma),
@@ -145,7 +137,7 @@ impl Row<'_> {
         };
         let (plain, signs) = match (readings, decimal_mark) {
             ([None, None], _) => return Ok(text.into()),
-            ([point, comma], Some(mark)) => match if *mark == b'.' { point } else { comma } {
+            ([point, comma], Some(mark)) => match if mark == b'.' { point } else { comma } {
                 Some(plain) => (plain, Signs::NONE),
                 None if reading.decimal_mark.is_some() => return Err(other_mark()),
                 None => return Err(doubt("has another decimal mark than the rows above")),
@@ -153,12 +145,12 @@ impl Row<'_> {
             ([Some(point), Some(comma)], _) if point == comma => (point, Signs::NONE),
             ([Some(point), Some(comma)], _) => match text.contains(&b',') {
                 true if fits(point.as_bytes()) && !fits(comma.as_bytes()) => (point, Signs::POINT),
-                true if *surveying => (point, Signs::EITHER_MARK),
-                false if *surveying => (comma, Signs::EITHER_MARK),
+                true if surveying => (point, Signs::EITHER_MARK),
+                false if surveying => (comma, Signs::EITHER_MARK),
                 _ => return Err(doubt(&format!("could be {point} or {comma}"))),
             },
             ([Some(point), None], _) => (point, Signs::POINT),
-            ([None, Some(comma)], _) if *surveying => (comma, Signs::COMMA),
+            ([None, Some(comma)], _) if surveying => (comma, Signs::COMMA),
             ([None, Some(_)], _) => {
                 return Err(doubt("has a decimal comma, unlike the rows above"));
             }

@@ -42,9 +42,8 @@ impl Row<'_> {
         let text = self.text(field)?;
         let is_literal = self.layout.reading.literal;
         let tidy = || {
-            tidied(text)
-                .filter(|_| !is_literal)
-                .map(|tidy| (parse(&tidy), tidy))
+            let tidy = tidied(text).filter(|_| !is_literal);
+            tidy.map(|tidy| (parse(&tidy), tidy))
         };
         let (text, read) = match (&syntax.format, &syntax.usual[..]) {
             (None, [_, ..]) if let Some((read, tidy)) = tidy() => (tidy.into(), read),

@@ -11,7 +11,8 @@ use inorder_stm::{BoxError, Error, Job, Report, State};
 use super::BoundGraph;
 use super::bound::{InputPort, ReadRow};
 use crate::Execute;
-use crate::replay::run::{Input, OVERTAKEN, Program};
+use crate::replay::program::Program;
+use crate::replay::run::{Input, OVERTAKEN};
 use crate::replay::sink::{CsvSink, Outlet};
 use crate::replay::{Replay, ReplayError};
 use crate::trace::{

@@ -47,11 +47,8 @@ impl<'a> Line<'a> {
     /// `units` × 10^-`scale`, with `scale` decimal places.
     #[inline]
     pub fn units(&mut self, units: u128, scale: u32) -> &mut Self {
-        write_fixed(
-            self.cell(),
-            itoa::Buffer::new().format(units),
-            scale as usize,
-        );
+        let mut digits = itoa::Buffer::new();
+        write_fixed(self.cell(), digits.format(units), scale as usize);
         self
     }
 
@@ -66,10 +63,8 @@ impl<'a> Line<'a> {
     pub fn text(&mut self, text: &str) -> &mut Self {
         let guard = if is_formula(text) { "'" } else { "" };
         let out = self.cell();
-        if text
-            .bytes()
-            .any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r' | b';' | b'\t'))
-        {
+        let needs_quotes = |byte| matches!(byte, b',' | b'"' | b'\n' | b'\r' | b';' | b'\t');
+        if text.bytes().any(needs_quotes) {
             out.extend(format!("\"{guard}{}\"", text.replace('"', "\"\"")).bytes());
         } else {
             out.extend_from_slice(guard.as_bytes());

@@ -19,20 +19,23 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod error;
 mod line;
 mod operator;
 mod operators;
+pub(crate) mod program;
 mod reference;
 pub(crate) mod run;
 pub(crate) mod sink;
 mod source;
-mod typed;
 pub(crate) mod workload;
 
 pub use crate::run::{Notice, Replayed};
+pub use error::ReplayError;
 pub use inorder_trace::Field;
 pub use line::Line;
-pub use operator::{ReplayOperator, RowOperator};
+pub use operator::RowOperator;
 pub use operators::operators;
-pub use run::{Opened, Options, Replay, ReplayError};
+pub use program::ReplayOperator;
+pub use run::{Opened, Options, Replay};
 pub use workload::trace_params;

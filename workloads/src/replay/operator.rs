@@ -1,16 +1,11 @@
 //! What an operator adds in order to take a trace.
 
-use std::sync::Arc;
-
 use inorder_stm::params::{Param, ParamError, Params};
 use inorder_stm::stream::Emitted;
 use inorder_stm::{Operator, Schema, State, StateValue, Work};
 use serde::Serialize;
 
-use super::typed::{self, AnyOperator};
-use super::workload::TraceWorkload;
-use super::{Field, Line, Options};
-use crate::Workload;
+use super::{Field, Line};
 use crate::trace::{BadRow, Row, Time, Zone};
 
 /// An operator that reads its events from rows and writes its outputs as lines.
@@ -107,67 +102,5 @@ pub trait RowOperator:
     /// average event. If it returns false, every event gets `mean` added.
     fn spread_work(_events: &mut [Self::Event], _mean: Work) -> bool {
         false
-    }
-}
-
-pub(super) type Build = fn(&Options, &mut Schema) -> Result<Arc<dyn AnyOperator>, ParamError>;
-
-/// A [`RowOperator`], with its type erased.
-#[derive(Clone, Copy, Debug)]
-pub struct ReplayOperator {
-    name: &'static str,
-    version: u32,
-    help: &'static str,
-    fields: &'static [Field],
-    params: &'static [Param],
-    pub(super) by_time: bool,
-    pub(super) header: &'static str,
-    pub(super) build: Build,
-}
-
-impl ReplayOperator {
-    /// Erases the type.
-    pub fn of<O: RowOperator>() -> Self {
-        Self {
-            name: O::NAME,
-            version: O::VERSION,
-            help: O::HELP,
-            fields: O::FIELDS,
-            params: O::PARAMS,
-            by_time: O::BY_TIME,
-            header: O::HEADER,
-            build: typed::build::<O>,
-        }
-    }
-
-    /// Its name.
-    pub fn name(&self) -> &'static str {
-        self.name
-    }
-
-    /// Its [`RowOperator::VERSION`].
-    pub fn version(&self) -> u32 {
-        self.version
-    }
-
-    /// What it does.
-    pub fn help(&self) -> &'static str {
-        self.help
-    }
-
-    /// What it reads from a row.
-    pub fn fields(&self) -> &'static [Field] {
-        self.fields
-    }
-
-    /// Its parameters.
-    pub fn params(&self) -> &'static [Param] {
-        self.params
-    }
-
-    /// A workload of the same name, whose events are the rows of the file that its parameter
-    /// `trace` names. Its declarations stay in memory for good.
-    pub fn workload(self) -> impl Workload {
-        TraceWorkload::new(self)
     }
 }

@@ -21,10 +21,9 @@ pub(super) struct Prints {
 }
 
 fn in_temporary_file(error: io::Error) -> io::Error {
-    io::Error::other(format!(
-        "the check's temporary file in {}: {error}",
-        std::env::temp_dir().display()
-    ))
+    let folder = std::env::temp_dir();
+    let folder = folder.display();
+    io::Error::other(format!("the check's temporary file in {folder}: {error}"))
 }
 
 impl Prints {
@@ -39,22 +38,18 @@ impl Prints {
 
     pub(super) fn push(&mut self, print: Fingerprint) -> io::Result<()> {
         self.count += 1;
-        self.digest.update(&print.to_bytes());
-        self.file
-            .write_all(&print.to_bytes())
-            .map_err(in_temporary_file)
+        let bytes = print.to_bytes();
+        self.digest.update(&bytes);
+        self.file.write_all(&bytes).map_err(in_temporary_file)
     }
 
     fn load(mut self) -> io::Result<Vec<Fingerprint>> {
         self.file.rewind()?;
         let mut file = BufReader::new(self.file.get_ref());
         let mut bytes = [0; 16];
-        (0..self.count)
-            .map(|_| {
-                file.read_exact(&mut bytes)
-                    .map(|()| Fingerprint::from_bytes(bytes))
-            })
-            .collect()
+        let next = |_| file.read_exact(&mut bytes).map(|()| bytes);
+        let all = (0..self.count).map(next);
+        all.map(|read| read.map(Fingerprint::from_bytes)).collect()
     }
 }
 
@@ -77,16 +72,12 @@ impl Reference {
         if actual.digest.digest128() != self.prints.digest.digest128() {
             let [actual, expected] =
                 [actual, self.prints].map(|prints| prints.load().map_err(in_temporary_file));
-            let actual = actual?;
-            let expected = expected?;
+            let (actual, expected) = (actual?, expected?);
             // Reordered by time, events don't take effect by their numbers.
             let turns: foldhash::HashMap<u64, u64> =
                 expected.iter().map(|print| print.event).zip(0..).collect();
-            comparison.reordered_outputs = reordered_outputs(
-                actual
-                    .iter()
-                    .filter_map(|print| turns.get(&print.event).copied()),
-            );
+            let turn = |print: &Fingerprint| turns.get(&print.event).copied();
+            comparison.reordered_outputs = reordered_outputs(actual.iter().filter_map(turn));
             (comparison.lost_outputs, comparison.duplicate_outputs) =
                 miscounted_outputs(&actual, &expected);
             comparison.wrong_outputs = wrong_outputs(actual, &expected);

@@ -4,14 +4,14 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
-use inorder_stm::params::{ParamError, Params};
-use inorder_stm::{Error, Report, Schema, State, runtime};
+use inorder_stm::params::Params;
+use inorder_stm::{Error, Job, Report, Schema, State, runtime};
 
-use super::ReplayOperator;
+use super::program::{AnyOperator, Program, STEP};
 use super::reference::{Prints, Reference};
 use super::sink::Outlet;
 use super::source::Supply;
-use super::typed::AnyOperator;
+use super::{ReplayError, ReplayOperator};
 use crate::run::{Notice, Replayed, latency_histogram};
 use crate::trace::{Consumer, Field, Mapping, Message, Reader, Reading, Remedy, Trace, TraceError};
 use crate::workload::invalid;
@@ -37,65 +37,8 @@ impl Options {
     }
 }
 
-/// Why a replay could not start or finish.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ReplayError {
-    /// A parameter doesn't fit.
-    #[error(transparent)]
-    Param(#[from] ParamError),
-    /// [`Reading::map`] doesn't fit the operator.
-    #[error("{0}")]
-    Map(String),
-    /// The trace is at fault. The outputs of the events before the fault were written.
-    #[error(transparent)]
-    Trace(#[from] TraceError),
-    /// The outputs could not be written.
-    #[error(transparent)]
-    Output(#[from] io::Error),
-    /// The executor or the operator failed.
-    #[error(transparent)]
-    Run(Error),
-}
-
-impl From<Error> for ReplayError {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Source(cause) => cause.downcast().map_or_else(
-                |other| Self::Run(Error::Source(other)),
-                |ours| Self::Trace(*ours),
-            ),
-            Error::Sink(cause) => match cause.downcast().map_err(|other| other.downcast()) {
-                Ok(ours) => Self::Output(*ours),
-                Err(Ok(refused)) => Self::Trace(*refused),
-                Err(Err(other)) => Self::Run(Error::Sink(other)),
-            },
-            other => Self::Run(other),
-        }
-    }
-}
-
 /// The counter of a graph's rows that came after its other inputs had gone on without them.
 pub(crate) const OVERTAKEN: &str = "overtaken";
-
-/// What the rows of a replay go through: an operator, or a graph.
-pub(crate) trait Program: Send + Sync {
-    /// Runs the rows of one reader for each input.
-    fn run(
-        &self,
-        readers: &mut [Reader],
-        outlet: &mut Outlet<'_>,
-        state: &mut State,
-        execute: &mut Execute<'_>,
-    ) -> Result<Report, Error>;
-
-    /// How many values it has left out of `state` because they came too late.
-    fn late(&self, state: &State) -> u64;
-
-    fn operator(&self) -> Option<&dyn AnyOperator> {
-        None
-    }
-}
 
 /// One input of a program, and how its trace is read.
 pub(crate) struct Input {
@@ -137,7 +80,8 @@ impl Replay {
     /// Checks the options, and reads nothing yet.
     pub fn new(declared: &ReplayOperator, options: Options) -> Result<Self, ReplayError> {
         let mut schema = Schema::new();
-        let operator = (declared.build)(&options, &mut schema)?;
+        let zone = options.reading.time_zone.as_ref();
+        let operator = (declared.build)(&options.params, zone, &mut schema)?;
         let input = Input::new(
             (declared.name(), declared.fields()),
             (&|field| operator.needs(field), declared.by_time),
@@ -184,18 +128,9 @@ impl Replay {
         let start_ns = runtime::now();
         let mut readers = Vec::new();
         for (trace, input) in traces.into_iter().zip(&self.inputs) {
-            let Input {
-                consumer,
-                mapping,
-                reading,
-            } = input;
-            readers.push(Reader::open(
-                trace,
-                mapping,
-                reading,
-                Arc::clone(consumer),
-                readers.last(),
-            )?);
+            let (consumer, beside) = (Arc::clone(&input.consumer), readers.last());
+            let reader = Reader::open(trace, &input.mapping, &input.reading, consumer, beside);
+            readers.push(reader?);
         }
         Ok(Opened {
             replay: self,
@@ -210,18 +145,12 @@ impl Replay {
 
     /// Runs the traces sequentially, and opens them again for a run that is compared with that.
     pub fn open_checked(&self, mut traces: Vec<Trace>) -> Result<Opened<'_>, ReplayError> {
-        let again = traces
-            .iter_mut()
-            .map(Trace::again)
-            .collect::<Result<_, _>>()?;
+        let again: Result<_, _> = traces.iter_mut().map(Trace::again).collect();
         let (mut prints, mut state) = (Prints::new()?, self.schema.state());
-        (self.open_all(again)?).execute(
-            &mut io::sink(),
-            Some(&mut prints),
-            false,
-            &mut state,
-            &mut |job, state| job.run(state),
-        )?;
+        let plainly = &mut |job: &Job<'_>, state: &mut State| job.run(state);
+        let (mut first, out) = (self.open_all(again?)?, &mut io::sink());
+        first.execute(out, Some(&mut prints), false, &mut state, plainly)?;
+        drop(first);
         let reference = Some(Reference {
             prints,
             state_digest: state.digest(),
@@ -279,8 +208,10 @@ impl Opened<'_> {
         events: usize,
         each: &mut dyn FnMut(Vec<u8>) -> io::Result<()>,
     ) -> Result<Replayed, ReplayError> {
-        let events = (self.replay.operator()?).pack(&mut self.readers[0], events, each)?;
-        self.readers[0].finish()?;
+        let (operator, reader) = (self.replay.operator()?, &mut self.readers[0]);
+        let events =
+            operator.pack(reader, usize::MAX, events, &mut |packet| each(packet()))? as u64;
+        reader.finish()?;
         Ok(Replayed {
             events,
             ..self.counts(None)
@@ -289,9 +220,10 @@ impl Opened<'_> {
 
     /// How many events an operator's trace has, up to `most`.
     pub(super) fn count(&mut self, most: usize) -> Result<usize, ReplayError> {
-        let count = self.replay.operator()?.count(&mut self.readers[0], most)?;
+        let (operator, reader) = (self.replay.operator()?, &mut self.readers[0]);
+        let count = operator.pack(reader, most, STEP, &mut |_| Ok(()))?;
         if count < most {
-            self.readers[0].finish()?;
+            reader.finish()?;
         }
         Ok(count)
     }
@@ -334,19 +266,16 @@ impl Opened<'_> {
         state: &mut State,
         execute: &mut Execute<'_>,
     ) -> Result<Replayed, ReplayError> {
-        let Replay {
-            program,
-            inputs,
-            header,
-            ..
-        } = self.replay;
+        let replay = self.replay;
         // On lines of its own: the source and the sink are in different threads' hands at once.
-        let mut outlet = CachePadded::new(Outlet::new(out, self.live, header)?);
+        let mut outlet = CachePadded::new(Outlet::new(out, self.live, &replay.header)?);
         outlet.prints = prints;
         let dues = (self.readers.first_mut().filter(|_| paced)).and_then(Reader::start_pacing);
         outlet.latency = dues.map(|dues| (dues, latency_histogram()));
         let start_ns = runtime::now();
-        let ran = program.run(&mut self.readers, &mut outlet, state, execute);
+        let ran = replay
+            .program
+            .run(&mut self.readers, &mut outlet, state, execute);
         let flushed = outlet.out.flush();
         let seconds = (self.opening_ns + runtime::now() - start_ns) as f64 / 1e9;
         let (report, ()) = (ran?, flushed?);
@@ -359,23 +288,21 @@ impl Opened<'_> {
                 Some(name) => format!("{name} doesn't keep input order, and under it {late}"),
                 None => late,
             });
-            if !inputs.iter().all(|input| input.reading.drops_late()) {
+            if !replay.inputs.iter().all(|input| input.reading.drops_late()) {
                 let (name, value) = ("late", "drop".to_owned());
                 let cause = cause + ": to leave them out, give " + Remedy::Setting { name, value };
                 let place = self.reorderer.map_or(&*self.names, |_| "executor");
                 return Err(TraceError::of_whole(place, cause).into());
             }
-            counts.notices.push(Notice {
-                message: cause + ", and were left out of those that had closed",
-            });
+            let message = cause + ", and were left out of those that had closed";
+            counts.notices.push(Notice { message });
         }
         if let Some(&rows @ 1..) = report.counters.get(OVERTAKEN) {
             counts.late = counts.late.max(rows);
             let cause =
                 format!("{rows} rows came late, after later rows of other inputs had taken effect");
-            counts.notices.push(Notice {
-                message: cause.into(),
-            });
+            let message = cause.into();
+            counts.notices.push(Notice { message });
         }
         Ok(Replayed {
             report,

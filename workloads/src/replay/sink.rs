@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, OnceLock};
 
 use hdrhistogram::Histogram;
-use inorder_stm::stream::{Delivery, Emitted, Encoder, Sink};
+use inorder_stm::stream::{Delivery, Encoder, Sink};
 use inorder_stm::{BoxError, runtime};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -86,10 +86,7 @@ impl<T> Sink<T> for CsvSink<'_, '_, T> {
             for output in outputs {
                 lines.clear();
                 encode(std::slice::from_ref(output), &mut lines);
-                prints.push(Fingerprint::of(
-                    &Emitted::new(output.event, &lines),
-                    &mut scratch,
-                ))?;
+                prints.push(Fingerprint::of_value(output.event, &lines, &mut scratch))?;
             }
         }
         outlet.write(delivery.bytes)?;

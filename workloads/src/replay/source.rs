@@ -16,10 +16,7 @@ pub(crate) enum Supply<'a> {
     Packets(&'a mut (dyn FnMut() -> Option<Vec<u8>> + Send)),
 }
 
-pub(super) struct TraceSource<'a, O> {
-    pub(super) operator: &'a Arc<O>,
-    pub(super) supply: Supply<'a>,
-}
+pub(super) struct TraceSource<'o, 's, O>(pub &'o Arc<O>, pub Supply<'s>);
 
 /// Rows leave the source as text, and are parsed in parallel.
 pub(super) struct Rows<O: RowOperator> {
@@ -31,7 +28,7 @@ pub(super) struct Rows<O: RowOperator> {
 
 type Take<'a, O> = dyn FnMut(&mut Rows<O>) -> Result<(), ReplayError> + 'a;
 
-impl<O: RowOperator> TraceSource<'_, O> {
+impl<O: RowOperator> TraceSource<'_, '_, O> {
     /// Hands up to `most` events to `take`, `step` at a time, on this thread. Returns how many.
     pub(super) fn drain(
         mut self,
@@ -56,16 +53,15 @@ impl<O: RowOperator> TraceSource<'_, O> {
     }
 }
 
-impl<O: RowOperator> Source<O::Event> for TraceSource<'_, O> {
+impl<O: RowOperator> Source<O::Event> for TraceSource<'_, '_, O> {
     type Batch = Rows<O>;
 
     fn pull(&mut self, rows: &mut Rows<O>, request: Request) -> Result<Pull, BoxError> {
         rows.events.clear();
         rows.stamps.clear();
-        match &mut self.supply {
+        match &mut self.1 {
             Supply::Trace(reader) => {
-                rows.operator
-                    .get_or_insert_with(|| Arc::clone(self.operator));
+                rows.operator.get_or_insert_with(|| Arc::clone(self.0));
                 Ok(reader.pull(&mut rows.records, request)?)
             }
             Supply::Packets(next) => {

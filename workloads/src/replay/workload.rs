@@ -1,13 +1,10 @@
 //! A trace as a workload: its events are read into memory first, so only the operator is timed.
 
 use std::fs::File;
-use std::hint::black_box;
 use std::io::{BufRead, BufReader};
-use std::sync::Arc;
 use std::time::Duration;
 
 use inorder_stm::params::{Param, ParamError, Params, Typed};
-use inorder_stm::{Context, Hints, Operator, Owner, Reject, Work};
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -17,8 +14,7 @@ use crate::workload::invalid;
 use crate::{Instance, MAX_EVENTS, Plan, Survey, Workload};
 
 const TRACE: Typed<&str> = Typed::text("trace", "", "the file whose rows are the events");
-pub(super) const WORK: Typed<Duration> =
-    Typed::duration("work", "0", "1s", "computation added to each event");
+const WORK: Typed<Duration> = Typed::duration("work", "0", "1s", "computation added to each event");
 
 /// What the [workload](ReplayOperator::workload) of every operator takes, beside the operator's own
 /// parameters and a `FIELD_column` for each field.
@@ -26,7 +22,7 @@ pub fn trace_params() -> Vec<Param> {
     [&[TRACE.param], Reading::SETTINGS, &[WORK.param]].concat()
 }
 
-pub(super) struct TraceWorkload {
+struct TraceWorkload {
     operator: ReplayOperator,
     /// One for each field, whose name is its default.
     columns: Vec<Typed<&'static str>>,
@@ -35,26 +31,30 @@ pub(super) struct TraceWorkload {
     surveys: Mutex<Vec<(String, Survey)>>,
 }
 
-impl TraceWorkload {
-    pub(super) fn new(operator: ReplayOperator) -> Self {
-        let mut fields = Vec::from_iter(operator.fields().iter().map(|field| field.name));
+impl ReplayOperator {
+    /// A workload of the same name, whose events are the rows of the file that its parameter
+    /// `trace` names. Its declarations stay in memory for good.
+    pub fn workload(self) -> impl Workload {
+        let mut fields = Vec::from_iter(self.fields().iter().map(|field| field.name));
         fields.extend((!fields.contains(&"time")).then_some("time"));
         let help = "its name, or its number from 1";
         let column = |field| Typed::text(format!("{field}_column").leak(), field, help);
         let columns = Vec::from_iter(fields.into_iter().map(column));
-        let is_own = |name| operator.params().iter().any(|own| own.name == name);
+        let is_own = |name| self.params().iter().any(|own| own.name == name);
         let mut params = trace_params();
         params.retain(|param| !is_own(param.name));
         params.extend(columns.iter().map(|column| column.param));
-        params.extend(operator.params());
-        Self {
-            operator,
+        params.extend(self.params());
+        TraceWorkload {
+            operator: self,
             columns,
             params: params.leak(),
             surveys: Mutex::default(),
         }
     }
+}
 
+impl TraceWorkload {
     fn read<T>(
         &self,
         params: &Params,
@@ -64,18 +64,12 @@ impl TraceWorkload {
         let mut options = Options::new(&self.operator);
         options.params = params.clone();
         options.reading = reading_of(params, self.params)?;
-        let mapped = |column: &Typed<&str>| {
-            (
-                column.param.default.to_owned(),
-                column.get(params).to_owned(),
-            )
-        };
-        options.reading.map.extend(
-            self.columns
-                .iter()
-                .map(mapped)
-                .filter(|(field, column)| field != column),
-        );
+        for column in &self.columns {
+            let (field, name) = (column.param.default, column.get(params));
+            if field != name {
+                options.reading.map.push((field.into(), name.into()));
+            }
+        }
         Replay::new(&self.operator, options)
             .and_then(|replay| read(&replay, Trace::open(path)?))
             .map_err(|error| unusable(TRACE.param.name, error))
@@ -127,14 +121,9 @@ impl Workload for TraceWorkload {
     }
 
     fn survey(&self, params: &Params) -> Result<Option<Survey>, ParamError> {
-        let deciding = self
-            .params
-            .iter()
-            .filter(|param| param.name != WORK.param.name);
-        let key = format!(
-            "{:?}",
-            Vec::from_iter(deciding.map(|param| params.get(param.name)))
-        );
+        let deciding = self.params.iter().filter(|it| it.name != WORK.param.name);
+        let values = Vec::from_iter(deciding.map(|param| params.get(param.name)));
+        let key = format!("{values:?}");
         let mut surveys = self.surveys.lock();
         if let Some((_, known)) = surveys.iter().find(|(known, _)| *known == key) {
             return Ok(Some(*known));
@@ -142,10 +131,8 @@ impl Workload for TraceWorkload {
         let path = TRACE.get(params);
         let survey = self.read(params, |replay, trace| {
             let events = replay.open(trace)?.count(MAX_EVENTS + 1)?;
-            Ok(Survey {
-                events,
-                digest: digest(path)?,
-            })
+            let digest = digest(path)?;
+            Ok(Survey { events, digest })
         })?;
         if !(1..=MAX_EVENTS).contains(&survey.events) {
             let expected = "a file of 1 to 100 million usable rows, as a run holds them in memory";
@@ -165,42 +152,4 @@ pub(crate) fn digest(path: &str) -> std::io::Result<u64> {
         file.consume(length);
     }
     Ok(digest.digest())
-}
-
-/// An operator made slower, to show what a trace's own conflicts allow at any granularity.
-pub(super) struct Worked<O> {
-    pub(super) operator: Arc<O>,
-    pub(super) work: Work,
-}
-
-impl<O: Operator + Send> Operator for Worked<O> {
-    type Event = O::Event;
-    type Output = O::Output;
-
-    #[inline]
-    fn process(&self, event: &O::Event, cx: &mut impl Context<O::Output>) -> Result<(), Reject> {
-        let outcome = self.operator.process(event, cx);
-        // After the reads, so that a stale one wastes the work.
-        black_box(cx.work(self.work, cx.event()));
-        outcome
-    }
-
-    #[inline]
-    fn hints(&self, event: &O::Event, hints: &mut Hints) -> bool {
-        self.operator.hints(event, hints)
-    }
-
-    #[inline]
-    fn owner(&self, event: &O::Event) -> Option<Owner<'_>> {
-        self.operator.owner(event)
-    }
-
-    #[inline]
-    fn rejects_before_writing(&self) -> bool {
-        self.operator.rejects_before_writing()
-    }
-
-    fn finish(&self, cx: &mut impl Context<O::Output>) -> Result<(), Reject> {
-        self.operator.finish(cx)
-    }
 }

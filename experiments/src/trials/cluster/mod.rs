@@ -44,10 +44,8 @@ pub(super) const TRIAL: Declared = Declared {
     run: |bench| run::measure(&bench.params, bench.run.seed),
     #[cfg(not(feature = "nats"))]
     run: |_| {
-        Ok(crate::Outcome::unsupported(crate::features::lacking(
-            "the trial `cluster`",
-            "nats",
-        )))
+        let reason = crate::features::lacking("the trial `cluster`", "nats");
+        Ok(crate::Outcome::unsupported(reason))
     },
     ..Declared::USUAL
 };
@@ -57,11 +55,8 @@ fn refine(_: &Fields, point: &mut Fields) -> Result<(), BadSetting> {
     let (rate, kills) = (RATE.get(params), KILL.get(params));
     let cause = "results record `servers`, so it takes no login; put a token in NATS_TOKEN";
     require(!SERVERS.get(params).contains('@'), "servers", cause)?;
-    require(
-        rate == 0.0 || rate >= 1.0,
-        "rate",
-        "`rate` must be 0, or at least 1",
-    )?;
+    let is_usable = rate == 0.0 || rate >= 1.0;
+    require(is_usable, "rate", "`rate` must be 0, or at least 1")?;
     require(!kills || rate > 0.0, "kill", "`kill` needs a `rate`")?;
     let is_usable = LEASE.get(params) >= Duration::from_millis(10);
     require(is_usable, "lease", "`lease` must be at least 10ms")

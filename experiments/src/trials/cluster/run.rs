@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::panic::resume_unwind;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -97,13 +98,10 @@ pub(super) fn measure(params: &Params, seed: u64) -> Result<Outcome, BoxError> {
         let said = said.map(|said| format!("; a process said {said}"));
         format!("{cause}{}", said.unwrap_or_default())
     })?;
-    let revoked = messages
-        .lines()
-        .filter_map(|line| line.split_once("revoked batches: ")?.1.parse::<u64>().ok());
-    outcome.fields.set("revocations", revoked.sum::<u64>());
-    outcome
-        .fields
-        .set("failovers", messages.matches("took over").count());
+    let revoked = |line: &str| line.split_once("revoked batches: ")?.1.parse::<u64>().ok();
+    let (revoked, fields) = (messages.lines().filter_map(revoked), &mut outcome.fields);
+    fields.set("revocations", revoked.sum::<u64>());
+    fields.set("failovers", messages.matches("took over").count());
     Ok(outcome)
 }
 
@@ -116,9 +114,7 @@ fn run_chain(
 ) -> Result<Outcome, BoxError> {
     let operators = OPERATORS.get(params) as usize;
     let timed = EVENTS.get(params) as usize;
-    let chain = applications()
-        .into_iter()
-        .find(|graph| graph.name() == "chain");
+    let chain = applications().into_iter().find(|it| it.name() == "chain");
     let chain = chain.expect("it is built in");
     let mut chain_params = Params::new(chain.params());
     chain_params.set("length", &operators.to_string())?;
@@ -184,10 +180,7 @@ fn run_chain(
             scope.spawn(|| processes::feed(&stored, &job, &settings, &InputWatch::default()));
         let read = processes::read(&stored, &mut take);
         job.cancel();
-        match feed
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        {
+        match feed.join().unwrap_or_else(|panic| resume_unwind(panic)) {
             Err(error) if !matches!(error.cause, Cause::Run(Error::Cancelled)) => Err(error.into()),
             _ => read,
         }

@@ -10,6 +10,7 @@ use inorder_stm::BoxError;
 use inorder_stm::measure::Measure;
 use inorder_workloads::Timed;
 
+use crate::trials::declared::require;
 use crate::trials::executor::{ExecutorTrial, fields};
 use crate::trials::pacing::add_series;
 use crate::{BadSetting, Fields, Outcome, Run, Trial, calibration};
@@ -35,11 +36,8 @@ impl Replicated {
             return union::run(&run.point, self.passive(), Arc::clone(engine));
         }
         let settings = self.0.settings(&run.point)?;
-        let plan = settings.plan(
-            settings.events(),
-            run.seed,
-            calibration::work(&run.calibration),
-        )?;
+        let work = calibration::work(&run.calibration);
+        let plan = settings.plan(settings.events(), run.seed, work)?;
         let (instance, setup) = (settings.workload.generate(&plan)?, settings.setup()?);
         let every_delivery = settings.sample().map(|_| Duration::from_nanos(1));
         let timed = instance.timed(every_delivery, &mut |job, state| {
@@ -54,15 +52,12 @@ impl Replicated {
         if let Some((divergent, compared)) =
             count("divergent_batches").zip(count("compared_batches"))
         {
-            outcome
-                .fields
-                .set(DIVERGENT_SHARE, divergent / compared.max(1.0));
+            let share = divergent / compared.max(1.0);
+            outcome.fields.set(DIVERGENT_SHARE, share);
         }
         if !timed.comparison.is_exact() && run.point.text("engine") != Some("fine-locks") {
-            outcome.fail(
-                "wrong",
-                "it promises the sequential result, and gave another",
-            );
+            let reason = "it promises the sequential result, and gave another";
+            outcome.fail("wrong", reason);
         }
         Ok(outcome)
     }
@@ -88,29 +83,21 @@ impl Trial for Replicated {
     }
 
     fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
-        if given.text("mode") == Some("simulated") {
-            return Err(BadSetting::new("mode", "this trial is always measured"));
-        }
+        let is_measured = given.text("mode") != Some("simulated");
+        require(is_measured, "mode", "this trial is always measured")?;
         if union::is_named_by(given) {
             return union::resolve(given, self.passive());
         }
         let mut point = self.0.resolve(given)?;
-        if point.text("rate").is_some() {
-            return Err(BadSetting::new(
-                "rate",
-                "this trial takes a number as its `rate`",
-            ));
-        }
+        let cause = "this trial takes a number as its `rate`";
+        require(point.text("rate").is_none(), "rate", cause)?;
         let steady = point.get("rate").is_some() && point.text("arrivals") == Some("constant");
-        if self.0.settings(&point)?.sample().is_some() && !steady {
-            return Err(BadSetting::new(
-                "sample",
-                "latency over time needs a rate and constant arrivals",
-            ));
+        let is_sampled = self.0.settings(&point)?.sample().is_some();
+        let cause = "latency over time needs a rate and constant arrivals";
+        require(steady || !is_sampled, "sample", cause)?;
+        for unused in ["pin", "audit", "audit_events"] {
+            point.remove(unused);
         }
-        ["pin", "audit", "audit_events"]
-            .into_iter()
-            .for_each(|unused| point.remove(unused));
         Ok(point)
     }
 

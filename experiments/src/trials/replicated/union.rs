@@ -107,11 +107,8 @@ struct Received {
 
 impl Sink<Output> for Received {
     fn deliver(&mut self, delivery: Delivery<'_, Output>) -> Result<(), BoxError> {
-        (self.outputs).extend(
-            delivery
-                .outputs
-                .filter_map(|output| output.value.get::<Value>().copied()),
-        );
+        let value = |output: Emitted<Output>| output.value.get::<Value>().copied();
+        self.outputs.extend(delivery.outputs.filter_map(value));
         Ok(())
     }
 
@@ -168,10 +165,8 @@ pub(super) fn run(
     let dataflow = graph.build()?;
     let mut sources = Vec::new();
     for (source, name) in names.into_iter().enumerate() {
-        sources.push((
-            name,
-            paced((source, dataflow.input(name)?), counts[source], gap_ns),
-        ));
+        let input = dataflow.input(name)?;
+        sources.push((name, paced((source, input), counts[source], gap_ns)));
     }
 
     let threads = point.number("threads").unwrap_or(1.0) as usize;

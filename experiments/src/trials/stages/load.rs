@@ -47,19 +47,17 @@ impl<F: Fn(f64) -> f64> Arrivals<F> {
     pub fn wait(&mut self, mut arrive: impl FnMut(u64, &mut Self)) -> bool {
         let start_ns = *self.start_ns.get_or_insert_with(now);
         let due_ns = |next_ns| start_ns + next_ns as u64;
-        block(Duration::from_nanos(
-            due_ns(self.next_ns).saturating_sub(now()),
-        ));
+        let wait_ns = due_ns(self.next_ns).saturating_sub(now());
+        block(Duration::from_nanos(wait_ns));
         let now_ns = now();
         for _ in 0..256 {
             if self.progress() >= 1.0 || due_ns(self.next_ns) > now_ns {
                 break;
             }
             arrive(due_ns(self.next_ns), self);
-            let gap: f64 = if self.even {
-                1.0
-            } else {
-                self.rng.sample(Exp1)
+            let gap: f64 = match self.even {
+                true => 1.0,
+                false => self.rng.sample(Exp1),
             };
             self.next_ns += gap * 1e9 / (self.rate)(self.progress());
         }

@@ -97,11 +97,8 @@ fn threads(sample: &Sample) -> f64 {
 /// Refuses too short a run, and a duration of 0 for each of `names`.
 fn check_times(point: &Fields, names: &[&str]) -> Result<(), BadSetting> {
     let is_long_enough = declared::duration(point) >= Duration::from_millis(20);
-    require(
-        is_long_enough,
-        "duration",
-        "`duration` must be at least 20ms",
-    )?;
+    let cause = "`duration` must be at least 20ms";
+    require(is_long_enough, "duration", cause)?;
     names.iter().try_for_each(|name| {
         let is_positive = point.duration(name) != Some(Duration::ZERO);
         require(is_positive, name, &format!("`{name}` must be more than 0"))

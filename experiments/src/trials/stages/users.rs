@@ -50,11 +50,8 @@ mod tests {
             for (user, seconds) in [2, 9, 1].into_iter().enumerate() {
                 users.ask_after(user, Duration::from_secs(seconds));
             }
-            let next = || {
-                users
-                    .next(5_000_000_000)
-                    .map(|(_, user)| (user, now() / 1_000_000_000))
-            };
+            let with_second = |(_, user)| (user, now() / 1_000_000_000);
+            let next = || users.next(5_000_000_000).map(with_second);
             assert_eq!([next(), next(), next()], [Some((2, 1)), Some((0, 2)), None]);
         });
     }

@@ -130,11 +130,10 @@ impl<'a> Generator<'a> {
 
     fn plan_arrival(&mut self, class: Class, after: Instant) {
         let gap = self.random.sample::<f64, _>(Exp1) / self.rates[class as usize];
-        let time = Duration::try_from_secs_f64(gap)
-            .ok()
-            .and_then(|gap| after.checked_add(gap));
-        self.timers
-            .extend(time.map(|time| Reverse((time, Due::Arrival(class)))));
+        let gap = Duration::try_from_secs_f64(gap).ok();
+        if let Some(time) = gap.and_then(|gap| after.checked_add(gap)) {
+            self.timers.push(Reverse((time, Due::Arrival(class))));
+        }
     }
 
     pub fn run_for(&mut self, length: Duration) -> io::Result<()> {

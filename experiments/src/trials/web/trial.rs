@@ -73,11 +73,8 @@ fn refine(given: &Fields, point: &mut Fields) -> Result<(), BadSetting> {
     let most_load = MOST_RATE * params.duration("cpu").as_secs_f64();
     require(load <= most_load, "costly_load", cause)?;
     let cause = "a run holds at most 10000 samples; sample less often";
-    require(
-        sample.is_zero() || length(params) <= sample * MOST_SAMPLES,
-        "sample",
-        cause,
-    )?;
+    let is_sparse = sample.is_zero() || length(params) <= sample * MOST_SAMPLES;
+    require(is_sparse, "sample", cause)?;
     let cause = "the files would take over 8 GiB: lower `files` or `file_bytes`";
     let bytes: u64 = FileSet::new(params).sizes.iter().sum();
     require(bytes <= MOST_SET_BYTES, "files", cause)?;

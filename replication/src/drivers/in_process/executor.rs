@@ -7,11 +7,9 @@ use inorder_stm::{Error, Executor, Job, Report, Setup, Speculative, State};
 
 use super::faults;
 
-pub(super) const SPECULATE: Typed<bool> = Typed::flag(
-    "speculate",
-    true,
-    "work on input, and send outputs on, before they are final",
-);
+inorder_stm::params! { pub(super) PARAMS = [
+    SPECULATE = flag("speculate", true, "work on input, and send outputs on, before they are final"),
+] }
 const ENGINE: &str = "engine";
 const USUAL: &str = "speculative";
 /// It gives up order, and is on offer to show replicas diverging.
@@ -47,7 +45,7 @@ impl Replicated {
         let names = Vec::from_iter(engines.iter().map(|engine| engine.name()));
         let help = "what each copy of the operator runs on, with that executor's defaults";
         let choice = Typed::choice(ENGINE, names.leak(), help).param;
-        let params = [&[SPECULATE.param], scheme.params, faults::PARAMS, &[choice]];
+        let params = [PARAMS, scheme.params, faults::PARAMS, &[choice]];
         let params = params.concat().leak();
         let scheme = Scheme { params, ..scheme };
         Self { scheme, engines }

@@ -139,10 +139,11 @@ impl Faults {
         let stuck = is_simulated()
             && self.storm_ends_ns > 0
             && now() > self.storm_ends_ns.max(last_release_ns) + PATIENCE_NS;
-        let cause = "no output turned final for a minute after the storm";
-        (!stuck)
-            .then_some(())
-            .ok_or_else(|| Error::Worker(cause.into()))
+        if stuck {
+            let cause = "no output turned final for a minute after the storm";
+            return Err(Error::Worker(cause.into()));
+        }
+        Ok(())
     }
 
     /// Adds up the workers' reports. Every counter in `names` is there, if only as 0.

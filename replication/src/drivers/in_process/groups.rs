@@ -24,14 +24,9 @@ pub(super) fn run(
         [] => vec![Origin::Source(0)],
         groups => groups.iter().copied().map(Origin::Operator).collect(),
     });
+    let wiring = (dataflow, ports.collect(), true);
     let jobs = (std::slice::from_ref(job), job);
-    run_wired(
-        (dataflow, ports.collect(), true),
-        jobs,
-        state,
-        (setup, faults),
-        engine,
-    )
+    run_wired(wiring, jobs, state, (setup, faults), engine)
 }
 
 /// Runs a graph under passive replication with a source for each input, and the parameters of
@@ -67,38 +62,23 @@ pub fn run_racing<'n>(
     let mut ports = Vec::new();
     for group in dataflow.groups() {
         let (groups, inputs) = group.feeders(dataflow.groups());
-        let source = |input| {
+        let mut origins = Vec::from_iter(groups.into_iter().map(Origin::Operator));
+        for input in inputs {
             let lacking = || Error::Unsupported(format!("input `{input}` has no source"));
-            (names
-                .iter()
-                .position(|name| *name == input)
-                .map(Origin::Source))
-            .ok_or_else(lacking)
-        };
-        let origins = groups.into_iter().map(|group| Ok(Origin::Operator(group)));
-        ports.push(
-            origins
-                .chain(inputs.into_iter().map(source))
-                .collect::<Result<Vec<_>, _>>()?,
-        );
+            let source = names.iter().position(|name| *name == input);
+            origins.push(Origin::Source(source.ok_or_else(lacking)?));
+        }
+        ports.push(origins);
     }
     // Each but the last feeds some group, so in a tree there are no more links than that.
     if ports.concat().len() != names.len() + ports.len() - 1 {
         let cause = "each source and each group must feed just one group";
         return Err(Error::Unsupported(cause.to_owned()));
     }
-    let (sink, faults) = (
-        Job::new(dataflow, stream::slice(&[]), sink),
-        Faults::new(&setup.params),
-    );
-    let state = &mut dataflow.schema().state();
-    run_wired(
-        (dataflow, ports, false),
-        (&sources, &sink),
-        state,
-        (setup, &faults),
-        &engine,
-    )
+    let sink = Job::new(dataflow, stream::slice(&[]), sink);
+    let (faults, state) = (Faults::new(&setup.params), &mut dataflow.schema().state());
+    let wiring = (dataflow, ports, false);
+    run_wired(wiring, (&sources, &sink), state, (setup, &faults), &engine)
 }
 
 fn run_wired(
@@ -143,13 +123,8 @@ fn run_wired(
         }
         Ok(())
     };
-    let report = cluster::run(
-        sources.iter().map(tap).collect(),
-        &members,
-        gate,
-        (setup, faults),
-        engine,
-    )?;
+    let taps = sources.iter().map(tap).collect();
+    let report = cluster::run(taps, &members, gate, (setup, faults), engine)?;
     for logic in &logics {
         let last_state = logic.take_last_state();
         let mut last_state = last_state.expect("the end of the stream passed every group");

@@ -24,7 +24,7 @@ use crate::storage::remote::journal::JournalStream;
 use crate::storage::remote::lease::{HeldLease, LOOK};
 use crate::storage::remote::stall::{NOTICEABLE_NS, Stall};
 use crate::storage::store::while_renewing;
-use crate::storage::{Cause, GraphJob, RecoveryError, Result, nanoseconds};
+use crate::storage::{Cause, GraphJob, Result, nanoseconds};
 
 /// The most parts of messages that wait for a primary. More are lost, and asked for again.
 const INBOX_PARTS: usize = 8192;
@@ -67,9 +67,8 @@ pub fn serve(
 ) -> Result<()> {
     let failed = |error| graph.failed(error);
     let Some(name) = dataflow.group_names().get(group).copied() else {
-        return Err(failed(Error::Unsupported(format!(
-            "the graph has no group {group}"
-        ))));
+        let cause = format!("the graph has no group {group}");
+        return Err(failed(Error::Unsupported(cause)));
     };
     let engine = Engine::with_defaults(&(Arc::new(Speculative) as _), settings.threads);
     let process = Process {
@@ -81,11 +80,8 @@ pub fn serve(
         notify,
         engine: Arc::new(engine.map_err(failed)?),
     };
-    let (session, role, key) = (
-        &graph.session,
-        format!("group `{name}`"),
-        format!("lease{group}"),
-    );
+    let session = &graph.session;
+    let (role, key) = (format!("group `{name}`"), format!("lease{group}"));
     let span = settings.lease.max(Duration::from_millis(1));
     let stand_by = || {
         let mut tell_at_ns = Some(now() + NOTICEABLE_NS);
@@ -206,18 +202,13 @@ impl Process<'_> {
             Ok(())
         };
         let results = run_workers(5, || term.close(), |worker| Ok(work(worker)));
-        match results
-            .map_err(|error| graph.failed(error))?
-            .into_iter()
-            .collect()
-        {
-            // The input that this primary lacks is covered by its successor's checkpoint.
-            Err(RecoveryError {
-                cause: Cause::Lost(_),
-                ..
-            }) if journal.lock().medium.has_a_later_writer()? => Ok(()),
-            result => result,
+        let result: Result<()> = Result::from_iter(results.map_err(|error| graph.failed(error))?);
+        // The input that this primary lacks is covered by its successor's checkpoint.
+        let lacks_input = matches!(&result, Err(error) if matches!(error.cause, Cause::Lost(_)));
+        if lacks_input && journal.lock().medium.has_a_later_writer()? {
+            return Ok(());
         }
+        result
     }
 
     /// Returns `true` once the job has ended, or `false` if the term does first.
@@ -302,9 +293,8 @@ impl Process<'_> {
                         let consumer = place_in(&links.consumers)?;
                         ack.resend_from.take_if(|_| now() < resend_at_ns[consumer]);
                         if let Some(segment) = primary.node.acknowledged(consumer, ack) {
-                            links
-                                .sender
-                                .send(&[from], &Link::Segment(segment), RESEND_BYTES)?;
+                            let again = Link::Segment(segment);
+                            links.sender.send(&[from], &again, RESEND_BYTES)?;
                             resend_at_ns[consumer] = now() + RESEND_PAUSE_NS;
                         }
                     }
@@ -320,7 +310,7 @@ impl Process<'_> {
                         let cause = format!(
                             "{late} values came too late for their windows, and the job was not told to drop them"
                         );
-                        return Err(self.graph.session.error(Cause::Damaged(cause)));
+                        return Err(self.graph.session.damaged(cause));
                     }
                     (self.notify)(Notice::Late(late));
                 }

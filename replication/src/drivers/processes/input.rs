@@ -19,7 +19,7 @@ use crate::storage::broker::Stream;
 use crate::storage::remote::appender::Appender;
 use crate::storage::remote::follower::Follower;
 use crate::storage::remote::{HEAD_BYTES, breakage};
-use crate::storage::{Cause, GraphJob, Input, InputWatch, RecoveryError, Result, nanoseconds};
+use crate::storage::{Cause, GraphJob, Input, InputWatch, Result, nanoseconds};
 
 /// A checkpoint is asked for after so many batches or bytes at the latest, and one is taken within
 /// twice as many batches. That bounds what each group keeps for its consumers.
@@ -175,12 +175,9 @@ impl Writer<'_> {
     }
 
     fn append(&mut self, mark: Mark, events: u64, slice: &[u8]) -> Result<()> {
-        let head = Head {
-            mark,
-            events: self.events..self.events + events,
-        };
+        let events = self.events..self.events + events;
         self.files.check()?;
-        let entry = self.graph.entry(&head, slice);
+        let entry = self.graph.entry(&Head { mark, events }, slice);
         // Another feed of the same input may be ahead.
         let last = self.input.append(&entry)?.unwrap_or(entry);
         self.carry_on_after(&last)
@@ -258,12 +255,10 @@ pub(super) fn supply(
                 graph.session.trim(Stream::Input, trimmed)?;
             }
         }
+        let must_drain = !barriers.awaited.is_empty();
         let next = match (!waits).then(|| follower.next_untrimmed(IDLE)) {
             // The other groups hear of a failed feed from this one, and must first drain.
-            Some(Err(RecoveryError {
-                cause: Cause::Damaged(_),
-                ..
-            })) if !barriers.awaited.is_empty() => None,
+            Some(Err(error)) if must_drain && matches!(error.cause, Cause::Damaged(_)) => None,
             next => next.transpose()?,
         };
         if let Some(Input::Next(entry)) = next {

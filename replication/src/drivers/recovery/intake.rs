@@ -75,10 +75,8 @@ impl<'j, 's> OwnSource<'j, 's> {
                 .map_err(|error| ends.blame(error))?;
         }
         if events != from.inputs {
-            let cause = format!(
-                "it is after {} events, and the input gave {events}",
-                from.inputs
-            );
+            let after = from.inputs;
+            let cause = format!("it is after {after} events, and the input gave {events}");
             return Err(ends.blame(Error::Checkpoint(cause)));
         }
         ends.output.lock().streaming = true;

@@ -252,10 +252,9 @@ impl<'j> Voter<'j> {
                 if verdict.fingerprint != vote.fingerprint {
                     self.divergent_batches += 1;
                     let first = verdict.replica;
-                    let place = if vote.chunk.is_empty() {
-                        "the end of the stream".into()
-                    } else {
-                        format!("the batch from event {}", vote.chunk.event(0))
+                    let place = match vote.chunk.is_empty() {
+                        true => "the end of the stream".into(),
+                        false => format!("the batch from event {}", vote.chunk.event(0)),
                     };
                     self.divergence.get_or_insert(format!(
                         "replicas {first} and {replica} diverged: their outputs differ for {place}"

@@ -68,20 +68,17 @@ impl<'j, S: Clone> Logic<'j, GroupBatch<S>> for &'j GroupLogic<'_> {
     }
 
     fn state(&self, checkpoint: Option<&[u8]>) -> Result<State, Error> {
-        (checkpoint.or(self.initial)).map_or_else(
-            || Ok(self.schema.state()),
-            |bytes| self.schema.restore(bytes),
-        )
+        match checkpoint.or(self.initial) {
+            Some(bytes) => self.schema.restore(bytes),
+            None => Ok(self.schema.state()),
+        }
     }
 
     fn events(&self, decision: &Decision, inputs: &[GroupBatch<S>]) -> Arc<Chunk<'j>> {
         let arrivals = self.arrivals(decision, &slices(inputs));
         let Taken { port, position, .. } = decision.inputs[0];
-        (self.fed).chunk(
-            arrivals.into(),
-            position * self.ports + port as u64,
-            decision.clock_ns,
-        )
+        let batch = position * self.ports + port as u64;
+        self.fed.chunk(arrivals.into(), batch, decision.clock_ns)
     }
 
     fn output(
@@ -97,11 +94,8 @@ impl<'j, S: Clone> Logic<'j, GroupBatch<S>> for &'j GroupLogic<'_> {
             Ok(()) => Slice::made_of(&slices, entries, None),
             Err(Error::Panic { event, message }) => {
                 let arrivals = self.arrivals(decision, &slices);
-                Slice::made_of(
-                    &slices,
-                    entries,
-                    Some((&arrivals[index_of(event)], message)),
-                )
+                let panic = (&arrivals[index_of(event)], message);
+                Slice::made_of(&slices, entries, Some(panic))
             }
             Err(error) => return Err(error),
         };

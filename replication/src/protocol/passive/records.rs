@@ -27,11 +27,9 @@ pub(crate) struct Taken {
 
 impl Taken {
     pub fn cursor(&self) -> Cursor {
+        let (position, tag) = (self.position + 1, self.tag);
         Cursor {
-            next: Place {
-                position: self.position + 1,
-                tag: self.tag,
-            },
+            next: Place { position, tag },
             closed: self.closes,
         }
     }

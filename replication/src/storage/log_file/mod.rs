@@ -152,10 +152,10 @@ fn payload(bytes: &[u8]) -> Option<&[u8]> {
 }
 
 fn parse(bytes: &[u8]) -> Result<(Vec<Vec<u8>>, usize), LogError> {
-    let (version, mut rest) = (bytes
+    let versioned = bytes
         .strip_prefix(MAGIC)
-        .and_then(<[u8]>::split_first_chunk))
-    .ok_or(LogError::Foreign)?;
+        .and_then(<[u8]>::split_first_chunk);
+    let (version, mut rest) = versioned.ok_or(LogError::Foreign)?;
 
     if u32::from_le_bytes(*version) != FORMAT_VERSION {
         return Err(LogError::Version(u32::from_le_bytes(*version)));

@@ -1,7 +1,6 @@
 use std::hint::black_box;
-use std::time::Duration;
 
-use inorder_stm::params::{Param, ParamError, Params, Typed};
+use inorder_stm::params::{Param, ParamError, Params};
 use inorder_stm::stream::Emitted;
 use inorder_stm::{Calibration, Context, Hints, Map, Operator, Reject, Schema, Work};
 use serde::{Deserialize, Serialize};
@@ -10,12 +9,9 @@ use crate::generators::blend;
 use crate::replay::{Field, Line, RowOperator};
 use crate::trace::{BadRow, Key, Row};
 
-const WORK: Typed<Duration> = Typed::duration(
-    "work",
-    "100us",
-    "1s",
-    "computation in the average event; a replay, which knows no average, gives it to each",
-);
+inorder_stm::params! { PARAMS = [
+    WORK = duration("work", "100us", "1s", "computation in the average event; a replay, which knows no average, gives it to each"),
+] }
 
 const READS: usize = 0;
 const WRITES: usize = 1;
@@ -77,7 +73,7 @@ impl RowOperator for AccessSets {
         Field::optional("adds"),
         Field::optional("cost"),
     ];
-    const PARAMS: &[Param] = &[WORK.param];
+    const PARAMS: &[Param] = PARAMS;
     const HEADER: &str = "event,digest";
 
     fn new(params: &Params, schema: &mut Schema) -> Result<Self, ParamError> {
@@ -109,14 +105,12 @@ impl RowOperator for AccessSets {
     fn spread_work(events: &mut [Transaction], mean: Work) -> bool {
         let mean_cost = events.iter().map(|event| event.cost).sum::<f64>() / events.len() as f64;
         for event in events {
-            let share = if mean_cost > 0.0 {
-                event.cost / mean_cost
-            } else {
-                1.0
+            let share = match mean_cost > 0.0 {
+                true => event.cost / mean_cost,
+                false => 1.0,
             };
-            event.work = Some(Work::from_steps(
-                (share * mean.steps() as f64).round() as u64
-            ));
+            let steps = (share * mean.steps() as f64).round();
+            event.work = Some(Work::from_steps(steps as u64));
         }
         true
     }

@@ -1,4 +1,4 @@
-use inorder_stm::params::{Param, ParamError, Params, Typed};
+use inorder_stm::params::{Param, ParamError, Params};
 use inorder_stm::stream::Emitted;
 use inorder_stm::{Context, Hints, Map, Operator, Reject, Schema};
 use serde::{Deserialize, Serialize};
@@ -7,13 +7,10 @@ use crate::replay::{Field, Line, RowOperator};
 use crate::trace::{BadRow, Key, Literal, Row};
 use crate::workload::invalid;
 
-const INITIAL: Typed<&str> = Typed::text("initial", "0", "every account's opening balance");
-const SCALE: Typed<u64> = Typed::integer(
-    "scale",
-    "0",
-    0..=38,
-    "decimal places of amounts and balances",
-);
+inorder_stm::params! { PARAMS = [
+    INITIAL = text("initial", "0", "every account's opening balance"),
+    SCALE = integer("scale", "0", 0..=38, "decimal places of amounts and balances"),
+] }
 
 pub(super) struct Ledger {
     balances: Map<Key, u128>,
@@ -36,20 +33,14 @@ impl Operator for Ledger {
     type Output = Receipt;
 
     #[inline]
-    fn process(
-        &self,
-        Transfer { from, to, amount }: &Transfer,
-        cx: &mut impl Context<Receipt>,
-    ) -> Result<(), Reject> {
-        let sender = self
-            .balances
-            .get(cx, from)
-            .map_or(self.initial, |held| *held);
+    fn process(&self, transfer: &Transfer, cx: &mut impl Context<Receipt>) -> Result<(), Reject> {
+        let (Transfer { from, to, amount }, initial) = (transfer, self.initial);
+        let sender = self.balances.get(cx, from).map_or(initial, |held| *held);
         if from == to {
             cx.emit((sender >= *amount, sender, sender));
             return Ok(());
         }
-        let receiver = self.balances.get(cx, to).map_or(self.initial, |held| *held);
+        let receiver = self.balances.get(cx, to).map_or(initial, |held| *held);
         let after = sender
             .checked_sub(*amount)
             .zip(receiver.checked_add(*amount));
@@ -79,7 +70,7 @@ impl RowOperator for Ledger {
         Field::required("amount"),
     ];
     const BY_TIME: bool = true;
-    const PARAMS: &[Param] = &[INITIAL.param, SCALE.param];
+    const PARAMS: &[Param] = PARAMS;
     const HEADER: &str = "event,accepted,from_balance,to_balance";
 
     fn new(params: &Params, schema: &mut Schema) -> Result<Self, ParamError> {

@@ -115,11 +115,8 @@ impl Operator for MovingAverage {
     type Output = Mean;
 
     #[inline]
-    fn process(
-        &self,
-        Reading { key, time, value }: &Reading,
-        cx: &mut impl Context<Mean>,
-    ) -> Result<(), Reject> {
+    fn process(&self, reading: &Reading, cx: &mut impl Context<Mean>) -> Result<(), Reject> {
+        let Reading { key, time, value } = reading;
         let Tables { totals, windows } = &self.tables;
         let known = (totals.read(cx, key, Total::clone))
             .or_else(|| windows.front(cx, key).map(|only| Total::of(*only)));
@@ -130,9 +127,7 @@ impl Operator for MovingAverage {
             Extent::Values(most) => total.count >= most,
             Extent::Span(span) => {
                 let start = total.latest.map(|now| now.minus(span));
-                windows
-                    .front(cx, key)
-                    .is_some_and(|oldest| oldest.0 <= start)
+                windows.front(cx, key).is_some_and(|it| it.0 <= start)
             }
         } && let Some(oldest) = windows.pop_front(cx, key)
         {
@@ -178,19 +173,12 @@ impl RowOperator for MovingAverage {
 
     fn new(params: &Params, schema: &mut Schema) -> Result<Self, ParamError> {
         let window = WINDOW.get(params);
-        let extent = match (
-            Param::integer("window", "1", 1..=u64::MAX, "").parse(window),
-            parse_duration(window),
-        ) {
+        let count = Param::integer("window", "1", 1..=u64::MAX, "").parse(window);
+        let expected = "a number of values from 1, or a duration with its unit";
+        let extent = match (count, parse_duration(window)) {
             (Ok(Value::Integer(count)), _) => Extent::Values(count),
             (_, Some(span)) if !span.is_zero() => Extent::Span(span),
-            _ => {
-                return Err(invalid(
-                    WINDOW.param.name,
-                    "a number of values from 1, or a duration with its unit",
-                    window,
-                ));
-            }
+            _ => return Err(invalid(WINDOW.param.name, expected, window)),
         };
         Ok(Self {
             tables: Tables::new(schema),
@@ -204,11 +192,9 @@ impl RowOperator for MovingAverage {
 
     #[inline]
     fn read(&self, row: &Row<'_>) -> Result<Reading, BadRow> {
+        let exact = row.decimal(VALUE).map(Term::Decimal);
         Ok(Reading {
-            value: row
-                .decimal(VALUE)
-                .map(Term::Decimal)
-                .or_else(|_| row.float(VALUE).map(Term::Float))?,
+            value: exact.or_else(|_| row.float(VALUE).map(Term::Float))?,
             key: row.key(KEY)?,
             time: self.needs(TIME).then(|| row.time(TIME)).transpose()?,
         })

@@ -3,14 +3,13 @@
 
 use std::time::Duration;
 
-use inorder_stm::params::{Param, ParamError, Params, Typed};
+use inorder_stm::params::{Param, ParamError, Params};
 use inorder_stm::stream::Emitted;
 use inorder_stm::{Context, Hints, Map, Operator, OrderedMap, Ref, Reject, Schema, State};
 use serde::{Deserialize, Serialize};
 
-use super::KeptKey;
 use super::bar::Bar;
-use super::{LONGEST, longer_than_zero};
+use super::{KeptKey, LONGEST, longer_than_zero};
 use crate::replay::{Field, Line, RowOperator};
 use crate::trace::{BadRow, Decimal, Message, Remedy, Row, Time, Zone};
 
@@ -19,18 +18,11 @@ const PRICE: usize = 1;
 const SIZE: usize = 2;
 const KEY: usize = 3;
 
-const WINDOW: Typed<Duration> = Typed::duration("window", "1m", LONGEST, "the length of a bar");
-const OFFSET: Typed<Duration> = Typed::duration(
-    "offset",
-    "0",
-    LONGEST,
-    "how long after midnight bars start; with window=7d, 4d is a Monday",
-);
-const SIZES: Typed<&str> = Typed::choice(
-    "sizes",
-    &["unsigned", "absolute", "net"],
-    "whether a negative size is a bad row, adds to the volume, or is taken from it",
-);
+inorder_stm::params! { PARAMS = [
+    WINDOW = duration("window", "1m", LONGEST, "the length of a bar"),
+    OFFSET = duration("offset", "0", LONGEST, "how long after midnight bars start; with window=7d, 4d is a Monday"),
+    SIZES = choice("sizes", &["unsigned", "absolute", "net"], "whether a negative size is a bad row, adds to the volume, or is taken from it"),
+] }
 
 /// What a negative size means. Some feeds mark a sale that way, and others a cancelled trade.
 #[derive(Clone, Copy)]
@@ -136,16 +128,8 @@ impl Operator for Ohlcv {
     type Output = Closed;
 
     #[inline]
-    fn process(
-        &self,
-        &Trade {
-            ref key,
-            start,
-            price,
-            size,
-        }: &Trade,
-        cx: &mut impl Context<Closed>,
-    ) -> Result<(), Reject> {
+    fn process(&self, trade: &Trade, cx: &mut impl Context<Closed>) -> Result<(), Reject> {
+        let (key, start, price) = (&trade.key, trade.start, trade.price);
         let open = self.start.get(cx, &()).map(|start| *start);
         if Some(start) < open {
             self.late.add(cx, &(), 1);
@@ -155,13 +139,9 @@ impl Operator for Ohlcv {
             open.into_iter().for_each(|open| self.close_all(open, cx));
             self.start.put(cx, &(), start);
         }
-        (self.bars).upsert(
-            cx,
-            &(),
-            key,
-            || Bar::opening_at(price),
-            |bar| bar.add(price, size),
-        );
+        let add = |bar: &mut Bar| bar.add(price, trade.size);
+        self.bars
+            .upsert(cx, &(), key, || Bar::opening_at(price), add);
         Ok(())
     }
 
@@ -194,7 +174,7 @@ impl RowOperator for Ohlcv {
         Field::required("size"),
         Field::optional("key").partitioning().naming_instruments(),
     ];
-    const PARAMS: &[Param] = &[WINDOW.param, OFFSET.param, SIZES.param];
+    const PARAMS: &[Param] = PARAMS;
     const HEADER: &str = "key,start,open,high,low,close,volume";
 
     fn new(params: &Params, schema: &mut Schema) -> Result<Self, ParamError> {

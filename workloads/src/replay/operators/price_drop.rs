@@ -1,11 +1,10 @@
 use std::time::Duration;
 
-use inorder_stm::params::{Param, ParamError, Params, Typed};
+use inorder_stm::params::{Param, ParamError, Params};
 use inorder_stm::stream::Emitted;
 use inorder_stm::{Context, Hints, Map, Operator, Owner, Queues, Reject, Schema};
 
-use super::KeptKey;
-use super::{LONGEST, longer_than_zero};
+use super::{KeptKey, LONGEST, longer_than_zero};
 use crate::replay::{Field, Line, RowOperator};
 use crate::trace::{BadRow, Decimal, Key, Literal, Row, Time};
 use crate::workload::invalid;
@@ -13,13 +12,10 @@ use crate::workload::invalid;
 const SHARE_PLACES: u32 = 18;
 const WHOLE: u64 = 10_u64.pow(SHARE_PLACES);
 
-const WINDOW: Typed<Duration> =
-    Typed::duration("window", "10m", LONGEST, "how far back a peak counts");
-const DROP: Typed<&str> = Typed::text(
-    "drop",
-    "0.01",
-    "the fall to report, as a share of the peak from 0 to 1",
-);
+inorder_stm::params! { PARAMS = [
+    WINDOW = duration("window", "10m", LONGEST, "how far back a peak counts"),
+    DROP = text("drop", "0.01", "the fall to report, as a share of the peak from 0 to 1"),
+] }
 
 pub(super) struct PriceDrop {
     latest: Map<KeptKey, Time, Key>,
@@ -53,15 +49,11 @@ impl Operator for PriceDrop {
         &(ref key, time, price): &Self::Event,
         cx: &mut impl Context<Self::Output>,
     ) -> Result<(), Reject> {
-        let now = self.latest.upsert(
-            cx,
-            key,
-            || time,
-            |latest| {
-                *latest = time.max(*latest);
-                *latest
-            },
-        );
+        let advance = |latest: &mut Time| {
+            *latest = time.max(*latest);
+            *latest
+        };
+        let now = self.latest.upsert(cx, key, || time, advance);
         let start = now.minus(self.window);
         let mut peak = self.peaks.front(cx, key);
         while peak.as_ref().is_some_and(|peak| peak.0 <= start) {
@@ -73,11 +65,7 @@ impl Operator for PriceDrop {
             while self.peaks.pop_back(cx, key).is_some() {}
             return Ok(());
         }
-        while self
-            .peaks
-            .back(cx, key)
-            .is_some_and(|newest| newest.1 <= price)
-        {
+        while self.peaks.back(cx, key).is_some_and(|it| it.1 <= price) {
             self.peaks.pop_back(cx, key);
         }
         self.peaks.push_back(cx, key, (now, price));
@@ -109,26 +97,20 @@ impl RowOperator for PriceDrop {
         Field::required("price"),
         Field::optional("key").partitioning().naming_instruments(),
     ];
-    const PARAMS: &[Param] = &[WINDOW.param, DROP.param];
+    const PARAMS: &[Param] = PARAMS;
     const HEADER: &str = "event,key,price,peak";
 
     fn new(params: &Params, schema: &mut Schema) -> Result<Self, ParamError> {
         let drop = DROP.get(params);
         let parts = Literal::parse(drop.as_bytes()).and_then(|share| share.unsigned(SHARE_PLACES));
-        let parts = (parts.ok().and_then(|parts| u64::try_from(parts).ok()))
-            .filter(|&parts| parts <= WHOLE)
-            .ok_or_else(|| {
-                invalid(
-                    DROP.param.name,
-                    "a share from 0 to 1, with at most 18 decimal places",
-                    drop,
-                )
-            })?;
+        let expected = "a share from 0 to 1, with at most 18 decimal places";
+        let parts = parts.ok().filter(|&parts| parts <= u128::from(WHOLE));
+        let parts = parts.ok_or_else(|| invalid(DROP.param.name, expected, drop))?;
         Ok(Self {
             latest: schema.map("latest").borrowed(),
             peaks: Queues::new(schema, "peaks").borrowed(),
             window: longer_than_zero(WINDOW, params)?,
-            drop: parts,
+            drop: parts as u64,
         })
     }
 

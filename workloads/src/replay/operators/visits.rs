@@ -36,14 +36,10 @@ impl Operator for Visits {
         cx: &mut impl Context<Self::Output>,
     ) -> Result<(), Reject> {
         let visitor = match self.visitors.get(cx, key).map(|visitor| *visitor) {
-            Some(Visitor {
-                latest,
-                visit,
-                hits,
-            }) if time.minus(self.gap) <= latest => Visitor {
-                latest: latest.max(time),
-                visit,
-                hits: hits + 1,
+            Some(known) if time.minus(self.gap) <= known.latest => Visitor {
+                latest: known.latest.max(time),
+                hits: known.hits + 1,
+                ..known
             },
             before => Visitor {
                 latest: time,
