@@ -183,9 +183,14 @@ impl Run {
         for (name, value) in stored.params() {
             (options.params.set(name, value)).map_err(|cause| connection.refusal(cause))?;
         }
-        let recovery =
-            Recovery::new(remote.join(&identity::of_operator(operator, &options.params))?);
+        let store = remote.join(&identity::of_operator(operator, &options.params))?;
         let replay = Replay::new(operator, options)?;
+        let recovery = Recovery::new(store).accepting(|state| match replay.late(state) {
+            late @ 1.. if !identity::drops_late(&stored) => Err(format!(
+                "{late} events came too late; to leave them out, feed it anew with --late drop"
+            )),
+            _ => Ok(()),
+        });
 
         let mut state = replay.schema().state();
         let mut ran = Ok(None);
@@ -201,12 +206,6 @@ impl Run {
                 report.speculated, report.counters["repeated_messages"]
             );
             if let late @ 1.. = replay.late(&state) {
-                if !identity::drops_late(&stored) {
-                    let remedy = "to leave them out, feed it anew with --late drop";
-                    return Err(
-                        connection.refusal(format!("{late} events came too late; {remedy}"))
-                    );
-                }
                 eprintln!("{late} events came late and were left out");
             }
         }

@@ -118,7 +118,12 @@ pub enum Milestone {
 /// }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct Recovery<'s>(Ends<'s>);
+pub struct Recovery<'s> {
+    ends: Ends<'s>,
+    accept: Box<Accept<'s>>,
+}
+
+type Accept<'s> = dyn Fn(&State) -> Result<(), String> + Send + Sync + 's;
 
 enum Phase {
     Standby(Duration),
@@ -132,13 +137,25 @@ enum Phase {
 impl<'s> Recovery<'s> {
     /// One process of the job in this store.
     pub fn new(store: impl Store + 's) -> Self {
-        Self(Ends::new(Box::new(store)))
+        let (ends, accept) = (Ends::new(Box::new(store)), Box::new(|_: &State| Ok(())));
+        Self { ends, accept }
+    }
+
+    /// Has `accept` judge the final state before the output is ended. Its refusal fails the job, for
+    /// those who read the output too.
+    #[must_use]
+    pub fn accepting(
+        mut self,
+        accept: impl Fn(&State) -> Result<(), String> + Send + Sync + 's,
+    ) -> Self {
+        self.accept = Box::new(accept);
+        self
     }
 
     /// Where the job's sink must write. What is written before [`Recovery::run`] is a header, which
     /// goes at the start of a new output unless the store holds the input.
     pub fn output(&self) -> impl Write + Send {
-        SinkWriter(&self.0.output)
+        SinkWriter(&self.ends.output)
     }
 
     /// The job's source, for a store that holds the input.
@@ -154,7 +171,7 @@ impl<'s> Recovery<'s> {
 
     /// The packet that a source of your own must give, whole, as its next batch.
     pub fn take_packet(&self) -> Option<Vec<u8>> {
-        self.0.packet.lock().take()
+        self.ends.packet.lock().take()
     }
 
     /// Runs the job to its end from the latest checkpoint or, without one, from `state`, and leaves
@@ -169,13 +186,14 @@ impl<'s> Recovery<'s> {
         hear: &mut (dyn FnMut(Milestone) + Send),
     ) -> Result<Option<Report>> {
         let engine = Engine::new(Arc::clone(&settings.engine), settings.setup.clone());
-        let blame = |error| self.0.blame(error);
+        let blame = |error| self.ends.blame(error);
         let engine = Arc::new(engine.and_then(Engine::repeatable).map_err(blame)?);
-        let holds_input = self.0.output.lock().store.holds_input();
+        let holds_input = self.ends.output.lock().store.holds_input();
         // Only a process that shares its job can have to start over.
         let initial = holds_input.then(|| state.checkpoint()).transpose();
         let mut process = Process {
-            ends: &self.0,
+            ends: &self.ends,
+            accept: &self.accept,
             job,
             schema: state.schema().clone(),
             initial: initial.map_err(blame)?,
@@ -195,13 +213,14 @@ impl<'s> Recovery<'s> {
                 }
                 Phase::Done(report) => return Ok(report),
             };
-            phase = next.inspect_err(|error| self.0.output.lock().store.failed(error))?;
+            phase = next.inspect_err(|error| self.ends.output.lock().store.failed(error))?;
         }
     }
 }
 
 struct Process<'p, 's> {
     ends: &'p Ends<'s>,
+    accept: &'p Accept<'s>,
     job: &'p Job<'p>,
     schema: Schema,
     initial: Option<Vec<u8>>,
@@ -297,6 +316,9 @@ impl Process<'_, '_> {
         let mut report = intake.finish().map_err(|error| ends.blame(error))?;
         std::mem::swap(self.state, intake.state());
         ends.append_pending()?;
+        let place = ends.output.lock().store.place();
+        let refused = |cause| RecoveryError::new(place, Cause::Damaged(cause));
+        (self.accept)(self.state).map_err(refused)?;
         ends.output.lock().store.close()?;
         self.pass_on_notes();
         report.counters.insert("checkpoints", checkpoints);
@@ -322,9 +344,8 @@ impl Process<'_, '_> {
 
     fn pass_on_notes(&mut self) {
         let notes = self.ends.output.lock().store.take_notes();
-        notes
-            .into_iter()
-            .map(Milestone::Note)
-            .for_each(&mut *self.hear);
+        for note in notes {
+            (self.hear)(Milestone::Note(note));
+        }
     }
 }
