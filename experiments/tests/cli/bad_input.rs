@@ -11,14 +11,11 @@ const START: &str =
 
 fn bad_flags_are_refused() {
     let sandbox = Sandbox::new();
-    sandbox.write(
-        "costs.json",
-        r#"{"format": 1, "calibration": {"steps_per_us": 0}}"#,
-    );
-    let many = (2..400)
-        .map(|keys| keys.to_string())
-        .collect::<Vec<_>>()
-        .join(",");
+    let costs = r#"{"format": 1, "calibration": {"steps_per_us": 0}}"#;
+    sandbox.write("costs.json", costs);
+    let many = Vec::from_iter((2..400).map(|keys| keys.to_string())).join(",");
+    let vast = format!("--set keys={many} --events {many}");
+    let bench = "bench --workload transfers --executor speculative";
     for (flags, cause) in [
         ("--set kyes=5", "did you mean `keys`"),
         ("--set keys", "NAME=VALUE"),
@@ -40,24 +37,14 @@ fn bad_flags_are_refused() {
         ("--timeline costs.json", "already exists"),
         ("--timeline nowhere/t.json", "nowhere/t.json"),
         ("--timeline t.json --threads 1,2", "one run"),
-        (
-            &format!("--set keys={many} --events {many}"),
-            "more than 100000 points",
-        ),
+        (&vast, "more than 100000 points"),
     ] {
-        sandbox.refuses(
-            &format!("bench --workload transfers --executor speculative {flags}"),
-            cause,
-        );
+        sandbox.refuses(&format!("{bench} {flags}"), cause);
     }
-    sandbox.refuses(
-        "bench --workload transfer --executor sequential",
-        "did you mean `transfers`",
-    );
-    sandbox.refuses(
-        "bench --workload transfers --executor speculatve",
-        "did you mean `speculative`",
-    );
+    for (name, slip) in [("transfers", "transfer"), ("speculative", "speculatve")] {
+        let hint = format!("did you mean `{name}`");
+        sandbox.refuses(&bench.replace(name, slip), &hint);
+    }
     sandbox.refuses("run thesis thesiss", "did you mean `thesis`");
     sandbox.refuses("run missing.toml", "missing.toml");
     sandbox.refuses("run thesis --shard 3/2", "I/N");
@@ -71,51 +58,36 @@ fn bad_experiment_files_are_refused_with_their_line() {
     let check = |rest: &str| {
         format!("claim = [{{ id = 'C', text = '', check = [{{ field = 'speedup', {rest} }}] }}]")
     };
-    for (line, cause) in [
-        ("repeets = 3", "unknown field `repeets`"),
-        ("trial = 'wob'", "unknown trial"),
-        (
-            "fixed.kyes = 3",
-            "unknown parameter `kyes`; did you mean `keys`",
-        ),
-        ("fixed.keys = [3, 4]", "`keys` has several values"),
-        ("fixed.workload = 'counter'", "`workload` is set twice"),
-        ("sweep.keys = []", "the list is empty"),
-        ("sweep.keys = [10, -1]", "`keys` must be"),
-        (
-            &figure("y = 'speedupp'"),
-            "figure `f`: unknown field `speedupp`; did you mean `speedup`",
-        ),
-        (
-            &figure("y = 'speedup', y_range = [2, 1]"),
-            "figure `f`: `y_range`",
-        ),
-        (&figure("y = 'speedup', width = 1e9"), "figure `f`: `width`"),
-        (
-            &figure("y = 'speedup', where = { keys = 7 }"),
-            "figure `f`: no point has keys=7",
-        ),
-        (
-            "figure = [{ name = '../f', x = 'keys', y = 'speedup' }]",
-            "figure `../f`",
-        ),
-        (
-            &figure("y = 'latency_p99_us'"),
-            "figure `f`: `latency_p99_us` is measured only with a `rate`",
-        ),
-        (&check("is = 'big'"), "`big` is no condition"),
-        (
-            &check("is = '> 1', where = { executor = ['sequential', 'spec'] }"),
-            "claim `C`: unknown executor `spec`",
-        ),
-        (
-            &check("is = '> 1', over = { keys = 5 }"),
-            "claim `C`: no point to compare with has keys=5",
-        ),
-    ] {
+    let refuses = |line: &str, cause: &str| {
         sandbox.write("e.toml", &format!("{START}{line}"));
         sandbox.refuses("run conflict e.toml", &format!("e.toml:4: {cause}"));
+    };
+    refuses("repeets = 3", "unknown field `repeets`");
+    refuses("trial = 'wob'", "unknown trial");
+    let no_parameter = "unknown parameter `kyes`; did you mean `keys`";
+    refuses("fixed.kyes = 3", no_parameter);
+    refuses("fixed.keys = [3, 4]", "`keys` has several values");
+    refuses("fixed.workload = 'counter'", "`workload` is set twice");
+    refuses("sweep.keys = []", "the list is empty");
+    refuses("sweep.keys = [10, -1]", "`keys` must be");
+    let no_field = "unknown field `speedupp`; did you mean `speedup`";
+    let no_rate = "`latency_p99_us` is measured only with a `rate`";
+    for (rest, cause) in [
+        ("y = 'speedupp'", no_field),
+        ("y = 'speedup', y_range = [2, 1]", "`y_range`"),
+        ("y = 'speedup', width = 1e9", "`width`"),
+        ("y = 'speedup', where = { keys = 7 }", "no point has keys=7"),
+        ("y = 'latency_p99_us'", no_rate),
+    ] {
+        refuses(&figure(rest), &format!("figure `f`: {cause}"));
     }
+    let outside = figure("y = 'speedup'").replace("'f'", "'../f'");
+    refuses(&outside, "figure `../f`");
+    refuses(&check("is = 'big'"), "`big` is no condition");
+    let misnamed = check("is = '> 1', where = { executor = ['sequential', 'spec'] }");
+    refuses(&misnamed, "claim `C`: unknown executor `spec`");
+    let unpaired = check("is = '> 1', over = { keys = 5 }");
+    refuses(&unpaired, "claim `C`: no point to compare with has keys=5");
     sandbox.write("e.toml", "format = 2\nnovelty = true");
     sandbox.refuses("run e.toml", "format 2");
     sandbox.write("e.toml", "format =\u{a0}1");

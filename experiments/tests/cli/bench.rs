@@ -1,4 +1,4 @@
-use crate::sandbox::{Sandbox, column, records};
+use crate::sandbox::{Sandbox, column, number, records};
 
 crate::tests![
     bench_runs_every_combination_and_checks_it,
@@ -14,28 +14,18 @@ crate::tests![
 
 fn bench_runs_every_combination_and_checks_it() {
     let line = "bench --workload transfers --executor speculative,partitioned --threads 1,2 --set keys=2,50 --set work=100ns";
-    let printed = Sandbox::new().run(
-        &format!("{line} --events 500 --repeats 2 --seed 7 --format json"),
-        0,
-    );
-    let rows: Vec<serde_json::Value> = printed
-        .out
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect();
+    let line = format!("{line} --events 500 --repeats 2 --seed 7 --format json");
+    let printed = Sandbox::new().run(&line, 0).out;
+    let parse = |line| serde_json::from_str::<serde_json::Value>(line).unwrap();
+    let rows = Vec::from_iter(printed.lines().map(parse));
     assert_eq!(rows.len(), 16);
     for row in &rows {
-        assert_eq!(
-            (row["work"].as_u64(), row["mode"].as_str()),
-            (Some(100), Some("measured"))
-        );
+        assert_eq!(row["work"], 100);
+        assert_eq!(row["mode"], "measured");
         assert_eq!(row["seed"], 7 + row["repeat"].as_u64().unwrap());
-        assert!(
-            row["speedup"].as_f64().unwrap() > 0.0
-                && row["state_matches"] == true
-                && row["order_violations"] == 0,
-            "{row}"
-        );
+        assert!(row["speedup"].as_f64().unwrap() > 0.0, "{row}");
+        assert_eq!(row["state_matches"], true, "{row}");
+        assert_eq!(row["order_violations"], 0, "{row}");
         for other in rows.iter().filter(|other| other["status"] == "ok") {
             let same_events = other["keys"] == row["keys"] && other["seed"] == row["seed"];
             assert_eq!(other["output_digest"] == row["output_digest"], same_events);
@@ -46,47 +36,35 @@ fn bench_runs_every_combination_and_checks_it() {
 fn an_executor_that_breaks_its_promise_is_caught() {
     let line = "bench --workload transfers --executor backwards --set keys=2 --set work=0 --events 100 --repeats 1 --format csv";
     let row = &records(&Sandbox::outsider().run(line, 1).out)[0];
-    assert_eq!(
-        [
-            &row["status"],
-            &row["order_violations"],
-            &row["reordered_outputs"]
-        ],
-        ["wrong", "50", "50"]
-    );
+    let found = ["status", "order_violations", "reordered_outputs"].map(|name| &row[name]);
+    assert_eq!(found, ["wrong", "50", "50"]);
     assert!(!row.contains_key("speedup"));
     Sandbox::outsider().run("conform backwards", 1);
 }
 
 fn an_outside_workload_gets_the_command_line() {
     let sandbox = Sandbox::outsider();
-    assert!(sandbox.run("list", 0).out.contains("auction"));
+    sandbox.run("list", 0).prints("auction");
     assert_eq!(sandbox.run("conform in-turn", 0).out, "in-turn conforms\n");
     let line = "bench --workload auction --executor speculative,in-turn --set lots=3 --events 500 --repeats 1 --format csv";
-    assert_eq!(
-        column(&records(&sandbox.run(line, 0).out), "state_matches"),
-        ["true", "true"]
-    );
+    let rows = records(&sandbox.run(line, 0).out);
+    assert_eq!(column(&rows, "state_matches"), ["true", "true"]);
 }
 
 fn a_paced_run_reports_latency() {
     let line = "bench --workload synthetic --executor sequential --set work=50us --rate 1000 --events 200 --repeats 1 --simulate --format csv";
     let row = &records(&Sandbox::new().run(line, 0).out)[0];
     // In virtual time an event that never queues takes just its work, give or take the jitter.
-    assert!(
-        (49.0..52.0).contains(&row["latency_p50_us"].parse::<f64>().unwrap()),
-        "{row:?}"
-    );
+    let median = number(row, "latency_p50_us");
+    assert!((49.0..52.0).contains(&median), "{row:?}");
 }
 
 fn a_stall_counts_against_every_event_that_it_holds_up() {
     let line = "bench --workload transfers --executor stalling --rate 1000 --events 2000 --repeats 1 --simulate --format csv";
     let row = &records(&Sandbox::outsider().run(line, 0).out)[0];
-    let ms = |name: &str| row[name].parse::<f64>().unwrap() / 1e3;
-    assert!(
-        (178.0..183.0).contains(&ms("latency_p99_us")) && ms("latency_p50_us") < 1.0,
-        "{row:?}"
-    );
+    let ms = |name| number(row, name) / 1e3;
+    assert!((178.0..183.0).contains(&ms("latency_p99_us")), "{row:?}");
+    assert!(ms("latency_p50_us") < 1.0, "{row:?}");
     assert_eq!(row["overloaded"], "false", "it caught up");
 }
 
@@ -94,7 +72,7 @@ fn no_event_runs_before_its_time() {
     let line = "bench --workload transfers --executor speculative,block-stm,fine-locks --threads 2 --rate 1000 --events 21 \
                 --set audit=false --repeats 1 --format csv";
     for row in records(&Sandbox::new().run(line, 0).out) {
-        assert!(row["seconds"].parse::<f64>().unwrap() >= 0.02, "{row:?}");
+        assert!(number(&row, "seconds") >= 0.02, "{row:?}");
     }
 }
 
@@ -106,10 +84,7 @@ fn the_same_seed_and_costs_simulate_identical_rows() {
     let first = sandbox.run(line, 0).out;
     assert_eq!(first, sandbox.run(line, 0).out);
     let rows = records(&first);
-    let reordered: Vec<_> = rows
-        .iter()
-        .map(|row| row["order_violations"] != "0")
-        .collect();
+    let reordered = Vec::from_iter(rows.iter().map(|row| row["order_violations"] != "0"));
     assert_eq!(reordered, [false, false, true, true, false, false]);
     assert_ne!(rows[0]["seconds"], rows[1]["seconds"]);
 }
@@ -117,28 +92,17 @@ fn the_same_seed_and_costs_simulate_identical_rows() {
 fn a_timeline_shows_aborts_and_their_keys_are_named() {
     let sandbox = Sandbox::new();
     let line = "bench --workload transfers --executor speculative-basic --threads 3 --set keys=4 --set work=10us --events 60 --simulate";
-    sandbox
-        .run(&format!("{line} --timeline t.json"), 0)
-        .says("most aborts: accounts[");
+    let printed = sandbox.run(&format!("{line} --timeline t.json"), 0);
+    printed.says("most aborts: accounts[");
     let trace: serde_json::Value = serde_json::from_str(&sandbox.read("t.json")).unwrap();
     let events = trace["traceEvents"].as_array().unwrap();
+    let named = |name: &'static str| events.iter().filter(move |event| event["name"] == name);
     for name in ["speculate", "abort", "commit"] {
-        assert!(
-            events
-                .iter()
-                .any(|event| event["name"] == name && event["ph"] == "X"),
-            "{name}"
-        );
+        assert!(named(name).any(|event| event["ph"] == "X"), "{name}");
     }
-    assert_eq!(
-        events
-            .iter()
-            .filter(|event| event["name"] == "thread_name")
-            .count(),
-        3
-    );
+    assert_eq!(named("thread_name").count(), 3);
     sandbox.run(&format!("{line} --timeline t.svg"), 0);
-    assert!(sandbox.read("t.svg").contains("Simulated."));
+    sandbox.shows("t.svg", "Simulated.");
 }
 
 fn every_built_in_experiment_is_valid() {

@@ -1,7 +1,7 @@
 //! What an experiment file can ask of its figures and verdicts.
 
 use crate::sandbox::{Sandbox, column};
-use crate::sweeps::{rewrite, with};
+use crate::sweeps::{RUNS, rewrite, with};
 
 crate::tests![
     a_figure_takes_the_style_that_it_is_given,
@@ -25,17 +25,14 @@ fn a_figure_takes_the_style_that_it_is_given() {
          labels.'style = double' = 'Ours'\nstyles.Ours = {{ color = '#123456', marker = 'circle', dash = [6.5, 1.3] }}\n\
          y_ticks = [0, 333]\nx_ticks = {{ small = 1 }}"
     ));
-    assert!(!sandbox.run("run e.toml", 0).err.contains("matches nothing"));
+    sandbox.run("run e.toml", 0).never_says("matches nothing");
     let svg = svg(&sandbox, "f");
     let line = |colour: &str| {
         let start = format!(r#"<polyline fill="none" stroke="{colour}" stroke-width="1.25""#);
         svg.lines().find(|line| line.starts_with(&start))
     };
-    assert!(
-        line("#123456")
-            .unwrap()
-            .contains(r#"stroke-dasharray="9 1.8""#)
-    );
+    let ours = line("#123456").unwrap();
+    assert!(ours.contains(r#"stroke-dasharray="9 1.8""#));
     assert!(line("#008080").is_none() && svg.contains("#008080"));
     assert!(svg.contains(r#"width="115.20pt""#) && svg.contains(r#"font-size="9""#));
     let place = |text: &str| svg.find(&format!("\n{text}\n"));
@@ -49,24 +46,17 @@ fn derived_fields_are_drawn_judged_and_written_beside_the_figure() {
          figure = [{{ name = 'runs', x = 'size', y = 'each / 100' }}, {{ name = 'stack', kind = 'stacked', x = 'style', y = ['each', 'speedup'], where.size = 1 }}]\n\
          claim = [{{ id = 'C', text = '', check = [{{ field = 'each / speedup', is = '== 100' }}] }}]"
     ));
-    assert!(sandbox.run("run e.toml", 0).out.contains("holds"));
-    assert_eq!(
-        column(&sandbox.csv("results/latest/e/runs.csv"), "each")[3..5],
-        ["100", "200"]
-    );
+    sandbox.run("run e.toml", 0).prints("holds");
+    assert_eq!(column(&sandbox.csv(RUNS), "each")[3..5], ["100", "200"]);
     let plotted = sandbox.csv("results/latest/e/runs.figure.csv");
     assert_eq!(column(&plotted, "y"), ["1", "1", "2", "2"]);
-    assert_eq!(
-        column(&plotted, "series")[1..3],
-        ["style = plain", "style = double"]
-    );
-    assert_eq!(
-        column(&sandbox.csv("results/latest/e/stack.csv"), "y"),
-        ["100", "200", "1", "2"]
-    );
+    let series = column(&plotted, "series");
+    assert_eq!(series[1..3], ["style = plain", "style = double"]);
+    let stack = sandbox.csv("results/latest/e/stack.csv");
+    assert_eq!(column(&stack, "y"), ["100", "200", "1", "2"]);
     // The page, two stacks of two, and two swatches.
     assert_eq!(svg(&sandbox, "stack").matches("<rect ").count(), 7);
-    assert!(!sandbox.read("results/latest/e/runs.jsonl").contains("each"));
+    sandbox.lacks("results/latest/e/runs.jsonl", "each");
 }
 
 fn a_users_font_is_embedded_and_kept() {
@@ -108,43 +98,26 @@ fn what_cannot_be_drawn_as_asked_warns() {
 
 fn slips_in_a_file_get_their_remedy() {
     let sandbox = Sandbox::outsider();
-    let figure = |rest: &str| format!("[[figure]]\nname = 'f'\nx = 'size'\n{rest}");
-    for (text, remedy) in [
-        (
-            "[figure]\nname = 'f'".to_owned(),
-            "e.toml:3: write [[figure]]",
-        ),
-        (
-            "[figure]\n[figure]".to_owned(),
-            "e.toml:3: write [[figure]]",
-        ),
-        ("[[sweep]]\nsize = 1".to_owned(), "write [sweep]"),
-        ("[[figures]]".to_owned(), "did you mean `figure`"),
-        ("keys = 3".to_owned(), "under [fixed] or [sweep]"),
-        (
-            figure("ylabel = ''"),
-            "e.toml:6: unknown field `ylabel`; did you mean `y_label`",
-        ),
-        (figure("kind = 'bar'"), "did you mean `bars`"),
-        (figure("repeats = 3"), "above its first table"),
-        (figure("y = 'throughput / sise'"), "did you mean `size`"),
-        (figure("y = 'throughput /'"), "is no formula"),
-        (
-            figure("y = 'speedup'\nstyles.a.colour = 'bleu'"),
-            "no opaque colour",
-        ),
-        (
-            figure("y = 'speedup'\nstyles.a.dash = 'doted'"),
-            "did you mean `dotted`",
-        ),
-        (
-            "derived.speedup = 'size'".to_owned(),
-            "already have a field",
-        ),
-    ] {
-        rewrite(&sandbox, &text);
+    let refuses = |text: &str, remedy| {
+        rewrite(&sandbox, text);
         sandbox.refuses("run e.toml", remedy);
-    }
+    };
+    refuses("[figure]\nname = 'f'", "e.toml:3: write [[figure]]");
+    refuses("[figure]\n[figure]", "e.toml:3: write [[figure]]");
+    refuses("[[sweep]]\nsize = 1", "write [sweep]");
+    refuses("[[figures]]", "did you mean `figure`");
+    refuses("keys = 3", "under [fixed] or [sweep]");
+    refuses("derived.speedup = 'size'", "already have a field");
+    let figure = |rest: &str| format!("[[figure]]\nname = 'f'\nx = 'size'\n{rest}");
+    let style = |rest: &str| figure(&format!("y = 'speedup'\nstyles.a.{rest}"));
+    let no_label = "e.toml:6: unknown field `ylabel`; did you mean `y_label`";
+    refuses(&figure("ylabel = ''"), no_label);
+    refuses(&figure("kind = 'bar'"), "did you mean `bars`");
+    refuses(&figure("repeats = 3"), "above its first table");
+    refuses(&figure("y = 'throughput / sise'"), "did you mean `size`");
+    refuses(&figure("y = 'throughput /'"), "is no formula");
+    refuses(&style("colour = 'bleu'"), "no opaque colour");
+    refuses(&style("dash = 'doted'"), "did you mean `dotted`");
 }
 
 fn published_claims_get_one_finding_each_and_heed_their_guards() {
@@ -154,27 +127,20 @@ fn published_claims_get_one_finding_each_and_heed_their_guards() {
         )
     };
     let guard = "guard = [{ field = 'backlog', is = '> 5' }]";
-    let sandbox = with(
-        &[
-            SWEEP,
-            &claim(&format!("id = 'X10'\nsource = 'A paper'\n{guard}"), 1),
-            &claim("id = 'X2'\nsource = 'A paper'", 1),
-            &claim("id = 'X2-size'\npart_of = 'X2'\nsource = 'A paper'", 2),
-            &claim("id = 'ours'", 1),
-        ]
-        .concat(),
-    );
+    let claims = [
+        claim(&format!("id = 'X10'\nsource = 'A paper'\n{guard}"), 1),
+        claim("id = 'X2'\nsource = 'A paper'", 1),
+        claim("id = 'X2-size'\npart_of = 'X2'\nsource = 'A paper'", 2),
+        claim("id = 'ours'", 1),
+    ];
+    let sandbox = with(&format!("{SWEEP}{}", claims.concat()));
     sandbox.run("run e.toml", 0);
     let findings = || sandbox.csv("results/latest/findings.csv");
     assert_eq!(column(&findings(), "claim"), ["X2", "X10"]);
     assert_eq!(column(&findings(), "verdict"), ["fails", "holds"]);
     // The backlog falls to 4, and the speed-ups stay.
     sandbox.write("slow", "");
-    assert!(
-        sandbox
-            .run("run e.toml --fresh", 0)
-            .out
-            .contains("guard backlog > 5: fails")
-    );
+    let printed = sandbox.run("run e.toml --fresh", 0);
+    printed.prints("guard backlog > 5: fails");
     assert_eq!(column(&findings(), "verdict"), ["fails", "inconclusive"]);
 }

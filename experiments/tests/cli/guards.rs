@@ -79,10 +79,7 @@ fn every_published_claim_has_guards_and_a_way_to_turn_it_off() {
 
     let switches = [SPECULATION, REPLICATION, CONTROLLERS].concat();
     let switched = switches.iter().flat_map(|(_, _, claims)| *claims);
-    assert_eq!(
-        switched.map(|&id| id.into()).collect::<BTreeSet<_>>(),
-        published
-    );
+    assert_eq!(published, switched.map(|&id| id.into()).collect());
 }
 
 fn turn_off(switches: &[Switch]) {
@@ -90,10 +87,8 @@ fn turn_off(switches: &[Switch]) {
         let sandbox = Sandbox::new();
         let file = sandbox.run(&format!("show {experiment}"), 0).out;
         sandbox.write("e.toml", &without_figures(&file));
-        sandbox.run(
-            &format!("run e.toml --quick --repeats 3 --out r {flags}"),
-            0,
-        );
+        let line = format!("run e.toml --quick --repeats 3 --out r {flags}");
+        sandbox.run(&line, 0);
         let findings = sandbox.csv("r/findings.csv");
         for id in *ids {
             let finding = findings.iter().find(|line| line["claim"] == *id).unwrap();

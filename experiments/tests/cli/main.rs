@@ -39,11 +39,7 @@ fn main() -> ExitCode {
     if std::env::var_os(sandbox::AS_OUTSIDER).is_some() {
         return protocols::extend(own_recovery::extend(outsider::registry())).main();
     }
-    let served = if std::env::var_os(nats::PROGRAM).is_some() {
-        nats::all()
-    } else {
-        Vec::new()
-    };
+    let served = std::env::var_os(nats::PROGRAM).map_or_else(Vec::new, |_| nats::all());
     let tests = [
         recovery::TESTS,
         &served,
@@ -71,9 +67,6 @@ fn main() -> ExitCode {
             Ok(())
         })
     };
-    libtest_mimic::run(
-        &Arguments::from_args(),
-        tests.into_iter().map(trial).collect(),
-    )
-    .exit_code()
+    let trials = tests.into_iter().map(trial).collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use inorder::executors::toolkit::Protocol;
-use inorder::executors::{Executor, Promise, Setup};
+use inorder::executors::{Promise, Setup};
 use inorder::stm::drive::Worker;
 use inorder::stm::measure::{Better, Measure, Unit};
 use inorder::stm::{Error, Job, Report, State, runtime};
@@ -16,17 +16,15 @@ use inorder::{BadSetting, Fields, Outcome, Registry, Run, Trial};
 mod example;
 
 pub fn registry() -> Registry {
+    let picky = Protocol::new("picky", Promise::InputOrder, "refuses", |_, _, _| {
+        Err(Error::Unsupported("not this one".into()))
+    });
     example::registry()
         .trial(Scripted)
-        .executor(Protocol::new(
-            "picky",
-            Promise::InputOrder,
-            "refuses",
-            |_, _, _| Err(Error::Unsupported("not this one".into())),
-        ))
+        .executor(picky)
         .graph(crate::graphs::Tangle)
         .executor(crate::graphs::Relay)
-        .executor(Backwards)
+        .executor(BACKWARDS)
         .executor(STALLING)
 }
 
@@ -39,24 +37,16 @@ impl Trial for Scripted {
     }
 
     fn resolve(&self, given: &Fields) -> Result<Fields, BadSetting> {
-        let size: u64 = given
-            .text("size")
-            .unwrap_or("1")
-            .parse()
-            .map_err(|cause| BadSetting::new("size", cause))?;
-        Ok(Fields::new()
-            .with("style", given.text("style").unwrap_or("plain"))
-            .with("size", size))
+        let size = given.text("size").unwrap_or("1").parse::<u64>();
+        let size = size.map_err(|cause| BadSetting::new("size", cause))?;
+        let style = given.text("style").unwrap_or("plain");
+        Ok(Fields::new().with("style", style).with("size", size))
     }
 
     fn declared_measures(&self) -> Vec<Measure> {
         let mut measures = inorder::named_measures(&["throughput", "speedup", "delay_us", "queue"]);
-        measures.push(Measure::new(
-            "backlog",
-            Unit::Plain,
-            Better::Lower,
-            "events that wait",
-        ));
+        let backlog = Measure::new("backlog", Unit::Plain, Better::Lower, "events that wait");
+        measures.push(backlog);
         measures
     }
 
@@ -81,10 +71,8 @@ impl Trial for Scripted {
             _ => {}
         }
         if run.recorded && Path::new("stop-after-3").exists() {
-            let mut tally = fs::File::options()
-                .append(true)
-                .open("stop-after-3")
-                .unwrap();
+            let tally = fs::File::options().append(true).open("stop-after-3");
+            let mut tally = tally.unwrap();
             tally.write_all(b".").unwrap();
             if tally.metadata().unwrap().len() > 3 {
                 eprintln!("stopped");
@@ -113,32 +101,17 @@ fn hang() -> ! {
 }
 
 /// Says that it keeps order, and runs each pair of events backwards.
-struct Backwards;
+const BACKWARDS: Protocol = Protocol::new("backwards", Promise::InputOrder, "", swap_pairs);
 
-impl Executor for Backwards {
-    fn name(&self) -> &'static str {
-        "backwards"
+fn swap_pairs(job: &Job<'_>, state: &mut State, _: &Setup) -> Result<Report, Error> {
+    let (mut chunk, mut outputs, mut worker) = (job.chunk(), job.outputs(), Worker::default());
+    while chunk.fill(2) {
+        let run = |at| chunk.run(at..at + 1, state, &mut worker, &mut outputs);
+        let ran = (0..chunk.len()).rev().try_for_each(run);
+        job.deliver(&chunk, &mut outputs, ran)?;
     }
-
-    fn help(&self) -> &'static str {
-        "breaks its promise"
-    }
-
-    fn preserves_order(&self) -> bool {
-        true
-    }
-
-    fn run(&self, job: &Job<'_>, state: &mut State, _: &Setup) -> Result<Report, Error> {
-        let (mut chunk, mut outputs, mut worker) = (job.chunk(), job.outputs(), Worker::default());
-        while chunk.fill(2) {
-            let ran = (0..chunk.len())
-                .rev()
-                .try_for_each(|at| chunk.run(at..at + 1, state, &mut worker, &mut outputs));
-            job.deliver(&chunk, &mut outputs, ran)?;
-        }
-        job.finish(state)?;
-        Ok(worker.report)
-    }
+    job.finish(state)?;
+    Ok(worker.report)
 }
 
 const STALLING: Protocol = Protocol::new("stalling", Promise::InputOrder, "", stall_once);
@@ -146,10 +119,9 @@ const STALLING: Protocol = Protocol::new("stalling", Promise::InputOrder, "", st
 /// Stalls for 200 ms before its 500th event.
 fn stall_once(job: &Job<'_>, state: &mut State, _: &Setup) -> Result<Report, Error> {
     let (mut chunk, mut outputs, mut worker) = (job.chunk(), job.outputs(), Worker::default());
-    for event in 1.. {
-        if !chunk.fill(1) {
-            break;
-        }
+    let mut event = 0;
+    while chunk.fill(1) {
+        event += 1;
         if event == 500 {
             runtime::sleep_until(runtime::now() + 200_000_000);
         }

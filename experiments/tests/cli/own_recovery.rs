@@ -4,7 +4,7 @@ use inorder::Registry;
 use inorder::executors::toolkit::Protocol;
 use inorder::stm::params::{ParamError, Params};
 use inorder::stm::stream::Emitted;
-use inorder::stm::{Context, Map, Operator, Promise, Reject, Schema};
+use inorder::stm::{Context, Map, Operator, Promise, Reject, Schema, State};
 use inorder::workloads::replay::{Field, Line, RowOperator};
 use inorder::workloads::trace::{BadRow, Key, Row};
 
@@ -62,6 +62,11 @@ impl<const VERSION: u32> RowOperator for Seen<VERSION> {
 
     fn write(&self, output: &Emitted<u64>, line: &mut Line<'_>) {
         line.count(output.value);
+    }
+
+    /// It claims to have left out the rows of this key, and never tells the reader so.
+    fn late(&self, state: &State) -> u64 {
+        self.0.peek(state, &"late".into()).map_or(0, |late| *late)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The highest sustained rate, overload, and the curves and tables made of them.
 
-use crate::sandbox::{Record, Sandbox, column, records};
+use crate::sandbox::{Record, Sandbox, column, number, records};
 
 crate::tests![
     the_search_finds_the_capacity_and_twice_that_is_overload_at_any_length,
@@ -14,10 +14,6 @@ fn bench(arguments: &str) -> Vec<Record> {
     let line =
         "bench --workload transfers --set work=10us --set audit=false --repeats 1 --format csv";
     records(&Sandbox::new().run(&format!("{line} {arguments}"), 0).out)
-}
-
-fn number(row: &Record, field: &str) -> f64 {
-    row[field].parse().unwrap()
 }
 
 fn the_search_finds_the_capacity_and_twice_that_is_overload_at_any_length() {
@@ -44,16 +40,13 @@ fn a_latency_target_lowers_the_rate() {
         "--executor sequential --simulate --events 1000 --set arrivals=poisson --rate max --set latency_target=1s,50us,5us",
     );
     assert_eq!(column(&rows, "status"), ["ok", "ok", "unsupported"]);
-    assert!(
-        number(&rows[0], "latency_p99_us") > 50.0 && number(&rows[1], "latency_p99_us") <= 50.0
-    );
+    assert!(number(&rows[0], "latency_p99_us") > 50.0);
+    assert!(number(&rows[1], "latency_p99_us") <= 50.0);
     assert!((0.3..0.8).contains(&(number(&rows[1], "max_rate") / number(&rows[0], "max_rate"))));
     let line = "bench --workload transfers --executor sequential --rate";
     Sandbox::new().refuses(&format!("{line} 0%"), "from 1% to");
-    Sandbox::new().refuses(
-        &format!("{line} 5 --set latency_target=1ms"),
-        "for a `rate` of max",
-    );
+    let with_target = format!("{line} 5 --set latency_target=1ms");
+    Sandbox::new().refuses(&with_target, "for a `rate` of max");
 }
 
 const SIMULATED: &str = "format = 1\nworkload = 'transfers'\nrepeats = 2
@@ -69,38 +62,24 @@ fn overloaded_latency_counts_only_where_it_is_the_subject() {
     );
     sandbox.write("e.toml", &file);
     let printed = sandbox.run("run e.toml", 0);
-    assert!(
-        printed.err.contains("1 of 6 points were overloaded")
-            && printed.out.contains("inconclusive")
-    );
+    printed
+        .prints("inconclusive")
+        .says("1 of 6 points were overloaded");
     let read = |name: &str| sandbox.read(&format!("results/latest/e/{name}"));
     let curves = records(&read("f.csv"));
-    assert_eq!(
-        column(&curves, "series"),
-        [
-            "sequential",
-            "sequential",
-            "fine-locks",
-            "fine-locks",
-            "fine-locks"
-        ]
-    );
+    let series = column(&curves, "series");
+    assert_eq!(series[..2], ["sequential"; 2]);
+    assert_eq!(series[2..], ["fine-locks"; 3]);
     assert!(curves[2..].is_sorted_by_key(|mark| number(mark, "x")));
     assert!(read("f.svg").contains("Overloaded") && !read("cdf.csv").contains("sequential"));
     let is_marked = |line: &str| line.starts_with("sequential & --") && line.contains("dagger");
     assert!(read("t.tex").lines().any(is_marked));
 
     sandbox.write("e.toml", &format!("overload = true\n{file}"));
-    assert!(
-        sandbox
-            .run("plot results/latest --spec e.toml", 0)
-            .out
-            .contains("holds")
-    );
-    assert_eq!(
-        column(&records(&read("f.csv")), "overloaded")[1..3],
-        ["false", "true"]
-    );
+    let printed = sandbox.run("plot results/latest --spec e.toml", 0);
+    printed.prints("holds");
+    let curves = records(&read("f.csv"));
+    assert_eq!(column(&curves, "overloaded")[1..3], ["false", "true"]);
 }
 
 fn a_table_shows_each_point_at_its_best_tuning() {
@@ -115,14 +94,10 @@ fn a_table_shows_each_point_at_its_best_tuning() {
     assert_eq!(column(&numbers, "value")[4..], ["0", "200", "0", "200"]);
     let latex = sandbox.read("results/latest/e/t.tex");
     let row = |name| latex.lines().find(|line| line.starts_with(name)).unwrap();
-    assert_eq!(
-        ["global-lock", r"B\_1"].map(|name| row(name).matches("textbf").count()),
-        [0, 2]
-    );
-    assert!(
-        latex.contains(r"\multicolumn{2}{c}{Throughput (k events/s)}")
-            && latex.contains("Simulated.")
-    );
+    let bold = ["global-lock", r"B\_1"].map(|name| row(name).matches("textbf").count());
+    assert_eq!(bold, [0, 2]);
+    assert!(latex.contains(r"\multicolumn{2}{c}{Throughput (k events/s)}"));
+    assert!(latex.contains("Simulated."));
     sandbox.write("e.toml", &file.replace("'t'", "'runs'"));
     sandbox.refuses("run e.toml", "table `runs`");
 }
@@ -144,6 +119,6 @@ fn rows_of_a_changed_workload_are_never_merged() {
         "plot old new --mix-builds",
         "compare old new",
     ] {
-        assert!(sandbox.run(line, 2).err.contains("revision"), "{line}");
+        sandbox.run(line, 2).says("revision");
     }
 }

@@ -135,11 +135,8 @@ fn what_is_not_this_jobs_is_refused_and_left_alone() {
     let (sandbox, expected) = prepared(2000);
     sandbox.run(&line(), 0);
     let refuses = |from, to, cause| sandbox.refuses(&line().replace(from, to), cause);
-    refuses(
-        "=5s",
-        "=6s",
-        "another job: window was `5s`, and is now `6s`",
-    );
+    let cause = "another job: window was `5s`, and is now `6s`";
+    refuses("=5s", "=6s", cause);
     refuses("3s", "3s --decimal-comma", "--decimal-comma was `false`");
     refuses("3s", "4s", "another job: --reorder was `3s`");
     refuses(BARS, "--operator visits", "--operator was `ohlcv`");
@@ -298,7 +295,7 @@ fn a_file_that_changes_during_the_run_fails_it() {
         change(&sandbox);
         run.signal("CONT");
         assert_eq!(run.status(), Some(1), "{index}");
-        assert!(sandbox.read("said").contains("was changed or replaced"));
+        sandbox.shows("said", "was changed or replaced");
         if index == 0 {
             sandbox.write("in.csv", &trades(60_000));
             finishes(&sandbox, &expected);

@@ -1,11 +1,9 @@
 //! Stored results outlive rebuilds, redos and interruptions.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
 
-use crate::sandbox::{Sandbox, column};
-use crate::sweeps::{RUNS, rewrite, with};
+use crate::sandbox::{Record, Sandbox, column};
+use crate::sweeps::{RUNS, rewrite, stalled, with};
 
 crate::tests![
     a_redo_replaces_its_points_and_sets_their_rows_aside,
@@ -21,37 +19,19 @@ crate::tests![
 ];
 
 const LOG: &str = "results/latest/e/runs.jsonl";
+const ASIDE: &str = "results/latest/.replaced/e-1/runs.csv";
 const SWEEP: &str = "repeats = 2\nsweep = { style = ['plain', 'double'], size = [1, 2] }";
 
-fn edit_record(sandbox: &Sandbox, root: &str, edit: impl Fn(String) -> String) {
-    for file in ["manifest.json", "runs.jsonl"].map(|file| format!("{root}/e/{file}")) {
-        sandbox.write(&file, &edit(sandbox.read(&file)));
+fn edit_record(sandbox: &Sandbox, root: &str, from: &str, to: &str) {
+    for file in ["manifest.json", "runs.jsonl"] {
+        sandbox.edit(&format!("{root}/e/{file}"), from, to);
     }
 }
 
 /// Makes the results under `root` those of a build called `old`.
 fn age(sandbox: &Sandbox, root: &str) {
     let build = sandbox.csv(&format!("{root}/e/runs.csv"))[0]["build"].clone();
-    edit_record(sandbox, root, |text| text.replace(&build, "old"));
-}
-
-/// Starts a command, and returns once it has made three recorded runs and hangs in the fourth.
-fn stalled(sandbox: &Sandbox, line: &str) -> Child {
-    sandbox.write("stop-after-3", "");
-    let mut running = sandbox
-        .command(line)
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut messages = BufReader::new(running.stderr.as_mut().unwrap()).lines();
-    assert_eq!(messages.next().unwrap().unwrap(), "stopped");
-    fs::remove_file(sandbox.path("stop-after-3")).unwrap();
-    running
-}
-
-fn kill(mut running: Child) {
-    running.kill().unwrap();
-    running.wait().unwrap();
+    edit_record(sandbox, root, &build, "old");
 }
 
 fn a_redo_replaces_its_points_and_sets_their_rows_aside() {
@@ -62,43 +42,26 @@ fn a_redo_replaces_its_points_and_sets_their_rows_aside() {
     sandbox.refuses("run e.toml", "--redo");
     sandbox.refuses("run e.toml --redo style=duble", "did you mean `double`");
     sandbox.refuses("run e.toml --redo stile=double", "did you mean `style`");
-    let printed = sandbox.run("run e.toml --redo style=double", 0).err;
-    assert!(
-        printed.contains("4 runs in") && printed.contains("4 kept"),
-        "{printed}"
-    );
+    let printed = sandbox.run("run e.toml --redo style=double", 0);
+    printed.says("4 runs in").says("4 kept");
     let rows = sandbox.csv(RUNS);
-    assert_eq!(
-        column(&rows, "throughput"),
-        ["101", "102", "201", "202", "101", "102", "201", "202"]
-    );
+    let twice = ["101", "102", "201", "202"].repeat(2);
+    assert_eq!(column(&rows, "throughput"), twice);
     // The baseline ran again beside them, on the slower build.
     assert_eq!(column(&rows, "speedup")[4..], ["2"; 4]);
+    let is_old = |row: &Record| row["build"] == "old";
     assert!(
         rows.iter()
-            .all(|row| (row["build"] == "old") == (row["style"] == "plain"))
+            .all(|row| is_old(row) == (row["style"] == "plain"))
     );
-    assert!(
-        sandbox
-            .read("results/latest/index.html")
-            .contains("mix 2 builds")
-    );
-    let aside = sandbox.csv("results/latest/.replaced/e-1/runs.csv");
-    assert_eq!(column(&aside, "throughput"), ["202", "204", "402", "404"]);
+    sandbox.shows("results/latest/index.html", "mix 2 builds");
+    sandbox.has_column(ASIDE, "throughput", &["202", "204", "402", "404"]);
     let compared = sandbox.run("compare results/latest/.replaced/e-1 results/latest", 1);
-    assert!(compared.out.contains("-50.0%") && compared.err.contains("the build differs"));
+    compared.prints("-50.0%").says("the build differs");
 
-    assert!(
-        !sandbox
-            .run("run e.toml --redo build=old", 0)
-            .err
-            .contains("mix")
-    );
-    assert!(
-        !sandbox
-            .read("results/latest/e/manifest.json")
-            .contains("\"old\"")
-    );
+    let printed = sandbox.run("run e.toml --redo build=old", 0);
+    printed.never_says("mix");
+    sandbox.lacks("results/latest/e/manifest.json", "\"old\"");
 }
 
 fn a_killed_redo_loses_nothing_and_resumes() {
@@ -108,17 +71,12 @@ fn a_killed_redo_loses_nothing_and_resumes() {
     let before = sandbox.read(LOG);
     sandbox.write("slow", "");
     let redo = "run e.toml --redo size=1,2,3,4,5";
-    kill(stalled(&sandbox, redo));
+    drop(stalled(&sandbox, redo));
     assert_eq!(sandbox.read(LOG), before);
     sandbox.run(redo, 0).says("2 runs in");
-    assert_eq!(
-        column(&sandbox.csv(RUNS), "throughput"),
-        ["50.5", "100.5", "150.5", "200.5", "250.5", "601"]
-    );
-    assert_eq!(
-        sandbox.csv("results/latest/.replaced/e-1/runs.csv").len(),
-        5
-    );
+    let throughputs = ["50.5", "100.5", "150.5", "200.5", "250.5", "601"];
+    sandbox.has_column(RUNS, "throughput", &throughputs);
+    assert_eq!(sandbox.csv(ASIDE).len(), 5);
 }
 
 fn a_redo_can_choose_by_status() {
@@ -128,10 +86,9 @@ fn a_redo_can_choose_by_status() {
     fs::remove_file(sandbox.path("broken")).unwrap();
     sandbox.run("run e.toml", 1);
     sandbox.refuses("run e.toml --redo status=crashd", "did you mean `crashed`");
-    sandbox
-        .run("run e.toml --redo status=crashed,timeout", 0)
-        .says("1 runs in");
-    assert_eq!(column(&sandbox.csv(RUNS), "status"), ["ok", "ok"]);
+    let printed = sandbox.run("run e.toml --redo status=crashed,timeout", 0);
+    printed.says("1 runs in");
+    sandbox.has_column(RUNS, "status", &["ok", "ok"]);
 }
 
 fn a_redo_reaches_points_and_repeats_that_flags_had_added() {
@@ -139,10 +96,7 @@ fn a_redo_reaches_points_and_repeats_that_flags_had_added() {
     sandbox.run("run e.toml --set size=1,2 --repeats 2", 0);
     sandbox.write("slow", "");
     sandbox.run("run e.toml --redo size=2", 0);
-    assert_eq!(
-        column(&sandbox.csv(RUNS), "throughput"),
-        ["101", "102", "100.5", "101"]
-    );
+    sandbox.has_column(RUNS, "throughput", &["101", "102", "100.5", "101"]);
 }
 
 fn builds_and_points_mix_only_by_choice() {
@@ -153,12 +107,11 @@ fn builds_and_points_mix_only_by_choice() {
     sandbox.run("run e.toml --mix-builds", 0);
     rewrite(&sandbox, "repeats = 1\nsweep.size = [1, 2]");
     sandbox.refuses("run e.toml", "--mix-builds");
-    sandbox
-        .run("run e.toml --mix-builds", 0)
-        .says("mix 2 builds");
+    let printed = sandbox.run("run e.toml --mix-builds", 0);
+    printed.says("mix 2 builds");
     sandbox.refuses("run e.toml --set size=3", "--widen");
     sandbox.run("run e.toml --set size=3 --widen", 0);
-    assert_eq!(column(&sandbox.csv(RUNS), "size"), ["3", "1", "2"]);
+    sandbox.has_column(RUNS, "size", &["3", "1", "2"]);
 }
 
 fn folders_of_other_points_merge() {
@@ -167,21 +120,15 @@ fn folders_of_other_points_merge() {
         sandbox.run(&format!("run e.toml --out {out} --set size={sizes}"), 0);
     }
     age(&sandbox, "c");
-    assert!(!sandbox.run("plot a b --out all", 0).err.contains("missing"));
+    sandbox.run("plot a b --out all", 0).never_says("missing");
     sandbox.refuses("plot a b c --out all", "--mix-builds");
-    sandbox
-        .run("plot a b c --out all --mix-builds", 0)
-        .says("mix 2 builds");
-    assert_eq!(
-        column(&sandbox.csv("all/e/runs.csv"), "size"),
-        ["1", "2", "3", "4"]
-    );
+    let printed = sandbox.run("plot a b c --out all --mix-builds", 0);
+    printed.says("mix 2 builds");
+    sandbox.has_column("all/e/runs.csv", "size", &["1", "2", "3", "4"]);
     sandbox.write("slow", "");
     sandbox.run("run e.toml --out d --set size=2", 0);
-    sandbox.refuses(
-        "plot a d --out both",
-        "different runs of one point (size=2)",
-    );
+    let cause = "different runs of one point (size=2)";
+    sandbox.refuses("plot a d --out both", cause);
 }
 
 fn an_older_builds_points_gain_the_new_settings() {
@@ -189,12 +136,14 @@ fn an_older_builds_points_gain_the_new_settings() {
     sandbox.run("run e.toml", 0);
     age(&sandbox, "results/latest");
     // As a version wrote it that had no `style`, and no `build` in its rows.
-    edit_record(&sandbox, "results/latest", |text| {
-        (text
-            .replace("\"style\":\"plain\",", "")
-            .replace("\"style\": \"plain\",", ""))
-        .replace(",\"build\":\"old\"", "")
-    });
+    let newer = [
+        r#""style":"plain","#,
+        r#""style": "plain","#,
+        r#","build":"old""#,
+    ];
+    for text in newer {
+        edit_record(&sandbox, "results/latest", text, "");
+    }
     assert!(!sandbox.read(LOG).contains("style") && !sandbox.read(LOG).contains("build"));
     sandbox.run("run e.toml --set size=1,2 --mix-builds", 0);
     let rows = sandbox.csv(RUNS);
@@ -208,22 +157,20 @@ fn a_rebuild_does_not_end_a_sweep() {
     fs::hard_link(std::env::current_exe().unwrap(), &program).unwrap();
     let sandbox = Sandbox::running(program.clone());
     // This run removes the program's file and dies, so the next needs a new process.
-    rewrite(
-        &sandbox,
-        "repeats = 2\nsweep.style = ['uninstall', 'double']",
-    );
+    let settings = "repeats = 2\nsweep.style = ['uninstall', 'double']";
+    rewrite(&sandbox, settings);
     sandbox.run("run e.toml", 1);
     assert!(!program.exists());
-    assert_eq!(column(&sandbox.csv(RUNS), "speedup"), ["", "", "2", "2"]);
+    sandbox.has_column(RUNS, "speedup", &["", "", "2", "2"]);
 }
 
 fn a_folder_that_is_in_use_or_cannot_be_locked_stays_put() {
     let sandbox = with("repeats = 5");
-    let running = stalled(&sandbox, "run e.toml");
+    let (running, _) = stalled(&sandbox, "run e.toml");
     for line in ["run e.toml --fresh", "plot results/latest"] {
         sandbox.refuses(line, "another run is writing here");
     }
-    kill(running);
+    drop(running);
 
     // A lock file that cannot be opened for writing stands for a file system without locks.
     let lock_file = sandbox.path("results/latest/.locks/e/.inorder-lock");

@@ -58,10 +58,8 @@ fn checks_standard_input() {
     let sandbox = with_traces(Sandbox::new());
     let line = format!("replay - {LEDGER} --skip-bad-rows --check --stats stats.json");
     let input = File::open(sandbox.path("bad.csv")).unwrap();
-    assert_eq!(
-        Printed::by(sandbox.command(&line).stdin(input), 0).out,
-        OUTPUTS
-    );
+    let printed = Printed::by(sandbox.command(&line).stdin(input), 0);
+    assert_eq!(printed.out, OUTPUTS);
     assert_eq!(stats(&sandbox)["state_matches"], true);
 }
 
@@ -70,16 +68,11 @@ fn bad_input_changes_no_file() {
     let refuses = |rest: &str, cause| sandbox.refuses(&format!("replay {LEDGER} {rest}"), cause);
     let place = "bad.csv, line 3, column 3 (amount)";
     refuses("bad.csv --output old.csv --stats new.json", place);
-    refuses(
-        "missing.csv --output old.csv",
-        "missing.csv: cannot be opened",
-    );
+    let (missing, taken) = ("missing.csv: cannot be opened", "already reads or writes");
+    refuses("missing.csv --output old.csv", missing);
     for (flags, cause) in [
-        ("--output ./good.csv", "already reads or writes"),
-        (
-            "--output new.csv --stats new.csv",
-            "already reads or writes",
-        ),
+        ("--output ./good.csv", taken),
+        ("--output new.csv --stats new.csv", taken),
         ("--stats nowhere/new.json", "nowhere/new.json"),
         ("--set scael=2", "`scale`"),
         ("--set initial=5", "set twice"),
@@ -91,10 +84,8 @@ fn bad_input_changes_no_file() {
         refuses(&format!("good.csv {flags}"), cause);
     }
     sandbox.refuses("replay good.csv --operator leger", "`ledger`");
-    sandbox.refuses(
-        "bench --workload ledger --executor speculative --set trace=bad.csv",
-        "bad.csv, line 3",
-    );
+    let bench = "bench --workload ledger --executor speculative --set trace=bad.csv";
+    sandbox.refuses(bench, "bad.csv, line 3");
 }
 
 fn a_wrong_result_fails_the_check_and_replaces_nothing() {
@@ -107,10 +98,9 @@ fn a_wrong_result_fails_the_check_and_replaces_nothing() {
 }
 
 fn keeping_order() -> Vec<&'static str> {
-    let keeping = built_ins()
-        .into_iter()
-        .filter(|executor| executor.preserves_order());
-    keeping.map(|executor| executor.name()).collect()
+    let mut keeping = built_ins();
+    keeping.retain(|executor| executor.preserves_order());
+    keeping.iter().map(|executor| executor.name()).collect()
 }
 
 fn every_operator_gives_one_result_on_every_executor() {
@@ -195,48 +185,33 @@ fn a_doubt_is_refused_at_every_entrance() {
 
 fn advice_works_as_a_shell_takes_it() {
     let sandbox = Sandbox::new();
-    for (trace, after, advice) in [
-        ("key^time\na^5\n", "give ", "--delimiter '^'"),
-        (
-            "key;time\n\"1\";a;5\n",
-            "doesn't name, give ",
-            "--map key=2 --map time=3",
-        ),
-        ("key,time,note\na,5,\"b\n", "give ", "--no-quotes"),
-        (
-            "key,time's $(x)\na,5\n",
-            "mean ",
-            r"--map 'time=time'\''s $(x)'",
-        ),
-        (
-            "key,time\na,01/02/2023 23:59\n",
-            "give ",
-            "--time-format '%d/%m/%Y %H:%M'",
-        ),
-        ("key,time\na,45352.5\n", "give ", "--time-unit serial"),
-        ("key,time\n#b,1\na,5\n", "give ", "--comment '#'"),
-        (
-            "{\"key\":\"a\",\"at\":{\"time\":5}}",
-            "mean ",
-            "--map time=at.time",
-        ),
-    ] {
+    let works = |trace: &str, after: &str, advice: &str| {
         sandbox.write("t.txt", trace);
         let line = "replay t.txt --operator visits";
         sandbox.refuses(line, &format!("{after}{advice}"));
         let words = shell_words::split(advice).unwrap();
         let Printed { out, err } = Printed::by(sandbox.command(line).args(words), 0);
         assert_eq!([out, err], ["event,key,visit,hits\n1,a,1,1\n", ""]);
-    }
+    };
+    works("key^time\na^5\n", "give ", "--delimiter '^'");
+    let shifted = "key;time\n\"1\";a;5\n";
+    works(shifted, "doesn't name, give ", "--map key=2 --map time=3");
+    works("key,time,note\na,5,\"b\n", "give ", "--no-quotes");
+    let quoted = r"--map 'time=time'\''s $(x)'";
+    works("key,time's $(x)\na,5\n", "mean ", quoted);
+    let dated = "key,time\na,01/02/2023 23:59\n";
+    works(dated, "give ", "--time-format '%d/%m/%Y %H:%M'");
+    works("key,time\na,45352.5\n", "give ", "--time-unit serial");
+    works("key,time\n#b,1\na,5\n", "give ", "--comment '#'");
+    let nested = r#"{"key":"a","at":{"time":5}}"#;
+    works(nested, "mean ", "--map time=at.time");
 }
 
 fn bench_and_experiments_count_as_replay_does() {
     const COUNTS: [&str; 4] = ["rows", "skipped_rows", "late", "out_of_order"];
     let sandbox = Sandbox::new();
-    sandbox.write(
-        "t.txt",
-        "time price size\n300 1 1\n10 1 1\n299 1 1\n360 1 1\n250 1 1\n400 <b> 1\n",
-    );
+    let trace = "time price size\n300 1 1\n10 1 1\n299 1 1\n360 1 1\n250 1 1\n400 <b> 1\n";
+    sandbox.write("t.txt", trace);
     let told = [
         "skipped 1 of 6 rows",
         "rows came late and were left out; the first is at line 3; line 2 moved time forward",
@@ -260,10 +235,7 @@ fn bench_and_experiments_count_as_replay_does() {
         );
         let benched = sandbox.run(&line, 0);
         let run = &records(&benched.out)[0];
-        assert_eq!(
-            COUNTS.map(|name| &*run[name]),
-            counts.map(|count| count.to_string())
-        );
+        assert_eq!(COUNTS.map(|name| run[name].parse::<i32>().unwrap()), counts);
         for said in [&replayed.err, &benched.err] {
             assert!(told.iter().all(|text| said.contains(text)), "{said}");
         }

@@ -1,4 +1,5 @@
-use crate::sandbox::{Sandbox, column};
+use crate::sandbox::Sandbox;
+use crate::sweeps::{rewrite, with};
 
 crate::tests![
     a_figure_that_is_no_longer_drawn_is_named,
@@ -36,63 +37,39 @@ check = [{ field = "speedup", is = "> 1.9" }]
 fn every_kind_of_figure_is_drawn_and_text_stays_text() {
     let sandbox = Sandbox::outsider();
     sandbox.write("e.toml", EXPERIMENT);
-    assert!(
-        sandbox
-            .run("run e.toml --quick --out r", 0)
-            .out
-            .contains("(quick run")
-    );
+    let printed = sandbox.run("run e.toml --quick --out r", 0);
+    printed.prints("(quick run");
     for name in ["lines", "bars", "tail", "time", "map"] {
         for (width, points) in [("", "239.76pt"), ("-wide", "504.00pt")] {
             let bytes =
                 |kind| std::fs::read(sandbox.path(&format!("r/e/{name}{width}.{kind}"))).unwrap();
             assert!(bytes("pdf").starts_with(b"%PDF") && bytes("png").starts_with(b"\x89PNG"));
             let svg = String::from_utf8(bytes("svg")).unwrap();
-            assert!(
-                svg.contains(points)
-                    && svg.contains("=&lt;b&gt;&amp;_")
-                    && svg.contains("Quick run."),
-                "{name}"
-            );
+            for text in [points, "=&lt;b&gt;&amp;_", "Quick run."] {
+                assert!(svg.contains(text), "{name}");
+            }
         }
     }
     let page = sandbox.read("r/index.html");
-    assert!(
-        !page.contains("<script>") && !page.contains("=<b>") && page.contains("&lt;script&gt;")
-    );
+    assert!(!page.contains("<script>") && !page.contains("=<b>"));
+    assert!(page.contains("&lt;script&gt;"));
     assert_eq!(page.matches("<svg ").count(), 5);
-    assert!(
-        sandbox
-            .read("r/e/summary.tex")
-            .contains(r"=\textless{}b\textgreater{}\&\_")
-    );
+    sandbox.shows("r/e/summary.tex", r"=\textless{}b\textgreater{}\&\_");
     assert_eq!(sandbox.csv("r/e/summary.csv")[2]["style"], "'=<b>&_");
-    let claims = sandbox.csv("r/claims.csv");
-    assert_eq!(
-        (column(&claims, "verdict"), column(&claims, "quick")),
-        (vec!["holds", "fails"], vec!["true"; 2])
-    );
-    assert!(
-        !sandbox
-            .read("r/e/manifest.json")
-            .contains(sandbox.path("").to_str().unwrap().trim_end_matches('/'))
-    );
+    sandbox.has_column("r/claims.csv", "verdict", &["holds", "fails"]);
+    sandbox.has_column("r/claims.csv", "quick", &["true"; 2]);
+    let place = sandbox.path("").display().to_string();
+    sandbox.lacks("r/e/manifest.json", place.trim_end_matches('/'));
 }
 
 fn plot_redraws_without_measuring() {
-    let sandbox = Sandbox::outsider();
-    let experiment = "format = 1\ntrial = 'scripted'\nsweep.size = [1, 2]\nfigure = [{ name = 'f', x = 'size', y = 'throughput' }]";
-    sandbox.write("e.toml", experiment);
+    let sandbox =
+        with("sweep.size = [1, 2]\nfigure = [{ name = 'f', x = 'size', y = 'throughput' }]");
     sandbox.run("run e.toml --out r", 0);
     let runs = sandbox.read("r/e/runs.csv");
     sandbox.write("slow", "");
-    sandbox.write(
-        "e.toml",
-        &experiment.replace(
-            " }]",
-            ", y_label = 'Mine', y_range = [0, 150], width = 2.5 }]",
-        ),
-    );
+    let restyled = ", y_label = 'Mine', y_range = [0, 150], width = 2.5 }]";
+    sandbox.edit("e.toml", " }]", restyled);
     sandbox.run("plot r --spec e.toml", 0);
     sandbox.run("plot r/e", 0);
     let svg = sandbox.read("r/e/f.svg");
@@ -101,44 +78,26 @@ fn plot_redraws_without_measuring() {
 }
 
 fn a_figure_can_show_median_ratios() {
-    let sandbox = Sandbox::outsider();
-    sandbox.write(
-        "e.toml",
-        "format = 1\ntrial = 'scripted'\nrepeats = 3\nsweep.size = [1, 5]\n[[figure]]\nname = 'f'\nkind = 'heatmap'\n\
-         x = 'size'\ny = 'style'\nvalue = 'throughput'\nwhere.size = 5\nover.size = 1\nby = 'median'",
-    );
+    let settings = "repeats = 3\nsweep.size = [1, 5]\n[[figure]]\nname = 'f'\nkind = 'heatmap'\n\
+         x = 'size'\ny = 'style'\nvalue = 'throughput'\nwhere.size = 5\nover.size = 1\nby = 'median'";
+    let sandbox = with(settings);
     sandbox.run("run e.toml --out r", 0);
     // 501 / 101, 502 / 102 and 503 / 103.
-    let svg = sandbox.read("r/e/f.svg");
-    assert!(
-        svg.contains("\n4.92\n") && svg.contains("\n4.88–4.96\n"),
-        "{svg}"
-    );
+    sandbox.shows("r/e/f.svg", "\n4.92\n");
+    sandbox.shows("r/e/f.svg", "\n4.88–4.96\n");
 }
 
 fn simulated_results_say_so() {
     let sandbox = Sandbox::new();
-    sandbox.write(
-        "e.toml",
-        "format = 1\nworkload = 'transfers'\nexecutors = 'speculative'\nrepeats = 2\nfixed.events = 300\nsweep.threads = [1, 256]\n\
+    let file = "format = 1\nworkload = 'transfers'\nexecutors = 'speculative'\nrepeats = 2\nfixed.events = 300\nsweep.threads = [1, 256]\n\
          figure = [{ name = 'f', x = 'threads', y = 'speedup' }]\n\
-         claim = [{ id = 'C', text = '', check = [{ field = 'speedup', is = '> 0', by = 'runs' }] }]",
-    );
-    assert!(
-        sandbox
-            .run("run e.toml --simulate --out r", 0)
-            .out
-            .contains("(simulated, extrapolated")
-    );
-    assert!(
-        sandbox
-            .read("r/e/f.svg")
-            .contains("Simulated. Extrapolated")
-    );
-    assert_eq!(
-        column(&sandbox.csv("r/e/runs.csv"), "extrapolated"),
-        ["false", "false", "true", "true"]
-    );
+         claim = [{ id = 'C', text = '', check = [{ field = 'speedup', is = '> 0', by = 'runs' }] }]";
+    sandbox.write("e.toml", file);
+    let printed = sandbox.run("run e.toml --simulate --out r", 0);
+    printed.prints("(simulated, extrapolated");
+    sandbox.shows("r/e/f.svg", "Simulated. Extrapolated");
+    let extrapolated = ["false", "false", "true", "true"];
+    sandbox.has_column("r/e/runs.csv", "extrapolated", &extrapolated);
     assert_eq!(sandbox.csv("r/claims.csv")[0]["mode"], "simulated");
 }
 
@@ -146,16 +105,8 @@ fn a_figure_that_is_no_longer_drawn_is_named() {
     let sandbox = Sandbox::outsider();
     for (name, warns) in [("old", false), ("new", true)] {
         let figure = format!("figure = [{{ name = '{name}', x = 'size', y = 'throughput' }}]");
-        sandbox.write(
-            "e.toml",
-            &format!("format = 1\ntrial = 'scripted'\nsweep.size = [1, 2]\n{figure}"),
-        );
-        assert_eq!(
-            sandbox
-                .run("run e.toml", 0)
-                .err
-                .contains("the figure `old`"),
-            warns
-        );
+        rewrite(&sandbox, &format!("sweep.size = [1, 2]\n{figure}"));
+        let said = sandbox.run("run e.toml", 0).err;
+        assert_eq!(said.contains("the figure `old`"), warns);
     }
 }

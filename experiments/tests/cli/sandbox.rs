@@ -26,11 +26,8 @@ impl Printed {
         let output = command.output().unwrap();
         let [out, err] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        assert_eq!(
-            output.status.code(),
-            Some(status),
-            "{command:?}\n{out}\n{err}"
-        );
+        let ended = output.status.code();
+        assert_eq!(ended, Some(status), "{command:?}\n{out}\n{err}");
         Self { out, err }
     }
 
@@ -40,15 +37,25 @@ impl Printed {
         assert!(self.err.contains(words), "no {words:?} in {:?}", self.err);
         self
     }
+
+    #[track_caller]
+    pub fn never_says(self, words: &str) -> Self {
+        assert!(!self.err.contains(words), "{words:?} in {:?}", self.err);
+        self
+    }
+
+    /// Like [`Printed::says`], for standard output.
+    #[track_caller]
+    pub fn prints(self, words: &str) -> Self {
+        assert!(self.out.contains(words), "no {words:?} in {:?}", self.out);
+        self
+    }
 }
 
 impl Sandbox {
     /// Runs the `inorder` binary.
     pub fn new() -> Self {
-        Self {
-            folder: tempfile::tempdir().unwrap(),
-            program: env!("CARGO_BIN_EXE_inorder").into(),
-        }
+        Self::running(env!("CARGO_BIN_EXE_inorder").into())
     }
 
     /// Runs a program with the additions of `outsider`.
@@ -57,27 +64,21 @@ impl Sandbox {
     }
 
     pub fn running(program: PathBuf) -> Self {
-        Self {
-            program,
-            ..Self::new()
-        }
+        let folder = tempfile::tempdir().unwrap();
+        Self { folder, program }
     }
 
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(&self.program);
-        command
-            .args(line.split_whitespace())
-            .current_dir(&self.folder)
-            .env(AS_OUTSIDER, "1");
+        command.args(line.split_whitespace());
+        command.current_dir(&self.folder).env(AS_OUTSIDER, "1");
         command
     }
 
     /// The command after a shell has run `limits`.
     pub fn limited(&self, limits: &str, line: &str) -> Command {
-        let (mut shell, script) = (
-            Command::new("sh"),
-            format!("{limits} && exec \"$0\" {line}"),
-        );
+        let script = format!("{limits} && exec \"$0\" {line}");
+        let mut shell = Command::new("sh");
         shell.args(["-c", &script]).arg(&self.program);
         shell.current_dir(&self.folder);
         shell
@@ -109,16 +110,41 @@ impl Sandbox {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    /// Replaces all of `from` in a file.
+    pub fn edit(&self, name: &str, from: &str, to: &str) {
+        self.write(name, &self.read(name).replace(from, to));
+    }
+
+    /// Asserts that a file has these words in it.
+    #[track_caller]
+    pub fn shows(&self, name: &str, words: &str) {
+        assert!(self.read(name).contains(words), "no {words:?} in {name}");
+    }
+
+    #[track_caller]
+    pub fn lacks(&self, name: &str, words: &str) {
+        assert!(!self.read(name).contains(words), "{words:?} in {name}");
+    }
+
     pub fn csv(&self, name: &str) -> Vec<Record> {
         records(&self.read(name))
+    }
+
+    /// Asserts what a column of a CSV file holds.
+    #[track_caller]
+    pub fn has_column(&self, file: &str, name: &str, expected: &[&str]) {
+        assert_eq!(column(&self.csv(file), name), expected, "{name} in {file}");
     }
 }
 
 pub fn records(text: &str) -> Vec<Record> {
-    csv::Reader::from_reader(text.as_bytes())
-        .deserialize()
-        .map(Result::unwrap)
-        .collect()
+    let mut reader = csv::Reader::from_reader(text.as_bytes());
+    reader.deserialize().map(Result::unwrap).collect()
+}
+
+pub fn number(row: &Record, field: &str) -> f64 {
+    let parsed = row[field].parse();
+    parsed.unwrap_or_else(|_| panic!("no {field} in {row:?}"))
 }
 
 pub fn column<'a>(records: &'a [Record], name: &str) -> Vec<&'a str> {

@@ -1,7 +1,8 @@
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::io::{BufRead, BufReader, Lines};
+use std::process::{ChildStderr, Stdio};
 
-use crate::sandbox::{Sandbox, column};
+use crate::nats::site::Process;
+use crate::sandbox::{Record, Sandbox, column, records};
 
 crate::tests![
     an_interrupted_sweep_keeps_whole_rows_and_resumes,
@@ -19,6 +20,8 @@ crate::tests![
 
 pub const RUNS: &str = "results/latest/e/runs.csv";
 
+pub const SUMMARY: &str = "results/latest/e/summary.csv";
+
 pub fn with(settings: &str) -> Sandbox {
     let sandbox = Sandbox::outsider();
     rewrite(&sandbox, settings);
@@ -26,25 +29,27 @@ pub fn with(settings: &str) -> Sandbox {
 }
 
 pub fn rewrite(sandbox: &Sandbox, settings: &str) {
-    sandbox.write(
-        "e.toml",
-        &format!("format = 1\ntrial = 'scripted'\n{settings}"),
-    );
+    let file = format!("format = 1\ntrial = 'scripted'\n{settings}");
+    sandbox.write("e.toml", &file);
+}
+
+/// Starts a command, and returns it and its further messages once it has made three recorded runs
+/// and hangs in the fourth.
+pub fn stalled(sandbox: &Sandbox, line: &str) -> (Process, Lines<BufReader<ChildStderr>>) {
+    sandbox.write("stop-after-3", "");
+    let mut command = sandbox.command(line);
+    let mut running = Process(command.stderr(Stdio::piped()).spawn().unwrap());
+    let mut messages = BufReader::new(running.0.stderr.take().unwrap()).lines();
+    assert_eq!(messages.next().unwrap().unwrap(), "stopped");
+    std::fs::remove_file(sandbox.path("stop-after-3")).unwrap();
+    (running, messages)
 }
 
 fn an_interrupted_sweep_keeps_whole_rows_and_resumes() {
     let sandbox = with("repeats = 1\nsweep.size = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]");
-    sandbox.write("stop-after-3", "");
-    let mut running = sandbox
-        .command("run e.toml")
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut messages = BufReader::new(running.stderr.take().unwrap()).lines();
-    assert_eq!(messages.next().unwrap().unwrap(), "stopped");
+    let (running, messages) = stalled(&sandbox, "run e.toml");
     sandbox.refuses("run e.toml", "another run is writing here");
-    running.kill().unwrap();
-    running.wait().unwrap();
+    drop(running);
     // The pipe closes only when the hung child has gone too.
     assert_eq!(messages.count(), 0);
     let before = sandbox.csv(RUNS);
@@ -52,13 +57,9 @@ fn an_interrupted_sweep_keeps_whole_rows_and_resumes() {
 
     let log = "results/latest/e/runs.jsonl";
     sandbox.write(log, &(sandbox.read(log) + "{\"point\":{\"si"));
-    std::fs::remove_file(sandbox.path("stop-after-3")).unwrap();
     sandbox.run("run e.toml", 0).says("7 runs");
     let after = sandbox.csv(RUNS);
-    assert_eq!(
-        column(&after, "size"),
-        ["1", "2", "3", "4", "5", "6", "7", "8", "9", "10"]
-    );
+    assert_eq!(column(&after, "size").join(" "), "1 2 3 4 5 6 7 8 9 10");
     assert!(before.iter().all(|row| after.contains(row)));
 }
 
@@ -82,22 +83,12 @@ fn other_settings_and_builds_are_refused_until_set_aside() {
     sandbox.refuses("run e.toml --seed 2", "another seed");
     sandbox.refuses("run e.toml --quick", "--fresh");
     let manifest = "results/latest/e/manifest.json";
-    sandbox.write(
-        manifest,
-        &sandbox
-            .read(manifest)
-            .replace("\"id\": \"", "\"id\": \"old"),
-    );
+    sandbox.edit(manifest, "\"id\": \"", "\"id\": \"old");
     sandbox.refuses("run e.toml", "another build");
     sandbox.run("run e.toml --set size=2 --fresh", 0);
-    assert_eq!(column(&sandbox.csv(RUNS), "size"), ["2"]);
+    sandbox.has_column(RUNS, "size", &["2"]);
     assert_eq!(sandbox.read("results/latest/.replaced/e-1/runs.csv"), first);
-    sandbox.write(
-        manifest,
-        &sandbox
-            .read(manifest)
-            .replacen("\"format\": 1", "\"format\": 2", 1),
-    );
+    sandbox.edit(manifest, "\"format\": 1", "\"format\": 2");
     sandbox.refuses("plot results/latest", "format 2");
 }
 
@@ -107,15 +98,10 @@ fn a_hang_or_crash_is_a_failed_row_and_the_sweep_goes_on() {
     );
     sandbox.run("run e.toml", 1);
     let rows = sandbox.csv(RUNS);
-    assert_eq!(
-        column(&rows, "status"),
-        ["timeout", "crashed", "crashed", "ok", "ok"]
-    );
+    let statuses = ["timeout", "crashed", "crashed", "ok", "ok"];
+    assert_eq!(column(&rows, "status"), statuses);
     assert_eq!(rows[1]["reason"], "panicked: as scripted");
-    assert_eq!(
-        column(&sandbox.csv("results/latest/e/summary.csv"), "speedup_mean"),
-        ["", "", "", "1", "2"]
-    );
+    sandbox.has_column(SUMMARY, "speedup_mean", &["", "", "", "1", "2"]);
 }
 
 fn repeats_are_interleaved_in_a_seeded_order() {
@@ -125,9 +111,8 @@ fn repeats_are_interleaved_in_a_seeded_order() {
         let mut rows = sandbox.csv(&format!("{out}/e/runs.csv"));
         rows.sort_by_key(|row| row["run_order"].parse::<u32>().unwrap());
         assert!(column(&rows, "repeat").is_sorted());
-        rows.iter()
-            .map(|row| format!("{} {}", row["style"], row["size"]))
-            .collect::<Vec<_>>()
+        let point = |row: &Record| format!("{} {}", row["style"], row["size"]);
+        Vec::from_iter(rows.iter().map(point))
     };
     let first = order("a", 1);
     assert_ne!(first[..6], first[6..12]);
@@ -140,28 +125,13 @@ fn shards_merge_and_missing_points_are_named() {
     for shard in 1..=3 {
         sandbox.run(&format!("run e.toml --shard {shard}/3 --out s{shard}"), 0);
     }
-    let partial = sandbox.run("plot s1 s3 --out all", 0).err;
-    assert!(
-        partial.contains("missing at 2 of 6 points (style=plain size=2; style=double size=2)"),
-        "{partial}"
-    );
-    assert!(
-        !sandbox
-            .run("plot s1 s2 s3 --out all", 0)
-            .err
-            .contains("missing")
-    );
-    assert_eq!(
-        column(&sandbox.csv("all/e/summary.csv"), "speedup_mean"),
-        ["1", "1", "1", "2", "2", "2"]
-    );
+    let plot = |shards| sandbox.run(&format!("plot {shards} --out all"), 0);
+    plot("s1 s3").says("missing at 2 of 6 points (style=plain size=2; style=double size=2)");
+    plot("s1 s2 s3").never_says("missing");
+    let speedups = ["1", "1", "1", "2", "2", "2"];
+    sandbox.has_column("all/e/summary.csv", "speedup_mean", &speedups);
     sandbox.refuses("plot s1 --out all", "it holds other runs");
-    sandbox.write(
-        "s2/e/manifest.json",
-        &sandbox
-            .read("s2/e/manifest.json")
-            .replace("\"cpu\": \"", "\"cpu\": \"other "),
-    );
+    sandbox.edit("s2/e/manifest.json", "\"cpu\": \"", "\"cpu\": \"other ");
     sandbox.refuses("plot s1 s2 --out mixed", "another machine");
 }
 
@@ -170,24 +140,11 @@ fn compare_fails_on_a_regression_only() {
     sandbox.run("run e.toml --out before", 0);
     sandbox.write("slow", "");
     sandbox.run("run e.toml --out after", 0);
-    assert!(
-        sandbox
-            .run("compare before after", 1)
-            .out
-            .contains("-50.0%")
-    );
-    assert!(
-        sandbox
-            .run("compare after before", 0)
-            .out
-            .contains("improvement")
-    );
+    sandbox.run("compare before after", 1).prints("-50.0%");
+    sandbox.run("compare after before", 0).prints("improvement");
     sandbox.run("compare before before", 0);
     for file in ["before/e/manifest.json", "before/e/runs.jsonl"] {
-        sandbox.write(
-            file,
-            &sandbox.read(file).replace("\"style\"", "\"since_renamed\""),
-        );
+        sandbox.edit(file, "\"style\"", "\"since_renamed\"");
     }
     sandbox.run("compare before after", 1);
     sandbox.run("compare before after --threshold 60", 0);
@@ -195,12 +152,8 @@ fn compare_fails_on_a_regression_only() {
 
 fn a_dry_run_writes_nothing() {
     let sandbox = with("repeats = 4\nsweep.size = [1, 2]");
-    assert!(
-        sandbox
-            .run("run e.toml --dry-run", 0)
-            .out
-            .contains("2 points, 8 runs to do, about 8 seconds\n  size=1\n  size=2\n")
-    );
+    let printed = sandbox.run("run e.toml --dry-run", 0);
+    printed.prints("2 points, 8 runs to do, about 8 seconds\n  size=1\n  size=2\n");
     assert!(!sandbox.path("results").exists());
 }
 
@@ -214,28 +167,16 @@ fn a_flag_must_apply_to_some_experiment() {
 
 fn an_executor_that_refuses_its_operator_fails_no_sweep() {
     let sandbox = Sandbox::outsider();
-    let bench = sandbox.run(
-        "bench --workload transfers --executor picky --events 9 --repeats 1 --format csv",
-        0,
-    );
-    let row = &crate::sandbox::records(&bench.out)[0];
-    assert_eq!(
-        (
-            &*row["status"],
-            row.get("speedup").filter(|cell| !cell.is_empty())
-        ),
-        ("unsupported", None)
-    );
+    let line = "bench --workload transfers --executor picky --events 9 --repeats 1 --format csv";
+    let row = &records(&sandbox.run(line, 0).out)[0];
+    assert_eq!(row["status"], "unsupported");
+    assert!(row.get("speedup").is_none_or(String::is_empty));
     sandbox.write("t.csv", "value\n1\n");
-    sandbox.refuses(
-        "replay t.csv --operator moving-average --executor picky --output new.csv",
-        "unsupported",
-    );
+    let line = "replay t.csv --operator moving-average --executor picky --output new.csv";
+    sandbox.refuses(line, "unsupported");
     assert!(!sandbox.path("new.csv").exists());
-    sandbox.write(
-        "e.toml",
-        "format = 1\ntrial = 'pipeline'\nexecutors = ['picky', 'speculative']\nrepeats = 1\nfixed.duration = '20ms'",
-    );
+    let file = "format = 1\ntrial = 'pipeline'\nexecutors = ['picky', 'speculative']\nrepeats = 1\nfixed.duration = '20ms'";
+    sandbox.write("e.toml", file);
     sandbox.run("run e.toml", 0);
     let runs = sandbox.csv(RUNS);
     let mut statuses = column(&runs, "status");

@@ -1,7 +1,7 @@
 //! Ways in which a comparison could mislead with no warning.
 
 use crate::sandbox::{Record, Sandbox, column, records};
-use crate::sweeps::{RUNS, rewrite, with};
+use crate::sweeps::{RUNS, SUMMARY, rewrite, with};
 
 crate::tests![
     compare_takes_each_fields_declared_direction,
@@ -21,25 +21,15 @@ fn compare_takes_each_fields_declared_direction() {
     sandbox.write("slow", "");
     sandbox.run("run e.toml --out after", 0);
     // All three halve. A program that lacks the trial finds its declarations in the manifest.
-    let [before, after] = ["before", "after"].map(|name| sandbox.path(name));
+    let [before, after] = ["before", "after"].map(|name| sandbox.path(name).display().to_string());
     for (field, status, finding) in [
         ("goodput_share", 1, "regression"),
         ("backlog", 0, "improvement"),
         ("undeclared", 0, "changed"),
     ] {
-        let line = format!(
-            "compare {} {} --field {field}",
-            before.display(),
-            after.display()
-        );
-        assert!(
-            Sandbox::new()
-                .run(&line, status)
-                .out
-                .trim_end()
-                .ends_with(finding),
-            "{field}"
-        );
+        let line = format!("compare {before} {after} --field {field}");
+        let table = Sandbox::new().run(&line, status).out;
+        assert!(table.trim_end().ends_with(finding), "{field}");
     }
 }
 
@@ -48,19 +38,11 @@ fn compare_refuses_an_ambiguous_pairing_until_told() {
     sandbox.write("e.toml", "format = 1\nworkload = 'transfers'\nexecutors = 'sequential'\nrepeats = 2\nfixed = { mode = 'simulated', duration = '1ms' }");
     sandbox.run("run e.toml --out two --set events=2000,20", 0);
     sandbox.run("run e.toml --out one", 0);
-    sandbox.refuses(
-        "compare two one",
-        "2 points before (events=2000; events=20)",
-    );
+    let cause = "2 points before (events=2000; events=20)";
+    sandbox.refuses("compare two one", cause);
     sandbox.refuses("compare one two", "--after events=2000");
-    assert_eq!(
-        sandbox
-            .run("compare two one --before events=2000", 0)
-            .out
-            .lines()
-            .count(),
-        2
-    );
+    let chosen = || sandbox.run("compare two one --before events=2000", 0);
+    assert_eq!(chosen().out.lines().count(), 2);
 
     sandbox.run(
         "run e.toml --out other --set keys=7 --set costs=far --seed 5",
@@ -71,21 +53,12 @@ fn compare_refuses_an_ambiguous_pairing_until_told() {
     sandbox
         .run("compare one other --ignore keys,costs", 0)
         .says("the seed differs");
-    let manifest = sandbox
-        .read("two/e/manifest.json")
-        .replace("\"cpu\": \"", "\"cpu\": \"other ");
-    sandbox.write(
-        "two/e/manifest.json",
-        &manifest.replace(
-            "\"calibration\": {}",
-            "\"calibration\": {\"steps_per_us\": 5}",
-        ),
-    );
-    let said = sandbox.run("compare two one --before events=2000", 0).err;
-    assert!(
-        said.contains("the machine differs") && said.contains("the calibration differs"),
-        "{said}"
-    );
+    let (manifest, calibration) = ("two/e/manifest.json", r#""calibration": {"#);
+    sandbox.edit(manifest, "\"cpu\": \"", "\"cpu\": \"other ");
+    let measured = format!(r#"{calibration}"steps_per_us": 5"#);
+    sandbox.edit(manifest, calibration, &measured);
+    let printed = chosen().says("the machine differs");
+    printed.says("the calibration differs");
 }
 
 const RIVALS: &str = "format = 1\nworkload = 'transfers'\nexecutors = ['speculative', 'speculative-basic']\nrepeats = 2\n\
@@ -98,45 +71,24 @@ fn two_executors_take_their_own_settings_and_can_be_compared() {
         claim = [{ id = 'C', text = '', check = [{ field = 'throughput', where.executor = 'speculative', over = { executor = 'speculative-basic', speculative-basic.horizon = 1 }, is = '> 2' }] }]";
     sandbox.write("e.toml", &format!("{RIVALS}{rest}"));
     let printed = sandbox.run("run e.toml", 0);
-    assert!(
-        printed.out.contains("holds") && !printed.err.contains("reaches"),
-        "{}{}",
-        printed.out,
-        printed.err
-    );
-    assert_eq!(
-        column(&sandbox.csv("results/latest/e/summary.csv"), "horizon"),
-        ["16", "1", "100"]
-    );
+    printed.prints("holds").never_says("reaches");
+    sandbox.has_column(SUMMARY, "horizon", &["16", "1", "100"]);
     // The other executor lies all along an axis that is not its own.
-    assert_eq!(
-        column(&sandbox.csv("results/latest/e/f.csv"), "x"),
-        ["1", "100", "1", "100"]
-    );
+    sandbox.has_column("results/latest/e/f.csv", "x", &["1", "100", "1", "100"]);
 
     let compare = "compare results/latest --executors speculative-basic,speculative";
     sandbox.refuses(compare, "ambiguous");
-    assert!(
-        sandbox
-            .run(&format!("{compare} --before horizon=1"), 0)
-            .out
-            .contains("improvement")
-    );
+    let printed = sandbox.run(&format!("{compare} --before horizon=1"), 0);
+    printed.prints("improvement");
     sandbox.run("run e.toml --set executor=speculative --dry-run", 0);
     let unequal = sandbox.run("run e.toml --set speculative.work=1ms --out unequal", 0);
-    assert!(unequal.err.contains("other conditions") && unequal.out.contains("inconclusive"));
-    sandbox.refuses(
-        "run e.toml --set speculative-basic.horzon=1",
-        "speculative-basic: unknown parameter `horzon`; did you mean `horizon`",
-    );
-    sandbox.refuses(
-        "run e.toml --set speculative-basik.horizon=1",
-        "did you mean `speculative-basic`",
-    );
-    sandbox.refuses(
-        "run e.toml --set block-stm.block=4",
-        "not among the executors",
-    );
+    unequal.says("other conditions").prints("inconclusive");
+    let refuses = |setting, cause| sandbox.refuses(&format!("run e.toml --set {setting}"), cause);
+    let cause = "speculative-basic: unknown parameter `horzon`; did you mean `horizon`";
+    refuses("speculative-basic.horzon=1", cause);
+    let cause = "did you mean `speculative-basic`";
+    refuses("speculative-basik.horizon=1", cause);
+    refuses("block-stm.block=4", "not among the executors");
 }
 
 fn a_bare_name_that_reaches_two_executors_warns() {
@@ -145,13 +97,8 @@ fn a_bare_name_that_reaches_two_executors_warns() {
         let line = "bench --workload transfers --executor speculative,speculative-basic --events 20 --repeats 1 --simulate --format csv";
         sandbox.run(&format!("{line} --set {setting}"), 0)
     };
-    let (bare, own) = (bench("horizon=1"), bench("speculative.horizon=1"));
-    assert!(
-        bare.err
-            .contains("`horizon` reaches speculative and speculative-basic")
-            && !own.err.contains("reaches")
-    );
-    let rows = records(&own.out);
+    bench("horizon=1").says("`horizon` reaches speculative and speculative-basic");
+    let rows = records(&bench("speculative.horizon=1").never_says("reaches").out);
     assert!(rows[0]["horizon"] == "1" && rows[1]["horizon"] != "1");
     sandbox.write("e.toml", &format!("{RIVALS}sweep.horizon = 1"));
     sandbox
@@ -215,15 +162,12 @@ fn named_costs_sweep_and_a_calibration_file_replaces_them() {
             .err
             .contains("unstable, with a hand-over between cores of 33 to 152 ns")
     );
-    assert!(
-        sandbox
-            .run(
-                &format!("{line} --calibration far.json --set costs=near"),
-                0
-            )
-            .err
-            .contains("not used")
-    );
+    sandbox
+        .run(
+            &format!("{line} --calibration far.json --set costs=near"),
+            0,
+        )
+        .says("not used");
 }
 
 fn a_precision_repeats_only_the_noisy_points() {
@@ -234,12 +178,10 @@ fn a_precision_repeats_only_the_noisy_points() {
     sandbox
         .run("run e.toml", 0)
         .says("1 of 3 points did not reach the precision");
-    let summary = sandbox.csv("results/latest/e/summary.csv");
+    let summary = sandbox.csv(SUMMARY);
     assert_eq!(column(&summary, "runs"), ["12", "3", "5"]);
-    assert_eq!(
-        column(&summary, "precision_reached"),
-        ["false", "true", "true"]
-    );
+    let reached = column(&summary, "precision_reached");
+    assert_eq!(reached, ["false", "true", "true"]);
     sandbox.run("run e.toml", 0).says("0 runs in");
     rewrite(&sandbox, &settings.replace("12", "14"));
     sandbox.run("run e.toml", 0).says("2 runs in");
@@ -267,26 +209,17 @@ fn repeated_slurm_tasks_run_the_shards_that_they_had() {
             ("TASK_COUNT", tasks.len() as u32),
         ];
         let mut command = sandbox.command("");
-        command
-            .arg(script)
-            .env("INORDER", "echo")
-            .env("INORDER_JOB", repeats);
-        command.envs(
-            numbers.map(|(name, number)| (format!("SLURM_ARRAY_{name}"), number.to_string())),
-        );
+        command.arg(script);
+        command.envs([("INORDER", "echo"), ("INORDER_JOB", repeats)]);
+        for (name, number) in numbers {
+            command.env(format!("SLURM_ARRAY_{name}"), number.to_string());
+        }
         String::from_utf8(command.output().unwrap().stdout).unwrap()
     };
-    assert_eq!(
-        submit(1, &[0, 1, 2, 3], ""),
-        "run --shard 2/4 --out results/1/shard-2\n"
-    );
-    assert_eq!(
-        submit(2, &[1, 2], "1;cluster"),
-        "run --shard 3/4 --out results/1/shard-3\n"
-    );
-    assert_eq!(
-        submit(3, &[3, 7], ""),
-        "run --shard 7/8 --out results/3/shard-7\n"
-    );
+    let run =
+        |shard, of, job| format!("run --shard {shard}/{of} --out results/{job}/shard-{shard}\n");
+    assert_eq!(submit(1, &[0, 1, 2, 3], ""), run(2, 4, 1));
+    assert_eq!(submit(2, &[1, 2], "1;cluster"), run(3, 4, 1));
+    assert_eq!(submit(3, &[3, 7], ""), run(7, 8, 3));
     assert_eq!(submit(4, &[3, 7], "1"), "");
 }

@@ -41,9 +41,8 @@ fn run(
 ) -> Result<(), RecoveryError> {
     let recovery = Recovery::new(open(disk, 1, "out")?);
     if rng.random_ratio(1, 4) {
-        refused(open(disk, 1, "elsewhere"), |cause| {
-            matches!(cause, Cause::InUse)
-        });
+        let is_in_use = |cause: &Cause| matches!(cause, Cause::InUse);
+        refused(open(disk, 1, "elsewhere"), is_in_use);
     }
     let (chains, schema) = Chains::new();
     recovery.output().write_all(HEADER).unwrap();
@@ -69,9 +68,8 @@ fn a_folder_loses_nothing_in_any_storm() {
         disk.write(Path::new("in"), INPUT);
         if rng.random_ratio(1, 4) {
             disk.link(Path::new("in"), Path::new("out"));
-            refused(open(&disk, 1, "out"), |cause| {
-                matches!(cause, Cause::SameFile(_))
-            });
+            let is_same = |cause: &Cause| matches!(cause, Cause::SameFile(_));
+            refused(open(&disk, 1, "out"), is_same);
         }
         disk.write(Path::new("out"), PRECIOUS);
         let is_kept = || disk.files().values().any(|bytes| bytes == PRECIOUS);

@@ -41,13 +41,8 @@ struct Historian {
 
 fn fold(history: u64, token: &Token, visits: usize, clock_ns: u64) -> u64 {
     let upstream = (token.trail[..visits].last()).map_or(0, |visit| visit.history);
-    let words = [
-        history,
-        token.source as u64,
-        token.number,
-        upstream,
-        clock_ns,
-    ];
+    let source = token.source as u64;
+    let words = [history, source, token.number, upstream, clock_ns];
     xxh3_64(words.map(u64::to_le_bytes).as_flattened())
 }
 
@@ -100,55 +95,42 @@ struct Shape {
 
 fn run(shape: &Shape, threads: usize, settings: &str) -> (Report, Vec<Token>) {
     let sources = shape.joins.iter().sum();
-    let (graph, names) = (
-        Description::new(),
-        Vec::from_iter((0..sources).map(|source| format!("source {source}"))),
-    );
+    let graph = Description::new();
+    let names = Vec::from_iter((0..sources).map(|source| format!("source {source}")));
     let (mut last, mut unused) = (None, names.iter());
     for (number, &joins) in (0..).zip(shape.joins) {
         let name = &number.to_string();
-        let mut inputs = last
-            .into_iter()
-            .chain(unused.by_ref().take(joins).map(|name| graph.input(name)));
-        let all = inputs
-            .next()
-            .unwrap()
-            .union(&format!("before {name}"), inputs);
+        let fresh = unused.by_ref().take(joins).map(|name| graph.input(name));
+        let mut inputs = last.into_iter().chain(fresh);
+        let first = inputs.next().unwrap();
+        let all = first
+            .union(&format!("before {name}"), inputs)
+            .in_group(name);
         let historian = |schema: &mut Schema| Historian {
             name: number,
             keys: shape.keys,
             work: Work::from_steps(shape.steps),
             histories: schema.map(name),
         };
-        last = Some(
-            all.in_group(name)
-                .operator(name, historian)
-                .with_own_clock(),
-        );
+        last = Some(all.operator(name, historian).with_own_clock());
     }
     last.unwrap().output("out");
     let dataflow = graph.build().unwrap();
     let tokens = Vec::from_iter(names.iter().enumerate().map(|(source, name)| {
-        let (input, trail) = (dataflow.input(name).unwrap(), Vec::new);
-        Vec::from_iter((0..shape.events).map(|number| {
-            input.event(Token {
-                source,
-                number,
-                trail: trail(),
-            })
-        }))
+        let input = dataflow.input(name).unwrap();
+        let token = |number| Token {
+            source,
+            number,
+            trail: Vec::new(),
+        };
+        Vec::from_iter((0..shape.events).map(|number| input.event(token(number))))
     }));
-    let feeds = names
-        .iter()
-        .zip(&tokens)
-        .map(|(name, tokens)| (&**name, paced(tokens, shape.gap_ns)));
+    let paced = tokens.iter().map(|tokens| paced(tokens, shape.gap_ns));
+    let feeds = names.iter().map(String::as_str).zip(paced);
     let ((_, setup), mut sink) = (configured("passive", threads, settings), Watcher::new());
     let report = run_racing(&dataflow, feeds, &mut sink, Arc::new(Speculative), &setup).unwrap();
-    let outputs = Vec::from_iter(
-        sink.outputs
-            .iter()
-            .filter_map(|output| output.value.get().cloned()),
-    );
+    let values = sink.outputs.iter().map(|output| &output.value);
+    let outputs = Vec::from_iter(values.filter_map(|value| value.get().cloned()));
     let is_explained = explained(&outputs, sources, shape.events);
     assert!(is_explained, "a final output is lost, repeated or wrong");
     assert!(sink.foreseen == sink.outputs, "others were announced");

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use inorder_stages::dataflow::{Dataflow, Description, Edge, Event, Output};
-use inorder_stm::runtime::{Costs, simulate};
 use inorder_stm::stream::{self, Emitted};
 use inorder_stm::{Array, Context, Error, Job, Operator, Reject, Report};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::storms::pick;
+use crate::storms::{pick, simulated};
 use crate::support::{
     PASSIVE_KINDS, Watcher, configured, executor_storms, paced, passive_settings,
 };
@@ -38,11 +37,8 @@ impl Operator for Historian {
         let before = *self.1.get(cx, 0);
         let upstream = token.1.last().map_or(0, |visit| visit.after);
         let clock_ns = cx.clock_ns();
-        let after = xxh3_64(
-            [before, token.0, upstream, clock_ns]
-                .map(u64::to_le_bytes)
-                .as_flattened(),
-        );
+        let words = [before, token.0, upstream, clock_ns];
+        let after = xxh3_64(words.map(u64::to_le_bytes).as_flattened());
         self.1.put(cx, 0, after);
         let mut token = token.clone();
         token.1.push(Visit {
@@ -73,9 +69,7 @@ pub fn diamond() -> Dataflow {
 
 pub fn tokens(dataflow: &Dataflow, count: u64) -> Vec<Event> {
     let input = dataflow.input("tokens").unwrap();
-    (0..count)
-        .map(|number| input.event(Token(number, Vec::new())))
-        .collect()
+    Vec::from_iter((0..count).map(|number| input.event(Token(number, Vec::new()))))
 }
 
 /// Whether one run of the diamond without failures gives these outputs: three for each event in
@@ -83,21 +77,14 @@ pub fn tokens(dataflow: &Dataflow, count: u64) -> Vec<Event> {
 pub fn explained(outputs: &[Token], events: u64) -> bool {
     let mut histories = BTreeMap::new();
     let is_explained = |(number, outputs): (u64, &[Token])| {
-        let ways = Vec::from_iter(
-            outputs
-                .iter()
-                .map(|token| Vec::from_iter(token.1.iter().map(|visit| visit.node))),
-        );
+        let way = |token: &Token| Vec::from_iter(token.1.iter().map(|visit| visit.node));
         let top = outputs[0].1[0];
         let below = outputs.iter().flat_map(|token| &token.1[1..]);
-        ways == [vec![0, 1, 4], vec![0, 2, 4], vec![0, 3]]
-            && outputs
-                .iter()
-                .all(|token| token.0 == number && token.1[0] == top)
-            && [&top]
-                .into_iter()
-                .chain(below)
-                .all(|visit| histories.insert(visit.node, visit.after).unwrap_or(0) == visit.before)
+        let follows =
+            |visit: &Visit| histories.insert(visit.node, visit.after).unwrap_or(0) == visit.before;
+        Vec::from_iter(outputs.iter().map(way)) == [vec![0, 1, 4], vec![0, 2, 4], vec![0, 3]]
+            && outputs.iter().all(|it| it.0 == number && it.1[0] == top)
+            && [&top].into_iter().chain(below).all(follows)
     };
     outputs.len() as u64 == 3 * events && (0..).zip(outputs.chunks(3)).all(is_explained)
 }
@@ -108,21 +95,13 @@ fn run(gap_ns: u64, settings: &str) -> (Report, Vec<Token>) {
     let (passive, setup) = configured("passive", 1, settings);
     let mut watcher = Watcher::new();
     let job = Job::new(&dataflow, paced(&events, gap_ns), &mut watcher);
-    let report = passive
-        .run(&job, &mut dataflow.schema().state(), &setup)
-        .unwrap();
+    let report = passive.run(&job, &mut dataflow.schema().state(), &setup);
     drop(job);
     let token = |output: &Emitted<Output>| output.value.get::<Token>().unwrap().clone();
     let outputs = Vec::from_iter(watcher.outputs.iter().map(token));
-    assert!(
-        explained(&outputs, 30),
-        "an output is lost, repeated or wrong"
-    );
-    assert!(
-        watcher.foreseen == watcher.outputs,
-        "what stood is not what came"
-    );
-    (report, outputs)
+    assert!(explained(&outputs, 30), "lost, repeated or wrong outputs");
+    assert!(watcher.foreseen == watcher.outputs, "others were announced");
+    (report.unwrap(), outputs)
 }
 
 #[test]
@@ -136,15 +115,12 @@ fn fan_out_and_fan_in_recover_precisely_in_any_storm() {
 #[test]
 fn a_revocation_goes_down_every_branch() {
     let settings = "crashes=1 crash_after=15 log_latency=5ms";
-    let (report, mut outputs) = simulate(Costs::default(), 0, || run(1_000_000, settings));
+    let (report, mut outputs) = simulated(|| run(1_000_000, settings));
     // Five unlogged batches or more are taken back on each of the seven edges between groups, and
     // at the sink.
     assert!(report.counters["revocations"] >= 5 * 8, "{report:?}");
     outputs[20].1[0].clock_ns += 1;
-    assert!(
-        !explained(&outputs, 30),
-        "the check misses a branch that disagrees"
-    );
+    assert!(!explained(&outputs, 30), "a branch that disagrees passed");
 }
 
 #[test]
@@ -165,10 +141,8 @@ fn a_real_panic_in_one_branch_comes_after_all_earlier_outputs() {
         let job = Job::new(&dataflow, stream::slice(&events), &mut outputs);
         let failure = executor.run(&job, &mut dataflow.schema().state(), &setup);
         drop(job);
-        assert!(
-            matches!(failure, Err(Error::Panic { event: 17, .. })),
-            "{failure:?}"
-        );
+        let is_its_panic = matches!(failure, Err(Error::Panic { event: 17, .. }));
+        assert!(is_its_panic, "{failure:?}");
         assert_eq!(outputs.len(), 2 * 17, "{name}");
     }
 }

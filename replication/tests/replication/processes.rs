@@ -38,9 +38,7 @@ fn storm(seed: u64, rng: &mut Rng) -> Counts {
     let counts = Mutex::new(Counts::new());
     let notify = |notice: Notice<'_>| {
         let kind = match notice {
-            Notice::Primary {
-                checkpoint: 1.., ..
-            } => "restored checkpoint",
+            Notice::Primary { checkpoint, .. } if checkpoint > 0 => "restored checkpoint",
             Notice::Deposed => "deposed primary",
             Notice::Revoked { .. } => "revocation",
             _ => "fresh primary",
@@ -60,10 +58,8 @@ fn storm(seed: u64, rng: &mut Rng) -> Counts {
                 outputs.push(token);
                 bytes = rest;
             }
-            assert!(
-                explained(&outputs, EVENTS),
-                "an output is lost, repeated or wrong"
-            );
+            let is_explained = explained(&outputs, EVENTS);
+            assert!(is_explained, "an output is lost, repeated or wrong");
             Ok(())
         }
         1 | 2 => {
@@ -77,11 +73,8 @@ fn storm(seed: u64, rng: &mut Rng) -> Counts {
             processes::serve(&graph, group, &encoder, &settings, &notify)
         }
     };
-    persist(
-        &servers,
-        (3 + 2 * groups, Duration::from_secs(600)),
-        process,
-    );
+    let deadline = Duration::from_secs(600);
+    persist(&servers, (3 + 2 * groups, deadline), process);
     let mut counts = counts.into_inner();
     counts.extend(servers.faults());
     counts

@@ -1,10 +1,9 @@
 //! The checker, on events that a scripted executor runs in a chosen order.
 
-use inorder_stm::drive::Worker;
-use inorder_stm::{Array, Context, Error, Job, Operator, Reject, Report, Schema, State};
+use inorder_stm::{Array, Context, Operator, Reject, Schema};
 use inorder_workloads::Instance;
 
-use crate::support::{plan, sequential, workload};
+use crate::support::{in_order, plan, sequential, workload};
 
 #[derive(Clone, Copy)]
 enum Step {
@@ -47,27 +46,12 @@ fn instance(steps: &[Step]) -> Instance {
     Instance::generate(&plan, schema, operator, |event, _| steps[event]).unwrap()
 }
 
-fn in_order(order: &[usize]) -> impl FnMut(&Job<'_>, &mut State) -> Result<Report, Error> {
-    |job, state| {
-        let (mut chunk, mut outputs, mut worker) = (job.chunk(), job.outputs(), Worker::default());
-        chunk.fill(100);
-        let ran = order
-            .iter()
-            .try_for_each(|&at| chunk.run(at..at + 1, state, &mut worker, &mut outputs));
-        job.deliver(&chunk, &mut outputs, ran)
-            .map(|()| worker.report)
-    }
-}
-
 #[test]
 fn faults_are_counted_from_what_happened() {
     // Violations, reordered outputs, wrong outputs, and whether the state matches.
+    let chain = [Update(0), Update(0), Read(0)];
     let cases: [(&[Step], &[usize], _); 11] = [
-        (
-            &[Update(0), Update(0), Read(0)],
-            &[0, 1, 2],
-            (0, 0, 0, true),
-        ),
+        (&chain, &[0, 1, 2], (0, 0, 0, true)),
         (&[Update(0), Update(1)], &[1, 0], (0, 1, 0, true)),
         (&[Read(0), Read(0)], &[1, 0], (0, 1, 0, true)),
         (&[Add(0), Add(0), Read(0)], &[1, 0, 2], (0, 1, 0, true)),
@@ -81,8 +65,8 @@ fn faults_are_counted_from_what_happened() {
     ];
     for (case, (steps, order, expected)) in cases.into_iter().enumerate() {
         let instance = instance(steps);
-        let audit = instance.audited(&mut in_order(order)).unwrap();
-        let timed = instance.timed(None, &mut in_order(order)).unwrap();
+        let audit = instance.audited(&mut in_order(100, order)).unwrap();
+        let timed = instance.timed(None, &mut in_order(100, order)).unwrap();
         let (violations, found) = (audit.order_violations, timed.comparison);
         let (reordered, wrong) = (found.reordered_outputs, found.wrong_outputs);
         let counts = (violations, reordered, wrong, found.state_matches);
@@ -92,22 +76,18 @@ fn faults_are_counted_from_what_happened() {
 
 #[test]
 fn only_reads_after_writes_bound_the_speed_up() {
-    let cases: [(&[Step], f64, f64); 6] = [
-        (&[Update(0), Update(1), Update(2), Update(3)], 4.0, 0.0),
-        (
-            &[Update(0), Update(0), Update(0), Update(1)],
-            4.0 / 3.0,
-            0.5,
-        ),
-        (&[Put(0), Put(0), Put(0), Put(0)], 4.0, 0.75),
-        (&[Read(0), Read(0), Read(0), Put(0)], 4.0, 0.25),
-        (&[Add(0), Add(0), Add(0), Add(0)], 4.0, 0.0),
-        (&[Add(0), Add(0), Add(0), Read(0)], 2.0, 0.25),
+    let cases = [
+        ([0, 1, 2, 3].map(Update), 4.0, 0.0),
+        ([0, 0, 0, 1].map(Update), 4.0 / 3.0, 0.5),
+        ([Put(0); 4], 4.0, 0.75),
+        ([Read(0), Read(0), Read(0), Put(0)], 4.0, 0.25),
+        ([Add(0); 4], 4.0, 0.0),
+        ([Add(0), Add(0), Add(0), Read(0)], 2.0, 0.25),
     ];
     for (steps, bound, conflict_rate) in cases {
         // The events' own properties don't depend on the order in which an executor ran them.
         for order in [[0, 1, 2, 3], [3, 2, 1, 0]] {
-            let audit = instance(steps).audited(&mut in_order(&order)).unwrap();
+            let audit = instance(&steps).audited(&mut in_order(4, &order)).unwrap();
             assert_eq!([8, 1].map(|of| audit.speedup_bound(of)), [bound, 1.0]);
             assert_eq!(audit.observed_conflict_rate, conflict_rate);
         }
@@ -119,9 +99,7 @@ fn a_conflict_is_observed_within_a_thousand_events() {
     for (distance, conflicts) in [(1000, 1.0), (1001, 0.0)] {
         let steps = Vec::from_iter((0..=distance).map(|event| Put(event % distance)));
         let audit = instance(&steps).audited(&mut sequential).unwrap();
-        assert_eq!(
-            (audit.observed_conflict_rate * steps.len() as f64).round(),
-            conflicts
-        );
+        let observed = audit.observed_conflict_rate * steps.len() as f64;
+        assert_eq!(observed.round(), conflicts);
     }
 }

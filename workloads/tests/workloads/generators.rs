@@ -1,35 +1,26 @@
 use inorder_stm::Job;
 use inorder_workloads::{Audit, MAX_EVENTS, workloads};
 
-use crate::support::{instance, plan, sequential, simulated, speculating, workload};
+use crate::support::{
+    instance, plan, sequential, simulated, speculating, timed_sequentially, workload,
+};
 
 fn digests(name: &str, events: usize, settings: &str) -> (u64, u64) {
-    let found = instance(name, events, settings)
-        .timed(None, &mut sequential)
-        .unwrap()
-        .comparison;
+    let found = timed_sequentially(&instance(name, events, settings)).comparison;
     (found.output_digest, found.state_digest)
 }
 
 fn audit(name: &str, settings: &str) -> Audit {
-    instance(name, 10_000, settings)
-        .audited(&mut sequential)
-        .unwrap()
+    let instance = instance(name, 10_000, settings);
+    instance.audited(&mut sequential).unwrap()
 }
 
 #[test]
 fn the_seed_alone_decides_the_events() {
     for name in workloads().iter().map(|workload| workload.name()) {
         let first = digests(name, 300, "keys=50 seed=1");
-        assert_eq!(
-            first,
-            digests(
-                name,
-                300,
-                "keys=50 seed=1 rate=1e9 arrivals=poisson disorder=0.5 delay=1us"
-            ),
-            "{name}"
-        );
+        let paced = "keys=50 seed=1 rate=1e9 arrivals=poisson disorder=0.5 delay=1us";
+        assert_eq!(first, digests(name, 300, paced), "{name}");
         assert_ne!(first, digests(name, 300, "keys=50 seed=2"), "{name}");
     }
 }
@@ -37,16 +28,10 @@ fn the_seed_alone_decides_the_events() {
 /// A change here makes stored results incomparable with new ones.
 #[test]
 fn a_seed_gives_the_same_results_on_every_platform() {
-    let all = workloads()
-        .into_iter()
-        .take(9)
-        .map(|workload| digests(workload.name(), 300, "seed=1"));
-    assert_eq!(
-        all.fold(0, |all: u64, (outputs, state)| all.rotate_left(7)
-            ^ outputs
-            ^ state),
-        12766365132606676116
-    );
+    let first = workloads().into_iter().take(9);
+    let all = first.map(|workload| digests(workload.name(), 300, "seed=1"));
+    let mix = |all: u64, (outputs, state)| all.rotate_left(7) ^ outputs ^ state;
+    assert_eq!(all.fold(0, mix), 12766365132606676116);
 }
 
 #[test]
@@ -89,14 +74,8 @@ fn a_loop_that_skips_an_event_is_caught() {
     }
     let plan = inorder_workloads::Plan::new(workload("counter"), 5);
     let instance = Instance::generate_with_loop(&plan, Schema::new(), Echo, |event, _| event);
-    assert!(
-        !instance
-            .unwrap()
-            .timed_by_hand()
-            .unwrap()
-            .unwrap()
-            .outputs_match
-    );
+    let by_hand = instance.unwrap().timed_by_hand().unwrap();
+    assert!(!by_hand.unwrap().outputs_match);
 }
 
 #[test]
@@ -110,15 +89,10 @@ fn fewer_events_are_a_prefix() {
             job.deliver(&chunk, &mut outputs, ran)
                 .map(|()| Default::default())
         };
-        let found = instance(name, 300, "keys=50")
-            .timed(None, &mut first_hundred)
-            .unwrap()
-            .comparison;
-        assert_eq!(
-            (found.output_digest, found.state_digest),
-            digests(name, 100, "keys=50"),
-            "{name}"
-        );
+        let timed = instance(name, 300, "keys=50").timed(None, &mut first_hundred);
+        let found = timed.unwrap().comparison;
+        let found = (found.output_digest, found.state_digest);
+        assert_eq!(found, digests(name, 100, "keys=50"), "{name}");
     }
 }
 
@@ -130,16 +104,10 @@ fn every_workload_conflicts_and_survives_speculation() {
             _ => "keys=8",
         };
         let instance = instance(name, 500, settings);
-        let (timed, audit) = simulated(|| {
-            (
-                instance.timed(None, &mut speculating).unwrap(),
-                instance.audited(&mut speculating).unwrap(),
-            )
-        });
-        assert!(
-            timed.comparison.is_exact() && audit.order_violations == 0,
-            "{name}"
-        );
+        let timed = simulated(|| instance.timed(None, &mut speculating)).unwrap();
+        let audit = simulated(|| instance.audited(&mut speculating)).unwrap();
+        assert!(timed.comparison.is_exact(), "{name}");
+        assert_eq!(audit.order_violations, 0, "{name}");
         // Simulated events overlap only in their synthetic work, and these have none.
         let instant = ["sessions", "rolling-median", "price-levels", "word-count"];
         assert!(timed.report.aborts > 0 || instant.contains(&name), "{name}");
@@ -157,42 +125,26 @@ fn the_bound_falls_as_one_over_the_conflict_rate() {
         let found = audit("synthetic", &format!("keys=1e6 {settings}")).speedup_bound(64);
         assert!((found / bound - 1.0).abs() < 0.1, "{settings}: {found}");
     }
-    assert_eq!(audit("counter", "commutative=false").speedup_bound(64), 1.0);
-    assert_eq!(audit("counter", "commutative=true").speedup_bound(64), 64.0);
-    assert_eq!(
-        audit("transfers", "keys=2 key_type=string").speedup_bound(64),
-        1.0
-    );
+    let bound = |name, settings| audit(name, settings).speedup_bound(64);
+    assert_eq!(bound("counter", "commutative=false"), 1.0);
+    assert_eq!(bound("counter", "commutative=true"), 64.0);
+    assert_eq!(bound("transfers", "keys=2 key_type=string"), 1.0);
 }
 
 #[test]
 fn uniform_keys_conflict_as_often_as_chance_says() {
     let found = audit("synthetic", "keys=10000 reads=1 writes=1").observed_conflict_rate;
-    let expected = (0..10_000)
-        .map(|event| 1.0 - 0.9999_f64.powi(event.min(1000)))
-        .sum::<f64>()
-        / 1e4;
-    assert!(
-        (found - expected).abs() < 0.01,
-        "{found} against {expected}"
-    );
+    let chances = (0..10_000).map(|event| 1.0 - 0.9999_f64.powi(event.min(1000)));
+    let chance = chances.sum::<f64>() / 1e4;
+    assert!((found - chance).abs() < 0.01, "{found} against {chance}");
 }
 
 #[test]
 fn spreading_work_keeps_its_mean() {
-    let effort = |settings| {
-        instance("synthetic", 10_000, settings)
-            .timed(None, &mut sequential)
-            .unwrap()
-            .report
-            .effort
-    };
-    let (even, spread) = (effort(""), effort("work_spread=1"));
+    let run = |settings| timed_sequentially(&instance("synthetic", 10_000, settings));
+    let [even, spread] = ["", "work_spread=1"].map(|settings| run(settings).report.effort);
     assert_eq!(even, 10_000 * 101);
-    assert!(
-        spread != even && spread.abs_diff(even) < even / 50,
-        "{spread}"
-    );
+    assert!((1..even / 50).contains(&spread.abs_diff(even)), "{spread}");
 }
 
 #[test]
@@ -205,10 +157,8 @@ fn plans_that_make_no_sense_are_refused_at_once() {
         (MAX_EVENTS, "rate=0", "`rate`"),
         (1, "phase=1ms work=0", "`phase`"),
     ] {
-        let refusal = synthetic
-            .generate(&plan(synthetic, events, settings))
-            .err()
-            .unwrap();
+        let refused = synthetic.generate(&plan(synthetic, events, settings));
+        let refusal = refused.err().unwrap();
         assert!(refusal.to_string().contains(name), "{refusal}");
     }
 }

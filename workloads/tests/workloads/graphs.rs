@@ -11,16 +11,13 @@ use inorder_workloads::trace::{Reading, Trace};
 use inorder_workloads::{Plan, Workload};
 use rand::SeedableRng;
 
+use crate::support::{below_header, run_traces, sequential};
+
 type Rows = Vec<Vec<String>>;
 
 fn rows(text: &[u8]) -> Rows {
-    let cells = |line: &str| line.split(',').map(str::to_owned).collect();
-    std::str::from_utf8(text)
-        .unwrap()
-        .lines()
-        .skip(1)
-        .map(cells)
-        .collect()
+    let cells = |line: &String| line.split(',').map(str::to_owned).collect();
+    below_header(text).iter().map(cells).collect()
 }
 
 /// A number in thousandths.
@@ -29,10 +26,7 @@ fn units(cell: &str) -> i64 {
 }
 
 fn bind(name: &str, settings: &[(&str, &str)], events: usize) -> (BoundGraph, Vec<Vec<u8>>) {
-    let application = applications()
-        .into_iter()
-        .find(|graph| graph.name() == name)
-        .unwrap();
+    let application = *applications().iter().find(|it| it.name() == name).unwrap();
     let mut params = Params::new(application.params());
     settings
         .iter()
@@ -50,10 +44,7 @@ fn replay(
     traces: Vec<Trace>,
     out: &mut (dyn std::io::Write + Send),
 ) -> Result<Replayed, ReplayError> {
-    let replay = graph.replay([])?;
-    (replay.open_all(traces)?).run(out, &mut replay.schema().state(), &mut |job, state| {
-        job.run(state)
-    })
+    run_traces(&graph.replay([])?, traces, out, &mut sequential)
 }
 
 fn traces(texts: &[Vec<u8>]) -> Vec<Trace> {
@@ -83,17 +74,13 @@ fn q5_finds_the_auctions_with_most_bids() {
     for bid in inputs[0].iter().filter(|row| row[1] == "bid") {
         for later in 1..=5 {
             let end = (units(&bid[0]) / 2000 + later) * 2000;
-            *windows
-                .entry(end)
-                .or_default()
-                .entry(units(&bid[3]))
-                .or_default() += 1;
+            let counts = windows.entry(end).or_default();
+            *counts.entry(units(&bid[3])).or_default() += 1;
         }
     }
     let expected = windows.iter().flat_map(|(&end, counts)| {
-        let leaders = counts
-            .iter()
-            .filter(|(_, bids)| Some(*bids) == counts.values().max());
+        let most = counts.values().max();
+        let leaders = counts.iter().filter(move |(_, bids)| Some(*bids) == most);
         leaders.map(move |(&auction, &bids)| [end, auction, 1000 * bids])
     });
     assert_eq!(numbers(&outputs, [1, 2, 3]), Vec::from_iter(expected));
@@ -112,10 +99,7 @@ fn q8_finds_who_registers_and_sells_in_one_window() {
     };
     let auctions = Vec::from_iter(of_kind("auction"));
     let expected = of_kind("person").filter_map(|person| {
-        let count = auctions
-            .iter()
-            .filter(|auction| **auction == person)
-            .count();
+        let count = auctions.iter().filter(|&&it| it == person).count();
         (count > 0).then_some([person.0, person.1, 1000 * count as i64])
     });
     assert_eq!(numbers(&outputs, [1, 2, 3]), Vec::from_iter(expected));
@@ -129,13 +113,11 @@ fn q11_counts_the_bids_of_each_session() {
     let mut bids = Vec::from_iter(bids.map(|bid| (units(&bid[2]), units(&bid[0]))));
     bids.sort();
     let sessions = bids.chunk_by(|a, b| a.0 == b.0 && b.1 - a.1 <= 10_000);
-    let mut expected = Vec::from_iter(sessions.map(|run| {
-        [
-            run[run.len() - 1].1 + 10_000,
-            run[0].0,
-            1000 * run.len() as i64,
-        ]
-    }));
+    let summary = |run: &[(i64, i64)]| {
+        let (person, last) = run[run.len() - 1];
+        [last + 10_000, person, 1000 * run.len() as i64]
+    };
+    let mut expected = Vec::from_iter(sessions.map(summary));
     expected.sort();
     assert!(numbers(&outputs, [2, 3, 4]) == expected && expected.len() > 100);
 }
@@ -150,15 +132,9 @@ fn of_files(
     let (graph, mut stated, mut out) = (bind(name, settings, 0).0, Reading::default(), Vec::new());
     (reading.iter()).for_each(|(name, value)| stated.set(name, value).unwrap());
     let replay = graph.replay(vec![stated; files.len()]).unwrap();
-    let traces = files
-        .iter()
-        .map(|text| Trace::from_bytes("t", text.as_bytes()))
-        .collect();
-    let ran = (replay.open_all(traces)).and_then(|opened| {
-        opened.run(&mut out, &mut replay.schema().state(), &mut |job, state| {
-            job.run(state)
-        })
-    });
+    let trace = |text: &&str| Trace::from_bytes("t", text.as_bytes());
+    let traces = files.iter().map(trace).collect();
+    let ran = run_traces(&replay, traces, &mut out, &mut sequential);
     let cells = |row: &Vec<String>| {
         Vec::from_iter(row[1..].iter().filter(|cell| !cell.is_empty()).cloned()).join(",")
     };
@@ -179,15 +155,11 @@ fn numbers_and_times_are_exact_and_one_instrument_needs_no_symbol() {
         "alerts,1700000000.0005,0.00000291,0.000003,0.00000292 audits,1700000000.0005,300.25,1,0"
     );
     let named = "time,symbol,bid,ask\n1700000000,A,1,2\n";
-    assert!(
-        of_files("trading", &[], &[], &[trades, named])
-            .contains("only one has a column for `symbol`")
-    );
+    let refusal = of_files("trading", &[], &[], &[trades, named]);
+    assert!(refusal.contains("only one has a column for `symbol`"));
     let deeds = "time,kind,person,auction\n1700000001,person,18446744073709551615,\n1700000002,person,18446744073709551615,\n1700000003,auction,18446744073709551615,1\n";
-    assert_eq!(
-        of_files("nexmark-q8", &[], &[], &[deeds]),
-        "1700000000,18446744073709551615,1"
-    );
+    let sellers = of_files("nexmark-q8", &[], &[], &[deeds]);
+    assert_eq!(sellers, "1700000000,18446744073709551615,1");
 }
 
 #[test]
@@ -196,10 +168,8 @@ fn a_late_row_stops_the_replay_or_misses_only_what_has_closed() {
     let run = |reading: &[_]| of_files("nexmark-q5", &[("window", "4s")], reading, &[bids]);
     assert_eq!(run(&[]), "1700000002,8,2 1700000004,8,2");
     assert!(run(&[("order", "file")]).contains("row 3 comes too late for `counts`"));
-    assert_eq!(
-        run(&[("order", "file"), ("late", "drop")]),
-        "1700000002,8,1 1700000004,8,2"
-    );
+    let dropping = run(&[("order", "file"), ("late", "drop")]);
+    assert_eq!(dropping, "1700000002,8,1 1700000004,8,2");
 }
 
 #[test]
@@ -209,10 +179,7 @@ fn events_of_different_keys_are_independent_between_the_ends_of_windows() {
     plan.params.set("keys", "10000").unwrap();
     plan.params.set("work", "1us").unwrap();
     plan.calibration = Some(Calibration::from_steps_per_us(100.0));
-    let audit = trading
-        .generate(&plan)
-        .unwrap()
-        .audited(&mut |job, state| job.run(state));
+    let audit = trading.generate(&plan).unwrap().audited(&mut sequential);
     assert_eq!(audit.unwrap().speedup_bound(16), 16.0);
 }
 
@@ -238,42 +205,23 @@ fn trading_raises_the_alerts_and_writes_the_audits_of_a_plain_monitor() {
         let quote = inputs[1].iter().rfind(is_its_own);
         let peak = within.iter().map(|trade| units(&trade[2])).max().unwrap();
         let last = units(&within[within.len() - 1][2]);
-        if last * 1000 <= peak * 995
-            && quiet_until
-                .get(symbol)
-                .is_none_or(|&until| until <= end - 60_000)
-        {
+        let [bid, ask] = [2, 3].map(|column| quote.map(|quote| units(&quote[column])));
+        let is_quiet = quiet_until.get(symbol) > Some(&(end - 60_000));
+        if last * 1000 <= peak * 995 && !is_quiet {
             quiet_until.insert(symbol, end);
-            alerts.push((
-                symbol,
-                [end, last, peak, quote.map_or(0, |quote| units(&quote[3]))],
-            ));
+            alerts.push((symbol, [end, last, peak, ask.unwrap_or(0)]));
         }
-        let counts = audited.entry(symbol).or_default();
-        counts.0 += 1000;
-        counts.1 += 1000
-            * i64::from(
-                quote.is_none_or(|quote| last < units(&quote[2]) || last > units(&quote[3])),
-            );
-        audits.push((
-            symbol,
-            [
-                end,
-                within.iter().map(|trade| units(&trade[3])).sum(),
-                counts.0,
-                counts.1,
-            ],
-        ));
+        let (count, off_quote) = audited.entry(symbol).or_default();
+        *count += 1000;
+        *off_quote += 1000 * i64::from(!(bid..=ask).contains(&Some(last)));
+        let volume = within.iter().map(|trade| units(&trade[3])).sum();
+        audits.push((symbol, [end, volume, *count, *off_quote]));
     }
     let found = |name: &str, first: usize| {
         let rows = outputs.iter().filter(|row| row[1] == name);
         let number = |cell: &String| if cell.is_empty() { 0 } else { units(cell) };
-        Vec::from_iter(rows.map(|row| {
-            (
-                &*row[first + 1],
-                [0, 2, 3, 4].map(|at| number(&row[first + at])),
-            )
-        }))
+        let numbers = |row: &[String]| [0, 2, 3, 4].map(|at| number(&row[first + at]));
+        Vec::from_iter(rows.map(|row| (&*row[first + 1], numbers(row))))
     };
     assert_eq!(found("alerts", 2), alerts);
     assert_eq!(found("audits", 7), audits);
@@ -312,15 +260,12 @@ fn a_silent_pipe_may_be_passed_over() {
     }
     let (graph, texts) = bind("trading", &[], 400);
     let (reader, mut writer) = std::io::pipe().unwrap();
-    writer
-        .write_all(b"time,symbol,bid,ask\n0,S1,1,2\n0,S2,1,2\n")
-        .unwrap();
-    let traces = [
-        traces(&texts).remove(0),
-        Trace::from_stream("quotes", reader),
-    ];
+    let quotes = b"time,symbol,bid,ask\n0,S1,1,2\n0,S2,1,2\n";
+    writer.write_all(quotes).unwrap();
+    let mut traces = traces(&texts);
+    traces[1] = Trace::from_stream("quotes", reader);
     let graph = graph.with_idle(Some(std::time::Duration::from_millis(100)));
-    let replayed = replay(&graph, traces.into(), &mut Closing(Some(writer), 0)).unwrap();
+    let replayed = replay(&graph, traces, &mut Closing(Some(writer), 0)).unwrap();
     assert_eq!(replayed.rows as usize, rows(&texts[0]).len() + 2);
 }
 
@@ -345,10 +290,7 @@ fn a_graphs_files_are_sorted_and_must_agree_with_each_other() {
         ("09:30:00,a", "--keys fold"),
     ] {
         let quotes = format!("time,symbol,bid,ask\n2024-03-01T{quote},99,101\n");
-        assert!(
-            outputs([trades, quotes.as_bytes()])
-                .unwrap_err()
-                .contains(remedy)
-        );
+        let refusal = outputs([trades, quotes.as_bytes()]).unwrap_err();
+        assert!(refusal.contains(remedy));
     }
 }

@@ -7,7 +7,7 @@ use inorder_stm::{AbortCause, Error, Job, Report, State};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::support::{assert_refused, lines, replay_with};
+use crate::support::{assert_refused, csv, lines, replay_with, simulated};
 
 #[derive(Clone, Copy)]
 struct Row {
@@ -39,13 +39,8 @@ fn all_at_once(job: &Job<'_>, state: &mut State) -> Result<Report, Error> {
     while chunk.fill(7) {
         let attempts = Vec::from_iter((0..chunk.len()).map(|at| {
             let (mut transaction, mut tentative) = (Transaction::default(), job.outputs());
-            chunk.speculate(
-                at..at + 1,
-                state,
-                None,
-                &mut worker,
-                (&mut transaction, &mut tentative),
-            );
+            let into = (&mut transaction, &mut tentative);
+            chunk.speculate(at..at + 1, state, None, &mut worker, into);
             (transaction, tentative)
         }));
         for (at, (transaction, mut tentative)) in attempts.into_iter().enumerate() {
@@ -67,23 +62,13 @@ fn assert_follows(line: &str, model: impl Fn(&[Row]) -> (Vec<String>, u64)) {
     let mut aborts = 0;
     for seed in 0..4 {
         let rows = rows(seed);
-        let text = |row: &Row| {
-            format!(
-                "{},{},{},{},{}\n",
-                row.key, row.to, row.time, row.price, row.size
-            )
-        };
-        let trace = format!(
-            "key,to,time,price,size\n{}",
-            String::from_iter(rows.iter().map(text))
-        );
+        let trace = csv("key,to,time,price,size", &rows, |row| {
+            let Row { key, to, time, .. } = row;
+            format!("{key},{to},{time},{},{}", row.price, row.size)
+        });
         let behind = |row: &Row| {
-            rows[..row.event]
-                .iter()
-                .map(|earlier| earlier.time)
-                .max()
-                .unwrap()
-                - row.time
+            let times = rows[..row.event].iter().map(|earlier| earlier.time);
+            times.max().unwrap() - row.time
         };
         let mut sorted = Vec::from_iter(rows.iter().copied().filter(|row| behind(row) <= 3));
         sorted.sort_by_key(|row| row.time);
@@ -103,10 +88,8 @@ fn assert_follows(line: &str, model: impl Fn(&[Row]) -> (Vec<String>, u64)) {
             let replayed = replayed.unwrap();
             assert_eq!(actual, expected, "{line}");
             assert_eq!(replayed.late, late + (rows.len() - used.len()) as u64);
-            assert_eq!(
-                replayed.out_of_order,
-                rows.iter().filter(|row| behind(row) > 0).count() as u64
-            );
+            let out_of_order = rows.iter().filter(|row| behind(row) > 0).count();
+            assert_eq!(replayed.out_of_order, out_of_order as u64);
             aborts += replayed.report.aborts;
         }
     }
@@ -116,14 +99,11 @@ fn assert_follows(line: &str, model: impl Fn(&[Row]) -> (Vec<String>, u64)) {
 /// For each row, its key's rows up to it, with each time raised to the latest before it.
 fn histories(rows: &[Row]) -> impl Iterator<Item = (Row, Vec<Row>)> {
     let mut all = HashMap::<u8, Vec<Row>>::new();
-    rows.iter().map(move |&row| {
+    rows.iter().copied().map(move |mut row| {
         let history = all.entry(row.key).or_default();
-        let row = Row {
-            time: history
-                .last()
-                .map_or(row.time, |last| last.time.max(row.time)),
-            ..row
-        };
+        row.time = row
+            .time
+            .max(history.last().map_or(i64::MIN, |last| last.time));
         history.push(row);
         (row, history.clone())
     })
@@ -149,13 +129,8 @@ fn visits_follows_its_model() {
     assert_follows("visits gap=5s", |rows| {
         let line = |(row, history): (Row, Vec<Row>)| {
             let visits = Vec::from_iter(history.chunk_by(|a, b| b.time - a.time <= 5));
-            format!(
-                "{},{},{},{}",
-                row.event,
-                row.key,
-                visits.len(),
-                visits[visits.len() - 1].len()
-            )
+            let hits = visits[visits.len() - 1].len();
+            format!("{},{},{},{hits}", row.event, row.key, visits.len())
         };
         (histories(rows).map(line).collect(), 0)
     });
@@ -164,24 +139,14 @@ fn visits_follows_its_model() {
 #[test]
 fn moving_average_follows_its_model() {
     for (window, most, span) in [("3", 3, i64::MAX), ("12s", usize::MAX, 12)] {
-        assert_follows(
-            &format!("moving-average window={window} :value=price"),
-            |rows| {
-                let line = |(row, history): (Row, Vec<Row>)| {
-                    let window = Vec::from_iter(
-                        history
-                            .iter()
-                            .rev()
-                            .take(most)
-                            .filter(|old| row.time - old.time < span),
-                    );
-                    let mean = window.iter().map(|old| old.price as f64).sum::<f64>()
-                        / window.len() as f64;
-                    format!("{},{},{}", row.event, row.key, mean)
-                };
-                (histories(rows).map(line).collect(), 0)
-            },
-        );
+        let line = |(row, history): (Row, Vec<Row>)| {
+            let latest = history.iter().rev().take(most);
+            let window = Vec::from_iter(latest.filter(|old| row.time - old.time < span));
+            let sum: f64 = window.iter().map(|old| old.price as f64).sum();
+            format!("{},{},{}", row.event, row.key, sum / window.len() as f64)
+        };
+        let settings = format!("moving-average window={window} :value=price");
+        assert_follows(&settings, |rows| (histories(rows).map(line).collect(), 0));
     }
 }
 
@@ -191,13 +156,10 @@ fn price_drop_follows_its_model() {
         let mut emptied = [0; 4];
         let line = |(row, history): (Row, Vec<Row>)| {
             let emptied = &mut emptied[usize::from(row.key)];
-            let earlier = history[*emptied..history.len() - 1]
-                .iter()
-                .filter(|old| row.time - old.time < 15);
-            let peak = earlier
-                .map(|old| old.price)
-                .max()
-                .filter(|peak| row.price * 100 <= peak * 93)?;
+            let earlier = history[*emptied..history.len() - 1].iter();
+            let recent = earlier.filter(|old| row.time - old.time < 15);
+            let peak = recent.map(|old| old.price).max();
+            let peak = peak.filter(|peak| row.price * 100 <= peak * 93)?;
             *emptied = history.len();
             Some(format!("{},{},{},{peak}", row.event, row.key, row.price))
         };
@@ -217,19 +179,12 @@ fn ohlcv_follows_its_model() {
             }
         }
         let line = |((start, key), trades): ((i64, u8), Vec<Row>)| {
-            let prices = || trades.iter().map(|trade| trade.price);
-            let [open, high, low, close] = [
-                prices().next(),
-                prices().max(),
-                prices().min(),
-                prices().next_back(),
-            ]
-            .map(Option::unwrap);
+            let prices = Vec::from_iter(trades.iter().map(|trade| trade.price));
+            let (open, close) = (prices[0], prices[prices.len() - 1]);
+            let [high, low] = [prices.iter().max(), prices.iter().min()].map(Option::unwrap);
             let volume: i64 = trades.iter().map(|trade| trade.size).sum();
-            format!(
-                "{key},{},{open},{high},{low},{close},{volume}",
-                jiff::Timestamp::from_second(start).unwrap()
-            )
+            let start = jiff::Timestamp::from_second(start).unwrap();
+            format!("{key},{start},{open},{high},{low},{close},{volume}")
         };
         (bars.into_iter().map(line).collect(), late)
     });
@@ -238,39 +193,28 @@ fn ohlcv_follows_its_model() {
 #[test]
 fn balances_are_exact_to_128_bits_and_to_the_scale() {
     let (most, less) = (u128::MAX, u128::MAX - 1);
-    assert_eq!(
-        lines(
-            &format!("ledger initial={less}"),
-            format!("from,to,amount\na,b,2\na,b,1\nb,b,{most}\n")
-        ),
-        [
-            format!("1,false,{less},{less}"),
-            format!("2,true,{},{most}", less - 1),
-            format!("3,true,{most},{most}")
-        ]
-    );
-    assert_eq!(
-        lines(
-            "ledger initial=0.3 scale=2",
-            "from,to,amount\na,b,0.1\na,b,0.20\n"
-        ),
-        ["1,true,0.20,0.40", "2,true,0.00,0.60"]
-    );
+    let transfers = format!("from,to,amount\na,b,2\na,b,1\nb,b,{most}\n");
+    let receipts = [
+        format!("1,false,{less},{less}"),
+        format!("2,true,{},{most}", less - 1),
+        format!("3,true,{most},{most}"),
+    ];
+    let line = format!("ledger initial={less}");
+    assert_eq!(lines(&line, transfers), receipts);
+    let transfers = "from,to,amount\na,b,0.1\na,b,0.20\n";
+    let receipts = lines("ledger initial=0.3 scale=2", transfers);
+    assert_eq!(receipts, ["1,true,0.20,0.40", "2,true,0.00,0.60"]);
 }
 
 #[test]
 fn a_value_that_left_the_window_leaves_no_rounding_behind() {
     for (large, small) in [("1e27", "0.001"), ("1e200", "3e-40"), ("1e40", "2")] {
-        let averages = lines(
-            "moving-average window=2",
-            format!("value\n{large}\n{small}\n{small}\n"),
-        );
+        let trace = format!("value\n{large}\n{small}\n{small}\n");
+        let averages = lines("moving-average window=2", trace);
         assert_eq!(averages[2], format!("3,,{small}"));
     }
-    assert_eq!(
-        lines("moving-average", "value\n0.1\n0.2\n-0.3\n"),
-        ["1,,0.1", "2,,0.15", "3,,0"]
-    );
+    let averages = lines("moving-average", "value\n0.1\n0.2\n-0.3\n");
+    assert_eq!(averages, ["1,,0.1", "2,,0.15", "3,,0"]);
 }
 
 #[test]
@@ -279,62 +223,46 @@ fn prices_and_times_are_exact_at_their_edges() {
     let falls = "time,price\n0,1.10\n1,0.9900000000000000000001\n2,0.99\n3,0.5\n";
     assert_eq!(lines("price-drop drop=0.1", falls), ["3,,0.99,1.1"]);
     let trades = "time,price,size\n0.1,1,0.1\n0.29,2,0.2\n0.3,3,1\n";
-    assert_eq!(
-        lines("ohlcv window=300ms", trades),
-        [
-            ",1970-01-01T00:00:00Z,1,2,1,2,0.3",
-            ",1970-01-01T00:00:00.3Z,3,3,3,3,1"
-        ]
-    );
+    let bars = [
+        ",1970-01-01T00:00:00Z,1,2,1,2,0.3",
+        ",1970-01-01T00:00:00.3Z,3,3,3,3,1",
+    ];
+    assert_eq!(lines("ohlcv window=300ms", trades), bars);
+}
+
+/// The start and the volume of each bar, of one trade at each of these times.
+fn bars(settings: &str, times: &[impl std::fmt::Display]) -> Vec<String> {
+    let trace = csv("time,price,size", times, |time| format!("{time},1,1"));
+    let bars = lines(&format!("ohlcv {settings}"), trace);
+    Vec::from_iter(bars.iter().map(|bar| bar.replace(",1,1,1,1,", " ")))
 }
 
 #[test]
 fn an_offset_starts_bars_at_a_local_midnight_or_on_a_monday() {
-    let starts = |settings: &str, times: &[&str]| {
-        let rows = String::from_iter(times.iter().map(|time| format!("{time},1,1\n")));
-        let bars = lines(
-            &format!("ohlcv {settings}"),
-            format!("time,price,size\n{rows}"),
-        );
-        Vec::from_iter(bars.iter().map(|bar| bar.replace(",1,1,1,1,", " ")))
-    };
     let tokyo = [
         "2023-06-01T00:00+09:00",
         "2023-06-01T23:59+09:00",
         "2023-06-02T00:00+09:00",
     ];
     for offset in ["15h", "39h"] {
-        assert_eq!(
-            starts(&format!("window=1d offset={offset}"), &tokyo),
-            [",2023-05-31T15:00:00Z 2", ",2023-06-01T15:00:00Z 1"]
-        );
+        let days = bars(&format!("window=1d offset={offset}"), &tokyo);
+        assert_eq!(days, [",2023-05-31T15:00:00Z 2", ",2023-06-01T15:00:00Z 1"]);
     }
-    assert_eq!(
-        starts(
-            "window=7d offset=4d",
-            &["1969-12-31", "1970-01-04", "2023-06-04", "2023-06-05"]
-        ),
-        [
-            ",1969-12-29T00:00:00Z 2",
-            ",2023-05-29T00:00:00Z 1",
-            ",2023-06-05T00:00:00Z 1"
-        ]
-    );
+    let days = ["1969-12-31", "1970-01-04", "2023-06-04", "2023-06-05"];
+    let weeks = [
+        ",1969-12-29T00:00:00Z 2",
+        ",2023-05-29T00:00:00Z 1",
+        ",2023-06-05T00:00:00Z 1",
+    ];
+    assert_eq!(bars("window=7d offset=4d", &days), weeks);
 }
 
 #[test]
 fn bars_follow_the_days_of_a_zone() {
     let starts = |settings: &str, times: &[&str]| {
-        let rows = String::from_iter(times.iter().map(|time| format!("2024-{time},1,1\n")));
-        let bars = lines(
-            &format!("ohlcv {settings}"),
-            format!("time,price,size\n{rows}"),
-        );
-        Vec::from_iter(
-            bars.iter()
-                .map(|bar| bar[6..].replace(":00Z,1,1,1,1,", " ")),
-        )
-        .join(", ")
+        let times = Vec::from_iter(times.iter().map(|time| format!("2024-{time}")));
+        let bars = bars(settings, &times).join(", ");
+        bars.replace(",2024-", "").replace(":00Z", "")
     };
     let spring = ["03-09 23:59", "03-10 00:00", "03-10 23:59", "03-11 00:00"];
     let autumn = [
@@ -343,38 +271,20 @@ fn bars_follow_the_days_of_a_zone() {
         "11-03T01:30-05:00",
         "11-03T23:30-05:00",
     ];
-    for (settings, times, expected) in [
-        (
-            "window=1d",
-            &spring,
-            "03-09T05:00 1, 03-10T05:00 2, 03-11T04:00 1",
-        ),
-        (
-            "window=1d offset=17h",
-            &spring,
-            "03-09T22:00 2, 03-10T21:00 2",
-        ),
-        (
-            "window=7d offset=4d",
-            &spring,
-            "03-04T05:00 3, 03-11T04:00 1",
-        ),
-        ("window=1d", &autumn, "11-03T04:00 4"),
-        (
-            "window=1h",
-            &autumn,
-            "11-03T04:00 1, 11-03T05:00 1, 11-03T06:00 1, 11-04T04:00 1",
-        ),
-    ] {
-        assert_eq!(
-            starts(&format!("{settings} time_zone=America/New_York"), times),
-            expected
-        );
-    }
-    assert_eq!(
-        starts("window=1h time_zone=Asia/Kolkata", &["01-01 10:10"]),
-        "01-01T04:30 1"
-    );
+    let in_new_york = |settings, times: [&str; 4]| {
+        starts(&format!("{settings} time_zone=America/New_York"), &times)
+    };
+    let days = in_new_york("window=1d", spring);
+    assert_eq!(days, "03-09T05:00 1, 03-10T05:00 2, 03-11T04:00 1");
+    let days = in_new_york("window=1d offset=17h", spring);
+    assert_eq!(days, "03-09T22:00 2, 03-10T21:00 2");
+    let weeks = in_new_york("window=7d offset=4d", spring);
+    assert_eq!(weeks, "03-04T05:00 3, 03-11T04:00 1");
+    assert_eq!(in_new_york("window=1d", autumn), "11-03T04:00 4");
+    let hours = "11-03T04:00 1, 11-03T05:00 1, 11-03T06:00 1, 11-04T04:00 1";
+    assert_eq!(in_new_york("window=1h", autumn), hours);
+    let hour = starts("window=1h time_zone=Asia/Kolkata", &["01-01 10:10"]);
+    assert_eq!(hour, "01-01T04:30 1");
     for time in ["03-10 02:30", "11-03 01:30"] {
         let trace = format!("key,time\na,2024-{time}\n");
         assert_refused("visits time_zone=America/New_York", trace, "clocks change");
@@ -384,25 +294,20 @@ fn bars_follow_the_days_of_a_zone() {
 #[test]
 fn a_negative_size_is_used_only_as_the_user_says() {
     let trades = "time,price,size\n0,7,4\n1,7,-0\n2,7,-2.5\n";
-    assert_refused(
-        "ohlcv",
-        trades,
-        "line 4, column 3 (size): \"-2.5\" is a negative size",
-    );
+    let cause = "line 4, column 3 (size): \"-2.5\" is a negative size";
+    assert_refused("ohlcv", trades, cause);
     assert_refused("ohlcv", trades, "--set sizes=absolute");
     for (sizes, volume) in [("absolute", "6.5"), ("net", "1.5")] {
-        assert_eq!(
-            lines(&format!("ohlcv sizes={sizes}"), trades),
-            [format!(",1970-01-01T00:00:00Z,7,7,7,7,{volume}")]
-        );
+        let bar = format!(",1970-01-01T00:00:00Z,7,7,7,7,{volume}");
+        assert_eq!(lines(&format!("ohlcv sizes={sizes}"), trades), [bar]);
     }
 }
 
 #[test]
 fn at_or_below_zero_a_drop_is_still_a_fall() {
     let alerts = |prices: &[&str]| {
-        let rows = String::from_iter(prices.iter().map(|price| format!("0,{price}\n")));
-        lines("price-drop drop=0.1", format!("time,price\n{rows}"))
+        let trace = csv("time,price", prices, |price| format!("0,{price}"));
+        lines("price-drop drop=0.1", trace)
     };
     assert!(alerts(&["-20", "-20", "-19", "-20.8", "0", "0"]).is_empty());
     assert_eq!(alerts(&["-20", "-21.99", "-22"]), ["3,,-22,-20"]);
@@ -441,17 +346,13 @@ fn parameters_that_make_no_sense_are_refused() {
 #[test]
 fn an_events_accesses_do_not_grow_with_its_window() {
     // Falling prices are the worst case: every one stays a candidate for the peak.
-    let trace = format!(
-        "time,price\n{}",
-        String::from_iter((0..3000).map(|time| format!("{time},{}\n", 1_000_000 - time)))
-    );
+    let falling = |time| format!("{time},{}", 1_000_000 - time);
+    let trace = csv("time,price", 0..3000, falling);
     for operator in ["moving-average :value=price", "price-drop"] {
         let [short, long] = ["3s", "1000s"].map(|window| {
             let line = format!("{operator} window={window}");
-            crate::support::simulated(|| replay_with(&line, &trace, &mut all_at_once))
-                .1
-                .unwrap()
-                .seconds
+            let (_, replayed) = simulated(|| replay_with(&line, &trace, &mut all_at_once));
+            replayed.unwrap().seconds
         });
         assert!(
             long > 0.0 && long < short * 1.1,

@@ -1,22 +1,37 @@
 use std::io::Write;
 
+use inorder_stm::drive::Worker;
 use inorder_stm::runtime::{Costs, simulate};
 use inorder_stm::{Calibration, Engine, Error, Job, Report, State};
 use inorder_workloads::replay::{
     Options, Replay, ReplayError, ReplayOperator, Replayed, operators,
 };
 use inorder_workloads::trace::{Reading, Trace};
-use inorder_workloads::{Execute, Instance, Plan, Workload, workloads};
+use inorder_workloads::{Execute, Instance, Plan, Timed, Workload, workloads};
 
 pub fn sequential(job: &Job<'_>, state: &mut State) -> Result<Report, Error> {
     job.run(state)
 }
 
 pub fn speculating(job: &Job<'_>, state: &mut State) -> Result<Report, Error> {
-    Engine::new(3)
-        .always_speculate(true)
-        .chunk(5)
-        .run(job, state)
+    let engine = Engine::new(3).always_speculate(true);
+    engine.chunk(5).run(job, state)
+}
+
+/// Pulls up to so many events at a time, and runs those at the places in `order`, in that order.
+pub fn in_order(
+    events: usize,
+    order: &[usize],
+) -> impl FnMut(&Job<'_>, &mut State) -> Result<Report, Error> {
+    move |job, state| {
+        let (mut chunk, mut outputs, mut worker) = (job.chunk(), job.outputs(), Worker::default());
+        while chunk.fill(events) {
+            let run = |&at: &usize| chunk.run(at..at + 1, state, &mut worker, &mut outputs);
+            let ran = order.iter().try_for_each(run);
+            job.deliver(&chunk, &mut outputs, ran)?;
+        }
+        Ok(worker.report)
+    }
 }
 
 /// In virtual time, where workers overlap and clocks are exact however busy the machine is.
@@ -25,9 +40,8 @@ pub fn simulated<R>(body: impl FnOnce() -> R) -> R {
 }
 
 fn pairs(settings: &str) -> impl Iterator<Item = (&str, &str)> {
-    settings
-        .split_whitespace()
-        .map(|pair| pair.split_once('=').unwrap())
+    let pairs = settings.split_whitespace();
+    pairs.map(|pair| pair.split_once('=').unwrap())
 }
 
 /// `settings` are parameters, `seed` and `rate`, as `name=value` between spaces.
@@ -45,16 +59,16 @@ pub fn plan(workload: &dyn Workload, events: usize, settings: &str) -> Plan {
 }
 
 pub fn workload(name: &str) -> &'static dyn Workload {
-    workloads()
-        .into_iter()
-        .find(|workload| workload.name() == name)
-        .unwrap()
+    *workloads().iter().find(|it| it.name() == name).unwrap()
 }
 
 pub fn instance(name: &str, events: usize, settings: &str) -> Instance {
-    workload(name)
-        .generate(&plan(workload(name), events, settings))
-        .unwrap()
+    let plan = plan(workload(name), events, settings);
+    workload(name).generate(&plan).unwrap()
+}
+
+pub fn timed_sequentially(instance: &Instance) -> Timed {
+    instance.timed(None, &mut sequential).unwrap()
 }
 
 /// `line` is an operator and its settings. `:field=column` maps a field.
@@ -66,10 +80,7 @@ pub fn configured(line: &str) -> Result<Replay, ReplayError> {
 /// In a time `format`, `_` stands for a space.
 pub fn options_of(line: &str) -> Result<(ReplayOperator, Options), ReplayError> {
     let (name, settings) = line.split_once(' ').unwrap_or((line, ""));
-    let operator = operators()
-        .into_iter()
-        .find(|operator| operator.name() == name)
-        .unwrap();
+    let operator = *operators().iter().find(|it| it.name() == name).unwrap();
     let mut options = Options::new(&operator);
     let reading = &mut options.reading;
     for (name, value) in pairs(settings) {
@@ -96,26 +107,41 @@ pub fn file(bytes: impl AsRef<[u8]>) -> tempfile::NamedTempFile {
     file
 }
 
+pub fn run_traces(
+    replay: &Replay,
+    traces: Vec<Trace>,
+    out: &mut (dyn Write + Send),
+    execute: &mut Execute<'_>,
+) -> Result<Replayed, ReplayError> {
+    let opened = replay.open_all(traces)?;
+    opened.run(out, &mut replay.schema().state(), execute)
+}
+
+pub fn below_header(csv: &[u8]) -> Vec<String> {
+    let lines = str::from_utf8(csv).unwrap().lines();
+    lines.skip(1).map(str::to_owned).collect()
+}
+
+/// A trace of a header, and a row for each item.
+pub fn csv<T>(
+    header: &str,
+    items: impl IntoIterator<Item = T>,
+    row: impl Fn(T) -> String,
+) -> String {
+    let rows = items.into_iter().map(|item| row(item) + "\n");
+    format!("{header}\n{}", String::from_iter(rows))
+}
+
 /// The lines below the header, and how the replay ended.
 pub fn replay_with(
     line: &str,
     trace: impl AsRef<[u8]>,
     execute: &mut Execute<'_>,
 ) -> (Vec<String>, Result<Replayed, ReplayError>) {
-    let mut out = Vec::new();
-    let ended = configured(line).and_then(|replay| {
-        let opened = replay.open(Trace::open(file(trace).path())?)?;
-        opened.run(&mut out, &mut replay.schema().state(), execute)
-    });
-    (
-        String::from_utf8(out)
-            .unwrap()
-            .lines()
-            .skip(1)
-            .map(str::to_owned)
-            .collect(),
-        ended,
-    )
+    let (file, mut out) = (file(trace), Vec::new());
+    let traces = vec![Trace::open(file.path()).unwrap()];
+    let ended = configured(line).and_then(|replay| run_traces(&replay, traces, &mut out, execute));
+    (below_header(&out), ended)
 }
 
 #[track_caller]
@@ -127,9 +153,7 @@ pub fn lines(line: &str, trace: impl AsRef<[u8]>) -> Vec<String> {
 
 #[track_caller]
 pub fn assert_refused(line: &str, trace: impl AsRef<[u8]>, cause: &str) {
-    let message = replay_with(line, trace, &mut sequential)
-        .1
-        .unwrap_err()
-        .to_string();
+    let (_, ended) = replay_with(line, trace, &mut sequential);
+    let message = ended.unwrap_err().to_string();
     assert!(message.contains(cause), "expected {cause:?} in {message:?}");
 }

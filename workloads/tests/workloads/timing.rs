@@ -21,18 +21,14 @@ fn watched(events: usize, settings: &str, mut before: impl FnMut(u64, u64)) -> T
         }
         Ok(worker.report)
     };
-    instance("counter", events, settings)
-        .timed(Some(Duration::from_millis(100)), &mut execute)
-        .unwrap()
+    let timed =
+        instance("counter", events, settings).timed(Some(Duration::from_millis(100)), &mut execute);
+    timed.unwrap()
 }
 
 fn quantile_ms(timed: &Timed, quantile: f64) -> f64 {
-    timed
-        .latency_ns
-        .as_ref()
-        .unwrap()
-        .value_at_quantile(quantile) as f64
-        / 1e6
+    let latencies_ns = timed.latency_ns.as_ref().unwrap();
+    latencies_ns.value_at_quantile(quantile) as f64 / 1e6
 }
 
 #[test]
@@ -58,42 +54,24 @@ fn no_event_is_released_before_its_time() {
 fn every_arrival_process_keeps_the_rate_and_has_its_own_spread() {
     // The gaps' variance over their squared mean; for bursts of n it is 2n − 1.
     for (arrivals, spread) in [("constant", 0.0), ("poisson", 1.0), ("bursty burst=4", 7.0)] {
-        let mut times = Vec::new();
-        simulated(|| {
-            watched(
-                10_000,
-                &format!("rate=1000 arrivals={arrivals}"),
-                |_, at_ns| times.push(at_ns as f64 / 1e6),
-            )
-        });
+        let (settings, mut times) = (format!("rate=1000 arrivals={arrivals}"), Vec::new());
+        simulated(|| watched(10_000, &settings, |_, at_ns| times.push(at_ns as f64 / 1e6)));
         let mean = times[9999] / 9999.0;
-        let found = times
-            .windows(2)
-            .map(|pair| ((pair[1] - pair[0]) / mean - 1.0).powi(2))
-            .sum::<f64>()
-            / 9999.0;
+        let deviation = |pair: &[f64]| ((pair[1] - pair[0]) / mean - 1.0).powi(2);
+        let found = times.windows(2).map(deviation).sum::<f64>() / 9999.0;
         assert!((mean - 1.0).abs() < 0.06, "{arrivals}: {mean}");
-        assert!(
-            (found - spread).abs() <= 0.001 + spread * 0.15,
-            "{arrivals}: {found}"
-        );
+        let tolerance = 0.001 + spread * 0.15;
+        assert!((found - spread).abs() <= tolerance, "{arrivals}: {found}");
     }
 }
 
 #[test]
 fn delays_count_as_latency_and_early_arrivals_are_worked_on() {
-    let instance = instance(
-        "counter",
-        4000,
-        "rate=25000 work=20us disorder=0.1 delay=1ms",
-    );
+    let settings = "rate=25000 work=20us disorder=0.1 delay=1ms";
+    let instance = instance("counter", 4000, settings);
     let [waiting, previewing] = [false, true].map(|previews| {
-        simulated(|| {
-            instance.timed(None, &mut |job, state| {
-                Engine::new(1).previews(previews).run(job, state)
-            })
-        })
-        .unwrap()
+        let mut engine = Engine::new(1).previews(previews);
+        simulated(|| instance.timed(None, &mut |job, state| engine.run(job, state))).unwrap()
     });
     assert!((340..460).contains(&waiting.out_of_order));
     assert!(quantile_ms(&waiting, 0.95) > 1.0);

@@ -70,17 +70,11 @@ fn assert_goes_on(found: &str, expected: &str, said: &str) {
         let cells = ["audits.symbol", "audits.time", "audits.windows"];
         Vec::from_iter(audits.iter().map(|row| cells.map(|cell| row[cell].clone())))
     });
-    assert!(
-        expected
-            .iter()
-            .all(|old| found.iter().any(|new| new[..2] == old[..2]))
-    );
+    let is_kept = |old: &[String; 3]| found.iter().any(|new| new[..2] == old[..2]);
+    assert!(expected.iter().all(is_kept));
     for (place, [symbol, _, number]) in found.iter().enumerate() {
-        let count = found[..=place]
-            .iter()
-            .filter(|row| row[0] == *symbol)
-            .count();
-        assert_eq!(*number, count.to_string());
+        let so_far = found[..=place].iter().filter(|row| row[0] == *symbol);
+        assert_eq!(*number, so_far.count().to_string());
     }
 }
 
@@ -94,8 +88,7 @@ fn half_finished_state_folders_resume() {
             format!("replay {arguments} --executor passive --state-dir state --output out.csv");
         // The second run resumes from a checkpoint of today's, in the release's log.
         for _ in 0..2 {
-            let said = sandbox.run(&line, 0).err;
-            assert!(said.contains("resuming after"), "{said}");
+            let said = sandbox.run(&line, 0).says("resuming after").err;
             assert_goes_on(&sandbox.read("out.csv"), &expected, &said);
         }
     }
@@ -129,8 +122,7 @@ fn result_folders_are_drawn_merged_and_compared() {
         assert!(sandbox.path("whole/small/speed.pdf").exists());
         sandbox.run("plot first second --out merged", 0);
         assert_eq!(sandbox.csv("merged/small/runs.csv").len(), stored.len());
-        let claims = sandbox.csv("merged/claims.csv");
-        assert_eq!(column(&claims, "verdict"), ["holds"]);
-        assert!(sandbox.run("compare whole whole", 0).out.contains("small"));
+        sandbox.has_column("merged/claims.csv", "verdict", &["holds"]);
+        sandbox.run("compare whole whole", 0).prints("small");
     }
 }

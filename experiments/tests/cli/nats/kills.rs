@@ -49,7 +49,7 @@ fn feeds_and_replicas_that_are_killed_again_and_again_give_the_sequential_output
         for process in processes.into_iter().chain([read]) {
             assert_eq!(process.status(), Some(0));
         }
-        assert!(site.sandbox.read("read.out") == site.expected, "job {jobs}");
+        assert!(site.printed("read") == site.expected, "job {jobs}");
         site.run("remove", 0);
         jobs += 1;
     }

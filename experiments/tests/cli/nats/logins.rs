@@ -77,6 +77,6 @@ fn a_secret_in_a_url_is_neither_printed_nor_passed_as_an_argument() {
         assert!(all.contains("--job") && !all.contains("s3cret"), "{all}");
         drop(up.0.stdin.take());
         assert_eq!(up.status(), Some(0));
-        assert!(site.sandbox.read("up.out") == site.expected);
+        assert!(site.printed("up") == site.expected);
     }
 }

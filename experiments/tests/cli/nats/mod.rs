@@ -88,9 +88,7 @@ fn a_feed_carries_on_and_another_jobs_is_refused() {
     let feed = format!("feed in.csv {BARS} --batch 3");
     let (first, read) = (site.start("feed", &feed), site.start("read", "read"));
     let replica = site.replica("only", "active");
-    eventually("outputs", || {
-        site.sandbox.read("read.out").lines().count() > 1
-    });
+    eventually("outputs", || site.printed("read").lines().count() > 1);
     drop(first);
     site.finish((site.start("feed", &feed), read), [replica]);
     site.run(&feed, 0);
@@ -109,9 +107,7 @@ fn a_diverging_replica_is_reported() {
     let subject = site.info("out")["config"]["subjects"][0].take();
     site.wire().publish(subject.as_str().unwrap(), "wrong\n");
     let _read = site.start("read", "read");
-    eventually("the wrong output", || {
-        site.sandbox.read("read.out").contains("wrong")
-    });
+    eventually("a wrong line", || site.printed("read").contains("wrong"));
     site.run("run --mode active", 1).says("replicas diverged");
 }
 
@@ -183,6 +179,6 @@ fn a_removed_jobs_processes_do_not_join_the_next() {
         assert_eq!(process.status(), Some(1), "{name}");
         assert!(site.said(name).contains("removed"), "{name}");
     }
-    assert!(site.expected.starts_with(&site.sandbox.read("read.out")));
+    assert!(site.expected.starts_with(&site.printed("read")));
     assert!(site.run("read", 0).out == site.expected);
 }

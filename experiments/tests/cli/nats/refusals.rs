@@ -6,7 +6,9 @@ use std::ops::RangeInclusive;
 
 use super::logins::{CHAIN, chain};
 use super::site::{Process, Site, eventually};
+use crate::own_recovery::as_version;
 use crate::recovery::{BARS, prepared};
+use crate::sandbox::Sandbox;
 
 crate::tests![
     what_a_server_will_never_do_is_named,
@@ -15,6 +17,7 @@ crate::tests![
     a_damaged_journal_ends_every_process_of_the_graph,
     lost_input_ends_the_replicas_and_the_reader,
     a_graph_leaves_out_late_values_only_if_it_is_told_to,
+    events_that_an_operator_leaves_out_unasked_fail_the_reader_too,
     a_feed_whose_file_is_cut_short_never_ends_its_input,
     a_job_is_left_to_the_command_of_its_kind,
     a_sealed_stream_ends_every_process,
@@ -77,18 +80,18 @@ fn a_bad_row_ends_the_replicas_and_the_reader_after_the_earlier_outputs() {
     site.sandbox
         .write("in.csv", "time,price,size\n1,5,1\n70,6,1\n71,oops,1\n");
     let passive = "run --mode passive";
-    let waiting = start_all(&site, [passive, passive, "run --mode active", "read"], "");
+    let waiting = start_all(&site, &[passive, passive, "run --mode active", "read"], "");
     site.run("feed in.csv --operator ohlcv", 2);
     assert_all_fail(&site, waiting, 1..=1, "line 4");
-    assert_eq!(site.sandbox.read("3.out").lines().count(), 2);
+    assert_eq!(site.printed("3").lines().count(), 2);
 }
 
 fn a_damaged_journal_ends_every_process_of_the_graph() {
-    let site = Site::with(chain(), 1, "").of_graph();
+    let site = Site::chain();
     site.run(&format!("feed {CHAIN}"), 0);
     let journal = site.info("log1")["config"]["subjects"][0].clone();
     site.wire().publish(journal.as_str().unwrap(), "?");
-    let waiting = start_all(&site, ["node --group 1", "read"], "");
+    let waiting = start_all(&site, &["node --group 1", "read"], "");
     site.run("node --group 2", 1);
     assert_all_fail(&site, waiting, 1..=1, "found that it cannot go on");
 }
@@ -118,6 +121,19 @@ fn a_graph_leaves_out_late_values_only_if_it_is_told_to() {
         .says("left out");
 }
 
+fn events_that_an_operator_leaves_out_unasked_fail_the_reader_too() {
+    for (flags, status) in [("", 1), ("--late drop", 0)] {
+        let site = Site::with((Sandbox::outsider(), String::new()), 1, "");
+        site.sandbox.write("in.csv", "key\na\nlate\n");
+        let run = |action, status| as_version(&site.sandbox, "1", &site.line(action), status);
+        let feed = format!("feed in.csv --operator seen {flags}");
+        run(&feed, 0);
+        run("run --mode active", status).says("1 events came");
+        let said = run("read", status).err;
+        assert_eq!(said.contains("--late drop"), status == 1, "{said}");
+    }
+}
+
 /// The server is down, so the feed has looked at its file and sent nothing when that changes.
 fn a_feed_whose_file_is_cut_short_never_ends_its_input() {
     for (mut site, feed, _) in both_kinds() {
@@ -126,10 +142,8 @@ fn a_feed_whose_file_is_cut_short_never_ends_its_input() {
         site.servers.clear();
         let feed = site.start("feed", &feed);
         site.hear("feed", "trying for");
-        site.sandbox.write(
-            file,
-            &String::from_iter(whole.split_inclusive('\n').take(100)),
-        );
+        let start = String::from_iter(whole.split_inclusive('\n').take(100));
+        site.sandbox.write(file, &start);
         site.restart_servers();
         assert!(feed.status() == Some(1) && site.said("feed").contains("was changed"));
         assert_eq!(site.info("in")["state"]["last_seq"], 0);
@@ -137,7 +151,7 @@ fn a_feed_whose_file_is_cut_short_never_ends_its_input() {
 }
 
 fn a_job_is_left_to_the_command_of_its_kind() {
-    let mut site = Site::with(chain(), 1, "").of_graph();
+    let mut site = Site::chain();
     site.run(&format!("feed {CHAIN}"), 0);
     site.command = "replica";
     site.run("read", 2).says("use `inorder graph`");
@@ -145,48 +159,27 @@ fn a_job_is_left_to_the_command_of_its_kind() {
 
 /// A job of replicas and one of a graph, each with a feed of its file and the processes that then wait.
 fn both_kinds() -> [(Site, String, [&'static str; 4]); 2] {
-    let (replica, first) = (
-        "run --mode passive --checkpoint-interval 1ns",
-        "node --group 1",
-    );
+    let replica = "run --mode passive --checkpoint-interval 1ns";
+    let first = "node --group 1";
     let replicas = [replica, replica, "run --mode active", "read"];
     let nodes = [first, first, "node --group 2", "read"];
     [
         (Site::small(2000), format!("feed in.csv {BARS}"), replicas),
-        (
-            Site::with(chain(), 1, "").of_graph(),
-            format!("feed {CHAIN}"),
-            nodes,
-        ),
+        (Site::chain(), format!("feed {CHAIN}"), nodes),
     ]
 }
 
 /// Each is named by its place.
-fn start_all(
-    site: &Site,
-    actions: impl IntoIterator<Item = &'static str>,
-    flags: &str,
-) -> Vec<(String, Process)> {
-    let start = |(place, action): (u8, _)| {
-        let name = place.to_string();
-        (
-            name.clone(),
-            site.start(&name, &format!("{action} {flags}")),
-        )
-    };
-    (0..).zip(actions).map(start).collect()
+fn start_all(site: &Site, actions: &[&str], flags: &str) -> Vec<Process> {
+    let start = |(place, action)| site.start(&format!("{place}"), &format!("{action} {flags}"));
+    actions.iter().enumerate().map(start).collect()
 }
 
 #[track_caller]
-fn assert_all_fail(
-    site: &Site,
-    processes: Vec<(String, Process)>,
-    statuses: RangeInclusive<i32>,
-    cause: &str,
-) {
-    for (name, process) in processes {
-        assert!(statuses.contains(&process.status().unwrap()), "{name}");
-        assert!(site.said(&name).contains(cause), "{name}");
+fn assert_all_fail(site: &Site, all: Vec<Process>, statuses: RangeInclusive<i32>, cause: &str) {
+    for (place, process) in all.into_iter().enumerate() {
+        assert!(statuses.contains(&process.status().unwrap()), "{place}");
+        assert!(site.said(&place.to_string()).contains(cause), "{place}");
     }
 }
 
@@ -205,14 +198,12 @@ fn a_sealed_stream_ends_every_process() {
     for stream in ["in", "out", "state"] {
         for (site, feed, actions) in both_kinds() {
             let (mut feed, rest) = feed_half(&site, &feed);
-            let waiting = start_all(&site, actions, "--patience 1h");
+            let waiting = start_all(&site, &actions, "--patience 1h");
             let mut config = site.info(stream)["config"].clone();
             config["sealed"] = true.into();
             let request = format!("STREAM.UPDATE.inorder_bars_{stream}");
-            assert_eq!(
-                site.wire().ask(&request, &config.to_string())["config"]["sealed"],
-                true
-            );
+            let updated = site.wire().ask(&request, &config.to_string());
+            assert_eq!(updated["config"]["sealed"], true);
             // With its state sealed a job might just finish, so that one gets no more input.
             if stream != "state" {
                 // It may have met the seal already.
@@ -226,21 +217,13 @@ fn a_sealed_stream_ends_every_process() {
 fn a_live_feed_is_waited_for_until_it_is_killed() {
     for (site, feed, actions) in both_kinds() {
         let (feed, _) = feed_half(&site, &feed);
-        let mut waiting = start_all(&site, actions, "--patience 4s");
+        let mut waiting = start_all(&site, &actions, "--patience 4s");
         // That takes longer than their patience.
         site.hear("3", "waiting for output");
-        assert!(
-            waiting
-                .iter_mut()
-                .all(|(_, process)| process.ended().is_none())
-        );
+        assert!(waiting.iter_mut().all(|process| process.ended().is_none()));
         drop(feed);
-        assert_all_fail(
-            &site,
-            waiting,
-            1..=1,
-            "its live feed has been silent for 4s",
-        );
+        let cause = "its live feed has been silent for 4s";
+        assert_all_fail(&site, waiting, 1..=1, cause);
     }
 }
 
@@ -251,7 +234,7 @@ fn those_who_wait_for_a_feed_of_a_file_say_so() {
         let config = site.info("in")["config"].to_string();
         site.wire().ask("STREAM.DELETE.inorder_bars_in", "");
         site.wire().ask("STREAM.CREATE.inorder_bars_in", &config);
-        let waiting = start_all(&site, actions, "--patience 4s");
+        let waiting = start_all(&site, &actions, "--patience 4s");
         eventually("a word from each", || {
             let said = ["0", "1", "2", "3"].map(|name| site.said(name));
             let has_spoken =
@@ -259,11 +242,7 @@ fn those_who_wait_for_a_feed_of_a_file_say_so() {
             said.iter().all(has_spoken) && said.concat().contains("run that again")
         });
         site.run(&feed, 0);
-        assert!(
-            waiting
-                .into_iter()
-                .all(|(_, process)| process.status() == Some(0))
-        );
-        assert!(site.sandbox.read("3.out") == site.expected);
+        assert!(waiting.into_iter().all(|it| it.status() == Some(0)));
+        assert!(site.printed("3") == site.expected);
     }
 }

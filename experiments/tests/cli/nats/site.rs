@@ -81,15 +81,13 @@ impl Drop for Site {
         if std::thread::panicking() {
             let folders = [self.sandbox.path(""), self.server_logs.path().to_owned()];
             let files = (folders.iter()).flat_map(|folder| std::fs::read_dir(folder).unwrap());
-            for path in files.map(|file| file.unwrap().path()) {
-                if path.extension().is_some_and(|end| end == "err") {
-                    let said = std::fs::read_to_string(&path).unwrap_or_default();
-                    eprintln!("--- {}", path.display());
-                    // A server repeats this every second while another is down.
-                    (said.lines())
-                        .filter(|line| !line.contains("trying to connect to route"))
-                        .for_each(|line| eprintln!("{line}"));
-                }
+            let paths = files.map(|file| file.unwrap().path());
+            for path in paths.filter(|path| path.extension() == Some("err".as_ref())) {
+                let said = std::fs::read_to_string(&path).unwrap_or_default();
+                // A server repeats this every second while another is down.
+                let is_news = |line: &&str| !line.contains("trying to connect to route");
+                let news = Vec::from_iter(said.lines().filter(is_news)).join("\n");
+                eprintln!("--- {}\n{news}", path.display());
             }
         }
     }
@@ -115,6 +113,11 @@ impl Site {
     pub fn configured(prepared: (Sandbox, String), config: &str) -> Self {
         prepared.0.write("server.conf", config);
         Self::with(prepared, 1, "-c server.conf")
+    }
+
+    /// One server, and a trace for the graph `chain`.
+    pub fn chain() -> Self {
+        Self::with(super::logins::chain(), 1, "").of_graph()
     }
 
     /// For the commands of `inorder graph`.
@@ -199,9 +202,8 @@ impl Site {
             .stderr(File::options().append(true).create(true).open(log).unwrap())
             .spawn();
         let server = Process(server.unwrap());
-        eventually("a server", || {
-            TcpStream::connect(("127.0.0.1", *port)).is_ok()
-        });
+        let is_up = || TcpStream::connect(("127.0.0.1", *port)).is_ok();
+        eventually("a server", is_up);
         server
     }
 
@@ -270,9 +272,13 @@ impl Site {
 
     #[track_caller]
     pub fn hear(&self, name: &str, words: &str) {
-        eventually(&format!("{name} to say {words:?}"), || {
-            self.said(name).contains(words)
-        });
+        let what = format!("{name} to say {words:?}");
+        eventually(&what, || self.said(name).contains(words));
+    }
+
+    /// What the process of this name has printed.
+    pub fn printed(&self, name: &str) -> String {
+        self.sandbox.read(&format!("{name}.out"))
     }
 
     /// A feed from a pipe, and a reader.
@@ -287,9 +293,8 @@ impl Site {
         let trace = self.sandbox.read("in.csv");
         let part = trace.len() * quarter / 4..trace.len() * (quarter + 1) / 4;
         feed.pipe(&trace.as_bytes()[part]);
-        eventually("outputs", || {
-            self.sandbox.read("read.out").len() > self.expected.len() * (2 * quarter + 1) / 8
-        });
+        let half = self.expected.len() * (2 * quarter + 1) / 8;
+        eventually("outputs", || self.printed("read").len() > half);
     }
 
     #[track_caller]
@@ -299,6 +304,6 @@ impl Site {
         for process in [feed, read].into_iter().chain(replicas) {
             assert_eq!(process.status(), Some(0));
         }
-        assert!(self.sandbox.read("read.out") == self.expected);
+        assert!(self.printed("read") == self.expected);
     }
 }

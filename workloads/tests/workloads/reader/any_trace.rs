@@ -20,15 +20,13 @@ const READINGS: [(&str, &[(&str, &str)]); 8] = [
 /// Two bytes choose the options.
 pub fn configured([reading, switches]: [u8; 2]) -> Replay {
     let (name, map) = READINGS[usize::from(reading % 8)];
-    let operator = operators()
-        .into_iter()
-        .find(|operator| operator.name() == name)
-        .unwrap();
+    let operator = *operators().iter().find(|it| it.name() == name).unwrap();
     let on = |bit: u8| switches >> bit & 1 == 1;
     let mut options = Options::new(&operator);
     let mapped = |&(field, column): &(&str, &str)| (field.into(), column.into());
     options.reading.map = map.iter().map(mapped).collect();
     let delimiter = ["auto", "auto", "space", "tab"][usize::from(reading / 8 % 4)];
+    let format = if on(7) { "%m-%d %H:%M" } else { "%Y%m%d" };
     for (is_on, name, value) in [
         (true, "delimiter", delimiter),
         (reading & 32 > 0, "order", "file"),
@@ -40,11 +38,7 @@ pub fn configured([reading, switches]: [u8; 2]) -> Replay {
         (on(3), "decimal_comma", "true"),
         (on(4), "reorder", "5s"),
         (on(5), "time_unit", "ms"),
-        (
-            on(6),
-            "time_format",
-            if on(7) { "%m-%d %H:%M" } else { "%Y%m%d" },
-        ),
+        (on(6), "time_format", format),
     ] {
         if is_on {
             options.reading.set(name, value).unwrap();
@@ -56,9 +50,7 @@ pub fn configured([reading, switches]: [u8; 2]) -> Replay {
 /// The outputs, and the counts and notices or else the error, when rows are read `run` at a time.
 pub fn outcome(replay: &Replay, trace: Trace, run: usize) -> (Vec<u8>, Result<String, String>) {
     let mut in_runs = |job: &Job<'_>, state: &mut State| -> Result<Report, Error> {
-        let mut chunk = job.chunk();
-        let mut outputs = job.outputs();
-        let mut worker = Worker::default();
+        let (mut chunk, mut outputs, mut worker) = (job.chunk(), job.outputs(), Worker::default());
         while chunk.fill(run) {
             let ran = chunk.run(0..chunk.len(), state, &mut worker, &mut outputs);
             job.deliver(&chunk, &mut outputs, ran)?;
@@ -71,10 +63,7 @@ pub fn outcome(replay: &Replay, trace: Trace, run: usize) -> (Vec<u8>, Result<St
     let told = match ended {
         Ok(read) => {
             let unused = read.rows - read.events - read.skipped;
-            assert!(
-                unused == 0 || unused == read.late,
-                "every row is accounted for"
-            );
+            assert!([0, read.late].contains(&unused), "rows are unaccounted for");
             assert!(read.late <= read.out_of_order);
             assert!(read.skipped + read.late == 0 || !read.notices.is_empty());
             let counts = [read.rows, read.skipped, read.late, read.out_of_order];

@@ -1,14 +1,14 @@
 //! Keys, numbers and times are read where only one reading fits, and else refused.
 
-use super::tried::{Tried, piped, tried};
+use super::tried::{Tried, averaged, piped, tried};
+use crate::support::csv;
 
 #[test]
 fn keys_that_differ_only_in_case_are_refused() {
     for [one, other] in [["Bob", "bob"], ["ZOÉ", "zoe\u{301}"], ["ｂob", "bob"]] {
         let trace = format!("key,value\n{one},1\nx,0\n{other},3\n");
-        let refused = piped("moving-average", trace)
-            .refuses("line 4: the keys")
-            .says(one);
+        let refused = piped("moving-average", trace).says(one);
+        let refused = refused.refuses("line 4: the keys");
         assert_eq!(refused.lines.len(), 2);
         assert!(refused.with("--keys fold").lines[2].ends_with(",2"));
         assert!(refused.with("--keys exact").lines[2].ends_with(",3"));
@@ -27,11 +27,9 @@ fn keys_that_differ_only_in_case_are_refused() {
 }
 
 fn values(delimiter: char, cells: &[&str]) -> Tried {
-    let rows = String::from_iter(cells.iter().map(|cell| format!("\"{cell}\"{delimiter}x\n")));
-    tried(
-        "moving-average window=1",
-        format!("value{delimiter}note\n{rows}"),
-    )
+    let row = |cell| format!("\"{cell}\"{delimiter}x");
+    let trace = csv(&format!("value{delimiter}note"), cells, row);
+    tried("moving-average window=1", trace)
 }
 
 #[test]
@@ -53,18 +51,14 @@ fn currencies_and_separators_are_read_where_one_reading_fits() {
         (&["−2"], "-2"),
     ] {
         for delimiter in [',', ';'] {
-            assert_eq!(
-                values(delimiter, cells).lines[0],
-                format!("1,,{first}"),
-                "{cells:?}"
-            );
+            let read = values(delimiter, cells);
+            assert_eq!(read.lines[0], format!("1,,{first}"), "{cells:?}");
         }
     }
     values(';', &["1.150", "2,5"]).gives(&["1,,1150", "2,,2.5"]);
-    for stray in [["1.150", "2,5"], ["2,5", "1.150"]] {
-        values(',', &stray)
-            .refuses("line 3")
-            .says("another decimal mark");
+    for stray in [["1.150", "2,5"], ["2,5", "1.150"], ["2.5", "2,5"]] {
+        let refused = values(',', &stray).refuses("line 3");
+        refused.says("another decimal mark");
     }
     tried("moving-average decimal_comma=true", r#"{"value":1.125}"#).refuses("has a decimal point");
     values(',', &["1.150"]).gives(&["1,,1.15"]);
@@ -74,17 +68,11 @@ fn currencies_and_separators_are_read_where_one_reading_fits() {
         (',', "1.150 €", ["1.15", "1150"]),
     ] {
         let refused = values(delimiter, &[cell]).refuses("line 2, column 1");
-        refused
-            .with("--decimal-point")
-            .gives(&[&format!("1,,{point}")]);
-        refused
-            .with("--decimal-comma")
-            .gives(&[&format!("1,,{comma}")]);
+        for (advice, value) in [("--decimal-point", point), ("--decimal-comma", comma)] {
+            refused.with(advice).gives(&[&format!("1,,{value}")]);
+        }
     }
     tried("ledger", "from,to,amount\na,a,\"1,150\"\n").gives(&["1,false,0,0"]);
-    values(',', &["2.5", "2,5"])
-        .refuses("line 3")
-        .says("another decimal mark");
     values(',', &["$1", "1 €"]).refuses("both USD and EUR");
     for cell in ["1,23,4", "1.2.3", "--5", "$"] {
         values(',', &[cell]).refuses("is not a number");
@@ -100,10 +88,8 @@ fn bar_at(start: &str) -> String {
 }
 
 fn trade_at(settings: &str, time: &str) -> Tried {
-    tried(
-        &format!("ohlcv window=1s {settings}"),
-        format!("time;price;size\n{time};1;1\n"),
-    )
+    let trace = format!("time;price;size\n{time};1;1\n");
+    tried(&format!("ohlcv window=1s {settings}"), trace)
 }
 
 #[test]
@@ -136,34 +122,19 @@ fn a_time_with_one_reading_is_read() {
 #[test]
 fn later_rows_settle_the_order_of_day_and_month() {
     let first_bar = |read: fn(&str, String) -> Tried, later: &str| {
-        read(
-            "ohlcv window=1s",
-            format!("time,price,size\n01/02/2024,1,1\n{later},1,1\n"),
-        )
+        let trace = format!("time,price,size\n01/02/2024,1,1\n{later},1,1\n");
+        read("ohlcv window=1s", trace)
     };
+    let [january, february] = ["2024-01-02T00:00:00Z", "2024-02-01T00:00:00Z"].map(bar_at);
     for read in [tried, piped] {
-        assert_eq!(
-            first_bar(read, "13/02/2024 10:00").lines[0],
-            bar_at("2024-02-01T00:00:00Z")
-        );
-        assert_eq!(
-            first_bar(read, "01/13/2024").lines[0],
-            bar_at("2024-01-02T00:00:00Z")
-        );
-        let refused = first_bar(read, "03/04/2024")
-            .refuses("line 2")
-            .says("--time-format %m/%d/%Y");
-        assert_eq!(
-            refused.with("--time-format %d/%m/%Y").lines[0],
-            bar_at("2024-02-01T00:00:00Z")
-        );
+        assert_eq!(first_bar(read, "13/02/2024 10:00").lines[0], february);
+        assert_eq!(first_bar(read, "01/13/2024").lines[0], january);
+        let refused = first_bar(read, "03/04/2024").refuses("line 2");
+        assert_eq!(refused.with("--time-format %d/%m/%Y").lines[0], february);
+        refused.says("--time-format %m/%d/%Y");
     }
-    let visits = |dates: &str| {
-        tried(
-            "visits",
-            format!("key,time\na,{}\n", dates.replace(' ', "\na,")),
-        )
-    };
+    let visit = |date| format!("a,{date}");
+    let visits = |dates: &'static str| tried("visits", csv("key,time", dates.split(' '), visit));
     visits("13/01/24 14/01/24 20/01/24").gives(&["1,a,1,1", "2,a,2,1", "3,a,3,1"]);
     visits("23.12.28 23.12.29 24.01.02").refuses("%y.%m.%d");
     visits("12/31/68 01/01/69").refuses("line 2");
@@ -174,14 +145,11 @@ fn later_rows_settle_the_order_of_day_and_month() {
     ] {
         visits(mixed).refuses("line 3: some times are dates");
     }
-    tried("moving-average", "date,value\n01/02/2024,1\n01/03/2024,3\n").gives(&["1,,1", "2,,2"]);
-    tried("moving-average", "date,value\nMar 23,1\nJan 24,3\n").refuses("--map time=none");
+    averaged("date,value\n01/02/2024,1\n01/03/2024,3\n").gives(&["1,,1", "2,,2"]);
+    averaged("date,value\nMar 23,1\nJan 24,3\n").refuses("--map time=none");
     tried("visits skip=true", "key,time\na,13/01/2024\na,01/14/2024\n").refuses("in another order");
-    tried(
-        "visits",
-        "key,time\na,2024-01-01 10:00\na,2024-01-01T10:00+01:00\n",
-    )
-    .refuses("--time-zone");
+    let mixed = "key,time\na,2024-01-01 10:00\na,2024-01-01T10:00+01:00\n";
+    tried("visits", mixed).refuses("--time-zone");
 }
 
 #[test]
@@ -205,9 +173,8 @@ fn digits_that_could_be_a_date_or_count_another_unit_are_refused() {
         ("57600000123", "unit ms", "1971-10-29T16:00:00Z"),
     ] {
         let refused = trade_at("", time).refuses("line 2: ");
-        refused
-            .with(&format!("--time-{advice}"))
-            .gives(&[&bar_at(start)]);
+        let advised = refused.with(&format!("--time-{advice}"));
+        advised.gives(&[&bar_at(start)]);
         assert_eq!(refused.with("--time-unit s").said(), "");
     }
     for (settings, time) in [
@@ -217,8 +184,7 @@ fn digits_that_could_be_a_date_or_count_another_unit_are_refused() {
     ] {
         assert_eq!(trade_at(settings, time).said(), "");
     }
-    tried("moving-average", "time,value\n2020,3\n2019,1\n")
-        .notes("newest first", &["2,,1", "1,,2"]);
+    averaged("time,value\n2020,3\n2019,1\n").notes("newest first", &["2,,1", "1,,2"]);
     piped("visits", "key,time\na,2019\na,2200\n").gives(&["1,a,1,1", "2,a,1,2"]);
 }
 
@@ -241,9 +207,8 @@ fn a_date_without_a_year_is_in_2000() {
     trade_at("", "Mar 1 10:00").refuses("--year");
     trade_at("year=2023", "Mar 1 10:00").gives(&[&bar_at("2023-03-01T10:00:00Z")]);
     let line = "visits format=%m/%d";
-    tried(line, "key,time\na,12/31\na,01/01\n")
-        .refuses("line 3: ")
-        .says("passes New Year");
+    let refused = tried(line, "key,time\na,12/31\na,01/01\n").refuses("line 3: ");
+    refused.says("passes New Year");
     tried(line, "key,time\na,02/28\na,03/01\n").refuses("the end of February");
     let refused = tried("visits", "key,time\na,23:59\na,00:01\n").refuses("passes midnight");
     assert_eq!(refused.with("--order time").lines, ["2,a,1,1", "1,a,2,1"]);

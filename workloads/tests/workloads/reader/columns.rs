@@ -1,6 +1,6 @@
 //! Which column a field takes.
 
-use super::tried::{piped, tried};
+use super::tried::{averaged, piped, tried};
 
 const TWO_BARS: [&str; 2] = [
     "AA,1970-01-01T00:00:00Z,9,9,9,9,1",
@@ -25,10 +25,8 @@ fn a_field_finds_its_usual_names() {
     }
     tried("visits", r#"{"ts":1,"Symbol":"a"}"#).gives(&["1,a,1,1"]);
     tried("visits", "symbol,key,time\na,b,1\n").gives(&["1,b,1,1"]);
-    tried("visits", "symbol,ticker,time\na,b,1\n")
-        .refuses("could both be")
-        .with("--map key=2")
-        .gives(&["1,b,1,1"]);
+    let refused = tried("visits", "symbol,ticker,time\na,b,1\n").refuses("could both be");
+    refused.with("--map key=2").gives(&["1,b,1,1"]);
 }
 
 #[test]
@@ -47,19 +45,12 @@ fn an_unused_column_that_could_name_instruments_is_refused() {
     tried("ohlcv", trades("time,instrument_id,price,size", ["7", "8"]))
         .refuses("--map key=instrument_id");
     for odd in ["", "NA", "7"] {
-        tried(
-            "ohlcv",
-            format!("time,name,price,size\n0,{odd},1,1\n1,AA,9,1\n2,BB,5,1\n"),
-        )
-        .refuses("--map key=name");
+        let trace = format!("time,name,price,size\n0,{odd},1,1\n1,AA,9,1\n2,BB,5,1\n");
+        tried("ohlcv", trace).refuses("--map key=name");
     }
-    tried(
-        "ohlcv",
-        json.replace(r#""coin":"#, r#""of":{"coin":"#)
-            .replace(",\"price", "},\"price"),
-    )
-    .with("--map key=of.coin")
-    .gives(&TWO_BARS);
+    let nested = json.replace(r#""coin":"#, r#""of":{"coin":"#);
+    let refused = tried("ohlcv", nested.replace(",\"price", "},\"price"));
+    refused.with("--map key=of.coin").gives(&TWO_BARS);
     let far_down = format!("time,name,price\n{}2,B,1\n", "1,A,1\n".repeat(20_000));
     tried("price-drop", far_down).refuses("line 20002");
     for harmless in [
@@ -81,30 +72,20 @@ fn a_date_and_a_time_in_two_columns_are_joined() {
     tried("visits", trace).gives(&two_visits);
     tried("visits :time=3+1", trace).gives(&two_visits);
     let advice = "--map 'time=Trade Date+Time'";
-    tried("visits", trace.replace(':', ""))
-        .refuses("has no date")
-        .with(advice)
-        .gives(&two_visits);
+    let refused = tried("visits", trace.replace(':', "")).refuses("has no date");
+    refused.with(advice).gives(&two_visits);
     tried("visits", trace.replace("Trade Date", "TradeDate")).gives(&two_visits);
-    tried(
-        "visits",
-        "Paid,Trade Date,time,key\n2024-01-08,2024-01-04,10:00,a\n",
-    )
-    .refuses("time=Paid+time or ");
-    let hours = tried(
-        "visits",
-        "date,at,key\n2024-01-01,01:00,a\n2024-01-01,09:00,a\n",
-    );
+    let two_dates = "Paid,Trade Date,time,key\n2024-01-08,2024-01-04,10:00,a\n";
+    tried("visits", two_dates).refuses("time=Paid+time or ");
+    let hours = "date,at,key\n2024-01-01,01:00,a\n2024-01-01,09:00,a\n";
+    let hours = tried("visits", hours);
     hours.with("--map time=date+at").gives(&two_visits);
     hours.with("--map time=date").gives(&["1,a,1,1", "2,a,1,2"]);
     tried("visits :time=3+1", trace.replace("23:55:00", ""))
         .refuses("line 3, column 3 (Trade Date) + 1 (Time): the cell is empty");
     tried("visits :time=day+Time", trace).refuses("no column is named \"day\"");
-    tried(
-        "visits :time=d+t",
-        "{\"t\":\"10:00\",\"key\":1,\"d\":\"2023-12-31\"}",
-    )
-    .gives(&["1,1,1,1"]);
+    let object = r#"{"t":"10:00","key":1,"d":"2023-12-31"}"#;
+    tried("visits :time=d+t", object).gives(&["1,1,1,1"]);
     for whole in [
         "a,b,a+b,time\nx,y,z,1\n",
         "{\"a\":\"x\",\"b\":\"y\",\"a+b\":\"z\",\"time\":1}",
@@ -120,18 +101,13 @@ fn other_delimiters_are_read_or_advised() {
     tried("visits header=false :key=5 :time=3+4", log).gives(&["1,GET /a b,1,1"]);
     tried("visits", "| key | time |\n| a | 1 |\n").gives(&["1,a,1,1"]);
     for (delimiter, advice) in [("|", "'|'"), ("   ", "space"), ("^", "'^'")] {
-        let (trace, advice) = (
-            "who,time\na,1\n".replace(',', delimiter),
-            format!("--delimiter {advice}"),
-        );
-        let advised = tried("visits", &trace)
-            .with(&advice)
-            .refuses("no column is named \"key\"");
+        let trace = "who,time\na,1\n".replace(',', delimiter);
+        let advice = format!("--delimiter {advice}");
+        let advised = tried("visits", &trace).with(&advice);
         assert!(!advised.said().contains("--delimiter"));
-        tried("visits :key=1 :time=2", &trace)
-            .refuses("only 1")
-            .with(&advice)
-            .gives(&["1,a,1,1"]);
+        advised.refuses("no column is named \"key\"");
+        let numbered = tried("visits :key=1 :time=2", &trace).refuses("only 1");
+        numbered.with(&advice).gives(&["1,a,1,1"]);
     }
     for headless in ["a|1\n", "a   1\n"] {
         tried("visits header=false :key=1 :time=2", headless).gives(&["1,a,1,1"]);
@@ -160,10 +136,9 @@ fn in_json_an_exact_name_wins_and_paths_go_inside() {
         .with("--as-written")
         .gives(&["1,,3", "2,,2.5"]);
     tried(line, "{\"V\":1,\"V\":2}").refuses("two members");
-    tried("moving-average", r#"{"Value":1,"VALUE":2}"#).refuses("two members");
-    tried("moving-average", r#"{"data":{"value":2}}"#)
-        .with("--map value=data.value")
-        .gives(&["1,,2"]);
-    tried("moving-average", r#"{"value":{"mean":2}}"#).refuses("value.mean");
-    tried("moving-average", r#"{"data":[{"value":2}]}"#).refuses("jq -c '.data[]'");
+    averaged(r#"{"Value":1,"VALUE":2}"#).refuses("two members");
+    let nested = averaged(r#"{"data":{"value":2}}"#);
+    nested.with("--map value=data.value").gives(&["1,,2"]);
+    averaged(r#"{"value":{"mean":2}}"#).refuses("value.mean");
+    averaged(r#"{"data":[{"value":2}]}"#).refuses("jq -c '.data[]'");
 }

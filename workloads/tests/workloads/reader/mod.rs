@@ -11,7 +11,7 @@ use inorder_workloads::trace::Trace;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::support::{assert_refused, lines, replay_with, sequential, simulated, speculating};
+use crate::support::{assert_refused, csv, lines, replay_with, sequential, simulated, speculating};
 
 const LEDGER: &str = "ledger initial=10";
 const CLEAN: &str = "from,to,amount\nzoé,bob,7\nbob,zoé,20\n";
@@ -38,9 +38,8 @@ fn zstd(text: &str) -> Vec<u8> {
 fn zipped(names: &[&str]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(io::Cursor::new(Vec::new()));
     for name in names {
-        archive
-            .start_file(name, zip::write::SimpleFileOptions::default())
-            .unwrap();
+        let options = zip::write::SimpleFileOptions::default();
+        archive.start_file(name, options).unwrap();
         archive.write_all(CLEAN.as_bytes()).unwrap();
     }
     archive.finish().unwrap().into_inner()
@@ -74,44 +73,26 @@ fn a_trace_reads_alike_however_it_was_saved() {
         "\" Amount\",note,TO,From\n7.0,\"a,\n\"\"b\"\"\",bob,\"zoé\"\n2e1,5\" disk,zoé,bob\n".to_owned(),
         "{\"from\":\"zo\\u00e9\",\"to\":\"bob\",\"amount\":7,\"x\":[{}]}\n\n{\"amount\":\"20\",\"to\":\"zoé\",\"from\":\"bob\"}".to_owned(),
     ];
-    let utf_16 = format!("\u{feff}{CLEAN}")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
-    let two_members = [gzipped(&CLEAN[..15]), gzipped(&CLEAN[15..])].concat();
-    let bzip2_streams = [bzipped(&CLEAN[..15]), bzipped(&CLEAN[15..])].concat();
-    for bytes in texts.map(String::into_bytes).into_iter().chain([
-        utf_16,
+    let marked = format!("\u{feff}{CLEAN}");
+    let [start, rest] = [&CLEAN[..26], &CLEAN.replace("zoé,bob,7\n", "")].map(gzipped);
+    let skippable = b"\x50\x2a\x4d\x18\x01\0\0\0x".to_vec();
+    let encoded = [
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         gzipped(CLEAN),
-        two_members,
-        bzip2_streams,
+        [gzipped(&CLEAN[..15]), gzipped(&CLEAN[15..])].concat(),
+        [bzipped(&CLEAN[..15]), bzipped(&CLEAN[15..])].concat(),
         XZ.to_vec(),
-        [
-            gzipped(&CLEAN[..26]),
-            vec![0; 700],
-            gzipped(&CLEAN.replace("zoé,bob,7\n", "")),
-            vec![0; 3],
-        ]
-        .concat(),
-        [
-            b"\x50\x2a\x4d\x18\x01\0\0\0x".to_vec(),
-            zstd(&CLEAN[..20]),
-            zstd(&CLEAN[20..]),
-        ]
-        .concat(),
+        [start, vec![0; 700], rest, vec![0; 3]].concat(),
+        [skippable, zstd(&CLEAN[..20]), zstd(&CLEAN[20..])].concat(),
         zipped(&["data/t.csv", "__MACOSX/._t.csv"]),
-    ]) {
+    ];
+    for bytes in texts.map(String::into_bytes).into_iter().chain(encoded) {
         let shown = String::from_utf8_lossy(&bytes);
         assert_eq!(lines(LEDGER, &bytes), EXPECTED, "{shown}");
         assert_eq!(tried::piped(LEDGER, &bytes).lines, EXPECTED, "{shown}");
     }
-    assert_eq!(
-        lines(
-            &format!("{LEDGER} header=false :from=1 :to=2 :amount=3"),
-            &CLEAN[15..]
-        ),
-        EXPECTED
-    );
+    let headless = format!("{LEDGER} header=false :from=1 :to=2 :amount=3");
+    assert_eq!(lines(&headless, &CLEAN[15..]), EXPECTED);
     assert!(lines(LEDGER, &CLEAN[..15]).is_empty());
 }
 
@@ -146,11 +127,8 @@ fn a_fault_is_named_with_its_place() {
     ] {
         assert_refused(&format!("{LEDGER} {settings}"), trace, cause);
     }
-    assert_refused(
-        "moving-average :key=sensor",
-        "value\n1\n",
-        "no column is named \"sensor\"",
-    );
+    let cause = "no column is named \"sensor\"";
+    assert_refused("moving-average :key=sensor", "value\n1\n", cause);
     for compressed in [gzipped(CLEAN), bzipped(CLEAN), XZ.to_vec(), zstd(CLEAN)] {
         for length in [30, compressed.len() - 1] {
             assert_refused(LEDGER, &compressed[..length], "cannot be read");
@@ -160,11 +138,8 @@ fn a_fault_is_named_with_its_place() {
     *flipped.last_mut().unwrap() ^= 1;
     assert_refused(LEDGER, flipped, "checksum");
     let long = "x".repeat(17 << 20);
-    assert_refused(
-        LEDGER,
-        format!("{CLEAN}{long}"),
-        "line 4: the row is longer",
-    );
+    let cause = "line 4: the row is longer";
+    assert_refused(LEDGER, format!("{CLEAN}{long}"), cause);
     assert_refused(LEDGER, format!("[{{\"a\":\"{long}\"}}]"), "limit of 16 MiB");
     // A frame that asks for a window of 2 GiB.
     assert_refused(LEDGER, b"\x28\xb5\x2f\xfd\0\xa8\x01\0\0", "window");
@@ -190,44 +165,29 @@ fn other_formats_are_named() {
     }
     assert_refused("visits", "<?xml version=\"1.0\"?>\n<a/>", "is XML");
     assert_eq!(lines("visits", "PAR1,key,time\nx,a,1\n"), ["1,a,1,1"]);
-    assert_eq!(
-        lines("visits header=false :key=1 :time=2", "[7],1\n"),
-        ["1,[7],1,1"]
-    );
+    let bracketed = lines("visits header=false :key=1 :time=2", "[7],1\n");
+    assert_eq!(bracketed, ["1,[7],1,1"]);
 }
 
 #[test]
 fn a_bad_row_stops_the_run_after_all_before_it_or_is_skipped() {
-    let row = |row: usize| {
-        format!(
-            "a,{}\n",
-            if row.is_multiple_of(100) {
-                "never".to_owned()
-            } else {
-                row.to_string()
-            }
-        )
-    };
-    let trace = format!("key,time\n{}", String::from_iter((1..=350).map(row)));
+    let trace = csv("key,time", 1..=350, |row| match row % 100 {
+        0 => "a,never".to_owned(),
+        _ => format!("a,{row}"),
+    });
     for line in ["visits", "visits reorder=0"] {
         for execute in [sequential, speculating] {
             let (before, ended) = simulated(|| replay_with(line, &trace, &mut { execute }));
             assert_eq!(before.len(), 99);
-            assert!(
-                ended
-                    .unwrap_err()
-                    .to_string()
-                    .contains("line 101, column 2 (time)")
-            );
+            let fault = ended.unwrap_err().to_string();
+            assert!(fault.contains("line 101, column 2 (time)"));
 
             let (all, ended) =
                 simulated(|| replay_with(&format!("{line} skip=true"), &trace, &mut { execute }));
             let replayed = ended.unwrap();
             assert_eq!((all[99].as_str(), all.len()), ("101,a,1,100", 347));
-            assert_eq!(
-                (replayed.rows, replayed.events, replayed.skipped),
-                (350, 347, 3)
-            );
+            let counts = (replayed.rows, replayed.events, replayed.skipped);
+            assert_eq!(counts, (350, 347, 3));
             assert!(replayed.notices[0].message.to_string().contains("line 101"));
         }
     }
@@ -266,19 +226,13 @@ fn nothing_depends_on_where_reads_end_or_on_how_rows_fall_into_runs() {
     for mut rng in (0..count).map(Xoshiro256PlusPlus::seed_from_u64) {
         let mut text = starts[rng.random_range(0..starts.len())].to_owned();
         text.extend((0..5).map(|_| rows[rng.random_range(0..rows.len())]));
-        let choices = [
-            rng.random::<u8>() & 0b1110_0100,
-            rng.random::<u8>() & 0b10111,
-        ];
+        let choices = [0b1110_0100, 0b10111].map(|mask| rng.random::<u8>() & mask);
         read_to_the_end += u64::from(any_trace::check(&[&choices, text.as_bytes()].concat()));
         let replay = any_trace::configured(choices);
         let whole = Trace::from_stream("t", io::Cursor::new(text.clone()));
         let dripping = Trace::from_stream("t", Drip(io::Cursor::new(text.clone().into())));
-        assert_eq!(
-            any_trace::outcome(&replay, dripping, 3),
-            any_trace::outcome(&replay, whole, 3),
-            "{text:?}"
-        );
+        let [dripping, whole] = [dripping, whole].map(|it| any_trace::outcome(&replay, it, 3));
+        assert_eq!(dripping, whole, "{text:?}");
     }
     assert!(read_to_the_end > count / 10);
 }

@@ -9,16 +9,17 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::tried::{piped, tried};
-use crate::support::{options_of, replay_with, sequential};
+use super::tried::{Tried, averaged, piped, tried};
+use crate::support::{csv, options_of, replay_with, run_traces, sequential};
+
+fn transfers(settings: &str, times: &[impl std::fmt::Display]) -> Tried {
+    let trace = csv("date,from,to,amount", times, |time| format!("{time},a,b,0"));
+    tried(&format!("ledger {settings}"), trace)
+}
 
 /// The rows' numbers, in the order in which they took effect.
 fn turns(settings: &str, times: &[impl std::fmt::Display]) -> Vec<usize> {
-    let rows = String::from_iter(times.iter().map(|time| format!("{time},a,b,0\n")));
-    let read = tried(
-        &format!("ledger {settings}"),
-        format!("date,from,to,amount\n{rows}"),
-    );
+    let read = transfers(settings, times);
     let number = |line: &String| line.split(',').next().unwrap().parse().unwrap();
     read.lines.iter().map(number).collect()
 }
@@ -29,10 +30,8 @@ fn a_file_is_sorted_and_one_that_runs_newest_first_is_taken_backwards() {
         assert_eq!(turns(buffer, &[5, 5, 5]), [1, 2, 3]);
         assert_eq!(turns(buffer, &[50, 1, 1, 3]), [2, 3, 4, 1]);
         assert_eq!(turns(buffer, &[9, 5, 5, 5]), [4, 3, 2, 1]);
-        assert_eq!(
-            turns(buffer, &[90, 80, 81, 70, 70, 60, 50]),
-            [7, 6, 5, 4, 2, 3, 1]
-        );
+        let mostly_falling = [90, 80, 81, 70, 70, 60, 50];
+        assert_eq!(turns(buffer, &mostly_falling), [7, 6, 5, 4, 2, 3, 1]);
     }
     for as_they_stand in ["order=file", ":time=none"] {
         assert_eq!(turns(as_they_stand, &["9", "x", "5"]), [1, 2, 3]);
@@ -42,34 +41,18 @@ fn a_file_is_sorted_and_one_that_runs_newest_first_is_taken_backwards() {
         tried("ledger order=file", trace).gives(&["1,true,0,0"]);
     }
     tried("moving-average :value=time", "time\n5\n1\n").gives(&["1,,5", "2,,3"]);
-    tried(
-        "moving-average",
-        "value,created_time\n1,1700000001\n1,1700000000\n",
-    )
-    .refuses("time=created_time");
-    tried(
-        "moving-average",
-        "value,at\n1,\n1,2024-01-02\n1,2024-01-01\n",
-    )
-    .refuses("time=at");
+    averaged("value,created_time\n1,1700000001\n1,1700000000\n").refuses("time=created_time");
+    averaged("value,at\n1,\n1,2024-01-02\n1,2024-01-01\n").refuses("time=at");
     for name in ["time", "ts"] {
         let objects = [5, 1, 9].map(|time| format!("{{\"{name}\":{time},\"value\":{time}}}\n"));
-        tried(
-            "moving-average skip=true",
-            format!("{{\"by\":1}}\n{}", objects.concat()),
-        )
-        .notes("were sorted", &["3,,1", "2,,3", "4,,5"]);
+        let trace = format!("{{\"by\":1}}\n{}", objects.concat());
+        tried("moving-average skip=true", trace).notes("were sorted", &["3,,1", "2,,3", "4,,5"]);
     }
-    let unnamed = tried(
-        "ledger",
-        "when,from,to,amount\n2024-03-02,a,b,0\n2024-03-01,b,c,0\n",
-    );
-    unnamed
-        .with("--map time=when")
-        .notes("newest first", &["2,true,0,0", "1,true,0,0"]);
-    unnamed
-        .with("--map time=none")
-        .gives(&["1,true,0,0", "2,true,0,0"]);
+    let trace = "when,from,to,amount\n2024-03-02,a,b,0\n2024-03-01,b,c,0\n";
+    let (unnamed, [first, second]) = (tried("ledger", trace), ["1,true,0,0", "2,true,0,0"]);
+    let sorted = unnamed.with("--map time=when");
+    sorted.notes("newest first", &[second, first]);
+    unnamed.with("--map time=none").gives(&[first, second]);
 }
 
 #[test]
@@ -83,8 +66,7 @@ fn ties_are_refused_where_the_direction_is_unclear() {
         ),
         (&[2, 2, 1, 2, 1], &[3, 5, 1, 2, 4], &[5, 3, 4, 2, 1]),
     ] {
-        let rows = String::from_iter(times.iter().map(|time| format!("{time},a,b,0\n")));
-        tried("ledger", format!("date,from,to,amount\n{rows}")).refuses("--order newest-first");
+        transfers("", times).refuses("--order newest-first");
         assert_eq!(turns("order=time", times), down);
         assert_eq!(turns("order=newest-first", times), up);
     }
@@ -103,20 +85,14 @@ fn the_hour_that_summer_time_repeats_is_not_sorted_unasked() {
         assert_eq!(turns("order=file", &times), [1, 2, 3, 4, 5, 6]);
         assert_eq!(turns("order=time", &times), [1, 2, 4, 3, 5, 6]);
         for _ in 0..2 {
-            let rows = String::from_iter(times.iter().map(|time| format!("{time},1\n")));
-            tried("moving-average", format!("time,value\n{rows}")).refuses("summer time");
+            averaged(csv("time,value", &times, |time| format!("{time},1"))).refuses("summer time");
             times.reverse();
         }
     }
-    let mut a_little_late =
-        Vec::from_iter((0..50).map(|at| format!("2024-10-27 {:02}:{:02}", 2 + at / 25, at % 25)));
-    [3, 33]
-        .into_iter()
-        .for_each(|at| a_little_late.swap(at, at + 1));
-    a_little_late
-        .iter_mut()
-        .skip(25)
-        .for_each(|time| *time = time.replace(" 03", " 09"));
+    let minute = |at: usize| format!("2024-10-27 {}:{:02}", ["02", " 09"][at / 25], at % 25);
+    let mut a_little_late = Vec::from_iter((0..50).map(minute));
+    a_little_late.swap(3, 4);
+    a_little_late.swap(33, 34);
     assert_eq!(turns("", &a_little_late)[..6], [1, 2, 3, 5, 4, 6]);
     assert_eq!(turns("", &night("2024-10-26", 1)), [1, 2, 4, 3, 5, 6]);
 }
@@ -127,9 +103,8 @@ fn every_unused_column_of_dates_is_watched() {
         let trace =
             format!("opened,post_time,value\n2020-01-01,{first},1\n2020-01-01,{second},3\n");
         for read in [tried, piped].map(|read| read("moving-average", &trace)) {
-            read.refuses("time=post_time")
-                .with("--map time=none")
-                .gives(&["1,,1", "2,,2"]);
+            let refused = read.refuses("time=post_time");
+            refused.with("--map time=none").gives(&["1,,1", "2,,2"]);
         }
     }
 }
@@ -140,36 +115,25 @@ fn a_pipe_s_first_row_does_not_hide_a_column_of_instruments() {
         let trace = format!("time,price,size,name\n1,5,1,{first}\n2,9,1,AAPL\n");
         piped("ohlcv", trace).refuses("key=name");
     }
-    assert_eq!(
-        piped("ohlcv", "time,price,size,fee\n1,5,1,\n2,9,1,1e3\n")
-            .lines
-            .len(),
-        1
-    );
+    let with_fees = piped("ohlcv", "time,price,size,fee\n1,5,1,\n2,9,1,1e3\n");
+    assert_eq!(with_fees.lines.len(), 1);
 }
 
 /// The quick look at a file's times must miss no step back, whatever their spelling.
 #[test]
 fn one_misplaced_row_is_found_in_every_spelling() {
+    fn instant(ms: i64) -> jiff::Timestamp {
+        jiff::Timestamp::from_millisecond(ms).unwrap()
+    }
     let spellings: [fn(i64) -> String; 6] = [
         |ms| ms.to_string(),
         |ms| (ms as f64 / 1e3).to_string(),
         |ms| format!("{:e}", ms as f64 / 1e3),
-        |ms| jiff::Timestamp::from_millisecond(ms).unwrap().to_string(),
-        |ms| {
-            format!(
-                "{}",
-                jiff::Timestamp::from_millisecond(ms)
-                    .unwrap()
-                    .strftime("%d %b %Y %T%.f")
-            )
-        },
+        |ms| instant(ms).to_string(),
+        |ms| instant(ms).strftime("%d %b %Y %T%.f").to_string(),
         |ms| {
             let offset = jiff::tz::offset((ms % 3 - 1) as i8);
-            jiff::Timestamp::from_millisecond(ms)
-                .unwrap()
-                .display_with_offset(offset)
-                .to_string()
+            instant(ms).display_with_offset(offset).to_string()
         },
     ];
     for mut rng in (0..40).map(Xoshiro256PlusPlus::seed_from_u64) {
@@ -232,12 +196,8 @@ fn the_first_rules_number_and_skip_rows_as_stored_jobs_expect() {
         let (operator, mut options) = options_of("moving-average skip=true").unwrap();
         options.reading = options.reading.under_first_rules().unwrap();
         let (replay, mut out) = (Replay::new(&operator, options).unwrap(), Vec::new());
-        let opened = replay
-            .open(Trace::from_bytes("t", trace.as_bytes()))
-            .unwrap();
-        opened
-            .run(&mut out, &mut replay.schema().state(), &mut sequential)
-            .unwrap();
+        let traces = vec![Trace::from_bytes("t", trace.as_bytes())];
+        run_traces(&replay, traces, &mut out, &mut sequential).unwrap();
         assert_eq!(out, format!("event,key,average\n{expected}").as_bytes());
     }
 }

@@ -3,7 +3,7 @@
 use inorder_workloads::replay::{Options, Replay, ReplayError, ReplayOperator};
 use inorder_workloads::trace::{Message, Remedy, Trace};
 
-use crate::support::{options_of, sequential};
+use crate::support::{below_header, options_of, run_traces, sequential};
 
 /// A replay, and what it said.
 pub struct Tried {
@@ -27,6 +27,11 @@ pub fn tried(line: &str, trace: impl AsRef<[u8]>) -> Tried {
     Tried::new(operator, options, trace.as_ref().to_vec(), false)
 }
 
+/// The operator that needs least of a trace.
+pub fn averaged(trace: impl AsRef<[u8]>) -> Tried {
+    tried("moving-average", trace)
+}
+
 impl Tried {
     fn new(operator: ReplayOperator, options: Options, trace: Vec<u8>, is_pipe: bool) -> Self {
         let replay = Replay::new(&operator, options.clone()).unwrap();
@@ -35,20 +40,13 @@ impl Tried {
             true => Trace::from_stream("t", std::io::Cursor::new(trace.clone())),
             false => Trace::from_bytes("t", &trace[..]),
         };
-        let ended = (replay.open(input))
-            .and_then(|opened| opened.run(&mut out, &mut replay.schema().state(), &mut sequential));
+        let ended = run_traces(&replay, vec![input], &mut out, &mut sequential);
         Self {
             operator,
             options,
             trace,
             is_pipe,
-            lines: Vec::from_iter(
-                str::from_utf8(&out)
-                    .unwrap()
-                    .lines()
-                    .skip(1)
-                    .map(str::to_owned),
-            ),
+            lines: below_header(&out),
             refused: ended.is_err(),
             messages: match ended {
                 Ok(read) => Vec::from_iter(read.notices.into_iter().map(|notice| notice.message)),
@@ -64,22 +62,21 @@ impl Tried {
 
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(
-            self.said().contains(text),
-            "expected {text:?} in {:?}",
-            self.said()
-        );
+        self.assert_said(text);
         self
+    }
+
+    #[track_caller]
+    fn assert_said(&self, text: &str) {
+        let said = self.said();
+        assert!(said.contains(text), "expected {text:?} in {said:?}");
     }
 
     /// These lines, with a notice.
     #[track_caller]
     pub fn notes(&self, text: &str, lines: &[&str]) {
-        assert!(
-            !self.refused && self.said().contains(text),
-            "{}",
-            self.said()
-        );
+        assert!(!self.refused, "{}", self.said());
+        self.assert_said(text);
         assert_eq!(self.lines, lines);
     }
 
@@ -92,28 +89,18 @@ impl Tried {
     /// Runs again with flags that the message advises. A list of mappings is one piece of advice.
     #[track_caller]
     pub fn with(&self, advice: &str) -> Self {
-        assert!(
-            self.said().contains(advice),
-            "expected {advice:?} in {:?}",
-            self.said()
-        );
+        self.assert_said(advice);
         let mut options = self.options.clone();
         let is_advised = |remedy: &&Remedy| format!("{advice} ").contains(&format!("{remedy} "));
-        for remedy in self
-            .messages
-            .iter()
-            .flat_map(Message::remedies)
-            .filter(is_advised)
-        {
+        let remedies = self.messages.iter().flat_map(Message::remedies);
+        let reading = &mut options.reading;
+        for remedy in remedies.filter(is_advised) {
             match (remedy, remedy.parameter().unwrap()) {
                 (Remedy::Map { field, column }, _) => {
-                    options.reading.map.retain(|(mapped, _)| mapped != field);
-                    options
-                        .reading
-                        .map
-                        .push(((*field).to_owned(), column.clone()));
+                    reading.map.retain(|(mapped, _)| mapped != field);
+                    reading.map.push(((*field).to_owned(), column.clone()));
                 }
-                (_, (name, value)) => options.reading.set(&name, &value.unwrap()).unwrap(),
+                (_, (name, value)) => reading.set(&name, &value.unwrap()).unwrap(),
             }
         }
         Self::new(self.operator, options, self.trace.clone(), self.is_pipe)
