@@ -11,7 +11,7 @@ use super::schedule::{Batch, Schedule, Shard, Step};
 use crate::error::Result;
 use crate::row::{BUILD, RUN_ORDER, Row, is_simulated, is_timed};
 use crate::runner::plan::Plan;
-use crate::{Fields, Outcome, Run, Status, Trial};
+use crate::{Fields, Outcome, Run, Trial};
 
 /// Without a `timeout`, a run gets this long, plus `SLOWDOWN` times what it is expected to take.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -178,11 +178,9 @@ impl Sweeper<'_> {
             recorded,
         );
         if let Some(timings) = self.timings.filter(|_| is_timed(point)) {
-            let Some(stored) = timings.get(point, batch.repeat) else {
-                return Ok(Outcome::failed(
-                    Status::Error.name(),
-                    "no timings of this run are stored",
-                ));
+            let stored = match timings.get(point, batch.repeat) {
+                Ok(stored) => stored,
+                Err(outcome) => return Ok(*outcome),
             };
             (run.calibration, run.timings) = (stored.calibration.clone(), Some(stored.clone()));
         }

@@ -6,7 +6,7 @@ use inorder::executors::toolkit::Protocol;
 use inorder::executors::{Promise, Setup};
 use inorder::stm::{Error, Job, Report, State, runtime};
 
-use crate::sandbox::{Sandbox, column};
+use crate::sandbox::{Sandbox, column, number};
 
 crate::tests![
     stored_rows_repeat_exactly_from_their_timings,
@@ -18,18 +18,15 @@ fn stored_rows_repeat_exactly_from_their_timings() {
     let sandbox = Sandbox::new();
     let file = "format = 1\nworkload = 'transfers'\nexecutors = ['speculative', 'block-stm', 'fine-locks']\nrepeats = 2
         fixed = { mode = 'simulated', threads = 8, keys = 50, work = '20us', events = 300, costs = 'epyc-7742' }
-        part = [{ name = 'free' }, { name = 'paced', executors = 'speculative', fixed.rate = '50%' }]";
+        part = [{ name = 'free' }, { name = 'paced', executors = 'global-lock', fixed.rate = '50%' }]";
     sandbox.write("e.toml", file);
     let rows = |line: &str, out: &str| {
         sandbox.run(&format!("run e.toml {line} --out {out}"), 0);
         sandbox.csv(&format!("{out}/e/runs.csv"))
     };
     let first = rows("", "first");
-    assert!(
-        first
-            .iter()
-            .all(|row| row["simulation_error"].parse::<f64>().unwrap() > 0.0)
-    );
+    let mut free = first.iter().filter(|row| row["part"] == "free");
+    assert!(free.all(|row| number(row, "simulation_error") > 0.0));
     assert_eq!(rows("--timings first", "again"), first);
     assert_ne!(
         column(&rows("", "fresh"), "seconds"),

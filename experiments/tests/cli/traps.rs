@@ -35,7 +35,7 @@ fn compare_takes_each_fields_declared_direction() {
 
 fn compare_refuses_an_ambiguous_pairing_until_told() {
     let sandbox = Sandbox::new();
-    sandbox.write("e.toml", "format = 1\nworkload = 'transfers'\nexecutors = 'sequential'\nrepeats = 2\nfixed = { mode = 'simulated', simulator = 'fixed', duration = '1ms' }");
+    sandbox.write("e.toml", "format = 1\nworkload = 'transfers'\nexecutors = 'sequential'\nrepeats = 2\nfixed = { mode = 'simulated', simulator = 'fixed', costs = 'near', duration = '1ms' }");
     sandbox.run("run e.toml --out two --set events=2000,20", 0);
     sandbox.run("run e.toml --out one", 0);
     let cause = "2 points before (events=2000; events=20)";
