@@ -1,8 +1,9 @@
 use std::any::Any;
 
-use crate::access::{Context, Reject};
+use crate::access::{AtOnce, Context, Reject};
 use crate::hints::Hints;
 use crate::owner::Owner;
+use crate::stream::{Emitted, Stamp};
 
 /// A deterministic function of one event and the state, which emits zero or more outputs.
 ///
@@ -43,6 +44,25 @@ pub trait Operator: Sync {
     type Event: Send + Sync;
     /// What it emits.
     type Output: Send + 'static;
+
+    /// Whether the plain loop calls [`Operator::process_all`], for a composite operator that is faster
+    /// when it takes many events through one part after another.
+    #[doc(hidden)]
+    const AT_ONCE: bool = false;
+
+    /// Does what [`Operator::process`] would for each event in turn. Before a panic it adds the outputs
+    /// of the earlier events, and [blames](AtOnce::blame) one.
+    #[doc(hidden)]
+    fn process_all<'e>(
+        &self,
+        _events: impl Iterator<Item = (&'e Self::Event, Stamp)>,
+        _cx: &mut AtOnce<'_>,
+        _outputs: &mut Vec<Emitted<Self::Output>>,
+    ) where
+        Self::Event: 'e,
+    {
+        unreachable!("an operator that sets `AT_ONCE` has this method")
+    }
 
     /// Handles one event. A rejected event leaves no write and no output.
     ///

@@ -16,6 +16,13 @@ pub struct Owner<'a> {
 }
 
 impl Owner<'_> {
+    /// Under 64. Keys of one shard always go to the same worker.
+    #[doc(hidden)]
+    #[inline]
+    pub fn shard(self) -> usize {
+        crate::hash::shard_of(self.key)
+    }
+
     /// Hints that the event may do anything to this key, in every table.
     pub fn hint(self, hints: &mut Hints) {
         // Relaxed: tables are declared before any run starts.

@@ -1,7 +1,7 @@
 //! Where a graph's events get their order, and with it their watermark.
 
 use super::folded::{Dataflow, Event};
-use crate::graph::time::{Cadence, NO_TIME, Timing, period_at};
+use crate::graph::time::{Cadence, MAX_TIME, NO_TIME, Timing, period_at};
 
 /// Gives each event the watermark of the events before it, so that no node has to keep one.
 ///
@@ -32,6 +32,11 @@ pub struct Admission {
     last: Timing,
     /// The least watermark at which some node enters a new period.
     next_tick: i64,
+    /// The most that one event should move the time, and for how long a value can give results.
+    stride: i64,
+    span: i64,
+    /// The time from which the events so far give none.
+    quiet_from: i64,
 }
 
 impl Admission {
@@ -52,8 +57,33 @@ impl Admission {
             is_tick,
             is_after_tick: is_tick && self.last.is_tick,
             half: self.last.half != is_tick,
+            number: 0,
         };
         event.timing = self.last;
+        if event.value.is_some() {
+            self.quiet_from = self
+                .last
+                .watermark()
+                .saturating_add(self.span)
+                .min(MAX_TIME);
+        }
+    }
+
+    pub(super) fn has_steps(&self) -> bool {
+        self.stride < i64::MAX
+    }
+
+    /// An event that only moves the time, if a leap to `time` could close too many windows at once.
+    pub(super) fn step_before(&self, time: i64) -> Option<Event> {
+        let watermark =
+            Some(self.last.watermark()).filter(|&now| now != NO_TIME && self.has_steps())?;
+        let step = watermark.saturating_add(self.stride);
+        (step < time.min(self.quiet_from)).then_some(Event {
+            node: 0,
+            value: None,
+            time: step,
+            timing: Timing::NONE,
+        })
     }
 }
 
@@ -63,7 +93,18 @@ impl Dataflow {
         let nodes = self.topology.nodes.iter();
         let cadences =
             Vec::from_iter(nodes.filter_map(|node| node.role.timely()?.cadence(&node.ports)));
+        let strides = self
+            .topology
+            .nodes
+            .iter()
+            .filter_map(|node| Some(node.role.timely()?.stride()));
+        let (stride, span) = strides.fold((i64::MAX, 0_i64), |all, own| {
+            (all.0.min(own.0), all.1.saturating_add(own.1))
+        });
         Admission {
+            stride,
+            span,
+            quiet_from: NO_TIME,
             next_tick: if cadences.is_empty() {
                 i64::MAX
             } else {

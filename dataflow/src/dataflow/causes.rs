@@ -9,10 +9,10 @@ use inorder_stm::runtime::Lock;
 use inorder_stm::stream::{self, Stamp};
 use inorder_stm::{Context, Error, Job, Operator, Reject};
 
-use super::evaluate::Task;
+use super::evaluate::{Taken, Task};
 use super::folded::{Dataflow, Event};
 use super::value::Column;
-use crate::graph::time::{Side, Timely};
+use crate::graph::time::{Run, Side, Timely};
 
 /// For each node, key and time, the last event behind a value that the node has taken.
 #[derive(Default)]
@@ -21,35 +21,36 @@ pub(super) struct Causes(HashMap<(usize, u64), BTreeMap<i64, u32>>);
 impl Causes {
     /// Corrects the causes of what a node has just emitted, which are those of its steps' values.
     pub fn trace<N: Timely>(&mut self, node: &N, task: &Task<'_>, out: &mut Column) {
-        for (port, places) in task.runs(false) {
-            let input = task.input(port);
-            for place in places {
-                let value = match port {
-                    0 => Side::Left(&input.values()[place]),
-                    _ => Side::Right(&input.values()[place]),
-                };
-                if let Some((key, time)) = node.filed_under(value) {
-                    let last = self
-                        .0
-                        .entry((task.node, key))
-                        .or_default()
-                        .entry(time)
-                        .or_default();
-                    *last = input.origins[place].cause.max(*last);
-                }
+        for Taken {
+            port,
+            places,
+            origin,
+            ..
+        } in task.steps(false)
+        {
+            let values = match port {
+                0 => Side::Left(&task.input(port).values()[places]),
+                _ => Side::Right(&task.input(port).values()[places]),
+            };
+            for (key, time) in values.each().filter_map(|value| node.filed_under(value)) {
+                let last = self
+                    .0
+                    .entry((task.node, key))
+                    .or_default()
+                    .entry(time)
+                    .or_default();
+                *last = origin.cause.max(*last);
             }
         }
-        let out = out.emitter::<N::Output>();
-        for (output, origin) in out.values.iter().zip(out.origins) {
+        let mut runs = Vec::from_iter(out.singly());
+        for (output, Run { origin, .. }) in out.values().iter().zip(&mut runs) {
             let parts = node.made_of(output).into_iter().flatten();
             let causes =
                 parts.filter_map(|(key, times)| Some(self.0.get(&(task.node, key))?.range(times)));
-            origin.cause = causes
-                .flatten()
-                .map(|(_, cause)| *cause)
-                .max()
-                .unwrap_or(origin.cause);
+            origin.cause =
+                (causes.flatten().map(|(_, cause)| *cause).max()).unwrap_or(origin.cause);
         }
+        out.runs = runs;
     }
 }
 
@@ -68,7 +69,7 @@ impl Operator for Tracer<'_> {
         let (topology, number) = (&*self.dataflow.topology, cx.event());
         topology.with_sheet(|sheet| {
             event.enter(sheet, Stamp::new(number, self.clocks_ns[number as usize]));
-            sheet.columns[event.node].origins[0].cause = number as u32;
+            sheet.columns[event.node].runs[0].origin.cause = number as u32;
             Subtransactions::scope(cx, |scope| {
                 for node in (0..topology.nodes.len())
                     .filter(|&node| topology.nodes[node].role.step().is_some())
@@ -78,12 +79,9 @@ impl Operator for Tracer<'_> {
                     task.step().trace(&task, out, &mut self.causes.lock());
                 }
             });
-            let origins = self
-                .dataflow
-                .outputs
-                .iter()
-                .flat_map(|&node| &sheet.columns[node].origins);
-            origins.for_each(|origin| cx.emit(origin.cause as usize));
+            let runs =
+                (self.dataflow.outputs.iter()).flat_map(|&node| sheet.columns[node].singly());
+            runs.for_each(|run| cx.emit(run.origin.cause as usize));
         });
         Ok(())
     }

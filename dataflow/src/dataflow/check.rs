@@ -68,6 +68,7 @@ fn find_paces(nodes: &mut [Vertex]) {
             may_lead: a.may_lead || b.may_lead,
             has_ends: a.has_ends && b.has_ends,
             slack: a.slack.max(b.slack),
+            reach: a.reach.max(b.reach),
         });
         let together = together.unwrap_or_default();
         paces.push(

@@ -9,11 +9,11 @@ use inorder_stm::{Operator, Schema, StateKey, StateValue};
 use super::check::{self, Draft};
 use super::error::GraphError;
 use super::folded::Dataflow;
-use super::steps::{BuiltIn, Custom, Stateless, Union};
+use super::steps::{BuiltIn, Custom, Stateless, union};
 use super::value::{Value, ValueType};
 use super::vertex::{Role, Vertex};
 use crate::graph::combine::{LatestJoin, Merge, WindowJoin};
-use crate::graph::time::{Emitter, NO_TIME, Timely};
+use crate::graph::time::{NO_TIME, Timely};
 use crate::graph::{Aggregate, JoinKey, JoinWindow, Window, Windowed, Windows};
 
 /// A graph while it is being described. The [module](super) has an example.
@@ -132,7 +132,7 @@ impl<'g, T: StateValue> Edge<'g, T> {
 
     /// Makes these values an output of the graph.
     pub fn output(self, name: &str) {
-        let role = Role::Output(Box::new(Union::<T>(PhantomData)));
+        let role = Role::Output(Box::new(union::<T>()));
         let _ = (self.graph).add::<T>(name, "output", vec![self.node], |_| role);
     }
 
@@ -158,7 +158,7 @@ impl<'g, T: StateValue> Edge<'g, T> {
         self,
         name: &str,
         kind: &'static str,
-        expand: impl Fn(&T, &mut Emitter<'_, U>) + Send + Sync + 'static,
+        expand: impl Fn(&[T], &mut Vec<U>) + Send + Sync + 'static,
     ) -> Edge<'g, U> {
         let role = Role::Stateless(Box::new(Stateless(expand, PhantomData)));
         self.graph.add(name, kind, vec![self.node], |_| role)
@@ -166,10 +166,8 @@ impl<'g, T: StateValue> Edge<'g, T> {
 
     /// Keeps the values that `keep` picks.
     pub fn filter(self, name: &str, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        self.stateless(name, "filter", move |value, out| {
-            if keep(value) {
-                out.push(value.clone());
-            }
+        self.stateless(name, "filter", move |values, out| {
+            out.extend(values.iter().filter(|value| keep(value)).cloned());
         })
     }
 
@@ -179,7 +177,9 @@ impl<'g, T: StateValue> Edge<'g, T> {
         name: &str,
         convert: impl Fn(&T) -> U + Send + Sync + 'static,
     ) -> Edge<'g, U> {
-        self.stateless(name, "map", move |value, out| out.push(convert(value)))
+        self.stateless(name, "map", move |values, out| {
+            out.extend(values.iter().map(&convert))
+        })
     }
 
     /// Turns each value into any number.
@@ -188,19 +188,19 @@ impl<'g, T: StateValue> Edge<'g, T> {
         name: &str,
         expand: impl Fn(&T) -> I + Send + Sync + 'static,
     ) -> Edge<'g, I::Item> {
-        self.stateless(name, "flat-map", move |value, out| {
-            expand(value).into_iter().for_each(|value| out.push(value));
+        self.stateless(name, "flat-map", move |values, out| {
+            values.iter().for_each(|value| out.extend(expand(value)));
         })
     }
 
     /// The values of this edge and of `others`, in the order of the input events that they came of.
     pub fn union(self, name: &str, others: impl IntoIterator<Item = Self>) -> Self {
-        let role = Role::Stateless(Box::new(Union::<T>(PhantomData)));
+        let role = Role::Stateless(Box::new(union::<T>()));
         (self.graph).add(name, "union", self.with_others(name, others), |_| role)
     }
 
     /// Runs the operator that `make` returns, after it has declared its tables. Its outputs have
-    /// the time of its event, and its hints become the graph's.
+    /// the time of its event, and its hints and its owner become the graph's.
     pub fn operator<O>(self, name: &str, make: impl FnOnce(&mut Schema) -> O) -> Edge<'g, O::Output>
     where
         O: Operator<Event = T, Output: StateValue> + Send + 'static,
@@ -223,18 +223,18 @@ impl<'g, T: StateValue> Edge<'g, T> {
         A: Aggregate<T, Output: StateValue> + 'static,
     {
         let detail = window.outline();
-        let edge = self.graph.add(
-            name,
-            "window",
-            vec![self.node],
-            |schema| match Windows::new(schema, name, window, key, aggregate) {
-                Ok(windows) => built_in(windows),
-                Err(bad) => {
-                    self.graph.refuse(name, bad);
-                    Role::Reference
-                }
-            },
-        );
+        let is_timed = window.is_timed();
+        let declare = |schema: &mut Schema| Windows::new(schema, name, window, key, aggregate);
+        let edge = self.graph.add(name, "window", vec![self.node], |schema| {
+            // A barrier's hints must cover the keys of a count window too.
+            let windows = if is_timed {
+                declare(schema)
+            } else {
+                schema.in_lanes(declare)
+            };
+            (windows.inspect_err(|bad| self.graph.refuse(name, bad)))
+                .map_or(Role::Reference, built_in)
+        });
         edge.detailed(detail)
     }
 

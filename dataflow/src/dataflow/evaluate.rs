@@ -5,15 +5,15 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use inorder_stm::Schema;
 use inorder_stm::drive::Subtransactions;
 use inorder_stm::stream::Stamp;
-use inorder_stm::{Hints, Schema};
 use smallvec::SmallVec;
 
 use super::steps::Step;
 use super::value::{Column, Item};
 use super::vertex::Vertex;
-use crate::graph::time::{Foresight, Origin, Pace, Timing};
+use crate::graph::time::{Date, Footprint, Foresight, Origin, Pace, Run, Timing};
 
 /// A checked graph. A node's number is greater than those of its inputs.
 pub(super) struct Topology {
@@ -33,6 +33,7 @@ pub(super) struct Row {
 }
 
 impl Row {
+    #[inline]
     pub fn of(stamp: Stamp, timing: Timing) -> Self {
         Self {
             stamp,
@@ -69,12 +70,7 @@ impl Sheet {
     pub fn truncate(&mut self, rows: usize) {
         self.rows.truncate(rows);
         for column in &mut self.columns {
-            let is_kept = |origin: &Origin| (origin.row as usize) < rows;
-            column.truncate(if rows == 0 {
-                0
-            } else {
-                column.origins.partition_point(is_kept)
-            });
+            column.truncate(rows);
             column.is_unknown = false;
         }
     }
@@ -84,17 +80,18 @@ impl Sheet {
         self.columns[item.node].push(&item.value, Origin { row, ..item.origin });
     }
 
-    pub fn item(&self, node: usize, place: usize) -> Item {
-        let column = &self.columns[node];
-        Item {
-            node,
-            origin: column.origins[place],
-            value: column.value(place),
-        }
-    }
-
     pub fn items(&self, node: usize) -> impl Iterator<Item = Item> {
-        (0..self.columns[node].origins.len()).map(move |place| self.item(node, place))
+        let (column, all) = (&self.columns[node], self.columns[node].shared());
+        column
+            .singly()
+            .filter_map(move |Run { origin, start, .. }| {
+                let value = all.as_ref()?.at(start);
+                Some(Item {
+                    node,
+                    origin,
+                    value,
+                })
+            })
     }
 
     #[inline]
@@ -116,6 +113,16 @@ impl Sheet {
     }
 }
 
+/// The values of one step.
+pub(super) struct Taken<'s> {
+    pub port: usize,
+    pub places: Range<usize>,
+    /// It stays where it is, as a copy that is made field by field stalls the next wide read.
+    pub origin: &'s Origin,
+    /// Of what is made of them.
+    pub lineage: u64,
+}
+
 /// What one node sees of a sheet.
 pub(super) struct Task<'s> {
     pub topology: &'s Topology,
@@ -127,6 +134,7 @@ pub(super) struct Task<'s> {
 }
 
 impl Task<'_> {
+    #[inline]
     pub fn step(&self) -> &dyn Step {
         self.vertex.role.step().expect("an input is no task")
     }
@@ -136,10 +144,12 @@ impl Task<'_> {
         &self.columns[self.vertex.inputs[port]]
     }
 
+    #[inline]
     pub fn ports(&self) -> &[Pace] {
         &self.vertex.ports
     }
 
+    #[inline]
     pub fn stamp(&self, row: usize) -> Stamp {
         let stamp = self.rows[row].stamp;
         let own_clock_ns = self.own_clock_ns.filter(|_| self.vertex.own_clock);
@@ -163,35 +173,72 @@ impl Task<'_> {
         frontiers[frontiers.len() - 1]
     }
 
-    /// Stretches of one port's values within one row, in the order in which the node takes them: by
-    /// row and then by port. But when time leaps, one event closes many windows, and their results
-    /// are taken by date, as they would have been had other events come in between.
-    #[inline]
-    pub fn runs(&self, right_first: bool) -> impl Iterator<Item = (usize, Range<usize>)> {
-        let mut cursors = SmallVec::<[usize; 4]>::from_elem(0, self.vertex.inputs.len());
-        std::iter::from_fn(move || {
-            if let [cursor] = &mut cursors[..] {
-                let (start, rest) = (*cursor, &self.input(0).origins[*cursor..]);
-                let row = rest.first()?.row;
-                *cursor += rest.partition_point(|origin| origin.row == row);
-                return Some((0, start..*cursor));
-            }
-            let rank = |port: usize, Origin { row, date, .. }: Origin| {
-                let port = if right_first && date.is_end {
-                    usize::MAX - port
-                } else {
-                    port
-                };
-                (row, date.follows.then_some((date.time, !date.is_end)), port)
+    /// Each port's runs, in the order in which the node takes them: by row and then by port. But when
+    /// time leaps, one event closes many windows, and their results are taken by date, as they would
+    /// have been had other events come in between.
+    #[inline(always)]
+    pub fn steps(&self, right_first: bool) -> impl Iterator<Item = Taken<'_>> {
+        let (runs, ports) = (|port| &self.input(port).runs[..], self.vertex.inputs.len());
+        let mut two = [runs(0), if ports > 1 { runs(1) } else { &[] }];
+        let mut many = if ports > 2 {
+            Vec::from_iter((0..ports).map(runs))
+        } else {
+            Vec::new()
+        };
+        // Where lineages count, each value is a step of its own, and this many of a run are taken.
+        let (seeds, mut taken) = (self.vertex.seeds, 0);
+        let rank = move |port: usize, &Origin { row, date, .. }: &Origin| {
+            let port = if right_first && date.is_end {
+                usize::MAX - port
+            } else {
+                port
             };
-            let heads = (cursors.iter().enumerate())
-                .filter_map(|(port, &place)| Some((port, *self.input(port).origins.get(place)?)));
-            let (port, first) = heads.min_by_key(|&(port, origin)| rank(port, origin))?;
-            let (start, origins) = (cursors[port], &self.input(port).origins);
-            let is_alike = |origin: &&Origin| rank(port, **origin) == rank(port, first);
-            cursors[port] += 1 + origins[start + 1..].iter().take_while(is_alike).count();
-            Some((port, start..cursors[port]))
-        })
+            (row, date.follows.then_some((date.time, !date.is_end)), port)
+        };
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let rests = if ports > 2 { &mut many[..] } else { &mut two };
+                let port = match &*rests {
+                    [_, []] => 0,
+                    [[first, ..], [second, ..]] if first.origin.row != second.origin.row => {
+                        usize::from(first.origin.row > second.origin.row)
+                    }
+                    rests => (0..rests.len())
+                        .filter(|&port| !rests[port].is_empty())
+                        .min_by_key(|&port| rank(port, &rests[port][0].origin))?,
+                };
+                let (run, rest) = rests[port].split_first()?;
+                let (origin, mut places, mut lineage) = (&run.origin, run.places(), 0);
+                if seeds {
+                    lineage = self.lineage(origin.lineage.wrapping_add(taken as u64), port);
+                    places = places.start + taken..places.start + taken + 1;
+                    taken += 1;
+                }
+                if places.end == run.end as usize {
+                    (rests[port], taken) = (rest, 0);
+                }
+                Some(Taken {
+                    port,
+                    places,
+                    origin,
+                    lineage,
+                })
+            },
+        )
+    }
+
+    #[inline]
+    fn lineage(&self, of_value: u64, port: usize) -> u64 {
+        mix(of_value, (self.node as u64) << 32 | port as u64)
+    }
+
+    /// The origin and the lineage of what a tick or the end makes.
+    pub fn step_of_time(&self, row: usize) -> (Origin, u64) {
+        (
+            Origin::new(Date::NONE, row),
+            self.lineage(0, u32::MAX as usize),
+        )
     }
 }
 
@@ -245,23 +292,31 @@ impl Topology {
     /// Takes a sheet's one row through `nodes`, in place of any earlier attempt.
     pub fn evaluate(&self, nodes: &[usize], sheet: &mut Sheet, scope: &mut Subtransactions<'_>) {
         let reaches_all = sheet.rows[0].reaches_all();
-        for &node in nodes {
-            let vertex = &self.nodes[node];
-            let has_values = |&input: &usize| !sheet.columns[input].origins.is_empty();
-            let is_due = reaches_all || vertex.inputs.iter().any(has_values);
-            if let Some(step) = vertex.role.step() {
-                sheet.columns[node].truncate(0);
-                if is_due {
-                    let (task, out) = sheet.task(self, node);
-                    step.run(&task, out, Some(scope));
+        // A built-in node reads its clock and writes to an inbox, besides its key.
+        scope.confined(None, |scope| {
+            for &node in nodes {
+                let vertex = &self.nodes[node];
+                let has_values = |&input: &usize| !sheet.columns[input].runs.is_empty();
+                let is_due = reaches_all || vertex.inputs.iter().any(has_values);
+                if let Some(step) = vertex.role.step() {
+                    sheet.columns[node].truncate(0);
+                    if is_due {
+                        let (task, out) = sheet.task(self, node);
+                        step.run(&task, out, Some(scope));
+                    }
                 }
             }
-        }
+        });
     }
 
-    /// Takes a sheet's one row as far through `nodes` as it goes without state, and hints what they
+    /// Takes a sheet's one row as far through `nodes` as it goes without state, and notes what they
     /// touch. Returns the first node for which a value is sure to come too late.
-    pub fn foresee(&self, nodes: &[usize], sheet: &mut Sheet, hints: &mut Hints) -> Option<usize> {
+    pub fn foresee<'g>(
+        &'g self,
+        nodes: &[usize],
+        sheet: &mut Sheet,
+        footprint: &mut Footprint<'g, '_>,
+    ) -> Option<usize> {
         let (mut is_barrier, mut late) = (sheet.rows[0].reaches_all(), None);
         let mut visit = |node: usize| {
             let vertex = &self.nodes[node];
@@ -269,8 +324,12 @@ impl Topology {
             let inputs = || (0..vertex.inputs.len()).map(|port| task.input(port));
             let foresight = if inputs().any(|input| input.is_unknown) {
                 [Foresight::Emits, Foresight::Barrier][usize::from(vertex.role.is_stateful())]
-            } else if inputs().any(|input| !input.origins.is_empty()) {
-                task.step().foresee(&task, out, hints)
+            } else if let Some(step) = vertex
+                .role
+                .step()
+                .filter(|_| inputs().any(|input| input.len() > 0))
+            {
+                step.foresee(&task, out, footprint)
             } else {
                 Foresight::Silent
             };
@@ -282,13 +341,17 @@ impl Topology {
         let visited = catch_unwind(AssertUnwindSafe(|| {
             nodes.iter().copied().for_each(&mut visit)
         }));
-        self.schema.fold_into_lanes(hints);
+        if let Some(hints) = &mut footprint.hints {
+            self.schema.fold_into_lanes(hints);
+        }
         if is_barrier || visited.is_err() {
-            hints.write_all_lanes();
-            let timely = nodes
-                .iter()
-                .filter_map(|&node| self.nodes[node].role.timely());
-            timely.for_each(|node| node.hint_clock(hints));
+            footprint.touch(None, |hints| {
+                hints.write_all_lanes();
+                let timely = nodes
+                    .iter()
+                    .filter_map(|&node| self.nodes[node].role.timely());
+                timely.for_each(|node| node.hint_clock(hints));
+            });
         }
         late
     }

@@ -2,23 +2,30 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use inorder_stm::drive::Subtransactions;
-use inorder_stm::stream::Stamp;
-use inorder_stm::{Context, Downcast, Hints, Operator, Reject, Schema, State, StateValue};
+use inorder_stm::drive::{AtOnce, Subtransactions};
+use inorder_stm::stream::{Emitted, Stamp};
+use inorder_stm::{
+    Context, Downcast, Hints, Map, Operator, Owner, Reject, Schema, State, StateValue,
+};
 use serde::{Serialize, Serializer};
+use smallvec::SmallVec;
 
 use super::cut::{self, Group};
 use super::error::GraphError;
 use super::evaluate::{Row, Sheet, Topology};
-use super::value::{Item, Value, ValueType};
+use super::value::{Value, ValueType};
 use super::vertex::{Role, TimeOf, Vertex};
-use crate::graph::time::{Date, NO_TIME, Origin, Timing};
+use crate::graph::time::{Date, Footprint, NO_TIME, Origin, Timing};
 
-/// A checked graph, and the [`Operator`] that takes each event through all of it. Its hints come
-/// from its nodes' keys. Clones share the graph. The [module](super) has an example.
+/// The most events that go through the nodes together.
+const ROWS: usize = 1024;
+
+/// A checked graph, and the [`Operator`] that takes each event through all of it. Its hints and
+/// owners come from its nodes' keys. Clones share the graph. The [module](super) has an example.
 #[derive(Clone)]
 pub struct Dataflow {
     pub(super) topology: Arc<Topology>,
@@ -27,13 +34,16 @@ pub struct Dataflow {
     inner: Arc<[usize]>,
     pub(super) outputs: Arc<[usize]>,
     rejects_before_writing: bool,
+    /// Of no state. It gives an owner to an event that touches nothing.
+    nothing: Map<i64, ()>,
 }
 
 /// An event for one of a graph's inputs, from [`Input::event`].
 #[derive(Clone)]
 pub struct Event {
     pub(super) node: usize,
-    pub(super) value: Value,
+    /// A step of time has none.
+    pub(super) value: Option<Value>,
     /// Its own, which takes effect once it is admitted.
     pub(super) time: i64,
     pub(super) timing: Timing,
@@ -60,7 +70,7 @@ impl<T: StateValue> Input<T> {
             node: self.node,
             time: self.time.as_ref().map_or(NO_TIME, |time| time(&value)),
             timing: Timing::NONE,
-            value,
+            value: Some(value),
         }
     }
 
@@ -73,9 +83,10 @@ impl<T: StateValue> Input<T> {
 impl Event {
     /// Its value, if that is a `T`.
     pub fn get<T: 'static>(&self) -> Option<&T> {
-        self.value.get()
+        self.value.as_ref()?.get()
     }
 
+    #[inline]
     pub(super) fn origin(&self, row: usize) -> Origin {
         Origin::new(Date::at(self.timing.time), row)
     }
@@ -83,7 +94,9 @@ impl Event {
     /// Becomes the sheet's next row.
     #[inline]
     pub(super) fn enter(&self, sheet: &mut Sheet, stamp: Stamp) {
-        sheet.columns[self.node].push(&self.value, self.origin(sheet.rows.len()));
+        if let Some(value) = &self.value {
+            sheet.columns[self.node].push(value, self.origin(sheet.rows.len()));
+        }
         sheet.rows.push(Row::of(stamp, self.timing));
     }
 }
@@ -93,14 +106,27 @@ impl Event {
 pub struct Output {
     node: usize,
     value: Value,
+    number: u64,
 }
 
 impl Output {
-    pub(super) fn new(item: Item) -> Self {
-        Self {
-            node: item.node,
-            value: item.value,
-        }
+    #[inline]
+    pub(super) fn emitted(row: &Row, node: usize, value: Value) -> Emitted<Self> {
+        let number = row.timing.number;
+        Emitted::new(
+            row.stamp.event,
+            Self {
+                node,
+                value,
+                number,
+            },
+        )
+    }
+
+    /// Where [`Inputs`](super::Inputs) moves time in steps, those take numbers too. This is then the
+    /// number that its event would have had without them, or [`u64::MAX`] after the last.
+    pub fn event(&self) -> Option<u64> {
+        (self.number > 0).then_some(self.number)
     }
 
     /// Its value, if that is a `T`.
@@ -154,6 +180,7 @@ impl Dataflow {
         Ok(Self {
             rejects_before_writing: groups.iter().all(Group::rejects_before_writing),
             groups: groups.into(),
+            nothing: Schema::new().map(""),
             topology,
             inner,
             outputs,
@@ -197,7 +224,11 @@ impl Dataflow {
     /// The value that the output of this name would give, for a loop that is checked against the graph.
     pub fn output<T: StateValue>(&self, name: &str, value: T) -> Result<Output, GraphError> {
         let (node, value) = (self.node(name)?, Value::new(value));
-        Ok(Output { node, value })
+        Ok(Output {
+            node,
+            value,
+            number: 0,
+        })
     }
 
     /// The name of the output that this value is of.
@@ -223,14 +254,14 @@ impl Dataflow {
     /// The first node that this admitted event is sure to come too late for.
     pub(super) fn misses(&self, event: &Event) -> Option<&str> {
         let is_behind = event.timing.time < event.timing.since;
-        let node = is_behind.then(|| self.foresee(event, &mut Hints::default()))??;
+        let node = is_behind.then(|| self.foresee(event, &mut Footprint::default()))??;
         Some(&self.topology.nodes[node].name)
     }
 
-    fn foresee(&self, event: &Event, hints: &mut Hints) -> Option<usize> {
+    fn foresee<'g>(&'g self, event: &Event, footprint: &mut Footprint<'g, '_>) -> Option<usize> {
         self.topology.with_sheet(|sheet| {
             event.enter(sheet, Stamp::default());
-            self.topology.foresee(&self.inner, sheet, hints)
+            self.topology.foresee(&self.inner, sheet, footprint)
         })
     }
 
@@ -300,12 +331,46 @@ impl Dataflow {
             Subtransactions::promising(self.rejects_before_writing, cx, |scope| {
                 topology.evaluate(&self.inner, sheet, scope)
             });
-            for &node in &*self.outputs {
-                let column = &sheet.columns[topology.nodes[node].inputs[0]];
-                let values = (0..column.origins.len()).map(|place| column.value(place));
-                values.for_each(|value| cx.emit(Output { node, value }));
-            }
+            self.emit(sheet, |output| cx.emit(output.value));
         });
+    }
+
+    /// Takes a sheet's rows through one node after another. After a panic the earlier rows go on.
+    fn pass_all(&self, sheet: &mut Sheet, cx: &mut AtOnce<'_>, outputs: &mut Vec<Emitted<Output>>) {
+        let mut panic = None;
+        for &node in &*self.inner {
+            let (task, out) = sheet.task(&self.topology, node);
+            if !task.rows.is_empty()
+                && let Err(payload) =
+                    catch_unwind(AssertUnwindSafe(|| task.step().run_at_once(&task, out, cx)))
+            {
+                let row = usize::from(out.next.row);
+                cx.blame(sheet.rows[row].stamp.event);
+                sheet.truncate(row);
+                panic = Some(payload);
+            }
+        }
+        self.emit(sheet, |output| outputs.push(output));
+        if let Some(payload) = panic {
+            resume_unwind(payload);
+        }
+    }
+
+    /// Gives a sheet's outputs in their order.
+    #[inline]
+    pub(super) fn emit(&self, sheet: &Sheet, mut emit: impl FnMut(Emitted<Output>)) {
+        let mut rests = SmallVec::<[_; 2]>::new();
+        for &node in &*self.outputs {
+            let column = &sheet.columns[self.topology.nodes[node].inputs[0]];
+            rests.extend(column.shared().map(|all| (node, all, &column.runs[..])));
+        }
+        while let Some((node, all, rest)) = (rests.iter_mut().filter(|rest| !rest.2.is_empty()))
+            .min_by_key(|rest| rest.2[0].origin.row)
+        {
+            let run = rest.split_off_first().expect("it has one");
+            let row = &sheet.rows[usize::from(run.origin.row)];
+            (run.start..run.end).for_each(|place| emit(Output::emitted(row, *node, all.at(place))));
+        }
     }
 }
 
@@ -313,14 +378,38 @@ impl Operator for Dataflow {
     type Event = Event;
     type Output = Output;
 
+    const AT_ONCE: bool = true;
+
+    fn process_all<'e>(
+        &self,
+        events: impl Iterator<Item = (&'e Event, Stamp)>,
+        cx: &mut AtOnce<'_>,
+        outputs: &mut Vec<Emitted<Output>>,
+    ) {
+        let mut events = events.peekable();
+        while events.peek().is_some() {
+            self.topology.with_sheet(|sheet| {
+                (events.by_ref().take(ROWS)).for_each(|(event, stamp)| event.enter(sheet, stamp));
+                self.pass_all(sheet, cx, outputs);
+            });
+        }
+    }
+
     fn process(&self, event: &Event, cx: &mut impl Context<Output>) -> Result<(), Reject> {
         self.pass(Some(event), cx);
         Ok(())
     }
 
     fn hints(&self, event: &Event, hints: &mut Hints) -> bool {
-        self.foresee(event, hints);
+        let (hints, owner) = (Some(hints), None);
+        self.foresee(event, &mut Footprint { hints, owner });
         true
+    }
+
+    fn owner(&self, event: &Event) -> Option<Owner<'_>> {
+        let mut footprint = Footprint::default();
+        self.foresee(event, &mut footprint);
+        (footprint.owner).unwrap_or_else(|| Some(self.nothing.owner(&event.time)))
     }
 
     fn rejects_before_writing(&self) -> bool {

@@ -28,6 +28,9 @@ type Fill<'a> =
 /// Events of other inputs are taken as they come. That order is then part of the stream, which
 /// replication keeps and repeats.
 ///
+/// If a window is over 1,024 slides long, time does not leap: events without a value take it on in
+/// steps of 256 slides, also after the last. So few results are held at a time.
+///
 /// ```
 /// use inorder_stages::dataflow::{Description, Inputs};
 /// use inorder_stages::stage::Queue;
@@ -56,7 +59,9 @@ pub struct Inputs<'a> {
     idle_ns: u64,
     stops_at_late: bool,
     has_clock: bool,
+    has_steps: bool,
     taken: u64,
+    steps: u64,
     overtaken: u64,
     late: Option<LateEvent>,
 }
@@ -101,9 +106,12 @@ impl Feed<'_> {
 impl<'a> Inputs<'a> {
     /// With no feed yet. An event's clock is the time at which it is admitted.
     pub fn new(dataflow: &'a Dataflow) -> Self {
+        let admission = dataflow.admission();
         Self {
             dataflow,
-            admission: Some(dataflow.admission()),
+            has_steps: admission.has_steps(),
+            steps: 0,
+            admission: Some(admission),
             feeds: Vec::new(),
             idle_ns: u64::MAX,
             stops_at_late: false,
@@ -180,7 +188,18 @@ impl<'a> Inputs<'a> {
     /// Puts the events in order, and doesn't [admit](Admission) them: for a state that was built so.
     pub fn without_watermarks(mut self) -> Self {
         self.admission = None;
+        self.without_steps()
+    }
+
+    /// Lets time leap, so that each event has a value.
+    pub fn without_steps(mut self) -> Self {
+        self.has_steps = false;
         self
+    }
+
+    /// How many of its events were steps of time.
+    pub fn steps(&self) -> u64 {
+        self.steps
     }
 
     /// How many events came after later ones, because their feed had been [passed over](Self::idle).
@@ -226,9 +245,39 @@ impl<'a> Inputs<'a> {
         Ok(())
     }
 
-    fn next(&mut self) -> Option<Event> {
+    /// The step of time that comes next, if any, and whether that is after the last event.
+    fn step(&self) -> Option<(Event, bool)> {
+        let admission = self.admission.as_ref().filter(|_| self.has_steps)?;
+        let next = (self
+            .feeds
+            .iter()
+            .filter_map(|feed| Some(feed.events.front()?.time)))
+        .min();
+        let has_ended = || self.feeds.iter().all(Feed::has_ended).then_some(i64::MAX);
+        Some((
+            admission.step_before(next.or_else(has_ended)?)?,
+            next.is_none(),
+        ))
+    }
+
+    /// The event at this place of a batch. Only the first may be a step.
+    fn next(&mut self, place: u64) -> Option<Event> {
         if self.late.is_some() || self.feeds.iter().any(Feed::holds_back) {
             return None;
+        }
+        let number = if self.has_steps {
+            self.taken + place + 1 - self.steps
+        } else {
+            0
+        };
+        if let Some((mut step, is_after_last)) = self.step() {
+            self.admission
+                .as_mut()
+                .filter(|_| place == 0)?
+                .admit(&mut step);
+            step.timing.number = if is_after_last { u64::MAX } else { number };
+            self.steps += 1;
+            return Some(step);
         }
         let ready = self.feeds.iter_mut().filter(|feed| !feed.events.is_empty());
         let feed = ready.min_by_key(|feed| self.dataflow.place_of(&feed.events[0]))?;
@@ -236,6 +285,7 @@ impl<'a> Inputs<'a> {
         self.admission
             .iter_mut()
             .for_each(|admission| admission.admit(&mut event));
+        event.timing.number = number;
         feed.is_behind &= event.time < event.timing.since;
         self.overtaken += u64::from(feed.is_behind);
         if self.stops_at_late
@@ -276,7 +326,7 @@ impl Source<Event> for Inputs<'_> {
         self.late.take().map_or(Ok(()), Err)?;
         self.refill()?;
         batch.events.clear();
-        (batch.events).extend(std::iter::from_fn(|| self.next()).take(request.max));
+        (batch.events).extend((0..request.max as u64).map_while(|place| self.next(place)));
         // So that no feed without times crowds the others out.
         if self.feeds.len() > 1 && self.feeds.iter().all(|feed| !feed.is_timed) {
             self.feeds.rotate_left(1);

@@ -2,36 +2,42 @@
 
 use std::marker::PhantomData;
 
-use inorder_stm::drive::{DynContext, Subtransactions};
-use inorder_stm::runtime::{Lock, is_simulated};
-use inorder_stm::stream::{self, Stamp};
-use inorder_stm::{
-    Access, Context, Error, Hints, Job, Operator, Reject, Report, State, StateValue,
-};
+use inorder_stm::drive::{AtOnce, DynContext, Subtransactions};
+use inorder_stm::stream::Stamp;
+use inorder_stm::{Access, Hints, Operator, State, StateValue};
 
 use super::causes::Causes;
-use super::evaluate::{Row, Task, mix};
+use super::evaluate::{Row, Taken, Task, mix};
 use super::value::Column;
 use crate::graph::time::{
-    Cadence, Date, Emitter, Foresight, Moment, Origin, Pace, Side, Timely, Turn, out_of_line,
+    Cadence, Footprint, Foresight, Moment, Origin, Pace, Side, Timely, Turn, erased,
 };
 
 pub(super) trait Step: Send + Sync {
     /// Only a stateful node needs a scope.
     fn run(&self, task: &Task<'_>, out: &mut Column, scope: Option<&mut Subtransactions<'_>>);
 
-    /// Likewise, on a state that it has to itself, and with a panic as its error.
-    fn run_alone(
-        &self,
-        task: &Task<'_>,
-        out: &mut Column,
-        state: &mut State,
-    ) -> Result<Report, Error> {
-        run_scoped(task, out, state)
+    /// Likewise, on keys that it has to itself.
+    fn run_at_once(&self, task: &Task<'_>, out: &mut Column, cx: &mut AtOnce<'_>) {
+        cx.settle(!self.rejects_before_writing());
+        self.run_scoped(task, out, &mut erased(cx));
     }
 
-    /// Adds the hints of its values, and emits what needs no state.
-    fn foresee(&self, task: &Task<'_>, out: &mut Column, _: &mut Hints) -> Foresight {
+    /// Likewise, as the whole of an event.
+    fn run_scoped(&self, task: &Task<'_>, out: &mut Column, cx: &mut DynContext<'_, ()>) {
+        Subtransactions::promising(self.rejects_before_writing(), cx, |scope| {
+            out.truncate(0);
+            self.run(task, out, Some(scope));
+        });
+    }
+
+    /// Notes what its values touch, and emits what needs no state.
+    fn foresee<'s>(
+        &'s self,
+        task: &Task<'_>,
+        out: &mut Column,
+        _: &mut Footprint<'s, '_>,
+    ) -> Foresight {
         self.run(task, out, None);
         Foresight::Passes
     }
@@ -51,6 +57,7 @@ pub(super) trait Step: Send + Sync {
 pub(super) trait AnyTimely {
     fn hint_clock(&self, hints: &mut Hints);
     fn cadence(&self, ports: &[Pace]) -> Option<Cadence>;
+    fn stride(&self) -> (i64, i64);
     fn pace(&self, input: Pace) -> Pace;
     fn frontier(&self, input: i64) -> i64;
     fn late(&self, state: &State) -> u64;
@@ -63,6 +70,10 @@ impl<N: Timely> AnyTimely for N {
 
     fn cadence(&self, ports: &[Pace]) -> Option<Cadence> {
         Timely::cadence(self, ports)
+    }
+
+    fn stride(&self) -> (i64, i64) {
+        Timely::stride(self)
     }
 
     fn pace(&self, input: Pace) -> Pace {
@@ -78,87 +89,31 @@ impl<N: Timely> AnyTimely for N {
     }
 }
 
-/// A whole task as one event, for the one way that there is to reach a state.
-struct Whole<'t, R> {
-    task: &'t Task<'t>,
-    out: Lock<&'t mut Column>,
-    runner: R,
-}
-
-trait Runner: Sync {
-    fn run(&self, task: &Task<'_>, out: &mut Column, cx: &mut impl Access);
-}
-
-impl<R: Runner> Operator for Whole<'_, R> {
-    type Event = ();
-    type Output = ();
-
-    fn process(&self, (): &(), cx: &mut impl Context<()>) -> Result<(), Reject> {
-        self.runner.run(self.task, &mut self.out.lock(), cx);
-        Ok(())
-    }
-
-    fn rejects_before_writing(&self) -> bool {
-        self.task.step().rejects_before_writing()
-    }
-}
-
-fn run_whole(
-    task: &Task<'_>,
-    out: &mut Column,
-    state: &mut State,
-    runner: impl Runner,
-) -> Result<Report, Error> {
-    let out = Lock::new(out);
-    let whole = Whole { task, out, runner };
-    Job::new(&whole, stream::slice(&[()]), Vec::new()).run(state)
-}
-
-fn run_scoped(task: &Task<'_>, out: &mut Column, state: &mut State) -> Result<Report, Error> {
-    struct Scoped;
-    impl Runner for Scoped {
-        fn run(&self, task: &Task<'_>, out: &mut Column, cx: &mut impl Access) {
-            Subtransactions::promising(task.step().rejects_before_writing(), cx, |scope| {
-                out.truncate(0);
-                task.step().run(task, out, Some(scope));
-            });
-        }
-    }
-    run_whole(task, out, state, Scoped)
-}
-
-/// Filters and maps.
+/// Filters, maps, unions and outputs. The function takes a run of values at a time.
 pub(super) struct Stateless<T, U, F>(pub F, pub PhantomData<fn(&T) -> U>);
 
-impl<T: 'static, U: 'static, F: Fn(&T, &mut Emitter<'_, U>) + Send + Sync> Step
-    for Stateless<T, U, F>
-{
+impl<T: 'static, U: 'static, F: Fn(&[T], &mut Vec<U>) + Send + Sync> Step for Stateless<T, U, F> {
     fn run(&self, task: &Task<'_>, out: &mut Column, _: Option<&mut Subtransactions<'_>>) {
-        let (input, out) = (task.input(0), &mut out.emitter());
-        for (value, &origin) in input.values().iter().zip(&input.origins) {
-            *out.next = task.step_of(origin, 0);
-            self.0(value, out);
+        let (first, out) = (task.input(0).values(), &mut out.emitter());
+        for step in task.steps(false) {
+            let values = if step.port == 0 {
+                first
+            } else {
+                task.input(step.port).values()
+            };
+            out.begin(step.origin, step.lineage);
+            self.0(&values[step.places], out.values);
+            out.seal();
         }
     }
 }
 
-/// A union or an output.
-pub(super) struct Union<T>(pub PhantomData<fn(T)>);
-
-impl<T: StateValue> Step for Union<T> {
-    fn run(&self, task: &Task<'_>, out: &mut Column, _: Option<&mut Subtransactions<'_>>) {
-        let out = &mut out.emitter();
-        for (port, places) in task.runs(false) {
-            let input = task.input(port);
-            for (value, &origin) in input.values::<T>()[places.clone()]
-                .iter()
-                .zip(&input.origins[places])
-            {
-                *out.next = task.step_of(origin, port);
-                out.push(value.clone());
-            }
-        }
-    }
+/// Passes on the values of all its ports.
+pub(super) fn union<T: StateValue>() -> impl Step {
+    Stateless(
+        |values: &[T], out: &mut Vec<T>| out.extend_from_slice(values),
+        PhantomData,
+    )
 }
 
 /// Any operator. Each step is a transaction of its own.
@@ -166,33 +121,48 @@ pub(super) struct Custom<O>(pub O);
 
 impl<O: Operator<Event: 'static, Output: StateValue> + Send> Step for Custom<O> {
     fn run(&self, task: &Task<'_>, out: &mut Column, scope: Option<&mut Subtransactions<'_>>) {
-        let (scope, input, out) = (
-            scope.expect("it has state"),
-            task.input(0),
-            &mut out.emitter(),
-        );
-        let events = input.values().iter().zip(&input.origins);
-        let steps = events.map(|(event, &origin)| (Some(event), task.step_of(origin, 0)));
-        let last = task.rows.len() - 1;
+        let (scope, out) = (scope.expect("it has state"), &mut out.emitter());
+        let (events, last) = (task.input(0).values(), task.rows.len() - 1);
+        let steps = (task.steps(false)).map(|step| {
+            (
+                Some(&events[step.places.start]),
+                (*step.origin, step.lineage),
+            )
+        });
         let end = task.rows[last]
             .is_end
             .then(|| (None, task.step_of_time(last)));
-        for (event, origin) in steps.chain(end) {
-            *out.next = origin;
+        for (event, (origin, lineage)) in steps.chain(end) {
+            out.begin(&origin, lineage);
             let stamp = task.stamp(origin.row as usize);
-            let seed = mix(mix(task.topology.seed, stamp.event), origin.lineage);
-            let outputs = scope.run(stamp, seed, |cx| match event {
-                Some(event) => self.0.process(event, cx),
-                None => self.0.finish(cx),
+            let seed = mix(mix(task.topology.seed, stamp.event), lineage);
+            let outputs = scope.confined(event.and_then(|event| self.0.owner(event)), |scope| {
+                scope.run(stamp, seed, |cx| match event {
+                    Some(event) => self.0.process(event, cx),
+                    None => self.0.finish(cx),
+                })
             });
-            outputs.into_iter().for_each(|output| out.push(output));
+            out.values.extend(outputs);
+            out.seal();
         }
     }
 
-    fn foresee(&self, task: &Task<'_>, _: &mut Column, hints: &mut Hints) -> Foresight {
-        match (task.input(0).values().iter()).all(|event| self.0.hints(event, hints)) {
-            true => Foresight::Emits,
-            false => Foresight::Barrier,
+    fn foresee<'s>(
+        &'s self,
+        task: &Task<'_>,
+        _: &mut Column,
+        footprint: &mut Footprint<'s, '_>,
+    ) -> Foresight {
+        let mut is_hinted = true;
+        for event in task.input(0).values() {
+            footprint.touch(self.0.owner(event), |hints| {
+                is_hinted &= self.0.hints(event, hints)
+            });
+        }
+        if is_hinted {
+            Foresight::Emits
+        } else {
+            Foresight::Barrier
         }
     }
 
@@ -201,81 +171,88 @@ impl<O: Operator<Event: 'static, Output: StateValue> + Send> Step for Custom<O> 
     }
 }
 
-type Taken<'t, N> = (
-    Side<'t, <N as Timely>::Left, <N as Timely>::Right>,
-    Turn<'t>,
-);
-
 /// A window, a join or a merge.
 pub(super) struct BuiltIn<N>(pub N);
 
-impl<N: Timely> BuiltIn<N> {
-    fn step(
-        &self,
-        moment: &Moment<'_>,
-        value: Option<Taken<'_, N>>,
-        cx: &mut DynContext<'_, ()>,
-        out: &mut Emitter<'_, N::Output>,
-    ) {
-        match value {
-            Some((value, turn)) => self.0.take(value, turn, cx, out),
-            None => self.0.advance(moment, cx, out),
-        }
-    }
+type Given<'t, N> = (
+    Side<'t, [<N as Timely>::Left], [<N as Timely>::Right]>,
+    Turn<'t>,
+);
 
-    /// Calls `take` on each value of a row, and then without a value.
+impl<N: Timely> BuiltIn<N> {
+    /// Calls `take` on each run of a row, and then without one if time may have passed.
     #[inline(always)]
-    fn walk(task: &Task<'_>, mut take: impl FnMut(&Moment<'_>, Origin, Option<Taken<'_, N>>)) {
+    fn walk(
+        task: &Task<'_>,
+        is_alone: bool,
+        mut take: impl FnMut(&Moment<'_>, (&Origin, u64), Option<Given<'_, N>>),
+    ) {
         let (frontier, ports) = (
             |port, watermark| task.frontier(port, watermark),
             task.ports(),
         );
-        let mut runs = task.runs(N::RIGHT_FIRST).peekable();
-        for (row, &Row { timing, is_end, .. }) in task.rows.iter().enumerate() {
-            let moment = &Moment::new((timing, is_end), ports, &frontier);
-            let mut has_values = false;
-            while let Some((port, places)) = runs.next_if(|(port, places)| {
-                task.input(*port).origins[places.start].row as usize == row
-            }) {
-                let input = task.input(port);
-                let (lefts, rights) = match port {
-                    0 => (input.values(), &[][..]),
-                    _ => (&[][..], input.values()),
-                };
-                for (place, &origin) in places.clone().zip(&input.origins[places]) {
-                    let value = lefts
-                        .get(place)
-                        .map_or_else(|| Side::Right(&rights[place]), Side::Left);
-                    let turn = Turn {
-                        moment,
-                        port,
-                        date: origin.date,
-                    };
-                    take(moment, task.step_of(origin, port), Some((value, turn)));
-                }
-                has_values = true;
+        let (lefts, is_irregular) = (
+            task.input(0).values(),
+            ports.iter().any(|port| port.is_irregular),
+        );
+        let mut steps = task.steps(N::RIGHT_FIRST);
+        let mut next = steps.next();
+        for (
+            row,
+            &Row {
+                ref timing, is_end, ..
+            },
+        ) in task.rows.iter().enumerate()
+        {
+            let is_own = |next: &mut Taken<'_>| usize::from(next.origin.row) == row;
+            let has_values = next.as_mut().is_some_and(is_own);
+            if !(has_values || timing.is_tick || is_end) {
+                continue;
             }
-            if timing.is_tick || is_end || has_values && moment.is_irregular() {
-                take(moment, task.step_of_time(row), None);
+            let moment = &Moment::new((timing, is_end, is_alone), ports, &frontier);
+            while let Some(Taken {
+                port,
+                places,
+                origin,
+                lineage,
+            }) = next.take_if(is_own)
+            {
+                let values = match port {
+                    0 => Side::Left(&lefts[places]),
+                    _ => Side::Right(&task.input(port).values()[places]),
+                };
+                let date = origin.date;
+                take(
+                    moment,
+                    (origin, lineage),
+                    Some((values, Turn { moment, port, date })),
+                );
+                next = steps.next();
+            }
+            if timing.is_tick || is_end || is_irregular {
+                let (origin, lineage) = task.step_of_time(row);
+                take(moment, (&origin, lineage), None);
             }
         }
     }
-}
 
-/// A stage's loop, which has the state to itself. Only the usual step is compiled into it.
-impl<N: Timely> Runner for &BuiltIn<N> {
-    #[inline]
-    fn run(&self, task: &Task<'_>, out: &mut Column, cx: &mut impl Access) {
+    fn run_on(&self, task: &Task<'_>, out: &mut Column, is_alone: bool, cx: &mut impl Access) {
         let out = &mut out.emitter();
-        BuiltIn::<N>::walk(
+        Self::walk(
             task,
+            is_alone,
             #[inline(always)]
-            |moment, origin, value| {
-                *out.next = origin;
-                if !matches!(value, Some((Side::Left(value), turn)) if self.0.take_quickly(value, turn, cx))
-                {
-                    out_of_line(cx, &mut |cx| self.step(moment, value, cx, out));
+            |moment, (origin, lineage), taken| {
+                out.begin(origin, lineage);
+                match taken {
+                    Some((Side::Left(values), turn)) => self.0.take_all(values, turn, cx, out),
+                    Some((Side::Right(values), turn)) => {
+                        (values.iter())
+                            .for_each(|value| self.0.take(Side::Right(value), turn, cx, out));
+                    }
+                    None => self.0.advance(moment, cx, out),
                 }
+                out.seal();
             },
         );
     }
@@ -283,37 +260,32 @@ impl<N: Timely> Runner for &BuiltIn<N> {
 
 impl<N: Timely> Step for BuiltIn<N> {
     fn run(&self, task: &Task<'_>, out: &mut Column, scope: Option<&mut Subtransactions<'_>>) {
-        let (scope, out) = (scope.expect("it has state"), &mut out.emitter());
-        scope.run(Stamp::default(), 0, |cx| {
-            Self::walk(task, |moment, origin, value| {
-                *out.next = origin;
-                self.step(moment, value, cx, out);
-            });
+        let scope = scope.expect("it has state");
+        scope.run::<()>(Stamp::default(), 0, |cx| {
+            self.run_on(task, out, false, cx);
             Ok(())
         });
     }
 
-    fn run_alone(
-        &self,
-        task: &Task<'_>,
-        out: &mut Column,
-        state: &mut State,
-    ) -> Result<Report, Error> {
-        if N::IS_HOT && !is_simulated() {
-            return run_whole(task, out, state, self);
-        }
-        run_scoped(task, out, state)
+    fn run_at_once(&self, task: &Task<'_>, out: &mut Column, cx: &mut AtOnce<'_>) {
+        cx.settle(false);
+        self.run_on(task, out, cx.is_alone, cx);
     }
 
-    fn foresee(&self, task: &Task<'_>, out: &mut Column, hints: &mut Hints) -> Foresight {
+    fn foresee<'s>(
+        &'s self,
+        task: &Task<'_>,
+        out: &mut Column,
+        footprint: &mut Footprint<'s, '_>,
+    ) -> Foresight {
         let mut worst = Foresight::Silent;
-        Self::walk(task, |_, _, value| {
-            if let Some((value, turn)) = value {
-                worst = worst.max(self.0.foresee(value, turn, hints));
-            }
+        Self::walk(task, false, |_, _, taken| {
+            let Some((values, turn)) = taken else { return };
+            let foresee = |value| self.0.foresee(value, turn, footprint);
+            worst = values.each().map(foresee).fold(worst, Ord::max);
         });
         if worst == Foresight::Passes {
-            Union::<N::Output>(PhantomData).run(task, out, None);
+            union::<N::Output>().run(task, out, None);
         }
         worst
     }
@@ -324,22 +296,5 @@ impl<N: Timely> Step for BuiltIn<N> {
 
     fn as_timely(&self) -> Option<&dyn AnyTimely> {
         Some(&self.0)
-    }
-}
-
-impl Task<'_> {
-    /// The origin of what a step makes of a value.
-    #[inline(always)]
-    fn step_of(&self, origin: Origin, port: usize) -> Origin {
-        let lineage = match self.vertex.seeds {
-            true => mix(origin.lineage, (self.node as u64) << 32 | port as u64),
-            false => 0,
-        };
-        Origin { lineage, ..origin }
-    }
-
-    /// Likewise, of a tick or of the end.
-    fn step_of_time(&self, row: usize) -> Origin {
-        self.step_of(Origin::new(Date::NONE, row), u32::MAX as usize)
     }
 }

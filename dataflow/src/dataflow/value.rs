@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use inorder_stm::StateValue;
 
-use crate::graph::time::{Date, Emitter, Origin};
+use crate::graph::time::{Date, Emitter, Origin, Run};
 
 const FOREIGN: &str = "an event of another graph";
 
@@ -19,22 +19,45 @@ impl<T: StateValue> AnyValue for T {
     }
 }
 
-/// One value, where it enters or leaves a graph or a group. Within them values lie in columns.
+trait Shared: Send + Sync {
+    fn at(&self, place: usize) -> &dyn AnyValue;
+}
+
+impl<T: StateValue> Shared for [T; 1] {
+    fn at(&self, _: usize) -> &dyn AnyValue {
+        &self[0]
+    }
+}
+
+impl<T: StateValue> Shared for Vec<T> {
+    fn at(&self, place: usize) -> &dyn AnyValue {
+        &self[place]
+    }
+}
+
+/// One value, where it enters or leaves a graph or a group. Within them values lie in columns, and
+/// those that leave a column together share an allocation.
 #[derive(Clone)]
-pub(super) struct Value(Arc<dyn AnyValue>);
+pub(super) struct Value(Arc<dyn Shared>, u32);
 
 impl Value {
     pub fn new<T: StateValue>(value: T) -> Self {
-        Self(Arc::new(value))
+        Self(Arc::new([value]), 0)
+    }
+
+    /// Another of its column.
+    #[inline]
+    pub fn at(&self, place: u32) -> Self {
+        Self(Arc::clone(&self.0), place)
     }
 
     #[inline]
     pub fn get<T: 'static>(&self) -> Option<&T> {
-        (&*self.0 as &dyn Any).downcast_ref()
+        (self.0.at(self.1 as usize) as &dyn Any).downcast_ref()
     }
 
     pub fn encode(&self, bytes: &mut Vec<u8>) -> postcard::Result<()> {
-        self.0.encode(bytes)
+        self.0.at(self.1 as usize).encode(bytes)
     }
 }
 
@@ -61,9 +84,10 @@ impl ValueType {
     pub fn column(self) -> Column {
         Column {
             values: (self.values)(),
-            origins: Vec::new(),
+            runs: Vec::new(),
             next: Origin::new(Date::NONE, 0),
             is_unknown: false,
+            is_clean: true,
         }
     }
 }
@@ -85,7 +109,7 @@ pub(super) struct Item {
 
 trait AnyValues: Any + Send + Sync {
     fn push(&mut self, value: &Value);
-    fn get(&self, index: usize) -> Value;
+    fn first(&self) -> Value;
     fn truncate(&mut self, len: usize);
 }
 
@@ -94,8 +118,11 @@ impl<T: StateValue> AnyValues for Vec<T> {
         self.push(value.get::<T>().expect(FOREIGN).clone());
     }
 
-    fn get(&self, index: usize) -> Value {
-        Value::new(self[index].clone())
+    fn first(&self) -> Value {
+        match &self[..] {
+            [only] => Value::new(only.clone()),
+            _ => Value(Arc::new(self.clone()), 0),
+        }
     }
 
     fn truncate(&mut self, len: usize) {
@@ -106,11 +133,13 @@ impl<T: StateValue> AnyValues for Vec<T> {
 /// What one node has emitted, in order of row.
 pub(super) struct Column {
     values: Box<dyn AnyValues>,
-    pub origins: Vec<Origin>,
+    pub runs: Vec<Run>,
     /// Of the step that is running. After a panic it has the row at fault.
     pub next: Origin,
     /// While hints are worked out: whether only the state can tell what belongs here.
     pub is_unknown: bool,
+    /// Whether it is sure to be empty. A panic may leave values that are in no run.
+    is_clean: bool,
 }
 
 impl Column {
@@ -123,30 +152,52 @@ impl Column {
 
     #[inline]
     pub fn emitter<T: 'static>(&mut self) -> Emitter<'_, T> {
+        self.is_clean = false;
         Emitter {
             values: (&mut *self.values as &mut dyn Any)
                 .downcast_mut()
                 .expect(FOREIGN),
-            origins: &mut self.origins,
+            runs: &mut self.runs,
             next: &mut self.next,
         }
     }
 
     #[inline]
-    pub fn push(&mut self, value: &Value, origin: Origin) {
-        self.values.push(value);
-        self.origins.push(origin);
-    }
-
-    pub fn value(&self, index: usize) -> Value {
-        self.values.get(index)
+    pub fn len(&self) -> u32 {
+        self.runs.last().map_or(0, |run| run.end)
     }
 
     #[inline]
-    pub fn truncate(&mut self, len: usize) {
-        if len < self.origins.len() {
-            self.values.truncate(len);
-            self.origins.truncate(len);
+    pub fn push(&mut self, value: &Value, origin: Origin) {
+        let (start, end) = (self.len(), self.len() + 1);
+        self.is_clean = false;
+        self.values.push(value);
+        self.runs.push(Run { origin, start, end });
+    }
+
+    /// A copy of its values, from which [`Value::at`] picks.
+    #[inline]
+    pub fn shared(&self) -> Option<Value> {
+        (!self.runs.is_empty()).then(|| self.values.first())
+    }
+
+    /// A run for each value.
+    pub fn singly(&self) -> impl Iterator<Item = Run> {
+        (self.runs.iter()).flat_map(|run| (run.start..run.end).map(|place| run.at(place)))
+    }
+
+    /// Keeps what came of the first `rows`.
+    #[inline]
+    pub fn truncate(&mut self, rows: usize) {
+        if !self.is_clean {
+            let is_kept = |run: &Run| usize::from(run.origin.row) < rows;
+            self.runs.truncate(if rows == 0 {
+                0
+            } else {
+                self.runs.partition_point(is_kept)
+            });
+            self.values.truncate(self.len() as usize);
+            self.is_clean = rows == 0;
         }
     }
 }

@@ -3,45 +3,44 @@
 //! All keys of a boundary fall due together, so they need no order until then. Noting one is an
 //! append to a short page, where a timer of its own would be a search. Between ticks even that
 //! would make all keys conflict, so there a note goes to one of many inboxes, which a tick empties.
+//! An inbox lies in the shard of its keys, so that their owner has it too.
 
-use std::hash::Hash;
-
+use inorder_stm::drive::DynContext;
 use inorder_stm::{
     Access, Array, Error, Hints, Loader, Map, OrderedMap, Ref, Saved, Saver, Schema, State,
     StateKey,
 };
 
-use super::time::{Moment, NO_TIME, Turn, hash_of};
+use super::time::{INBOXES, Moment, NO_TIME, erased};
 
 /// A speculating event copies the page that it appends to.
 const PAGE: usize = 16;
-/// In each half.
-const INBOXES: usize = 64;
 
 #[derive(Clone)]
-pub(super) struct Agenda<D, K> {
+pub(super) struct Agenda<K> {
     /// The number of full pages, and the page that is being filled.
-    last_pages: OrderedMap<(), D, (u64, Vec<K>)>,
-    full_pages: Map<(D, u64), Vec<K>>,
+    last_pages: OrderedMap<(), i64, (u64, Vec<K>)>,
+    full_pages: Map<(i64, u64), Vec<K>>,
     /// How many notes each inbox has.
     counts: Array<u64>,
-    inboxes: Map<(usize, u64), (D, K)>,
+    inboxes: Map<(u16, (usize, u64)), (i64, K)>,
+    /// For each shard of the state, a group of `inboxes` that lies in it.
+    groups: [u16; INBOXES],
 }
 
-/// The inbox for the notes of a value of this key that follows the input's time. A tick needs none.
-pub(super) fn inbox(turn: Turn<'_>, key: &impl Hash) -> Option<usize> {
-    let timing = turn.moment.timing;
-    let slot = hash_of(key) as usize % INBOXES;
-    (!timing.is_tick && !turn.moment.is_end).then_some(usize::from(timing.half) * INBOXES + slot)
-}
-
-impl<D: StateKey + Ord + Copy, K: StateKey + Ord> Agenda<D, K> {
+impl<K: StateKey + Ord> Agenda<K> {
     pub fn new(schema: &mut Schema, name: &str) -> Self {
-        let declare = |schema: &mut Schema| Self {
-            last_pages: OrderedMap::new(schema, name),
-            full_pages: schema.map(&format!("{name}.pages")),
-            counts: schema.array(&format!("{name}.counts"), 2 * INBOXES, 0),
-            inboxes: schema.grouped_map(&format!("{name}.inboxes")),
+        let declare = |schema: &mut Schema| {
+            let (inboxes, mut groups) =
+                (schema.grouped_map(&format!("{name}.inboxes")), [0; INBOXES]);
+            (0..2048_u16).for_each(|group| groups[inboxes.group_owner(&group).shard()] = group);
+            Self {
+                last_pages: OrderedMap::new(schema, name),
+                full_pages: schema.map(&format!("{name}.pages")),
+                counts: schema.array(&format!("{name}.counts"), 2 * INBOXES, 0),
+                inboxes,
+                groups,
+            }
         };
         let names = [name, &format!("{name}.len")];
         schema.stored_as(&names, declare, Self::save, Self::restore)
@@ -51,7 +50,7 @@ impl<D: StateKey + Ord + Copy, K: StateKey + Ord> Agenda<D, K> {
     fn save(&self, state: &State, saver: &mut Saver<'_>) {
         let mut timers = Vec::new();
         let mut list =
-            |due: D, keys: &[K]| timers.extend(keys.iter().map(|key| (due, key.clone())));
+            |due: i64, keys: &[K]| timers.extend(keys.iter().map(|key| (due, key.clone())));
         (self.last_pages).for_each(state, |(), &due, (_, keys)| list(due, keys));
         (self.full_pages).for_each(state, |&(due, _), keys| list(due, keys));
         (self.inboxes).for_each(state, |_, note| timers.push(note.clone()));
@@ -63,26 +62,32 @@ impl<D: StateKey + Ord + Copy, K: StateKey + Ord> Agenda<D, K> {
     }
 
     fn restore(&self, saved: &Saved<'_>, cx: &mut Loader<'_>) -> Result<(), Error> {
-        for (_, (due, key)) in saved.entries::<u64, (D, K)>(0)? {
-            self.note(cx, due, key);
+        for (_, (due, key)) in saved.entries::<u64, (i64, K)>(0)? {
+            self.post(cx, None, due, key);
         }
         Ok(())
+    }
+
+    fn place(&self, inbox: usize, place: u64) -> (u16, (usize, u64)) {
+        (self.groups[inbox % INBOXES], (inbox, place))
     }
 
     pub fn hint(&self, hints: &mut Hints, inbox: Option<usize>) {
         if let Some(inbox) = inbox {
             self.counts.hint_write(hints, inbox);
-            self.inboxes.hint_write(hints, &(inbox, 0));
+            self.inboxes.hint_write(hints, &self.place(inbox, 0));
         }
     }
 
-    pub fn post(&self, cx: &mut impl Access, inbox: Option<usize>, due: D, key: K) {
+    /// Without an inbox the event must be a barrier.
+    #[inline(never)]
+    pub fn post(&self, cx: &mut impl Access, inbox: Option<usize>, due: i64, key: K) {
         let Some(inbox) = inbox else {
-            return self.note(cx, due, key);
+            return self.note(&mut erased(cx), due, key);
         };
         let count = *self.counts.get(cx, inbox);
         self.counts.put(cx, inbox, count + 1);
-        self.inboxes.put(cx, &(inbox, count), (due, key));
+        (self.inboxes).put(&mut erased(cx), &self.place(inbox, count), (due, key));
     }
 
     /// Empties the inboxes that may have notes. It comes before [`Agenda::pop_due`].
@@ -96,21 +101,23 @@ impl<D: StateKey + Ord + Copy, K: StateKey + Ord> Agenda<D, K> {
             false => 0..0,
         };
         for inbox in inboxes {
-            let count = *self.counts.get(cx, inbox);
-            for place in 0..count {
-                if let Some((due, key)) =
-                    self.inboxes.take(cx, &(inbox, place)).map(Ref::into_owned)
-                {
-                    self.note(cx, due, key);
-                }
-            }
-            if count > 0 {
-                self.counts.put(cx, inbox, 0);
+            if let count @ 1.. = *self.counts.get(cx, inbox) {
+                self.empty(&mut erased(cx), inbox, count);
             }
         }
     }
 
-    pub fn note(&self, cx: &mut impl Access, due: D, key: K) {
+    fn empty(&self, cx: &mut DynContext<'_, ()>, inbox: usize, count: u64) {
+        for place in 0..count {
+            let note = self.inboxes.take(cx, &self.place(inbox, place));
+            if let Some((due, key)) = note.map(Ref::into_owned) {
+                self.note(cx, due, key);
+            }
+        }
+        self.counts.put(cx, inbox, 0);
+    }
+
+    fn note(&self, cx: &mut DynContext<'_, ()>, due: i64, key: K) {
         let filled = (self.last_pages).upsert(cx, &(), &due, Default::default, |(full, keys)| {
             keys.push(key);
             (keys.len() == PAGE).then(|| {
@@ -123,16 +130,19 @@ impl<D: StateKey + Ord + Copy, K: StateKey + Ord> Agenda<D, K> {
         }
     }
 
-    pub fn note_all(&self, cx: &mut impl Access, due: D, keys: Vec<K>) {
+    pub fn note_all(&self, cx: &mut impl Access, due: i64, keys: Vec<K>) {
         if !keys.is_empty() {
-            let next = |(full, _): &mut (u64, _)| std::mem::replace(full, *full + 1);
+            let (cx, next) = (&mut erased(cx), |(full, _): &mut (u64, _)| {
+                std::mem::replace(full, *full + 1)
+            });
             let number = (self.last_pages).upsert(cx, &(), &due, Default::default, next);
             self.full_pages.put(cx, &(due, number), keys);
         }
     }
 
     /// Takes the first entry, with its keys in order and each once, if it is at or before `last`.
-    pub fn pop_due(&self, cx: &mut impl Access, last: D) -> Option<(D, Vec<K>)> {
+    pub fn pop_due(&self, cx: &mut impl Access, last: i64) -> Option<(i64, Vec<K>)> {
+        let cx = &mut erased(cx);
         let due = (self.last_pages.first_key(cx, &())).filter(|&due| due <= last)?;
         let (full, mut keys) = Ref::into_owned(self.last_pages.remove(cx, &(), &due)?);
         for number in 0..full {
@@ -142,5 +152,35 @@ impl<D: StateKey + Ord + Copy, K: StateKey + Ord> Agenda<D, K> {
         keys.sort();
         keys.dedup();
         Some((due, keys))
+    }
+}
+
+/// How many values came too late. It has a cell for each inbox, which that inbox's hints cover.
+#[derive(Clone)]
+pub(super) struct Late(Array<u64>);
+
+impl Late {
+    pub fn new(schema: &mut Schema, node: &str) -> Self {
+        let name = &format!("{node}.late");
+        schema.stored_as(
+            &[name],
+            |schema| Self(schema.in_lanes(|schema| schema.array(name, 2 * INBOXES, 0))),
+            |late, state, saver| saver.entry(0, &0_usize, &late.total(state)),
+            |late, saved, cx| {
+                (saved.entries::<usize, u64>(0)?.iter())
+                    .for_each(|entry| late.0.put(cx, 0, entry.1));
+                Ok(())
+            },
+        )
+    }
+
+    pub fn count(&self, cx: &mut impl Access, inbox: Option<usize>) {
+        self.0.add(cx, inbox.unwrap_or(0), 1);
+    }
+
+    pub fn total(&self, state: &State) -> u64 {
+        (0..2 * INBOXES)
+            .map(|inbox| *self.0.peek(state, inbox))
+            .sum()
     }
 }

@@ -10,18 +10,20 @@
 
 use std::cell::OnceCell;
 use std::hash::{BuildHasher, Hash};
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
-use inorder_stm::drive::{DynContext, Subtransactions};
-use inorder_stm::stream::Stamp;
-use inorder_stm::{Access, Hints, State, StateValue};
+use inorder_stm::drive::DynContext;
+use inorder_stm::{Access, Hints, Owner, State, StateValue};
 use serde::{Deserialize, Serialize};
 
 pub(crate) const NO_TIME: i64 = i64::MIN;
 /// With spans of at most 2⁶⁰, no sum overflows.
 pub(crate) const MAX_TIME: i64 = 1 << 62;
+/// In each half of an agenda: one for each shard of the state.
+pub(crate) const INBOXES: usize = 64;
 
 /// The number of the period that holds the time `lateness` before `frontier`.
+#[inline]
 pub(crate) fn period_at(frontier: i64, lateness: i64, period: i64) -> i64 {
     (frontier.clamp(-MAX_TIME, MAX_TIME).saturating_sub(lateness)).div_euclid(period)
 }
@@ -43,6 +45,8 @@ pub(crate) struct Timing {
     /// Flips at each tick, and picks the half of the inboxes that events write to. So a tick
     /// empties one half while the events after it fill the other.
     pub half: bool,
+    /// The number that its outputs go under, or 0 if that is its own: see [`Output::event`](crate::dataflow::Output::event).
+    pub number: u64,
 }
 
 impl Timing {
@@ -52,6 +56,7 @@ impl Timing {
         is_tick: false,
         is_after_tick: false,
         half: false,
+        number: 0,
     };
 
     pub fn watermark(self) -> i64 {
@@ -72,6 +77,7 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
+    #[inline]
     pub fn new(date: Date, row: usize) -> Self {
         Self {
             lineage: 0,
@@ -84,7 +90,6 @@ impl Origin {
 
 /// A value's place in time: its input event's time, or the end of the window that it came of.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-#[repr(C, packed(2))]
 pub(crate) struct Date {
     pub time: i64,
     /// A window's result stands just before its end.
@@ -113,27 +118,83 @@ impl Date {
     }
 }
 
-/// Takes what a node emits.
+/// Values of a column that one step made, with one date. Their lineages count up from the first's.
+#[derive(Clone, Copy)]
+pub(crate) struct Run {
+    pub origin: Origin,
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Run {
+    #[inline]
+    pub fn places(&self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    /// Of one of its values alone.
+    pub fn at(&self, place: u32) -> Self {
+        let lineage = (self.origin.lineage).wrapping_add((place - self.start).into());
+        Self {
+            origin: Origin {
+                lineage,
+                ..self.origin
+            },
+            start: place,
+            end: place + 1,
+        }
+    }
+}
+
+/// Takes what a node emits. Values that it leaves unsealed get the date of those that it was handling.
 pub(crate) struct Emitter<'c, T> {
     pub values: &'c mut Vec<T>,
-    pub origins: &'c mut Vec<Origin>,
-    /// Of the next value.
+    pub runs: &'c mut Vec<Run>,
+    /// Of the next run.
     pub next: &'c mut Origin,
 }
 
 impl<T> Emitter<'_, T> {
-    /// With the date of the value that is being handled.
     #[inline]
-    pub fn push(&mut self, value: T) {
-        self.values.push(value);
-        self.origins.push(*self.next);
-        self.next.lineage = self.next.lineage.wrapping_add(1);
+    pub fn begin(&mut self, origin: &Origin, lineage: u64) {
+        *self.next = *origin;
+        self.next.lineage = lineage;
     }
 
+    #[inline]
+    fn sealed(&self) -> usize {
+        self.runs.last().map_or(0, |run| run.end as usize)
+    }
+
+    #[inline]
+    fn seal_until(&mut self, end: usize, date: Date) {
+        let start = self.sealed() as u32;
+        let end = u32::try_from(end).expect("a node emits under 2^32 values at a time");
+        if start < end {
+            let origin = Origin { date, ..*self.next };
+            self.runs.push(Run { origin, start, end });
+            self.next.lineage = origin.lineage.wrapping_add((end - start).into());
+        }
+    }
+
+    #[inline]
+    pub fn seal(&mut self) {
+        self.seal_until(self.values.len(), self.next.date);
+    }
+
+    /// The dates must not fall.
+    pub fn seal_by(&mut self, date_of: impl Fn(&T) -> Date) {
+        while let rest @ [first, ..] = &self.values[self.sealed()..] {
+            let date = date_of(first);
+            let count = rest.partition_point(|value| date_of(value).time == date.time);
+            self.seal_until(self.sealed() + count, date);
+        }
+    }
+
+    #[inline]
     pub fn push_dated(&mut self, value: T, date: Date) {
-        let own = std::mem::replace(&mut self.next.date, date);
-        self.push(value);
-        self.next.date = own;
+        self.values.push(value);
+        self.seal_until(self.values.len(), date);
     }
 }
 
@@ -152,6 +213,8 @@ pub(crate) struct Pace {
     pub has_ends: bool,
     /// How far before its date a value's own time may be, as that of a pair's first half is.
     pub slack: i64,
+    /// How far before its date the windows that a value came of may start.
+    pub reach: i64,
 }
 
 /// A node has work to do whenever the watermark, less `lateness`, enters a new period.
@@ -180,8 +243,10 @@ impl Cadence {
 
 /// One input event, at one node.
 pub(crate) struct Moment<'m> {
-    pub timing: Timing,
+    pub timing: &'m Timing,
     pub is_end: bool,
+    /// Whether no other event is running, so that each may do what a barrier may.
+    pub is_alone: bool,
     pub ports: &'m [Pace],
     /// Of a port, at a watermark.
     frontier: &'m dyn Fn(usize, i64) -> i64,
@@ -191,13 +256,14 @@ pub(crate) struct Moment<'m> {
 impl<'m> Moment<'m> {
     #[inline]
     pub fn new(
-        (timing, is_end): (Timing, bool),
+        (timing, is_end, is_alone): (&'m Timing, bool, bool),
         ports: &'m [Pace],
         frontier: &'m dyn Fn(usize, i64) -> i64,
     ) -> Self {
         Self {
             timing,
             is_end,
+            is_alone,
             ports,
             frontier,
             before: OnceCell::new(),
@@ -256,13 +322,25 @@ impl Turn<'_> {
         (may_be.then(|| moment.before())).filter(|&frontier| time < frontier)
     }
 
+    /// The inbox for the notes of a value that follows the input's time. A tick needs none.
+    pub fn inbox(&self, owner: Owner<'_>) -> Option<usize> {
+        let Moment {
+            timing,
+            is_end,
+            is_alone,
+            ..
+        } = self.moment;
+        (!(timing.is_tick || *is_end || *is_alone))
+            .then(|| usize::from(timing.half) * INBOXES + owner.shard())
+    }
+
     /// Whether it is sure to touch only its own key and an inbox.
     pub fn is_plain(&self, time: i64) -> bool {
         self.follows(time) && self.behind(time).is_none()
     }
 }
 
-pub(crate) enum Side<'v, L, R> {
+pub(crate) enum Side<'v, L: ?Sized, R: ?Sized> {
     Left(&'v L),
     /// Of any port but the first.
     Right(&'v R),
@@ -276,15 +354,37 @@ impl<L, R> Clone for Side<'_, L, R> {
 
 impl<L, R> Copy for Side<'_, L, R> {}
 
-/// Runs `body` on the one context that a built-in node's code is compiled for.
-#[inline(never)]
-pub(crate) fn out_of_line(cx: &mut impl Access, body: &mut dyn FnMut(&mut DynContext<'_, ()>)) {
-    Subtransactions::promising(true, cx, |scope| {
-        scope.run(Stamp::default(), 0, |cx| {
-            body(cx);
-            Ok(())
-        })
-    });
+impl<'v, L, R> Side<'v, [L], [R]> {
+    pub fn each(self) -> impl Iterator<Item = Side<'v, L, R>> {
+        let (lefts, rights) = match self {
+            Self::Left(lefts) => (lefts, &[][..]),
+            Self::Right(rights) => (&[][..], rights),
+        };
+        (lefts.iter().map(Side::Left)).chain(rights.iter().map(Side::Right))
+    }
+}
+
+/// The one context that a built-in node's rarer steps are compiled for.
+#[inline]
+pub(crate) fn erased(cx: &mut impl Access) -> DynContext<'_, ()> {
+    cx.as_dyn()
+}
+
+/// What an event is known to touch.
+#[derive(Default)]
+pub(crate) struct Footprint<'g, 'h> {
+    /// If they are wanted.
+    pub hints: Option<&'h mut Hints>,
+    /// Once it touches anything, the one key if there is one.
+    pub owner: Option<Option<Owner<'g>>>,
+}
+
+impl<'g> Footprint<'g, '_> {
+    #[inline]
+    pub fn touch(&mut self, owner: Option<Owner<'g>>, hint: impl FnOnce(&mut Hints)) {
+        self.owner = Some(owner.filter(|_| self.owner.is_none_or(|known| known == owner)));
+        self.hints.as_deref_mut().map(hint);
+    }
 }
 
 /// What can be known of a step from its value alone.
@@ -308,8 +408,6 @@ pub(crate) trait Timely: Send + Sync + 'static {
     type Right: StateValue;
     type Output: StateValue;
 
-    /// Whether it has a [`Timely::take_quickly`].
-    const IS_HOT: bool = false;
     /// Whether, of two windows' results with one end, it takes the later port's first.
     const RIGHT_FIRST: bool = false;
 
@@ -321,10 +419,16 @@ pub(crate) trait Timely: Send + Sync + 'static {
         out: &mut Emitter<'_, Self::Output>,
     );
 
-    /// Takes a value if that is a mere update, and says whether it did. The user's code may run
-    /// inside an access, so no other thread may be about.
-    fn take_quickly(&self, _: &Self::Left, _: Turn<'_>, _: &mut impl Access) -> bool {
-        false
+    /// Takes values of the first port that share a turn, as it would one by one.
+    #[inline]
+    fn take_all(
+        &self,
+        values: &[Self::Left],
+        turn: Turn<'_>,
+        cx: &mut impl Access,
+        out: &mut Emitter<'_, Self::Output>,
+    ) {
+        (values.iter()).for_each(|value| self.take(Side::Left(value), turn, cx, out));
     }
 
     /// Follows the values of a tick, of the end, and of any event if an input is irregular.
@@ -335,11 +439,11 @@ pub(crate) trait Timely: Send + Sync + 'static {
         out: &mut Emitter<'_, Self::Output>,
     );
 
-    fn foresee(
-        &self,
+    fn foresee<'s>(
+        &'s self,
         value: Side<'_, Self::Left, Self::Right>,
         turn: Turn<'_>,
-        hints: &mut Hints,
+        footprint: &mut Footprint<'s, '_>,
     ) -> Foresight;
 
     /// Hints a write of each of its tables that is not in lanes.
@@ -347,6 +451,11 @@ pub(crate) trait Timely: Send + Sync + 'static {
 
     fn cadence(&self, _ports: &[Pace]) -> Option<Cadence> {
         None
+    }
+
+    /// The most that one event should move the time, and for how long a value goes on giving results.
+    fn stride(&self) -> (i64, i64) {
+        (i64::MAX, 0)
     }
 
     /// That of its output, given that of its inputs together.

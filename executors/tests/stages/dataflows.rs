@@ -172,6 +172,41 @@ fn a_step_that_is_undone_spares_what_was_written_before_the_graph() {
     assert_eq!(*count.peek(&state, 0), 3);
 }
 
+#[test]
+fn an_operator_in_a_graph_is_held_to_its_owner() {
+    struct Liar(Map<u64, u64>);
+    impl Operator for Liar {
+        type Event = u64;
+        type Output = u64;
+        fn process(&self, &key: &u64, cx: &mut impl Context<u64>) -> Result<(), Reject> {
+            self.0.put(cx, &key.min(2), 0);
+            cx.emit(key);
+            Ok(())
+        }
+        fn owner(&self, key: &u64) -> Option<inorder_stm::Owner<'_>> {
+            Some(self.0.owner(key))
+        }
+    }
+    let graph = Description::new();
+    (graph
+        .input("in")
+        .operator("liar", |schema| Liar(schema.map("keys"))))
+    .output("out");
+    let dataflow = graph.build().unwrap();
+    let events = [1_u64, 2, 3, 1].map(|key| dataflow.input("in").unwrap().event(key));
+    for executor in ["sequential", "partitioned", "block-stm"].map(|name| built_in(name).unwrap()) {
+        let mut outputs = Vec::new();
+        let job = Job::new(&dataflow, stream::slice(&events), &mut outputs);
+        let ran = executor.run(&job, &mut dataflow.schema().state(), &setup(&*executor, 2));
+        drop(job);
+        let error = ran.unwrap_err().to_string();
+        assert!(
+            error.contains("event 2") && error.contains("touched keys[2]") && outputs.len() == 2,
+            "{error}"
+        );
+    }
+}
+
 fn refusal(describe: impl for<'g> FnOnce(&'g Description, Edge<'g, u64>)) -> String {
     let graph = Description::new();
     describe(&graph, graph.input("in"));
@@ -204,11 +239,6 @@ fn a_graph_that_cannot_run_is_refused_with_a_node_s_name() {
         (input.window("none", Window::count(0), |_| (), aggregate::count())).output("out");
     });
     assert!(empty.starts_with("node `none`: bad window"), "{empty}");
-    let endless = refusal(|_, input| {
-        let window = Window::time(3_600_000, |_| 0).sliding(1);
-        (input.window("many", window, |_| (), aggregate::count())).output("out");
-    });
-    assert!(endless.contains("over 100,000 slides"), "{endless}");
     let narrow = refusal(|_, input| {
         let key = || JoinKey::new(|_: &u64| (), |_| 0);
         (input.join("pairs", input, JoinWindow::tumbling(0), (key(), key()))).output("out");

@@ -1,7 +1,7 @@
 //! The merge and the joins on clocks of their own, against plain implementations. `random_graphs`
 //! has them on the graph's time.
 
-use inorder_executors::dataflow::{Dataflow, Description, Edge};
+use inorder_executors::dataflow::{Dataflow, Description, Edge, Inputs};
 use inorder_executors::graph::{JoinKey, JoinWindow, Window, aggregate};
 use inorder_stm::{Job, StateValue, stream};
 use rand::{RngExt, SeedableRng};
@@ -225,6 +225,75 @@ fn a_join_on_a_time_of_its_own_still_looks_back_and_never_ahead() {
         .filter_map(|output| output.value.get::<(Tick, Option<Tick>)>());
     let times = Vec::from_iter(pairs.map(|(left, right)| (left.0, right.unwrap().0)));
     assert_eq!((times, dataflow.late(&state)), (vec![(10, 8), (50, 30)], 0));
+}
+
+/// The times of each left value and of what it got, the count of late ones, and the bytes that are kept.
+fn as_of(
+    left: impl for<'g> FnOnce(Edge<'g, Tick>) -> Edge<'g, Tick>,
+    (lefts, rights): (Vec<i64>, Vec<i64>),
+) -> (Vec<(i64, Option<i64>)>, u64, usize) {
+    let graph = Description::new();
+    let [own, right] = ["left", "right"].map(|name| graph.timed_input(name, |tick: &Tick| tick.0));
+    let pairs = left(own).join_latest("join", right, u64::MAX, keys());
+    (pairs.map("times", |(left, right)| {
+        (left.0, right.map(|right| right.0))
+    }))
+    .output("out");
+    let dataflow = graph.build().unwrap();
+    let inputs = [("left", lefts), ("right", rights)].into_iter().fold(
+        Inputs::new(&dataflow),
+        |inputs, (name, times)| {
+            inputs.values::<Tick>(
+                dataflow.input(name).unwrap(),
+                times.into_iter().map(|time| (time, 0, 0)),
+            )
+        },
+    );
+    let (mut state, mut outputs) = (dataflow.schema().state(), Vec::new());
+    Job::new(&dataflow, inputs, &mut outputs)
+        .run(&mut state)
+        .unwrap();
+    let times = outputs.iter().map(|output| *output.value.get().unwrap());
+    (
+        times.collect(),
+        dataflow.late(&state),
+        state.checkpoint().unwrap().len(),
+    )
+}
+
+#[test]
+fn a_join_finds_the_value_as_of_any_time_in_a_window_and_keeps_no_more() {
+    for (back, lateness) in [(10, 0), (4, 0), (1, 0), (0, 3), (10, 3)] {
+        let window = Window::time(10, |tick: &Tick| tick.0).lateness(lateness);
+        let (times, late, bytes) = as_of(
+            |left| {
+                (left.window("window", window, |_| (), aggregate::count()))
+                    .map("dated", move |window| (window.end - back, 0, 0))
+            },
+            (
+                Vec::from_iter((0..2000).step_by(5)),
+                Vec::from_iter((-3..2000).step_by(3)),
+            ),
+        );
+        let expected = (1..=200)
+            .map(|window| window * 10 - back)
+            .map(|time| (time, Some((time - i64::from(back == 0)) / 3 * 3)));
+        assert_eq!(
+            (times, late),
+            (Vec::from_iter(expected), 0),
+            "{back} before the end"
+        );
+        assert!(bytes < 500, "{bytes} bytes are kept");
+    }
+}
+
+#[test]
+fn a_join_that_has_forgotten_a_value_says_so() {
+    let (times, late, _) = as_of(
+        |left| left.map("earlier", |tick| (tick.0 - 5, 0, 0)),
+        (vec![8, 20], vec![1, 6, 12, 18]),
+    );
+    assert_eq!((times, late), (vec![(3, None), (15, Some(12))], 1));
 }
 
 #[test]

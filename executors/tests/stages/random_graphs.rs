@@ -1,13 +1,14 @@
 //! Random graphs against a plain model, which sorts all that reaches a node and knows no watermark.
 //! `INORDER_SHAPES` sets how many.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use inorder_executors::dataflow::{Dataflow, Description, Edge, Event, Inputs, Output, Staging};
 use inorder_executors::graph::{JoinKey, JoinWindow, Node, Window, aggregate};
 use inorder_executors::{Executor, built_ins};
 use inorder_stm::stream::{self, Emitted, Source};
-use inorder_stm::{Context, Hints, Job, Map, Operator, Reject, State};
+use inorder_stm::{Context, Job, Map, Operator, Owner, Partitioned, Reject, State};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Rng;
@@ -66,9 +67,8 @@ impl Operator for Fold {
             .ok_or(Reject)
     }
 
-    fn hints(&self, tick: &Tick, hints: &mut Hints) -> bool {
-        self.0.hint_write(hints, &tick.key);
-        true
+    fn owner(&self, tick: &Tick) -> Option<Owner<'_>> {
+        Some(self.0.owner(&tick.key))
     }
 }
 
@@ -128,7 +128,7 @@ impl<'g> Both<'g> {
                 .map(|()| JoinKey::new(|tick: &Tick| tick.key, |tick| tick.time))
                 .into()
         };
-        match rng.random_range(0..9) {
+        match rng.random_range(0..10) {
             0 => {
                 let copies = |tick: &Tick| vec![tick.with([1]); (tick.value % 3) as usize];
                 self.then(edge.flat_map(name, copies), |_, ticks| {
@@ -147,6 +147,22 @@ impl<'g> Both<'g> {
                     ticks.iter().filter_map(fold).collect()
                 },
             ),
+            9 => {
+                let both = |earlier: &Tick, later: &Tick| later.with([earlier.value]);
+                let pairs = Window::count(2).sliding(1);
+                let pairs = edge.window(
+                    name,
+                    pairs,
+                    |tick| tick.key,
+                    aggregate::custom(|tick| *tick, both),
+                );
+                self.then(pairs.map(flat, |pair| pair.value), |_, ticks| {
+                    ticks
+                        .windows(2)
+                        .map(|pair| both(&pair[0], &pair[1]))
+                        .collect()
+                })
+            }
             2 | 3 => self.time_window(name, rng),
             4 => {
                 let window = Window::session(span as u64, |tick: &Tick| tick.time);
@@ -298,7 +314,7 @@ fn run(
         source,
         stream::compared(&mut outputs, stream::debug_text),
     );
-    simulated(|| execute(&job, &mut state));
+    execute(&job, &mut state);
     drop(job);
     assert_eq!(dataflow.late(&state), 0, "{:#?}", dataflow.outline());
     (outputs, state.digest())
@@ -308,7 +324,7 @@ fn run(
 fn random_graphs_give_what_a_plain_model_does_in_every_way() {
     let mut executors = built_ins();
     executors.retain(|executor| executor.preserves_order() && executor.can_simulate());
-    let (mut results, mut aborts) = (0, std::cell::Cell::new(0));
+    let (mut results, aborts, owned) = (0, Cell::new(0), Cell::new(0));
     for seed in 0..std::env::var("INORDER_SHAPES").map_or(60, |shapes| shapes.parse().unwrap()) {
         let rng = &mut Rng::seed_from_u64(!seed);
         let traces = traces(rng);
@@ -349,7 +365,17 @@ fn random_graphs_give_what_a_plain_model_does_in_every_way() {
             _ = setup.params.set(name, value);
         }
         let folded = |job: &Job<'_>, state: &mut State| {
-            aborts.update(|sum| sum + executor.run(job, state, &setup).unwrap().aborts)
+            aborts.update(|sum| {
+                sum + simulated(|| executor.run(job, state, &setup))
+                    .unwrap()
+                    .aborts
+            })
+        };
+        let owners = |job: &Job<'_>, state: &mut State| {
+            let report = Partitioned
+                .run(job, state, &crate::setup(&Partitioned, 3))
+                .unwrap();
+            owned.update(|sum| sum + report.counters["owned_events"]);
         };
         let staged = |job: &Job<'_>, state: &mut State| {
             let staging = || {
@@ -358,22 +384,20 @@ fn random_graphs_give_what_a_plain_model_does_in_every_way() {
                     .unwrap()
             };
             let first = Node::named("n0").executor(executor, crate::setup(executor, 2));
-            staging()
-                .place(first)
-                .unwrap_or_else(|_| staging())
-                .run(job, state)
-                .unwrap();
+            let staging = || staging().place(first).unwrap_or_else(|_| staging());
+            simulated(|| staging().run(job, state)).unwrap();
         };
         for (way, execute) in [
             ("folded", &folded as &dyn Fn(&Job<'_>, &mut State)),
             ("staged", &staged),
+            ("owned", &owners),
         ] {
             let found = run(&dataflow, paused(&dataflow, &traces, seed + 1), execute);
             assert!(found == whole, "seed {seed}, {way} on {}", executor.name());
         }
     }
     assert!(
-        results > 10_000 && *aborts.get_mut() > 0,
+        results > 10_000 && aborts.get() > 0 && owned.get() > 500,
         "{results} results"
     );
 }

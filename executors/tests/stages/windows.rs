@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use inorder_executors::dataflow::Description;
+use inorder_executors::dataflow::{Description, Inputs, Output};
 use inorder_executors::graph::{Aggregate, Window, Windowed, Windows, aggregate, filter, map};
 use inorder_executors::{Executor, built_in, built_ins};
 use inorder_stm::{Compose, Engine, Job, Operator, Schema, State, stream};
@@ -232,6 +232,95 @@ fn a_sliding_window_costs_the_same_whatever_its_size_also_under_speculation() {
             }
         }
     }
+}
+
+#[test]
+fn one_value_with_a_time_of_its_own_does_not_keep_later_windows_open() {
+    let graph = Description::new();
+    let window = Window::time(10, |&time: &i64| time - i64::from(time == 3));
+    (graph.timed_input("in", |time: &i64| *time).window(
+        "window",
+        window,
+        |_| (),
+        aggregate::count(),
+    ))
+    .output("out");
+    let (dataflow, mut outputs) = (graph.build().unwrap(), Vec::new());
+    let inputs = Inputs::new(&dataflow).values(dataflow.input("in").unwrap(), 1..=25_i64);
+    Job::new(&dataflow, inputs, &mut outputs)
+        .run(&mut dataflow.schema().state())
+        .unwrap();
+    assert_eq!(
+        Vec::from_iter(outputs.iter().map(|output| output.event)),
+        [10, 20, u64::MAX]
+    );
+}
+
+#[test]
+fn a_window_of_very_many_slides_streams_its_results_or_fails_clearly() {
+    const SIZE: i64 = 100_500;
+    let graph = Description::new();
+    let window = Window::time(SIZE as u64, |time: &i64| *time).sliding(1);
+    (graph.timed_input("in", |time: &i64| *time).window(
+        "window",
+        window,
+        |_| (),
+        aggregate::count(),
+    ))
+    .output("out");
+    let dataflow = graph.build().unwrap();
+    let inputs = || Inputs::new(&dataflow).values(dataflow.input("in").unwrap(), [0, 3000_i64]);
+    let mut held = Vec::new();
+    let sink = stream::for_each(|output: stream::Emitted<Output>| {
+        let window: &Windowed<(), u64> = output.value.get().unwrap();
+        let (end, row) = (
+            held.len() as i64 + 1,
+            output.value.event().unwrap_or(output.event),
+        );
+        assert_eq!(
+            (window.end, window.value),
+            (end, 1 + u64::from((3001..=SIZE).contains(&end)))
+        );
+        assert_eq!(row, if end <= 3000 { 2 } else { u64::MAX });
+        held.push(output.event);
+        Ok(())
+    });
+    Job::new(&dataflow, inputs(), sink)
+        .run(&mut dataflow.schema().state())
+        .unwrap();
+    assert!(
+        held.len() as i64 == SIZE + 3000 && held.chunk_by(u64::eq).all(|step| step.len() <= 256)
+    );
+    let leaping = Job::new(&dataflow, inputs().without_steps(), Vec::new())
+        .run(&mut dataflow.schema().state());
+    assert!(leaping.unwrap_err().to_string().contains("over 100,000"));
+}
+
+#[test]
+fn a_checkpoint_of_a_long_window_holds_what_a_late_value_needs() {
+    let events =
+        Vec::from_iter((0..600).map(|time| (0, time - 40 * i64::from(time % 50 == 49), 0)));
+    let mut schema = Schema::new();
+    let windows = Windows::new(
+        &mut schema,
+        "w",
+        by_time(150).sliding(1),
+        |event| event.0,
+        listing(),
+    )
+    .unwrap();
+    let sequential = &*built_in("sequential").unwrap();
+    let expected = outputs(sequential, &windows, &mut schema.state(), &events);
+    let mut state = schema.state();
+    let job = Job::new(&windows, stream::slice(&events[..348]), Vec::new());
+    job.run_while(&|| true, |part| part.run(&mut state))
+        .unwrap();
+    let restored = &mut schema.restore(&state.checkpoint().unwrap()).unwrap();
+    assert_eq!(restored.digest(), state.digest());
+    assert_eq!(
+        outputs(sequential, &windows, restored, &events[348..]),
+        expected[347..]
+    );
 }
 
 #[test]

@@ -58,6 +58,8 @@ pub trait Backend {
 
 /// How an event's writes are taken back.
 pub trait Isolation {
+    /// The key that the running event is held to.
+    fn confinement(&mut self) -> &mut Option<u64>;
     /// Dooms the event to be rejected when it returns.
     fn overflow(&mut self);
     fn overflowed(&self) -> bool;

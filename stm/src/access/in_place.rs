@@ -117,12 +117,12 @@ pub struct InPlace<'a, const PLAIN: bool = false> {
     words: &'a [AtomicU64],
     tables: Tables<'a>,
     watch: Option<&'a Watch<'a>>,
-    worker: &'a mut Worker,
+    pub(super) worker: &'a mut Worker,
     pub(crate) confinement: Confinement,
     /// The event's first writes of words. Any others are in the worker's log, and so are newer.
     near: [Option<(u32, u64)>; NEAR_UNDOS],
     /// Whether writes are logged at all.
-    undoable: bool,
+    pub(super) undoable: bool,
     /// Whether the worker's log may have records.
     logged: bool,
     written: bool,
@@ -443,6 +443,10 @@ impl<const PLAIN: bool> Backend for InPlace<'_, PLAIN> {
 }
 
 impl<const PLAIN: bool> Isolation for InPlace<'_, PLAIN> {
+    fn confinement(&mut self) -> &mut Option<u64> {
+        &mut self.confinement.0
+    }
+
     fn overflow(&mut self) {
         self.overflowed = true;
     }

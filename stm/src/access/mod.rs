@@ -8,6 +8,7 @@
 //! 1. An event that is rolled back leaves nothing: no value, no key and no token.
 //! 2. Equal tokens of a key mean equal values. Validation compares nothing else.
 
+mod at_once;
 mod backend;
 mod context;
 mod in_place;
@@ -21,6 +22,7 @@ mod undo;
 mod worker;
 mod write_buffer;
 
+pub use at_once::AtOnce;
 pub(crate) use backend::{Backend, Confinement, Edit, Isolation};
 pub use context::{Access, Context, DynContext, Reject};
 pub(crate) use context::{Draws, Execution, Sealed, Stamped};

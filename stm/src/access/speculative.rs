@@ -557,6 +557,10 @@ impl Backend for Speculative<'_> {
 }
 
 impl Isolation for Speculative<'_> {
+    fn confinement(&mut self) -> &mut Option<u64> {
+        &mut self.confinement.0
+    }
+
     fn overflow(&mut self) {
         self.overflowed = true;
     }

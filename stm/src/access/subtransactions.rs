@@ -6,6 +6,7 @@ use super::backend::{Isolation, check_promise};
 use super::context::{Access, Draws, DynContext, Reject};
 use super::layer::{AnySlot, Layer, Mode, Perform, Restore};
 use crate::hash::{GAMMA, mix};
+use crate::owner::Owner;
 use crate::stream::Stamp;
 
 /// Closed nesting: runs parts of one event, each of which a rejection or a roll-back undoes while
@@ -81,6 +82,16 @@ impl Subtransactions<'_> {
         result.expect("the body has returned")
     }
 
+    /// Holds `body` to this owner's key, in place of the event's own. With none, an event that has an
+    /// owner must still keep to its [shard](Owner::shard), and to words that no other shard writes.
+    #[inline]
+    pub fn confined<R>(&mut self, to: Option<Owner<'_>>, body: impl FnOnce(&mut Self) -> R) -> R {
+        let outer = std::mem::replace(self.child.parent.confinement(), to.map(|owner| owner.key));
+        let result = body(self);
+        *self.child.parent.confinement() = outer;
+        result
+    }
+
     /// Runs a subtransaction, and returns its outputs. It sees `stamp`, and draws numbers from `seed`.
     pub fn run<T>(
         &mut self,
@@ -107,6 +118,7 @@ fn scope(
 ) {
     // A restart rolls the parent back, so that must be allowed, and must lose no earlier write.
     let may_restart = cx.layer.can_undo() && !cx.layer.has_written();
+    let confinement = *cx.layer.confinement();
     let child = Child {
         parent: cx.layer,
         undo: None,
@@ -125,6 +137,7 @@ fn scope(
             Err(payload) => resume_unwind(payload),
         }
     }
+    *scope.child.confinement() = confinement;
     scope.child.undo = Some(Vec::new());
     body(&mut scope);
 }
@@ -145,6 +158,10 @@ impl Layer for Child<'_> {
 }
 
 impl Isolation for Child<'_> {
+    fn confinement(&mut self) -> &mut Option<u64> {
+        self.parent.confinement()
+    }
+
     fn overflow(&mut self) {
         self.overflowed = true;
     }

@@ -106,6 +106,10 @@ impl Layer for Auditor<'_> {
 }
 
 impl Isolation for Auditor<'_> {
+    fn confinement(&mut self) -> &mut Option<u64> {
+        self.inner.confinement()
+    }
+
     fn overflow(&mut self) {
         self.overflowed = true;
     }

@@ -98,7 +98,8 @@ impl<O: Operator> Operator for Audited<'_, O> {
     }
 
     fn owner(&self, event: &O::Event) -> Option<Owner<'_>> {
-        self.operator.owner(event)
+        // The parts of a composite may all read one word, whose note lies in one worker's shard.
+        (self.operator.owner(event)).filter(|_| self.operator.downcast().is_none())
     }
 
     fn hints(&self, event: &O::Event, hints: &mut Hints) -> bool {

@@ -101,7 +101,10 @@ pub(super) fn run(run: &mut Run<'_, '_>, state: &mut State) -> Result<(), Error>
             run.tuner.waited(delivered_at);
             pull_ns = 0;
         }
-        (run.tuner).observe_keys(flight.chunk.owners(0..events.min(SAMPLED_KEYS), &mut keys));
+        let is_costly = events > SAMPLED_KEYS && flight.chunk.runs_at_once();
+        if !is_costly || run.next_ticket.is_multiple_of(TIMED_ONE_IN) {
+            (run.tuner).observe_keys(flight.chunk.owners(0..events.min(SAMPLED_KEYS), &mut keys));
+        }
         let sample = Sample {
             timed_events: events as u32,
             operator_ns: ran_at - decoded_at,

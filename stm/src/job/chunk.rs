@@ -62,6 +62,9 @@ pub(super) trait AnyBatch: Stamped + Send + Sync {
     fn event(&self, _index: usize) -> Option<&dyn std::any::Any> {
         None
     }
+    fn runs_at_once(&self) -> bool {
+        false
+    }
     fn latest_clock_ns(&self) -> u64;
     fn size_in_bytes(&self) -> usize;
     fn numbers(&self) -> &[u64];
@@ -162,6 +165,11 @@ impl<'j> Chunk<'j> {
             0 => 0,
             _ => self.batch.latest_clock_ns(),
         }
+    }
+
+    /// Then finding an event's owner takes about as long as running it.
+    pub(crate) fn runs_at_once(&self) -> bool {
+        self.batch.runs_at_once()
     }
 
     /// Those of its events, from the first on.

@@ -8,7 +8,7 @@ use crossbeam_utils::CachePadded;
 use super::chunk::{AnyBatch, Pulled, Tickets};
 use super::loops::{Events, Loop, Program};
 use super::outputs::Outputs;
-use crate::access::{Draws, DynContext, InPlace, Stamped, Watch, Worker};
+use crate::access::{AtOnce, Draws, DynContext, InPlace, Stamped, Watch, Worker};
 use crate::error::{Error, contain};
 use crate::hints::Hints;
 use crate::operator::Operator;
@@ -154,6 +154,10 @@ impl<O: Operator, R: Source<O::Event>> AnyBatch for FeedBatch<'_, '_, O, R> {
         Some((downcast.event)(&self.batch.events()[index]))
     }
 
+    fn runs_at_once(&self) -> bool {
+        O::AT_ONCE
+    }
+
     fn latest_clock_ns(&self) -> u64 {
         self.batch.latest_clock_ns()
     }
@@ -185,6 +189,11 @@ impl<O: Operator, R: Source<O::Event>> AnyBatch for FeedBatch<'_, '_, O, R> {
         };
         let program = &self.feed.program;
         match how {
+            Loop::Plain(backend, list, running) if O::AT_ONCE => program.run_at_once(
+                events,
+                (AtOnce::new(backend, list.is_none(), running), list),
+                outputs,
+            ),
             Loop::Plain(backend, list, running) => {
                 program.run_in_place(events, (backend, list), outputs, running)
             }

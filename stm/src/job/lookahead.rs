@@ -55,7 +55,7 @@ impl Chunk<'_> {
     ) -> Result<(), Error> {
         let events = list.map_or(range.len(), <[_]>::len);
         let keys = &mut worker.lookahead.keys;
-        let is_worth_a_try = events >= LEAST_EVENTS && {
+        let is_worth_a_try = events >= LEAST_EVENTS && !self.runs_at_once() && {
             let key = list.map_or_else(
                 || self.owners(range.start..range.start + 1, keys)[0],
                 |list| list[0].key,

@@ -4,7 +4,9 @@
 use std::ops::Range;
 
 use super::outputs::Outputs;
-use crate::access::{Confinement, Execution, InPlace, Layer, Outcome, Speculative, Stamped};
+use crate::access::{
+    AtOnce, Confinement, Execution, InPlace, Layer, Outcome, Speculative, Stamped,
+};
 use crate::error::contain;
 use crate::operator::Operator;
 use crate::owner::Routed;
@@ -102,6 +104,23 @@ impl<O: Operator> Program<'_, O> {
             cx.run((first + index, number), |cx| operator.process(event, cx));
         }
         cx.backend.settle();
+        cx.steps
+    }
+
+    /// Likewise, for an operator that takes them [at once](Operator::AT_ONCE).
+    pub(super) fn run_at_once(
+        &self,
+        events: Events<'_, O::Event>,
+        (mut cx, list): (AtOnce<'_>, List<'_>),
+        outputs: &mut Outputs,
+    ) -> u64 {
+        let event = |at: usize| {
+            let index = events.range.start + list.map_or(at, |list| list[at].index as usize);
+            (&events.all.0[index], events.batch.stamp(index))
+        };
+        let places = 0..list.map_or(events.range.len(), <[_]>::len);
+        (self.operator).process_all(places.map(event), &mut cx, outputs.typed());
+        cx.settle(true);
         cx.steps
     }
 

@@ -118,7 +118,7 @@ pub trait FromRow: ToLine {
     /// Orders the rows of several files, and is the [time of the graph](inorder_stages::dataflow#event-time).
     /// All inputs count it in one unit, such as that of [`time`](super::time). Without it, one file follows another.
     fn time(&self) -> i64 {
-        0
+        i64::MIN
     }
 }
 

@@ -66,6 +66,8 @@ pub struct BoundGraph {
     outputs: Arc<[OutputPort]>,
     pub(super) idle: Option<Duration>,
     pub(super) is_untimed: bool,
+    /// Whether its events are read for a workload, which holds them and all outputs anyway.
+    pub(super) is_collected: bool,
 }
 
 impl BoundGraph {
@@ -104,6 +106,7 @@ impl BoundGraph {
             outputs: outputs.into(),
             idle: None,
             is_untimed: false,
+            is_collected: false,
         })
     }
 
@@ -196,7 +199,7 @@ impl BoundGraph {
         let dataflow = self.dataflow.clone();
         let ports = Arc::clone(&self.outputs);
         let write = move |output: &Emitted<Output>, line: &mut Line<'_>| {
-            match output.event {
+            match output.value.event().unwrap_or(output.event) {
                 u64::MAX => line.text(""),
                 event => line.count(event),
             };

@@ -122,6 +122,8 @@ impl Program for Traced {
         }
         if graph.is_untimed {
             inputs = inputs.without_watermarks();
+        } else if graph.is_collected {
+            inputs = inputs.without_steps();
         }
         for ((reader, port), numbers) in readers.iter_mut().zip(&graph.inputs).zip(&numbers) {
             let read = (port.reader)(dataflow, &port.name);
@@ -163,6 +165,7 @@ impl Program for Traced {
             refusal,
         };
         let mut report = execute(&Job::new(dataflow, &mut source, sink), state)?;
+        outlet.events = outlet.events.saturating_sub(source.inputs.steps());
         (report.counters).extend(graph.idle.map(|_| (OVERTAKEN, source.inputs.overtaken())));
         Ok(report)
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use inorder_stages::dataflow::Edge;
 use inorder_stm::params::Typed;
-use inorder_stm::{Context, Hints, Map, Operator, Reject, StateKey, Work};
+use inorder_stm::{Context, Hints, Map, Operator, Owner, Reject, StateKey, Work};
 
 use super::{Builder, HandRun, ToLine};
 use crate::trace::{BadRow, Row};
@@ -68,6 +68,10 @@ impl<K: StateKey, T: Send + 'static> Operator for Busy<K, T> {
         black_box(cx.work(self.work, count));
         self.counts.put(cx, key, count + 1);
         Ok(())
+    }
+
+    fn owner(&self, key: &K) -> Option<Owner<'_>> {
+        Some(self.counts.owner(key))
     }
 
     fn hints(&self, key: &K, hints: &mut Hints) -> bool {

@@ -101,6 +101,8 @@ impl GraphWorkload {
         }
         let paths = self.paths(graph, params)?;
         let mut read = || -> Result<_, ReplayError> {
+            let mut graph = graph.clone();
+            graph.is_collected = true;
             let replay = graph.replay(graph.share_out(&reading)?)?;
             let traces = paths.iter().map(Trace::open).collect::<Result<_, _>>()?;
             (replay.open_all(traces)?).run(

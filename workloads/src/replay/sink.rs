@@ -19,7 +19,7 @@ pub(crate) struct Outlet<'a> {
     pub(super) prints: Option<&'a mut Prints>,
     pub(super) latency: Option<(Dues, Histogram<u64>)>,
     pub(super) digest: Xxh3,
-    pub(super) events: u64,
+    pub(crate) events: u64,
 }
 
 impl<'a> Outlet<'a> {

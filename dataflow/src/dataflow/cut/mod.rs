@@ -15,7 +15,7 @@ use super::error::GraphError;
 use super::evaluate::{Row, Sheet, Topology};
 use super::value::Item;
 use super::vertex::{Role, topological_order};
-use crate::graph::time::Timing;
+use crate::graph::time::{Footprint, Timing};
 pub use slice::{Entry, Slice};
 
 pub struct Group {
@@ -164,8 +164,10 @@ impl Operator for Group {
     }
 
     fn hints(&self, arrival: &Arrival, hints: &mut Hints) -> bool {
+        let (hints, owner) = (Some(hints), None);
+        let footprint = &mut Footprint { hints, owner };
         self.with_sheet(arrival, |sheet| {
-            self.topology.foresee(&self.nodes, sheet, hints)
+            self.topology.foresee(&self.nodes, sheet, footprint)
         });
         true
     }

@@ -72,10 +72,10 @@ impl Slice {
         let entry = |(place, (event, stamp)): (u32, (&Event, Stamp))| Entry {
             place,
             row: Row::of(stamp, event.timing),
-            item: Some(Item {
+            item: event.value.clone().map(|value| Item {
                 node: event.node,
                 origin: event.origin(0),
-                value: event.value.clone(),
+                value,
             }),
         };
         Self {
@@ -113,10 +113,8 @@ impl Slice {
     /// The last group's values, as the graph's outputs.
     pub fn outputs(&self) -> impl Iterator<Item = Emitted<Output>> {
         let output = |entry: &Entry| {
-            Some(Emitted::new(
-                entry.row.stamp.event,
-                Output::new(entry.item.clone()?),
-            ))
+            let Item { node, value, .. } = entry.item.clone()?;
+            Some(Output::emitted(&entry.row, node, value))
         };
         self.entries.iter().filter_map(output)
     }

@@ -7,16 +7,20 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use inorder_stm::drive::Chunk;
+use inorder_stm::drive::{AtOnce, Chunk};
 use inorder_stm::runtime::{Lock, MAX_THREADS, Signal, is_simulated, now};
-use inorder_stm::stream::{Emitted, MAX_WAIT, Pull, Request};
-use inorder_stm::{BoxError, Engine, Error, Job, Report, Schema, State, WorkerLimit};
+use inorder_stm::stream::{self, Emitted, MAX_WAIT, Pull, Request, Stamp};
+use inorder_stm::{
+    BoxError, Context, Engine, Error, Job, Operator, Reject, Report, Schema, State, WorkerLimit,
+};
 
 use super::cut::Group;
 use super::error::GraphError;
-use super::evaluate::{Row, Sheet, Topology};
-use super::folded::{Dataflow, Event, Output};
+use super::evaluate::{Row, Sheet, Task, Topology};
+use super::folded::{Dataflow, Event};
+use super::value::Column;
 use super::vertex::Role;
+use crate::graph::time::erased;
 use crate::graph::{Node, Placement};
 use crate::stage::{Queue, Reason, StageError, StageHistory, Stages, Worker};
 
@@ -232,7 +236,7 @@ impl<'r> Run<'r, '_> {
                 ..
             } = match (placed, &vertex.role) {
                 (Some(node), _) => node,
-                (None, Role::Input(_)) => continue,
+                (None, Role::Input(_) | Role::Output(_)) => continue,
                 (None, Role::Stateful(_)) => Node::named(&vertex.name),
                 (None, _) => Node::named(&vertex.name).fused(),
             };
@@ -344,16 +348,14 @@ impl<'r> Run<'r, '_> {
             return Ok(parcel);
         }
         let (task, out) = parcel.sheet.task(self.topology(), node);
+        let whole = Whole(&task, Lock::new(out));
+        let run = |state: &mut State| Job::new(&whole, stream::slice(&[()]), Vec::new()).run(state);
         let ran = match task.vertex.role.is_stateful() {
-            true => task
-                .step()
-                .run_alone(&task, out, &mut self.states[node].lock()),
+            true => run(&mut self.states[node].lock()),
             // Copies must not wait for each other.
-            false => task
-                .step()
-                .run_alone(&task, out, &mut Schema::new().state()),
+            false => run(&mut Schema::new().state()),
         };
-        let row = out.next.row as usize;
+        let row = whole.1.into_inner().next.row as usize;
         match ran {
             Ok(report) => self.reports[node].lock().merge(report),
             Err(Error::Panic { message, .. }) => {
@@ -380,7 +382,7 @@ impl<'r> Run<'r, '_> {
     }
 
     fn count(&self, node: usize, sheet: &Sheet) {
-        let count = |node: &usize| sheet.columns[*node].origins.len() as u64;
+        let count = |node: &usize| u64::from(sheet.columns[*node].len());
         let taken = self.topology().nodes[node]
             .inputs
             .iter()
@@ -396,18 +398,8 @@ impl<'r> Run<'r, '_> {
             mut sheet, failure, ..
         } = parcel;
         let chunk = self.chunks.lock().pop_front().expect("each parcel has one");
-        let mut items = Vec::from_iter(
-            self.dataflow
-                .outputs
-                .iter()
-                .flat_map(|&node| sheet.items(node)),
-        );
-        items.sort_by_key(|item| item.origin.row);
         let mut outputs = self.job.outputs();
-        for item in items {
-            let event = sheet.rows[item.origin.row as usize].stamp.event;
-            outputs.push(Emitted::new(event, Output::new(item)));
-        }
+        self.dataflow.emit(&sheet, |output| outputs.push(output));
         sheet.truncate(0);
         self.spare.lock().push(sheet);
         let mut result = self.result.lock();
@@ -418,6 +410,36 @@ impl<'r> Run<'r, '_> {
         }
         // The error itself is kept, and this one only stops the stages.
         Ok(result.as_ref().map(drop).map_err(|_| Reason::Closed)?)
+    }
+}
+
+/// One node's task as the one event of a job, which is the one way that there is to reach a state.
+struct Whole<'t>(&'t Task<'t>, Lock<&'t mut Column>);
+
+impl Operator for Whole<'_> {
+    type Event = ();
+    type Output = ();
+
+    const AT_ONCE: bool = true;
+
+    fn process_all<'e>(
+        &self,
+        _: impl Iterator<Item = (&'e (), Stamp)>,
+        cx: &mut AtOnce<'_>,
+        _: &mut Vec<Emitted<()>>,
+    ) {
+        self.0.step().run_at_once(self.0, &mut self.1.lock(), cx);
+    }
+
+    fn process(&self, (): &(), cx: &mut impl Context<()>) -> Result<(), Reject> {
+        self.0
+            .step()
+            .run_scoped(self.0, &mut self.1.lock(), &mut erased(cx));
+        Ok(())
+    }
+
+    fn rejects_before_writing(&self) -> bool {
+        self.0.step().rejects_before_writing()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use inorder_stm::{Access, OrderedMap, Ref, Schema, StateValue};
 
-use crate::graph::time::{Date, Turn};
+use crate::graph::time::{Date, Turn, erased};
 
 /// By time, then with the results of windows first, and by port.
 pub(super) struct Held<T>(OrderedMap<(), (i64, bool, usize), Vec<T>>);
@@ -14,11 +14,14 @@ impl<T: StateValue> Held<T> {
 
     pub fn add(&self, cx: &mut impl Access, value: T, time: i64, turn: Turn<'_>) {
         let place = (time, !turn.date.is_end, turn.port);
-        (self.0).upsert(cx, &(), &place, Vec::new, |values| values.push(value));
+        (self.0).upsert(&mut erased(cx), &(), &place, Vec::new, |values| {
+            values.push(value)
+        });
     }
 
     /// Takes the first values, if their time is at most `last`.
     pub fn pop(&self, cx: &mut impl Access, last: i64) -> Option<(Date, Vec<T>)> {
+        let cx = &mut erased(cx);
         let place = self.0.first_key(cx, &()).filter(|place| place.0 <= last)?;
         let date = Date {
             is_end: !place.1,

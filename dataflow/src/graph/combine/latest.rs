@@ -1,15 +1,32 @@
 use std::ops::RangeInclusive;
 
+use inorder_stm::drive::DynContext;
 use inorder_stm::{
     Access, Array, Hints, Map, OrderedMap, Ref, Schema, State, StateKey, StateValue,
 };
 
 use super::held::Held;
 use super::{JoinKey, span};
-use crate::graph::agenda::{Agenda, inbox};
+use crate::graph::agenda::{Agenda, Late};
 use crate::graph::time::{
-    Cadence, Date, Emitter, Foresight, Moment, NO_TIME, Pace, Side, Timely, Turn, period_at,
+    Cadence, Date, Emitter, Footprint, Foresight, MAX_TIME, Moment, NO_TIME, Pace, Side, Timely,
+    Turn, erased, period_at,
 };
+
+/// A floor before any value has shown how the two sides are dated.
+const UNKNOWN: i64 = NO_TIME;
+/// Left values follow the input's time.
+const FOLLOWS: i64 = NO_TIME + 1;
+/// Some value had a time of its own, and left values may have any.
+const ANY: i64 = NO_TIME + 2;
+
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+struct Latest<R> {
+    time: i64,
+    value: R,
+    /// What the key had before this time is forgotten.
+    known_from: i64,
+}
 
 /// Pairs each left value with the right value that its key had at its time.
 ///
@@ -18,15 +35,50 @@ use crate::graph::time::{
 pub(crate) struct LatestJoin<L, R, K> {
     keys: (JoinKey<L, K>, JoinKey<R, K>),
     max_age: i64,
-    latest: Map<K, (i64, R)>,
+    latest: Map<K, Latest<R>>,
     /// One for each key in `latest`, due no later than its value. A new value leaves it alone.
-    expiries: Agenda<i64, K>,
+    expiries: Agenda<K>,
     earlier: OrderedMap<K, i64, R>,
     held: Held<L>,
-    late: Array<u64>,
-    /// The least time that left values are still expected to have. It is unset while the join
-    /// follows the input's time.
-    own_floor: Array<i64>,
+    late: Late,
+    /// The least time that left values are still expected to have, or one of the constants.
+    floor: Array<i64>,
+}
+
+/// An earlier release stored only the first table.
+fn declare_latest<K: StateKey, R: StateValue>(
+    schema: &mut Schema,
+    name: &str,
+) -> Map<K, Latest<R>> {
+    let known = &format!("{name}.known");
+    schema.stored_as(
+        &[name, known],
+        |schema| schema.added_later(|schema| schema.map::<K, Latest<R>>(known)),
+        |map, state, saver| {
+            map.for_each(state, |key, latest| {
+                saver.entry(0, key, &(latest.time, &latest.value));
+                saver.entry(1, key, &latest.known_from);
+            });
+        },
+        |map, saved, cx| {
+            for (key, (time, value)) in saved.entries::<K, _>(0)? {
+                let known_from = NO_TIME;
+                map.put(
+                    cx,
+                    &key,
+                    Latest {
+                        time,
+                        value,
+                        known_from,
+                    },
+                );
+            }
+            for (key, time) in saved.entries::<K, _>(1)? {
+                map.update(cx, &key, |latest| latest.known_from = time);
+            }
+            Ok(())
+        },
+    )
 }
 
 impl<L: StateValue, R: StateValue, K: StateKey + Ord> LatestJoin<L, R, K> {
@@ -37,16 +89,16 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> LatestJoin<L, R, K> {
         keys: (JoinKey<L, K>, JoinKey<R, K>),
     ) -> Self {
         let named = |part| format!("{name}.{part}");
-        let own_floor = schema.added_later(|schema| schema.array(&named("floor"), 1, NO_TIME));
+        let floor = schema.added_later(|schema| schema.array(&named("floor"), 1, UNKNOWN));
         schema.in_lanes(|schema| Self {
             keys,
             max_age: span(max_age),
-            latest: schema.map(name),
+            latest: declare_latest(schema, name),
             expiries: Agenda::new(schema, &named("expiries")),
             earlier: schema.added_later(|schema| OrderedMap::new(schema, &named("earlier"))),
             held: Held::new(schema, name),
-            late: schema.added_later(|schema| schema.array(&named("late"), 1, 0)),
-            own_floor,
+            late: schema.added_later(|schema| Late::new(schema, name)),
+            floor,
         })
     }
 
@@ -61,19 +113,30 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> LatestJoin<L, R, K> {
         (self.round(time, 0).saturating_add(self.max_age)).saturating_add(self.max_age.max(1))
     }
 
+    /// The least time of a left value to come, unless the join has left the input's time. Until the
+    /// first has come, a window's result may yet be dated by anything from its start on.
+    fn least_left(floor: i64, frontier: impl FnOnce() -> i64, moment: &Moment<'_>) -> Option<i64> {
+        let reach = if floor == UNKNOWN {
+            moment.ports[0].reach
+        } else {
+            0
+        };
+        (floor <= FOLLOWS).then(|| frontier().saturating_sub(reach))
+    }
+
     /// Forgets the values that are too old for any left value from `floor` on.
-    fn expire(&self, cx: &mut impl Access, floor: i64) {
+    fn expire(&self, cx: &mut DynContext<'_, ()>, floor: i64) {
         let is_old = |time: &i64| self.expiry(*time) <= floor;
         while let Some((_, keys)) = self.expiries.pop_due(cx, floor) {
             for key in keys {
                 while let Some(oldest) = self.earlier.first_key(cx, &key).filter(is_old) {
                     self.earlier.remove(cx, &key, &oldest);
                 }
-                match self.latest.read(cx, &key, |latest| latest.0) {
+                match self.latest.read(cx, &key, |latest| latest.time) {
                     Some(time) if !is_old(&time) => {
                         // Earlier values must go even while the latest lies far ahead.
                         let oldest = self.earlier.first_key(cx, &key).unwrap_or(time);
-                        self.expiries.note(cx, self.expiry(oldest), key);
+                        self.expiries.post(cx, None, self.expiry(oldest), key);
                     }
                     _ => self.latest.remove(cx, &key),
                 }
@@ -81,46 +144,103 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> LatestJoin<L, R, K> {
         }
     }
 
-    /// A value with a time of its own sets the clock. Left values may be `max_age` out of order.
-    fn set_clock(&self, left_time: Option<i64>, turn: Turn<'_>, cx: &mut impl Access) {
-        let floor = left_time.map_or(NO_TIME, |time| self.round(time, self.max_age));
-        if floor.max(NO_TIME + 1) > *self.own_floor.get(cx, 0) {
-            self.own_floor.put(cx, 0, floor.max(NO_TIME + 1));
-            self.expiries.collect(cx, turn.moment);
+    /// Forgets the values that a key had replaced before this time, however young they are.
+    fn forget_before(&self, cx: &mut DynContext<'_, ()>, key: &K, time: i64) {
+        let Some((kept, _)) = self.earlier.range(key, ..time).next_back(cx) else {
+            return;
+        };
+        while let Some(oldest) = self
+            .earlier
+            .first_key(cx, key)
+            .filter(|&oldest| oldest < kept)
+        {
+            self.earlier.remove(cx, key, &oldest);
+            (self.latest).update(cx, key, |latest| {
+                latest.known_from = latest.known_from.max(kept)
+            });
+        }
+    }
+
+    /// A left value with a time of its own sets the clock. Those may be `max_age` out of order or,
+    /// with no limit to the age, in any order but within their key.
+    fn set_clock(&self, (key, time): (&K, i64), moment: &Moment<'_>, cx: &mut DynContext<'_, ()>) {
+        let floor = self.round(time, self.max_age).max(ANY + 1);
+        if floor > *self.floor.get(cx, 0) {
+            self.floor.put(cx, 0, floor);
+            self.expiries.collect(cx, moment);
             self.expire(cx, floor);
+        }
+        if self.max_age > MAX_TIME {
+            self.forget_before(cx, key, time);
         }
     }
 
     fn keep(&self, (key, time): (K, i64), right: &R, turn: Turn<'_>, cx: &mut impl Access) {
-        let mut other = Some((time, right.clone()));
-        let replace = |latest: &mut (i64, R)| {
-            other = other.take().map(|new| match new.0 >= latest.0 {
-                true => std::mem::replace(latest, new),
-                false => new,
-            });
+        let (moment, follows, mut floor) =
+            (turn.moment, turn.follows(time), *self.floor.get(cx, 0));
+        if !follows && floor == UNKNOWN {
+            floor = ANY;
+            self.floor.put(cx, 0, floor);
+        }
+        let may_lag = floor >= ANY || floor == UNKNOWN && moment.ports[0].reach > 0;
+        let keeps_earlier = may_lag || !follows || moment.is_irregular();
+        let replace = |latest: &mut Latest<R>| {
+            let mut other = (time, right.clone());
+            if time >= latest.time {
+                other.0 = std::mem::replace(&mut latest.time, time);
+                std::mem::swap(&mut other.1, &mut latest.value);
+            }
+            if !keeps_earlier {
+                latest.known_from = latest.known_from.max(time);
+            }
+            keeps_earlier.then_some(other)
         };
-        let is_known = self.latest.update(cx, &key, replace).is_some();
-        let Some(other) = other else { return };
-        if !is_known {
-            self.latest.put(cx, &key, other);
-            let inbox = inbox(turn, &key).filter(|_| turn.follows(time));
-            self.expiries.post(cx, inbox, self.expiry(time), key);
-        } else if turn.moment.is_irregular() || !turn.follows(time) {
-            self.earlier.put(cx, &key, &other.0, other.1);
+        match self.latest.update(cx, &key, replace) {
+            Some(None) => {}
+            Some(Some((time, value))) => {
+                let cx = &mut erased(cx);
+                self.earlier.put(cx, &key, &time, value);
+                Self::least_left(floor, || moment.before(), moment)
+                    .inspect(|&least| self.forget_before(cx, &key, least));
+            }
+            None => {
+                let (value, known_from) = (right.clone(), NO_TIME);
+                (self.latest).put(
+                    &mut erased(cx),
+                    &key,
+                    Latest {
+                        time,
+                        value,
+                        known_from,
+                    },
+                );
+                let inbox = turn.inbox(self.latest.owner(&key)).filter(|_| follows);
+                self.expiries.post(cx, inbox, self.expiry(time), key);
+            }
         }
     }
 
-    fn find(&self, left: &L, date: Date, moment: &Moment<'_>, cx: &mut impl Access) -> Option<R> {
-        let (key, time) = self.keys.0.of(left);
-        let is_before = date.is_end && { date.time } == time && !moment.ports[1].has_ends;
+    /// The error says that the value which the key had then is forgotten.
+    fn find(
+        &self,
+        (key, time): (&K, i64),
+        date: Date,
+        moment: &Moment<'_>,
+        cx: &mut impl Access,
+    ) -> Result<Option<R>, ()> {
+        let is_before = date.is_end && date.time == time && !moment.ports[1].has_ends;
         let times = time.saturating_sub(self.max_age)..=time.saturating_sub(is_before.into());
-        let look = |(at, right): &(i64, R)| (*at, times.contains(at).then(|| right.clone()));
-        match self.latest.read(cx, &key, look)? {
-            (at, _) if at > *times.end() => {
-                let found = self.earlier.range(&key, times).next_back(cx);
-                found.map(|(_, right)| Ref::into_owned(right))
+        let look = |latest: &Latest<R>| match latest.time > *times.end() {
+            true => Err(latest.known_from),
+            false => Ok(times.contains(&latest.time).then(|| latest.value.clone())),
+        };
+        match self.latest.read(cx, key, look).unwrap_or(Ok(None)) {
+            Ok(found) => Ok(found),
+            Err(known_from) if known_from > *times.end() => Err(()),
+            Err(_) => {
+                let found = self.earlier.range(key, times).next_back(&mut erased(cx));
+                Ok(found.map(|(_, right)| Ref::into_owned(right)))
             }
-            (_, found) => found,
         }
     }
 }
@@ -140,30 +260,32 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for LatestJoin<L, R
         out: &mut Emitter<'_, Self::Output>,
     ) {
         let (key, time) = JoinKey::either(&self.keys, &value);
-        let follows = turn.follows(time);
-        if !follows {
-            self.set_clock((turn.port == 0).then_some(time), turn, cx);
-        } else if turn.behind(time).is_some() {
-            self.late.add(cx, 0, 1);
-        }
+        let (moment, follows) = (turn.moment, turn.follows(time));
+        let mut is_late = follows && turn.behind(time).is_some();
         match value {
             Side::Right(right) => self.keep((key, time), right, turn, cx),
-            Side::Left(left) if follows && turn.moment.is_irregular() => {
-                self.held.add(cx, left.clone(), time, turn);
-            }
             Side::Left(left) => {
-                let found = self.find(left, turn.date, turn.moment, cx);
-                if !follows && found.is_none() && time < *self.own_floor.get(cx, 0) {
-                    self.late.add(cx, 0, 1);
+                if !follows {
+                    self.set_clock((&key, time), moment, &mut erased(cx));
+                } else if moment.timing.is_tick && [UNKNOWN, ANY].contains(&self.floor.get(cx, 0)) {
+                    self.floor.put(cx, 0, FOLLOWS);
                 }
-                out.push_dated(
-                    (left.clone(), found),
-                    Date {
+                if follows && moment.is_irregular() {
+                    self.held.add(cx, left.clone(), time, turn);
+                } else {
+                    let found = self.find((&key, time), turn.date, moment, cx);
+                    is_late |= found.is_err()
+                        || !follows && matches!(found, Ok(None)) && time < *self.floor.get(cx, 0);
+                    let date = Date {
                         follows,
                         ..turn.date
-                    },
-                );
+                    };
+                    out.push_dated((left.clone(), found.unwrap_or(None)), date);
+                }
             }
+        }
+        if is_late {
+            self.late.count(cx, None);
         }
     }
 
@@ -181,20 +303,27 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for LatestJoin<L, R
             };
             while let Some((date, lefts)) = self.held.pop(cx, last) {
                 for left in lefts {
-                    let found = self.find(&left, date, moment, cx);
-                    out.push_dated((left, found), date);
+                    let (key, time) = self.keys.0.of(&left);
+                    let found = self.find((&key, time), date, moment, cx);
+                    out.push_dated((left, found.unwrap_or(None)), date);
                 }
             }
         }
         if moment.timing.is_tick {
             self.expiries.collect(cx, moment);
-            if *self.own_floor.get(cx, 0) == NO_TIME {
-                self.expire(cx, self.round(moment.after(), 0));
+            if let Some(least) = Self::least_left(*self.floor.get(cx, 0), || moment.after(), moment)
+            {
+                self.expire(&mut erased(cx), self.round(least, 0));
             }
         }
     }
 
-    fn foresee(&self, value: Side<'_, L, R>, turn: Turn<'_>, hints: &mut Hints) -> Foresight {
+    fn foresee<'s>(
+        &'s self,
+        value: Side<'_, L, R>,
+        turn: Turn<'_>,
+        footprint: &mut Footprint<'s, '_>,
+    ) -> Foresight {
         let (key, time) = JoinKey::either(&self.keys, &value);
         if !turn.follows(time) {
             return Foresight::Barrier;
@@ -202,18 +331,25 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for LatestJoin<L, R
             return Foresight::Late;
         } else if turn.moment.is_irregular() {
             return Foresight::Barrier;
-        } else if let Side::Left(_) = value {
-            self.latest.hint_read(hints, &key);
-            self.earlier.hint_read(hints, &key);
-            return Foresight::Emits;
         }
-        self.latest.hint_write(hints, &key);
-        self.expiries.hint(hints, inbox(turn, &key));
-        Foresight::Silent
+        let (owner, is_left) = (self.latest.owner(&key), turn.port == 0);
+        footprint.touch(Some(owner), |hints| match is_left {
+            true => self.latest.hint_read(hints, &key),
+            false => {
+                self.latest.hint_write(hints, &key);
+                self.floor.hint_read(hints, 0);
+                self.expiries.hint(hints, turn.inbox(owner));
+            }
+        });
+        if is_left {
+            Foresight::Emits
+        } else {
+            Foresight::Silent
+        }
     }
 
     fn hint_clock(&self, hints: &mut Hints) {
-        self.own_floor.hint_write(hints, 0);
+        self.floor.hint_write(hints, 0);
     }
 
     fn cadence(&self, ports: &[Pace]) -> Option<Cadence> {
@@ -233,6 +369,6 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for LatestJoin<L, R
     }
 
     fn late(&self, state: &State) -> u64 {
-        *self.late.peek(state, 0)
+        self.late.total(state)
     }
 }

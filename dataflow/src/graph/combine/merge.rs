@@ -1,11 +1,11 @@
 use std::ops::RangeInclusive;
 
-use inorder_stm::{Access, Array, Hints, Queues, Schema, StateValue};
+use inorder_stm::{Access, Array, Queues, Schema, StateValue};
 
 use super::held::Held;
 use super::span;
 use crate::graph::time::{
-    Cadence, Date, Emitter, Foresight, Moment, Pace, Side, Timely, Turn, hash_of,
+    Cadence, Date, Emitter, Footprint, Foresight, Moment, Pace, Side, Timely, Turn, erased, hash_of,
 };
 
 /// Emits its inputs' values in order of time, and then of input.
@@ -76,9 +76,10 @@ impl<T: StateValue> Timely for Merge<T> {
         if turn.follows(time) {
             return match turn.moment.is_irregular() {
                 true => self.held.add(cx, event.clone(), time, turn),
-                false => out.push(event.clone()),
+                false => out.push_dated(event.clone(), turn.date),
             };
         }
+        let cx = &mut erased(cx);
         let time = time.max(*self.latest.get(cx, turn.port));
         self.latest.put(cx, turn.port, time);
         self.waiting
@@ -107,7 +108,7 @@ impl<T: StateValue> Timely for Merge<T> {
             }
         }
         if moment.is_end {
-            self.release(cx, out, |_| true);
+            self.release(&mut erased(cx), out, |_| true);
         }
     }
 
@@ -129,7 +130,12 @@ impl<T: StateValue> Timely for Merge<T> {
         ]
     }
 
-    fn foresee(&self, value: Side<'_, T, T>, turn: Turn<'_>, _: &mut Hints) -> Foresight {
+    fn foresee(
+        &self,
+        value: Side<'_, T, T>,
+        turn: Turn<'_>,
+        _: &mut Footprint<'_, '_>,
+    ) -> Foresight {
         let (Side::Left(event) | Side::Right(event)) = value;
         match turn.follows((self.time)(event)) && !turn.moment.is_irregular() {
             true => Foresight::Passes,

@@ -3,9 +3,10 @@ use std::ops::RangeInclusive;
 use inorder_stm::{Access, Array, Hints, Queues, Schema, State, StateKey, StateValue};
 
 use super::{JoinKey, span};
-use crate::graph::agenda::{Agenda, inbox};
+use crate::graph::agenda::{Agenda, Late};
 use crate::graph::time::{
-    Cadence, Date, Emitter, Foresight, Moment, NO_TIME, Pace, Side, Timely, Turn, period_at,
+    Cadence, Date, Emitter, Footprint, Foresight, Moment, NO_TIME, Pace, Side, Timely, Turn,
+    erased, period_at,
 };
 
 /// Which times a join pairs.
@@ -80,9 +81,9 @@ pub(crate) struct WindowJoin<L, R, K> {
     right: Panes<K, R>,
     /// The first pane that is still open. It is unset while the join follows the input's time.
     own_mark: Array<i64>,
-    late: Array<u64>,
+    late: Late,
     /// The mark at which no event can reach a key's pane any more.
-    expiries: Agenda<i64, (K, i64)>,
+    expiries: Agenda<(K, i64)>,
 }
 
 impl<L: StateValue, R: StateValue, K: StateKey + Ord> WindowJoin<L, R, K> {
@@ -99,7 +100,7 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> WindowJoin<L, R, K> {
             left: schema.in_lanes(|schema| Queues::new(schema, &named("left"))),
             right: schema.in_lanes(|schema| Queues::new(schema, &named("right"))),
             own_mark: schema.array(&named("watermark"), 1, NO_TIME),
-            late: schema.in_lanes(|schema| schema.array(&named("late"), 1, 0)),
+            late: Late::new(schema, name),
             expiries: schema.in_lanes(|schema| Agenda::new(schema, &named("expiries"))),
         }
     }
@@ -120,7 +121,7 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> WindowJoin<L, R, K> {
             return turn
                 .behind(time)
                 .map(|frontier| self.window.mark_at(frontier));
-        } else if !turn.follows(time) && reached > own {
+        } else if (!turn.follows(time) || turn.moment.timing.is_tick) && reached > own {
             self.own_mark.put(cx, 0, reached);
             self.expiries.collect(cx, turn.moment);
             self.expire(cx, reached);
@@ -140,8 +141,12 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> WindowJoin<L, R, K> {
         let (pane, reach) = (self.window.pane(time), self.window.reach());
         let expiry = pane.saturating_add(reach + 1);
         let mark = self.mark(time, turn, cx).unwrap_or(NO_TIME);
+        let inbox = |key: &K| {
+            turn.follows(time)
+                .then(|| turn.inbox(own.owner(&(key.clone(), pane))))?
+        };
         if pane < mark {
-            self.late.add(cx, 0, 1);
+            self.late.count(cx, inbox(&key));
         }
         let mut has_partners = false;
         for near in pane.saturating_sub(reach)..=pane.saturating_add(reach) {
@@ -166,8 +171,7 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> WindowJoin<L, R, K> {
             let is_new = !has_partners && own.len(cx, &queue) == 0;
             own.push_back(cx, &queue, (time, event.clone()));
             if is_new {
-                let inbox = inbox(turn, &queue.0).filter(|_| turn.follows(time));
-                self.expiries.post(cx, inbox, expiry, queue);
+                self.expiries.post(cx, inbox(&queue.0), expiry, queue);
             }
         }
     }
@@ -185,6 +189,7 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for WindowJoin<L, R
         cx: &mut impl Access,
         out: &mut Emitter<'_, (L, R)>,
     ) {
+        let cx = &mut erased(cx);
         match value {
             Side::Left(left) => {
                 let emit = |left, right, date| out.push_dated((left, right), date);
@@ -213,24 +218,34 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for WindowJoin<L, R
         if moment.timing.is_tick {
             self.expiries.collect(cx, moment);
             if *self.own_mark.get(cx, 0) == NO_TIME {
-                self.expire(cx, self.window.mark_at(moment.after()));
+                self.expire(&mut erased(cx), self.window.mark_at(moment.after()));
             }
         }
     }
 
-    fn foresee(&self, value: Side<'_, L, R>, turn: Turn<'_>, hints: &mut Hints) -> Foresight {
+    fn foresee<'s>(
+        &'s self,
+        value: Side<'_, L, R>,
+        turn: Turn<'_>,
+        footprint: &mut Footprint<'s, '_>,
+    ) -> Foresight {
         let (key, time) = JoinKey::either(&self.keys, &value);
         let (pane, reach) = (self.window.pane(time), self.window.reach());
-        self.own_mark.hint_read(hints, 0);
-        self.expiries.hint(hints, inbox(turn, &key));
         for near in pane.saturating_sub(reach)..=pane.saturating_add(reach) {
-            self.left.hint_write(hints, &(key.clone(), near));
-            self.right.hint_write(hints, &(key.clone(), near));
+            let queue = (key.clone(), near);
+            let owner = self.left.owner(&queue);
+            footprint.touch(Some(owner), |hints| {
+                self.own_mark.hint_read(hints, 0);
+                self.left.hint_write(hints, &queue);
+                self.expiries
+                    .hint(hints, turn.inbox(owner).filter(|_| near == pane));
+            });
         }
         match turn.behind(time) {
             _ if !turn.follows(time) => Foresight::Barrier,
             Some(frontier) if pane < self.window.mark_at(frontier) => Foresight::Late,
-            _ => Foresight::Emits,
+            Some(_) => Foresight::Barrier,
+            None => Foresight::Emits,
         }
     }
 
@@ -249,6 +264,7 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for WindowJoin<L, R
             is_stepped: true,
             is_irregular: true,
             slack: input.slack.saturating_add(self.window.length),
+            reach: input.reach.saturating_add(self.window.length),
             ..input
         }
     }
@@ -273,6 +289,6 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for WindowJoin<L, R
     }
 
     fn late(&self, state: &State) -> u64 {
-        *self.late.peek(state, 0)
+        self.late.total(state)
     }
 }

@@ -17,6 +17,12 @@ pub trait Aggregate<T>: Send + Sync {
     /// The summary of two runs of events. It must be associative, and need not commute.
     fn combine(&self, earlier: &Self::Partial, later: &Self::Partial) -> Self::Partial;
 
+    /// Adds one more event to a summary. Write it if it can do without a summary of that event.
+    #[inline]
+    fn add(&self, earlier: &mut Self::Partial, event: &T) {
+        *earlier = self.combine(earlier, &self.lift(event));
+    }
+
     /// The result for a whole window.
     fn lower(&self, whole: &Self::Partial) -> Self::Output;
 }

@@ -1,227 +1,239 @@
-//! Windows of a fixed length of time. Between ticks an event touches only its own key's pane.
+//! Windows of a fixed length of time. A value costs one access, and a result one or two.
 
-use inorder_stm::{Access, Hints, Map, Ref, Schema, StateKey, StateValue};
+use std::collections::BTreeMap;
+
+use inorder_stm::{
+    Access, Array, Error, Loader, Map, Saved, Saver, Schema, State, StateKey, StateValue,
+};
 use serde::{Deserialize, Serialize};
 
-use super::clock::Clock;
 use super::panes::Panes;
-use super::{Aggregate, Results, Shape};
-use crate::graph::agenda::{Agenda, inbox};
-use crate::graph::time::{Date, Foresight, Moment, Turn};
+use super::{Aggregate, Shape};
+use crate::graph::agenda::Agenda;
 
-/// At one boundary, all panes are finished before any window is emitted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-enum Duty {
-    FinishPane,
-    EmitWindow,
+/// One key's panes that no window has taken yet.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Open<P> {
+    newest: Option<(i64, P)>,
+    /// The key is noted at this end of a window, or before.
+    due: i64,
+    #[allow(
+        clippy::box_collection,
+        reason = "most keys have none, and more of them fit the cache"
+    )]
+    earlier: Option<Box<BTreeMap<i64, P>>>,
 }
 
-pub(super) struct ByTime<T, K, P> {
-    pub clock: Clock<T>,
-    /// A finished pane stays here while a window has it, in case a late value must be added.
-    panes: Map<(K, i64), P>,
-    finished: Panes<K, P>,
-    agenda: Agenda<(i64, Duty), K>,
-}
-
-impl<T, K: StateKey + Ord, P: StateValue> ByTime<T, K, P> {
-    pub fn new(schema: &mut Schema, name: &str, clock: Clock<T>) -> Self {
-        schema.in_lanes(|schema| Self {
-            clock,
-            panes: schema.grouped_map(name),
-            finished: Panes::new(schema, name),
-            agenda: Agenda::new(schema, &format!("{name}.timers")),
-        })
+impl<P> Open<P> {
+    fn new() -> Self {
+        Self {
+            newest: None,
+            due: i64::MAX,
+            earlier: None,
+        }
     }
 
-    pub fn foresee<A>(
-        &self,
-        shape: &Shape<A>,
-        (key, event): (K, &T),
-        turn: Turn<'_>,
-        hints: &mut Hints,
-    ) -> Foresight {
-        self.agenda.hint(hints, inbox(turn, &key));
-        self.panes.hint_write(hints, &(key, 0));
-        let misses = |time: i64, mark| shape.misses(time.div_euclid(shape.pane), mark);
-        self.clock.foresee(event, turn, hints, misses)
-    }
-
+    /// Returns whether the key must be noted at `due`, the end of the pane's first window.
     #[inline(always)]
-    pub fn add_to_open_pane<A: Aggregate<T, Partial = P>>(
-        &self,
-        aggregate: &A,
-        (key, event): (K, &T),
-        turn: Turn<'_>,
-        cx: &mut impl Access,
+    fn add(
+        &mut self,
+        (pane, due): (i64, i64),
+        first: impl FnOnce() -> P,
+        more: impl FnOnce(&mut P),
     ) -> bool {
-        let combine =
-            |earlier: &mut P| *earlier = aggregate.combine(earlier, &aggregate.lift(event));
-        let pane = self.clock.open_pane(event, turn, cx);
-        pane.and_then(|pane| self.panes.update(cx, &(key, pane), combine))
-            .is_some()
+        match &mut self.newest {
+            Some((newest, partial)) if *newest == pane => {
+                more(partial);
+                return false;
+            }
+            Some(newest) if newest.0 < pane => {
+                let (pane, partial) = std::mem::replace(newest, (pane, first()));
+                self.earlier.get_or_insert_default().insert(pane, partial);
+            }
+            Some(_) => {
+                _ = (self.earlier.get_or_insert_default().entry(pane))
+                    .and_modify(more)
+                    .or_insert_with(first)
+            }
+            None => self.newest = Some((pane, first())),
+        }
+        let is_sooner = due < self.due;
+        self.due = self.due.min(due);
+        is_sooner
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (&i64, &P)> {
+        let newest = self.newest.iter().map(|(pane, partial)| (pane, partial));
+        self.earlier
+            .iter()
+            .flat_map(|earlier| &**earlier)
+            .chain(newest)
     }
 
     #[inline]
-    pub fn add<A: Aggregate<T, Partial = P>>(
-        &self,
-        shape: &Shape<A>,
-        (key, event): (K, &T),
-        turn: Turn<'_>,
-        cx: &mut impl Access,
-        out: &mut Results<'_, K, A::Output>,
-    ) {
-        let reading = self.clock.read(event, turn, cx);
-        let pane = self.clock.pane_at(reading.time, reading.mark);
-        if let Some(mark) = reading.mark.filter(|_| reading.closes) {
-            self.agenda.collect(cx, turn.moment);
-            self.close_until(shape, (mark, false), cx, out);
-        }
-        let (place, own) = ((key, pane), shape.aggregate.lift(event));
-        if let Some(mark) = reading.mark.filter(|&mark| pane < mark) {
-            let is_barrier = !turn.is_plain(reading.time);
-            return self.add_late(shape, (place, own), (mark, is_barrier), cx);
-        }
-        let combine = |earlier: &mut P| *earlier = shape.aggregate.combine(earlier, &own);
-        if self.panes.update(cx, &place, combine).is_none() {
-            let inbox = inbox(turn, &place.0).filter(|_| reading.follows);
-            self.open_pane(place, own, inbox, cx);
+    fn pop_before(&mut self, end: i64) -> Option<(i64, P)> {
+        match self
+            .earlier
+            .as_mut()
+            .and_then(|earlier| earlier.first_entry())
+        {
+            Some(first) => (*first.key() < end).then(|| first.remove_entry()),
+            None => self.newest.take_if(|newest| newest.0 < end),
         }
     }
+}
 
+#[derive(Clone)]
+pub(super) struct ByTime<K, P: Clone> {
+    shape: Shape,
+    pub open: Map<K, Open<P>>,
+    /// A key that has any is noted at the next end of a window.
+    finished: Map<K, Panes<P>>,
+    pub agenda: Agenda<K>,
+    /// The cell that says up to which pane windows have been closed.
+    closed: (Array<i64>, usize),
+}
+
+impl<K: StateKey + Ord, P: StateValue> ByTime<K, P> {
+    pub fn new(schema: &mut Schema, name: &str, shape: Shape, closed: (Array<i64>, usize)) -> Self {
+        let [ends, panes, timers, count] =
+            ["ends", "panes", "timers", "timers.len"].map(|part| format!("{name}.{part}"));
+        let declare = |schema: &mut Schema| Self {
+            shape,
+            open: schema.map(name),
+            finished: schema.map(&panes),
+            agenda: Agenda::new(schema, &timers),
+            closed,
+        };
+        let names = [name, &ends, &panes, &timers, &count];
+        schema.stored_as(&names, declare, Self::save, Self::restore)
+    }
+
+    /// The notes follow from the panes, so their tables stay empty.
+    fn save(&self, state: &State, saver: &mut Saver<'_>) {
+        self.open.for_each(state, |key, open| {
+            (open.iter()).for_each(|(pane, partial)| saver.entry(0, &(key, pane), partial));
+        });
+        Panes::save(&self.finished, state, saver, 1);
+    }
+
+    fn restore(&self, saved: &Saved<'_>, cx: &mut Loader<'_>) -> Result<(), Error> {
+        for ((key, pane), partial) in saved.entries::<(K, i64), P>(0)? {
+            let due = self.shape.next_end(pane + 1);
+            let add = |open: &mut Open<P>| open.add((pane, due), || partial, |_| ());
+            if self.open.upsert(cx, &key, Open::new, add) {
+                self.agenda.post(cx, None, due, key);
+            }
+        }
+        let keys = Panes::restore(&self.finished, saved, cx, 1)?;
+        if !keys.is_empty() {
+            let due = self
+                .shape
+                .next_end(*self.closed.0.get(cx, self.closed.1) + 1);
+            self.agenda.note_all(cx, due, keys);
+        }
+        Ok(())
+    }
+
+    /// Adds values to one pane, up to the first whose key must be noted, and returns that key.
+    /// So the loop calls nothing that could keep the context out of registers.
     #[inline(never)]
-    fn open_pane(&self, place: (K, i64), first: P, inbox: Option<usize>, cx: &mut impl Access) {
-        self.panes.put(cx, &place, first);
-        let (key, pane) = place;
-        (self.agenda).post(cx, inbox, (pane + 1, Duty::FinishPane), key);
+    pub fn add<T>(
+        &self,
+        (key_of, aggregate): (&impl Fn(&T) -> K, &impl Aggregate<T, Partial = P>),
+        values: &mut std::slice::Iter<'_, T>,
+        place: (i64, i64),
+        cx: &mut impl Access,
+    ) -> Option<K> {
+        for value in values {
+            let key = key_of(value);
+            let is_sooner = self.open.upsert(
+                cx,
+                &key,
+                Open::new,
+                #[inline(always)]
+                |open| {
+                    open.add(
+                        place,
+                        || aggregate.lift(value),
+                        |pane| aggregate.add(pane, value),
+                    )
+                },
+            );
+            if is_sooner {
+                return Some(key);
+            }
+        }
+        None
     }
 
-    /// Adds to a finished pane, for the windows that are still open, and queues the key's panes anew.
+    /// Adds to a pane before `mark`, for the windows that are still open, and queues the key's panes
+    /// anew. Returns whether it could.
     #[cold]
-    fn add_late<A: Aggregate<T, Partial = P>>(
+    pub fn add_late(
         &self,
-        shape: &Shape<A>,
-        ((key, pane), own): ((K, i64), P),
-        (mark, is_barrier): (i64, bool),
+        (key, own): (K, P),
+        (pane, mark): (i64, i64),
+        combine: impl Fn(&P, &P) -> P,
         cx: &mut impl Access,
-    ) {
-        let next_end = shape.next_end(mark + 1);
-        let is_wanted = pane >= next_end - shape.size;
-        let mut numbers = match is_wanted && is_barrier {
-            true => self.finished.numbers(cx, &key),
-            false => Vec::new(),
+    ) -> bool {
+        let finished = self.finished.read(cx, &key, Panes::apart);
+        let Some(mut all) = finished.unwrap_or(Some(Vec::new())) else {
+            return false;
         };
-        // A checkpoint of an earlier release has the queue alone, which cannot be taken apart.
-        let is_kept = |&number: &i64| {
-            self.panes
-                .read(cx, &(key.clone(), number), |_| ())
-                .is_some()
-        };
-        let can_add = is_barrier && numbers.iter().all(is_kept);
-        if shape.misses(pane, mark) || is_wanted && !can_add {
-            self.clock.count_late(cx);
+        self.open.update(cx, &key, |open| {
+            all.extend(std::iter::from_fn(|| open.pop_before(mark)))
+        });
+        match all.binary_search_by_key(&pane, |pane| pane.0) {
+            Ok(at) => all[at].1 = combine(&all[at].1, &own),
+            Err(at) => all.insert(at, (pane, own)),
         }
-        if !is_wanted || !can_add {
-            return;
-        } else if numbers.is_empty() {
-            (self.agenda).note(cx, (next_end, Duty::EmitWindow), key.clone());
-        }
-        let combine = |a: &P, b: &P| shape.aggregate.combine(a, b);
-        let place = (key.clone(), pane);
-        let whole = (self.panes.get(cx, &place)).map(|earlier| combine(&earlier, &own));
-        self.panes.put(cx, &place, whole.unwrap_or(own));
-        if let Err(at) = numbers.binary_search(&pane) {
-            numbers.insert(at, pane);
-        }
-        (self.finished).drop_before(cx, &key, i64::MAX, combine, |_, _| ());
-        for number in numbers {
-            let partial = self.panes.get(cx, &(key.clone(), number));
-            let partial = Ref::into_owned(partial.expect("it is kept"));
-            self.finished.push(cx, &key, (number, partial), combine);
-        }
+        let mut panes = Panes::new();
+        all.into_iter().for_each(|pane| panes.push(pane, &combine));
+        self.finished.put(cx, &key, panes);
+        self.agenda
+            .post(cx, None, self.shape.next_end(mark + 1), key);
+        true
     }
 
-    pub fn advance<A: Aggregate<T, Partial = P>>(
+    /// Returns a key's window of this end, and when the key is next due. `ripe` is room to work in.
+    #[inline]
+    pub fn close(
         &self,
-        shape: &Shape<A>,
-        moment: &Moment<'_>,
+        (key, end): (&K, i64),
+        ripe: &mut Vec<(i64, P)>,
+        combine: impl Fn(&P, &P) -> P,
         cx: &mut impl Access,
-        out: &mut Results<'_, K, A::Output>,
-    ) {
-        self.agenda.collect(cx, moment);
-        if let Some(mark) = self.clock.advance(moment, cx) {
-            let follows = self.clock.follows(cx);
-            self.close_until(shape, (mark, follows), cx, out);
-        }
-    }
-
-    #[inline(never)]
-    fn close_until<A: Aggregate<T, Partial = P>>(
-        &self,
-        shape: &Shape<A>,
-        (mark, follows): (i64, bool),
-        cx: &mut impl Access,
-        out: &mut Results<'_, K, A::Output>,
-    ) {
-        while let Some(((end, duty), keys)) = self.agenda.pop_due(cx, (mark, Duty::EmitWindow)) {
-            if mark < i64::MAX {
-                self.clock.closed(end, cx);
+    ) -> (Option<P>, Option<i64>) {
+        let (shape, next_end) = (self.shape, end + self.shape.slide);
+        let mut due = self.open.update(cx, key, |open| {
+            while let Some(pane) = open.pop_before(end) {
+                ripe.push(pane);
             }
-            // A key is noted for one window for as long as it has finished panes.
-            let mut noted = Vec::new();
-            for key in keys {
-                let (whole, needs_note) = match duty {
-                    Duty::FinishPane => self.finish_pane(shape, &key, end, cx),
-                    Duty::EmitWindow => self.sum_up(shape, &key, end, cx),
-                };
-                noted.extend(needs_note.then(|| key.clone()));
-                if let Some(whole) = whole {
-                    let result = shape.result(key, end, &whole);
-                    out.push_dated(result, Date::end(end * shape.pane, follows));
-                }
-            }
-            let next_end = shape.next_end(end + i64::from(duty == Duty::EmitWindow));
-            (self.agenda).note_all(cx, (next_end, Duty::EmitWindow), noted);
+            // A key stays for one more window. If it has values in each, it is never noted or sorted anew.
+            open.due = match ripe.is_empty() {
+                true => (open.iter().next()).map_or(i64::MAX, |(pane, _)| shape.next_end(pane + 1)),
+                false => next_end,
+            };
+            open.due
+        });
+        if due.take_if(|due| *due == i64::MAX).is_some() {
+            self.open.remove(cx, key);
         }
-    }
-
-    /// Returns the pane if it is a whole window, and whether it is the first in its key's queue.
-    fn finish_pane<A: Aggregate<T, Partial = P>>(
-        &self,
-        shape: &Shape<A>,
-        key: &K,
-        end: i64,
-        cx: &mut impl Access,
-    ) -> (Option<P>, bool) {
-        let place = (key.clone(), end - 1);
         if shape.tumbles() {
-            return (self.panes.take(cx, &place).map(Ref::into_owned), false);
+            return (ripe.pop().map(|pane| pane.1), due);
         }
-        let combine = |a: &P, b: &P| shape.aggregate.combine(a, b);
-        let partial = self.panes.read(cx, &place, P::clone);
-        let push = |partial| (self.finished).push(cx, key, (end - 1, partial), combine);
-        (None, partial.is_some_and(push))
-    }
-
-    /// Returns the window, and whether its key has panes left.
-    fn sum_up<A: Aggregate<T, Partial = P>, C: Access>(
-        &self,
-        shape: &Shape<A>,
-        key: &K,
-        end: i64,
-        cx: &mut C,
-    ) -> (Option<P>, bool) {
-        let combine = |a: &P, b: &P| shape.aggregate.combine(a, b);
-        let forget = |cx: &mut C, pane| self.panes.remove(cx, &(key.clone(), pane));
-        let start = end - shape.size;
-        // Only between windows that don't touch can a pane have come in that none has.
-        if shape.size < shape.slide {
-            self.finished.drop_before(cx, key, start, combine, forget);
+        let (whole, is_empty) = self.finished.upsert(cx, key, Panes::new, |panes| {
+            ripe.drain(..).for_each(|pane| panes.push(pane, &combine));
+            // Between windows that don't touch, a pane can have come in that none has.
+            panes.drop_before(end - shape.size, &combine);
+            let whole = panes.total(&combine);
+            panes.drop_before(next_end - shape.size, &combine);
+            (whole, panes.is_empty())
+        });
+        if is_empty {
+            self.finished.remove(cx, key);
         }
-        let whole = self.finished.total(cx, key, combine);
-        (
-            whole,
-            (self.finished).drop_before(cx, key, start + shape.slide, combine, forget),
-        )
+        (whole, if is_empty { due } else { Some(next_end) })
     }
 }

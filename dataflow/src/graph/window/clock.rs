@@ -1,25 +1,38 @@
 //! How far a window's time has come, in whole panes.
 
-use inorder_stm::{Access, Array, Hints, Schema, State};
+use std::ops::RangeInclusive;
 
-use super::Getter;
-use crate::graph::time::{Cadence, Foresight, MAX_TIME, Moment, NO_TIME, Turn, period_at};
+use inorder_stm::{Access, Array, Hints, Schema};
+
+use crate::graph::agenda::Late;
+use crate::graph::time::{Cadence, Foresight, MAX_TIME, NO_TIME, Turn, period_at};
+
+pub(super) trait TimeOf<T>: Fn(&T) -> i64 + Send + Sync {
+    /// How many values from the first on have such times. It takes one call for them all.
+    fn count_within(&self, values: &[T], times: RangeInclusive<i64>) -> usize {
+        let (first, last) = times.into_inner();
+        let is_outside = |value| !(first..=last).contains(&self(value));
+        values.iter().position(is_outside).unwrap_or(values.len())
+    }
+}
+
+impl<T, F: Fn(&T) -> i64 + Send + Sync> TimeOf<T> for F {}
 
 pub(super) struct Sources<T> {
     pub count: usize,
-    pub of: Getter<T, usize>,
+    pub of: Box<dyn Fn(&T) -> usize + Send + Sync>,
     pub idle: u64,
 }
 
 /// A *mark* is the first pane that is still open.
 pub(super) struct Clock<T> {
-    pub time: Getter<T, i64>,
+    pub time: Box<dyn TimeOf<T>>,
     sources: Option<Sources<T>>,
     pub cadence: Cadence,
     /// The mark of each source, which is unset while the window follows the input's time, and last
     /// the one up to which windows have been closed.
     marks: Array<i64>,
-    late: Array<u64>,
+    pub late: Late,
 }
 
 /// What a value's time means to its window.
@@ -30,19 +43,21 @@ pub(super) struct Reading {
     pub mark: Option<i64>,
     /// Whether the value has moved the mark.
     pub closes: bool,
+    /// The mark of its source by now.
+    known: i64,
 }
 
 impl<T> Clock<T> {
     pub fn new(
         schema: &mut Schema,
         name: &str,
-        (time, sources): (Getter<T, i64>, Option<Sources<T>>),
+        (time, sources): (Box<dyn TimeOf<T>>, Option<Sources<T>>),
         cadence: Cadence,
     ) -> Self {
         let count = sources.as_ref().map_or(1, |sources| sources.count);
         Self {
             marks: schema.array(&format!("{name}.watermarks"), count + 1, NO_TIME),
-            late: schema.in_lanes(|schema| schema.array(&format!("{name}.late"), 1, 0)),
+            late: Late::new(schema, name),
             time,
             sources,
             cadence,
@@ -53,27 +68,16 @@ impl<T> Clock<T> {
         self.sources.as_ref().map_or(1, |sources| sources.count)
     }
 
+    pub fn closed_cell(&self) -> (Array<i64>, usize) {
+        (self.marks.clone(), self.count())
+    }
+
     pub fn mark_at(&self, frontier: i64) -> i64 {
         period_at(frontier, self.cadence.lateness, self.cadence.period)
     }
 
-    /// The pane that holds `time`. Checking a good guess is faster than dividing.
-    #[inline(always)]
-    pub fn pane_at(&self, time: i64, guess: Option<i64>) -> i64 {
-        let period = self.cadence.period;
-        let holds = |pane: &i64| {
-            let offset = (pane.checked_mul(period)).and_then(|start| time.checked_sub(start));
-            offset.is_some_and(|offset| (0..period).contains(&offset))
-        };
-        (guess.filter(holds)).unwrap_or_else(|| time.div_euclid(period))
-    }
-
-    pub fn late(&self, state: &State) -> u64 {
-        *self.late.peek(state, 0)
-    }
-
-    pub fn count_late(&self, cx: &mut impl Access) {
-        self.late.add(cx, 0, 1);
+    pub fn hint_read(&self, hints: &mut Hints) {
+        (0..=1).for_each(|index| self.marks.hint_read(hints, index));
     }
 
     pub fn hint_write(&self, hints: &mut Hints) {
@@ -85,29 +89,15 @@ impl<T> Clock<T> {
         &self,
         event: &T,
         turn: Turn<'_>,
-        hints: &mut Hints,
         misses: impl Fn(i64, i64) -> bool,
     ) -> Foresight {
         let time = (self.time)(event);
-        (0..=1).for_each(|index| self.marks.hint_read(hints, index));
         match turn.behind(time) {
             _ if self.sources.is_some() || !turn.follows(time) => Foresight::Barrier,
             Some(frontier) if misses(time, self.mark_at(frontier)) => Foresight::Late,
             Some(_) => Foresight::Barrier,
             None => Foresight::Silent,
         }
-    }
-
-    /// The pane of a value that is not behind the mark, and doesn't move it.
-    #[inline(always)]
-    pub fn open_pane(&self, event: &T, turn: Turn<'_>, cx: &mut impl Access) -> Option<i64> {
-        let (time, known) = ((self.time)(event), *self.marks.get(cx, 0));
-        let pane = self.pane_at(time, Some(known));
-        let is_open = match known {
-            NO_TIME => turn.is_plain(time),
-            _ => pane == known,
-        };
-        (is_open && self.sources.is_none()).then_some(pane)
     }
 
     #[inline]
@@ -123,15 +113,17 @@ impl<T> Clock<T> {
             source < count,
             "the window has {count} sources, and so none numbered {source}"
         );
-        let known = *self.marks.get(cx, source);
+        let mut known = *self.marks.get(cx, source);
         let follows = self.sources.is_none() && turn.follows(time);
         let mut closes = false;
         let mark = if follows && known == NO_TIME {
             turn.behind(time).map(|frontier| self.mark_at(frontier))
         } else {
-            // Only a barrier may write the marks, and a value that follows is none.
-            let reached = self.pane_at(time - self.cadence.lateness, Some(known));
-            closes = !follows && reached > known && self.move_to(source, reached, cx);
+            // Only a barrier may write the marks, and a value that follows is one only in a tick.
+            if (!follows || turn.moment.timing.is_tick) && self.mark_at(time) > known {
+                known = self.mark_at(time);
+                closes = self.move_to(source, known, cx);
+            }
             Some(*self.marks.get(cx, count))
         };
         Reading {
@@ -139,7 +131,22 @@ impl<T> Clock<T> {
             follows,
             mark,
             closes,
+            known,
         }
+    }
+
+    /// How many values from the first on go to the pane of the one that was read, and do no more.
+    #[inline]
+    pub fn count_alike(&self, values: &[T], &Reading { time, known, .. }: &Reading) -> usize {
+        if values.is_empty() || self.sources.is_some() {
+            return 0;
+        } else if known == NO_TIME {
+            return self.time.count_within(values, time..=time);
+        }
+        let Cadence { period, lateness } = self.cadence;
+        let start = time - time.rem_euclid(period);
+        let end = (start + period).min((known + 1) * period + lateness);
+        (self.time).count_within(values, start.max(-MAX_TIME)..=MAX_TIME.min(end - 1))
     }
 
     #[inline(never)]
@@ -161,14 +168,6 @@ impl<T> Clock<T> {
             self.marks.put(cx, self.count(), mark);
         }
         is_news
-    }
-
-    /// The mark up to which a tick or the end closes windows.
-    pub fn advance(&self, moment: &Moment<'_>, cx: &mut impl Access) -> Option<i64> {
-        if moment.is_end {
-            return Some(i64::MAX);
-        }
-        (self.follows(cx)).then(|| self.mark_at(moment.after()))
     }
 
     pub fn follows(&self, cx: &mut impl Access) -> bool {

@@ -7,29 +7,33 @@ mod by_time;
 mod clock;
 mod panes;
 mod sessions;
+mod timed;
 
 use std::ops::RangeInclusive;
 
-use inorder_stm::{Access, Context, Hints, Operator, Reject, Schema, State, StateKey, StateValue};
+use inorder_stm::{
+    Access, Context, Hints, Operator, Owner, Reject, Schema, State, StateKey, StateValue,
+};
 
 use super::time::{
-    Cadence, Date, Emitter, Foresight, Moment, Origin, Pace, Side, Timely, Timing, Turn, hash_of,
-    out_of_line,
+    Cadence, Date, Emitter, Footprint, Foresight, Moment, Origin, Pace, Side, Timely, Timing, Turn,
+    erased, hash_of,
 };
 pub use aggregate::Aggregate;
 use by_count::ByCount;
-use by_time::ByTime;
-use clock::{Clock, Sources};
-use sessions::{PANES_IN_A_GAP, Sessions};
+use clock::{Clock, Sources, TimeOf};
+use sessions::PANES_IN_A_GAP;
+use timed::Timed;
 
-/// The most time windows that one value may be in: their size over their slide. When time leaps,
-/// one event gives a key that many results.
+/// The most results that one event may give a key of a sliding window, as they are held together.
+/// A window of more slides must go by the time of [`Inputs`](crate::dataflow::Inputs), which moves in steps.
 pub const MAX_OVERLAP: u64 = 100_000;
+/// Time moves in steps for a window of over so many slides, and a step is a quarter of that.
+const STEPPED_OVERLAP: u64 = 1024;
 /// The largest size, slide, lateness or idle time. With times within ±2⁶², no sum overflows.
 const MAX_SPAN: u64 = 1 << 60;
 const MAX_SOURCES: usize = 1024;
 
-type Getter<T, V> = Box<dyn Fn(&T) -> V + Send + Sync>;
 type Results<'c, K, V> = Emitter<'c, Windowed<K, V>>;
 
 /// How a stream is cut into windows. They tumble unless given a [slide](Window::sliding).
@@ -37,13 +41,17 @@ type Results<'c, K, V> = Emitter<'c, Windowed<K, V>>;
 pub struct Window<T> {
     size: u64,
     slide: u64,
-    time: Option<Getter<T, i64>>,
+    time: Option<Box<dyn TimeOf<T>>>,
     lateness: u64,
     sources: Option<Sources<T>>,
     is_session: bool,
 }
 
 impl<T> Window<T> {
+    pub(crate) fn is_timed(&self) -> bool {
+        self.time.is_some()
+    }
+
     /// Stored jobs hold this text, so it never changes.
     pub(crate) fn outline(&self) -> String {
         let unit = match self.time {
@@ -163,50 +171,55 @@ pub struct Windowed<K, V> {
 /// ```
 pub struct Windows<T, K, F, A: Aggregate<T>> {
     key: F,
-    shape: Shape<A>,
+    aggregate: A,
+    shape: Shape,
     kind: Kind<T, K, A::Partial>,
 }
 
 #[allow(clippy::large_enum_variant, reason = "a node has one")]
-enum Kind<T, K, P> {
+enum Kind<T, K, P: Clone> {
     Count(ByCount<K, P>),
-    Time(ByTime<T, K, P>),
-    Session(Sessions<T, K, P>),
+    Timed(Timed<T, K, P>),
 }
 
-/// A window's size and slide in panes, and what it computes.
-struct Shape<A> {
+/// The length of a pane, and a window's size and slide in panes.
+#[derive(Clone, Copy)]
+struct Shape {
     pane: i64,
     size: i64,
     slide: i64,
-    aggregate: A,
 }
 
-impl<A> Shape<A> {
-    fn tumbles(&self) -> bool {
+impl Shape {
+    fn tumbles(self) -> bool {
         self.size == self.slide
     }
 
-    /// Whether a window that holds `pane` has closed, once panes are finished up to `mark`.
-    fn misses(&self, pane: i64, mark: i64) -> bool {
-        self.next_end(pane + 1) <= mark.min(pane + self.size)
+    fn overlap(self) -> u64 {
+        (self.size as u64).div_ceil(self.slide as u64)
+    }
+
+    #[inline]
+    fn pane_at(self, time: i64) -> i64 {
+        time.div_euclid(self.pane)
     }
 
     /// The first end of a window at or after this pane boundary.
-    fn next_end(&self, boundary: i64) -> i64 {
-        boundary + (self.size - boundary).rem_euclid(self.slide)
+    #[inline]
+    fn next_end(self, boundary: i64) -> i64 {
+        match self.slide {
+            1 => boundary,
+            slide => boundary + (self.size - boundary).rem_euclid(slide),
+        }
     }
 
-    fn result<T, K>(&self, key: K, end: i64, whole: &A::Partial) -> Windowed<K, A::Output>
-    where
-        A: Aggregate<T>,
-    {
+    fn result<K, V>(self, key: K, end: i64, value: V) -> Windowed<K, V> {
         let (start, end) = ((end - self.size) * self.pane, end * self.pane);
         Windowed {
             key,
             start,
             end,
-            value: self.aggregate.lower(whole),
+            value,
         }
     }
 }
@@ -243,10 +256,6 @@ impl<T, K: StateKey + Ord, F: Fn(&T) -> K, A: Aggregate<T>> Windows<T, K, F, A> 
             return Err(BadWindow("a count window has no lateness and no sources"));
         } else if is_session && size != slide {
             return Err(BadWindow("a session does not slide"));
-        } else if time.is_some() && size.div_ceil(slide) > MAX_OVERLAP {
-            return Err(BadWindow(
-                "its size is over 100,000 slides, and each gives every key a result; slide it further",
-            ));
         }
         let pane = match is_session {
             true => size.div_ceil(PANES_IN_A_GAP),
@@ -256,7 +265,6 @@ impl<T, K: StateKey + Ord, F: Fn(&T) -> K, A: Aggregate<T>> Windows<T, K, F, A> 
             pane: pane as i64,
             size: (size / pane) as i64,
             slide: (slide / pane) as i64,
-            aggregate,
         };
         let cadence = Cadence {
             period: shape.pane,
@@ -264,40 +272,50 @@ impl<T, K: StateKey + Ord, F: Fn(&T) -> K, A: Aggregate<T>> Windows<T, K, F, A> 
         };
         let kind = match time.map(|time| Clock::new(schema, name, (time, sources), cadence)) {
             None => Kind::Count(ByCount::new(schema, name)),
-            Some(clock) if is_session => {
-                Kind::Session(Sessions::new(schema, name, clock, size as i64))
+            Some(clock) => {
+                let gap = is_session.then_some(size as i64);
+                Kind::Timed(Timed::new(schema, name, clock, shape, gap))
             }
-            Some(clock) => Kind::Time(ByTime::new(schema, name, clock)),
         };
-        Ok(Self { key, shape, kind })
+        Ok(Self {
+            key,
+            aggregate,
+            shape,
+            kind,
+        })
     }
 
     /// How many events came too late.
     pub fn late(&self, state: &State) -> u64 {
-        self.clock().map_or(0, |clock| clock.late(state))
+        self.timed()
+            .map_or(0, |timed| timed.clock.late.total(state))
     }
 
-    fn clock(&self) -> Option<&Clock<T>> {
+    fn timed(&self) -> Option<&Timed<T, K, A::Partial>> {
         match &self.kind {
             Kind::Count(_) => None,
-            Kind::Time(by_time) => Some(&by_time.clock),
-            Kind::Session(sessions) => Some(&sessions.clock),
+            Kind::Timed(timed) => Some(timed),
         }
     }
 
     #[inline]
     fn add(
         &self,
-        event: &T,
+        events: &[T],
         turn: Turn<'_>,
         cx: &mut impl Access,
         out: &mut Results<'_, K, A::Output>,
     ) {
-        let (shape, keyed) = (&self.shape, ((self.key)(event), event));
         match &self.kind {
-            Kind::Count(by_count) => by_count.add(shape, keyed, cx, out),
-            Kind::Time(by_time) => by_time.add(shape, keyed, turn, cx, out),
-            Kind::Session(sessions) => sessions.add(&shape.aggregate, keyed, turn, cx, out),
+            Kind::Timed(timed) => timed.add((&self.key, &self.aggregate), events, turn, cx, out),
+            Kind::Count(by_count) => events.iter().for_each(|event| {
+                by_count.add(
+                    (self.shape, &self.aggregate),
+                    ((self.key)(event), event),
+                    cx,
+                    out,
+                );
+            }),
         }
     }
 
@@ -307,33 +325,38 @@ impl<T, K: StateKey + Ord, F: Fn(&T) -> K, A: Aggregate<T>> Windows<T, K, F, A> 
         cx: &mut impl Access,
         out: &mut Results<'_, K, A::Output>,
     ) {
-        match &self.kind {
-            Kind::Time(by_time) => by_time.advance(&self.shape, moment, cx, out),
-            Kind::Session(sessions) => sessions.advance(&self.shape.aggregate, moment, cx, out),
-            Kind::Count(_) => {}
+        if let Some(timed) = self
+            .timed()
+            .filter(|_| moment.timing.is_tick || moment.is_end)
+        {
+            timed.advance(&self.aggregate, moment, cx, out);
         }
     }
 
     /// Handles an event or the end outside a graph, where only its own events tell it the time.
     fn alone(&self, event: Option<&T>, cx: &mut impl Context<Windowed<K, A::Output>>) {
-        let (mut values, origins) = (Vec::new(), &mut Vec::new());
+        let (mut values, runs) = (Vec::new(), &mut Vec::new());
         let (date, ports) = (Date::NONE, [Pace::default()]);
         let next = &mut Origin::new(date, 0);
         let out = &mut Emitter {
             values: &mut values,
-            origins,
+            runs,
             next,
         };
-        let moment = &Moment::new((Timing::NONE, event.is_none()), &ports, &|_, time| time);
+        let moment = &Moment::new(
+            (&Timing::NONE, event.is_none(), false),
+            &ports,
+            &|_, time| time,
+        );
         let turn = Turn {
             moment,
             port: 0,
             date,
         };
-        out_of_line(cx, &mut |cx| match event {
-            Some(event) => self.add(event, turn, cx, out),
-            None => self.close(moment, cx, out),
-        });
+        match event {
+            Some(event) => self.add(std::slice::from_ref(event), turn, &mut erased(cx), out),
+            None => self.close(moment, &mut erased(cx), out),
+        }
         values.into_iter().for_each(|result| cx.emit(result));
     }
 }
@@ -362,12 +385,20 @@ where
         Ok(())
     }
 
+    fn owner(&self, event: &T) -> Option<Owner<'_>> {
+        match &self.kind {
+            Kind::Count(by_count) => Some(by_count.owner(&(self.key)(event))),
+            Kind::Timed(_) => None,
+        }
+    }
+
     fn hints(&self, event: &T, hints: &mut Hints) -> bool {
-        if let Kind::Count(by_count) = &self.kind {
-            by_count.hint(hints, (self.key)(event));
-        } else if let Some(clock) = self.clock() {
-            clock.hint_write(hints);
-            hints.write_all_lanes();
+        match &self.kind {
+            Kind::Count(by_count) => by_count.hint(hints, &(self.key)(event)),
+            Kind::Timed(timed) => {
+                timed.clock.hint_write(hints);
+                hints.write_all_lanes();
+            }
         }
         true
     }
@@ -393,17 +424,6 @@ where
     type Right = T;
     type Output = Windowed<K, A::Output>;
 
-    const IS_HOT: bool = true;
-
-    #[inline(always)]
-    fn take_quickly(&self, event: &T, turn: Turn<'_>, cx: &mut impl Access) -> bool {
-        let Kind::Time(by_time) = &self.kind else {
-            return false;
-        };
-        by_time.add_to_open_pane(&self.shape.aggregate, ((self.key)(event), event), turn, cx)
-    }
-
-    #[inline]
     fn take(
         &self,
         value: Side<'_, T, T>,
@@ -412,7 +432,18 @@ where
         out: &mut Results<'_, K, A::Output>,
     ) {
         let (Side::Left(event) | Side::Right(event)) = value;
-        self.add(event, turn, cx, out);
+        self.take_all(std::slice::from_ref(event), turn, cx, out);
+    }
+
+    #[inline(never)]
+    fn take_all(
+        &self,
+        events: &[T],
+        turn: Turn<'_>,
+        cx: &mut impl Access,
+        out: &mut Results<'_, K, A::Output>,
+    ) {
+        self.add(events, turn, cx, out);
     }
 
     fn advance(
@@ -421,61 +452,89 @@ where
         cx: &mut impl Access,
         out: &mut Results<'_, K, A::Output>,
     ) {
-        if moment.timing.is_tick || moment.is_end {
-            self.close(moment, cx, out);
-        }
+        self.close(moment, cx, out);
     }
 
-    fn foresee(&self, value: Side<'_, T, T>, turn: Turn<'_>, hints: &mut Hints) -> Foresight {
+    fn foresee<'s>(
+        &'s self,
+        value: Side<'_, T, T>,
+        turn: Turn<'_>,
+        footprint: &mut Footprint<'s, '_>,
+    ) -> Foresight {
         let (Side::Left(event) | Side::Right(event)) = value;
         let key = (self.key)(event);
         match &self.kind {
-            Kind::Time(by_time) => by_time.foresee(&self.shape, (key, event), turn, hints),
-            Kind::Session(sessions) => sessions.foresee((key, event), turn, hints),
+            Kind::Timed(timed) => timed.foresee((key, event), turn, footprint),
             Kind::Count(by_count) => {
-                by_count.hint(hints, key);
+                footprint.touch(Some(by_count.owner(&key)), |hints| {
+                    by_count.hint(hints, &key)
+                });
                 Foresight::Emits
             }
         }
     }
 
     fn hint_clock(&self, hints: &mut Hints) {
-        self.clock().inspect(|clock| clock.hint_write(hints));
+        self.timed().inspect(|timed| timed.clock.hint_write(hints));
     }
 
     fn cadence(&self, ports: &[Pace]) -> Option<Cadence> {
-        self.clock()?.cadence.unless_stepped(ports)
+        self.timed()?.clock.cadence.unless_stepped(ports)
+    }
+
+    fn stride(&self) -> (i64, i64) {
+        let (Shape { pane, size, slide }, Some(timed)) = (self.shape, self.timed()) else {
+            return (i64::MAX, 0);
+        };
+        let stride = (self.shape.overlap() > STEPPED_OVERLAP)
+            .then(|| STEPPED_OVERLAP as i64 / 4 * slide * pane);
+        (
+            stride.unwrap_or(i64::MAX),
+            size * pane + timed.clock.cadence.lateness,
+        )
     }
 
     fn pace(&self, input: Pace) -> Pace {
-        let is_session = matches!(self.kind, Kind::Session(_));
+        let Some(timed) = self.timed() else {
+            return input;
+        };
+        let (lateness, is_session) = (timed.clock.cadence.lateness, timed.is_session());
         // After a stepped input it closes as soon as nothing more can come.
         let may_lead = input.is_stepped;
-        self.clock().map_or(input, |clock| Pace {
+        let size = if is_session {
+            i64::MAX
+        } else {
+            self.shape.size * self.shape.pane
+        };
+        Pace {
             is_derived: true,
             is_stepped: true,
-            is_irregular: is_session
-                || clock.cadence.lateness > 0
-                || input.is_irregular
-                || may_lead,
+            is_irregular: is_session || lateness > 0 || input.is_irregular || may_lead,
             may_lead,
             has_ends: true,
             slack: 0,
-        })
+            reach: input.reach.saturating_add(size),
+        }
     }
 
     fn frontier(&self, input: i64) -> i64 {
-        let (shape, mark) = (&self.shape, self.clock().map(|clock| clock.mark_at(input)));
-        match (mark, &self.kind) {
-            (Some(mark), Kind::Session(_)) => mark * shape.pane,
-            (Some(mark), _) => shape.next_end(mark + 1) * shape.pane,
-            (None, _) => input,
-        }
+        self.timed().map_or(input, |timed| {
+            let mark = timed.clock.mark_at(input);
+            self.shape.pane
+                * if timed.is_session() {
+                    mark
+                } else {
+                    self.shape.next_end(mark + 1)
+                }
+        })
     }
 
     fn filed_under(&self, value: Side<'_, T, T>) -> Option<(u64, i64)> {
         let (Side::Left(event) | Side::Right(event)) = value;
-        Some((hash_of(&(self.key)(event)), (self.clock()?.time)(event)))
+        Some((
+            hash_of(&(self.key)(event)),
+            (self.timed()?.clock.time)(event),
+        ))
     }
 
     fn made_of(&self, result: &Self::Output) -> [Option<(u64, RangeInclusive<i64>)>; 2] {

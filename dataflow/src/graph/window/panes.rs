@@ -2,135 +2,184 @@
 //!
 //! Each older pane holds the aggregate of itself and the older panes after it, and the newer panes
 //! share one running aggregate. When the older run out, the newer become the older. So a pane is
-//! combined three times at most, and since each is a key of its own, no step copies the window.
+//! combined three times at most.
 
-use inorder_stm::{Access, Hints, Map, Schema, StateKey, StateValue};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use inorder_stm::{Error, Loader, Map, Saved, Saver, State, StateKey, StateValue};
 use serde::{Deserialize, Serialize};
 
-pub(super) struct Panes<K, P> {
-    ends: Map<K, Ends<P>>,
-    /// A pane's number, and its aggregate.
-    cells: Map<(K, u64), (i64, P)>,
-}
+const PAGE: usize = 32;
 
-/// The older panes are at `head..split`, and the newer at `split..tail`.
+/// A speculating event copies what it changes, so all but the top page is shared between copies.
 #[derive(Clone, Serialize, Deserialize)]
-struct Ends<P> {
-    head: u64,
-    split: u64,
-    tail: u64,
-    newer: Option<P>,
+#[serde(from = "Vec<T>", into = "Vec<T>", bound = "T: StateValue")]
+struct Stack<T: Clone> {
+    /// It is empty only if the stack is.
+    top: Vec<T>,
+    below: Option<Arc<Vec<Arc<Vec<T>>>>>,
 }
 
-impl<K: StateKey, P: StateValue> Panes<K, P> {
-    pub fn new(schema: &mut Schema, name: &str) -> Self {
+impl<T: Clone> Stack<T> {
+    const EMPTY: Self = Self {
+        top: Vec::new(),
+        below: None,
+    };
+
+    fn push(&mut self, item: T) {
+        // Half stays, so that a push and a pop in turn don't move a page each.
+        if self.top.len() == 2 * PAGE {
+            let page = Arc::new(self.top.drain(..PAGE).collect());
+            Arc::make_mut(self.below.get_or_insert_default()).push(page);
+        }
+        self.top.push(item);
+    }
+
+    fn pop(&mut self) -> Option<T> {
+        let item = self.top.pop();
+        if let (Some(below), []) = (&mut self.below, &self.top[..]) {
+            self.top = (Arc::make_mut(below).pop()).map_or(Vec::new(), Arc::unwrap_or_clone);
+        }
+        item
+    }
+
+    fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
+        let pages = self.below.iter().flat_map(|below| &**below);
+        pages.flat_map(|page| &**page).chain(&self.top)
+    }
+}
+
+impl<T: Clone> From<Vec<T>> for Stack<T> {
+    fn from(items: Vec<T>) -> Self {
+        let mut stack = Self::EMPTY;
+        items.into_iter().for_each(|item| stack.push(item));
+        stack
+    }
+}
+
+impl<T: Clone> From<Stack<T>> for Vec<T> {
+    fn from(stack: Stack<T>) -> Self {
+        stack.iter().cloned().collect()
+    }
+}
+
+/// One key's panes, each with its number.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "P: StateValue")]
+pub(super) struct Panes<P: Clone> {
+    /// The oldest is on top. Last comes the pane alone, which an earlier release did not keep.
+    older: Stack<(i64, P, Option<P>)>,
+    newer: Stack<(i64, P)>,
+    /// The number of the first newer pane, and the aggregate of them all.
+    running: Option<(i64, P)>,
+}
+
+/// As stored. The older panes are at `head..split`, the newer at `split..tail`, and then each older one alone.
+type Ends<P> = (u64, u64, u64, Option<P>);
+
+impl<P: StateValue> Panes<P> {
+    pub fn new() -> Self {
         Self {
-            ends: schema.map(&format!("{name}.ends")),
-            cells: schema.grouped_map(&format!("{name}.panes")),
+            older: Stack::EMPTY,
+            newer: Stack::EMPTY,
+            running: None,
         }
     }
 
-    pub fn hint(&self, hints: &mut Hints, queue: &K) {
-        self.ends.hint_write(hints, queue);
-        self.cells.hint_write(hints, &cell(queue, 0));
+    pub fn is_empty(&self) -> bool {
+        self.older.top.is_empty() && self.running.is_none()
     }
 
-    /// Adds the newest pane, and returns whether it is the only one.
-    pub fn push(
-        &self,
-        cx: &mut impl Access,
-        queue: &K,
-        (pane, partial): (i64, P),
-        combine: impl Fn(&P, &P) -> P,
-    ) -> bool {
-        let empty = || Ends {
-            head: 0,
-            split: 0,
-            tail: 0,
-            newer: None,
-        };
-        let (head, tail) = self.ends.upsert(cx, queue, empty, |ends| {
-            let newer = ends.newer.as_ref();
-            ends.newer =
-                Some(newer.map_or_else(|| partial.clone(), |newer| combine(newer, &partial)));
-            ends.tail += 1;
-            (ends.head, ends.tail - 1)
-        });
-        self.cells.put(cx, &cell(queue, tail), (pane, partial));
-        head == tail
-    }
-
-    /// The numbers of the panes, oldest first.
-    pub fn numbers(&self, cx: &mut impl Access, queue: &K) -> Vec<i64> {
-        let places = self.ends.read(cx, queue, |ends| ends.head..ends.tail);
-        let number = |place| self.cells.read(cx, &cell(queue, place), |cell| cell.0);
-        places.into_iter().flatten().filter_map(number).collect()
-    }
-
-    /// Drops the panes before `first`, telling `dropped` of each, and returns whether any are left.
-    pub fn drop_before<C: Access>(
-        &self,
-        cx: &mut C,
-        queue: &K,
-        first: i64,
-        combine: impl Fn(&P, &P) -> P,
-        dropped: impl Fn(&mut C, i64),
-    ) -> bool {
-        let places = |ends: &Ends<P>| (ends.head, ends.split, ends.tail);
-        let Some((old_head, mut split, tail)) = self.ends.read(cx, queue, places) else {
-            return false;
-        };
-        let mut head = old_head;
-        while let Some(oldest) = self.cells.read(cx, &cell(queue, head), |cell| cell.0)
-            && oldest < first
-        {
-            self.cells.remove(cx, &cell(queue, head));
-            dropped(cx, oldest);
-            head += 1;
+    /// Adds the newest pane.
+    pub fn push(&mut self, (pane, partial): (i64, P), combine: impl Fn(&P, &P) -> P) {
+        match &mut self.running {
+            Some((_, running)) => *running = combine(running, &partial),
+            None => self.running = Some((pane, partial.clone())),
         }
-        if head == old_head {
-            return true;
-        } else if head >= tail {
-            self.ends.remove(cx, queue);
-            return false;
+        self.newer.push((pane, partial));
+    }
+
+    #[inline]
+    pub fn drop_before(&mut self, first: i64, combine: impl Fn(&P, &P) -> P) {
+        while self.older.top.last().is_some_and(|oldest| oldest.0 < first) {
+            self.older.pop();
         }
-        let flips = head > split;
-        if flips {
-            let mut later: Option<P> = None;
-            for place in (head..tail).rev().map(|index| cell(queue, index)) {
-                later = self.cells.update(cx, &place, |(_, own)| {
-                    later.inspect(|later| *own = combine(own, later));
-                    own.clone()
-                });
+        if self.running.take_if(|newer| newer.0 < first).is_some() {
+            while let Some((pane, own)) = self.newer.pop() {
+                if pane >= first {
+                    let later = self.older.top.last();
+                    let whole = later.map_or_else(|| own.clone(), |later| combine(&own, &later.1));
+                    self.older.push((pane, whole, Some(own)));
+                }
             }
-            split = tail;
         }
-        self.ends.update(cx, queue, |ends| {
-            (ends.head, ends.split) = (head, split);
-            ends.newer.take_if(|_| flips);
+    }
+
+    #[inline]
+    pub fn total(&self, combine: impl Fn(&P, &P) -> P) -> Option<P> {
+        match (self.older.top.last(), &self.running) {
+            (Some((_, older, _)), Some((_, newer))) => Some(combine(older, newer)),
+            (Some((_, only, _)), None) | (None, Some((_, only))) => Some(only.clone()),
+            (None, None) => None,
+        }
+    }
+
+    /// Each pane alone, oldest first.
+    pub fn apart(&self) -> Option<Vec<(i64, P)>> {
+        let older = (self.older.iter().rev()).map(|(pane, _, own)| Some((*pane, own.clone()?)));
+        older.chain(self.newer.iter().cloned().map(Some)).collect()
+    }
+
+    /// Fills the first two tables from `table` on, with the ends and with a cell for each pane.
+    pub fn save<K: StateKey>(
+        map: &Map<K, Self>,
+        state: &State,
+        saver: &mut Saver<'_>,
+        table: usize,
+    ) {
+        map.for_each(state, |key, panes| {
+            let older = || panes.older.iter().rev();
+            let split = older().count() as u64;
+            let tail = split + panes.newer.iter().count() as u64;
+            let running = panes.running.as_ref().map(|running| &running.1);
+            saver.entry(table, key, &(0_u64, split, tail, running));
+            let cells = (older().map(|(pane, whole, _)| Some((pane, whole))))
+                .chain(panes.newer.iter().map(|(pane, own)| Some((pane, own))))
+                .chain(older().map(|(pane, _, own)| Some((pane, own.as_ref()?))));
+            for (place, cell) in (0_u64..).zip(cells) {
+                cell.inspect(|cell| saver.entry(table + 1, &(key, place), cell));
+            }
         });
-        true
     }
 
-    /// The aggregate of all the panes.
-    pub fn total(
-        &self,
-        cx: &mut impl Access,
-        queue: &K,
-        combine: impl Fn(&P, &P) -> P,
-    ) -> Option<P> {
-        let parts = |ends: &Ends<P>| (ends.head..ends.split, ends.newer.clone());
-        let (older, newer) = self.ends.read(cx, queue, parts)?;
-        if older.is_empty() {
-            return newer;
-        }
-        self.cells
-            .read(cx, &cell(queue, older.start), |(_, older)| {
-                newer.map_or_else(|| older.clone(), |newer| combine(older, &newer))
-            })
+    /// Returns the keys.
+    pub fn restore<K: StateKey>(
+        map: &Map<K, Self>,
+        saved: &Saved<'_>,
+        cx: &mut Loader<'_>,
+        table: usize,
+    ) -> Result<Vec<K>, Error> {
+        let mut cells = HashMap::from_iter(saved.entries::<(K, u64), (i64, P)>(table + 1)?);
+        let mut restore = |(key, (head, split, tail, running)): (K, Ends<P>)| {
+            let (mut panes, mut cell) = (Self::new(), |place| cells.remove(&(key.clone(), place)));
+            for place in (head..split).rev() {
+                let ((pane, whole), own) = (cell(place)?, cell(tail.checked_add(place - head)?));
+                panes.older.push((pane, whole, own.map(|own| own.1)));
+            }
+            let newer = (split..tail).map(cell).collect::<Option<Vec<_>>>()?;
+            (panes.running, panes.newer) = (
+                newer.first().map(|first| first.0).zip(running),
+                newer.into(),
+            );
+            map.put(cx, &key, panes);
+            Some(key)
+        };
+        let keys: Option<_> = saved
+            .entries(table)?
+            .into_iter()
+            .map(&mut restore)
+            .collect();
+        keys.ok_or_else(|| Error::Checkpoint("a window lacks one of its panes".to_owned()))
     }
-}
-
-fn cell<K: Clone>(key: &K, index: u64) -> (K, u64) {
-    (key.clone(), index)
 }

@@ -4,10 +4,11 @@
 
 mod loops;
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use inorder_stages::dataflow::{Dataflow, Edge, GraphError};
-use inorder_stages::graph::{JoinKey, JoinWindow, Window, Windowed, aggregate};
+use inorder_stages::graph::{Aggregate, JoinKey, JoinWindow, Window, Windowed, aggregate};
 use inorder_stm::params::{Param, Params, Typed};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
@@ -124,8 +125,35 @@ struct HotItem<const UNIT: i64> {
     bids: u64,
 }
 
-/// The most bids, and the auctions that have so many.
-type Leaders = (u64, Vec<u64>);
+/// Finds the most bids, and the auctions that have so many.
+struct Leaders;
+
+impl Aggregate<Windowed<u64, u64>> for Leaders {
+    type Partial = (u64, Vec<u64>);
+    type Output = Self::Partial;
+
+    fn lift(&self, count: &Windowed<u64, u64>) -> Self::Partial {
+        (count.value, vec![count.key])
+    }
+
+    fn combine(&self, earlier: &Self::Partial, later: &Self::Partial) -> Self::Partial {
+        let most = earlier.0.max(later.0);
+        let leading = [earlier, later].into_iter().filter(|part| part.0 == most);
+        (most, leading.flat_map(|part| part.1.clone()).collect())
+    }
+
+    fn add(&self, earlier: &mut Self::Partial, count: &Windowed<u64, u64>) {
+        match count.value.cmp(&earlier.0) {
+            Ordering::Greater => *earlier = self.lift(count),
+            Ordering::Equal => earlier.1.push(count.key),
+            Ordering::Less => {}
+        }
+    }
+
+    fn lower(&self, whole: &Self::Partial) -> Self::Output {
+        whole.clone()
+    }
+}
 
 impl<const UNIT: i64> Application for HotItems<UNIT> {
     fn name(&self) -> &'static str {
@@ -152,20 +180,12 @@ impl<const UNIT: i64> Application for HotItems<UNIT> {
         let size = span::<UNIT>(WINDOW, graph);
         let slide = span::<UNIT>(SLIDE, graph);
         let window = Window::time(size, |bid: &Action<UNIT>| bid.time).sliding(slide);
-        let leaders = aggregate::custom(
-            |count: &Windowed<u64, u64>| (count.value, vec![count.key]),
-            |earlier: &Leaders, later| match earlier.0.cmp(&later.0) {
-                std::cmp::Ordering::Less => later.clone(),
-                std::cmp::Ordering::Equal => (later.0, [&earlier.1[..], &later.1].concat()),
-                std::cmp::Ordering::Greater => earlier.clone(),
-            },
-        );
         let same_end = Window::time(1, |count: &Windowed<u64, u64>| count.end);
         let events = graph.input::<Action<UNIT>>("events");
         let hot = events
             .filter("bids", |action| action.kind == Kind::Bid)
             .window("counts", window, |bid| bid.auction, aggregate::count())
-            .window("leaders", same_end, |_| (), leaders)
+            .window("leaders", same_end, |_| (), Leaders)
             .flat_map("each leader", |leaders| {
                 Vec::from_iter(leaders.value.1.iter().map(|&auction| HotItem::<UNIT> {
                     end: leaders.start,
