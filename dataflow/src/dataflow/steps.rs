@@ -4,14 +4,12 @@ use std::marker::PhantomData;
 
 use inorder_stm::drive::{AtOnce, DynContext, Subtransactions};
 use inorder_stm::stream::Stamp;
-use inorder_stm::{Access, Hints, Operator, State, StateValue};
+use inorder_stm::{Access, Operator, StateValue};
 
 use super::causes::Causes;
 use super::evaluate::{Row, Taken, Task, mix};
 use super::value::Column;
-use crate::graph::time::{
-    Cadence, Footprint, Foresight, Moment, Origin, Pace, Side, Timely, Turn, erased,
-};
+use crate::graph::time::{Footprint, Foresight, Moment, Origin, Paced, Side, Timely, Turn, erased};
 
 pub(super) trait Step: Send + Sync {
     /// Only a stateful node needs a scope.
@@ -48,44 +46,8 @@ pub(super) trait Step: Send + Sync {
         true
     }
 
-    fn as_timely(&self) -> Option<&dyn AnyTimely> {
+    fn as_timely(&self) -> Option<&dyn Paced> {
         None
-    }
-}
-
-/// The parts of [`Timely`] that name no type.
-pub(super) trait AnyTimely {
-    fn hint_clock(&self, hints: &mut Hints);
-    fn cadence(&self, ports: &[Pace]) -> Option<Cadence>;
-    fn stride(&self) -> (i64, i64);
-    fn pace(&self, input: Pace) -> Pace;
-    fn frontier(&self, input: i64) -> i64;
-    fn late(&self, state: &State) -> u64;
-}
-
-impl<N: Timely> AnyTimely for N {
-    fn hint_clock(&self, hints: &mut Hints) {
-        Timely::hint_clock(self, hints);
-    }
-
-    fn cadence(&self, ports: &[Pace]) -> Option<Cadence> {
-        Timely::cadence(self, ports)
-    }
-
-    fn stride(&self) -> (i64, i64) {
-        Timely::stride(self)
-    }
-
-    fn pace(&self, input: Pace) -> Pace {
-        Timely::pace(self, input)
-    }
-
-    fn frontier(&self, input: i64) -> i64 {
-        Timely::frontier(self, input)
-    }
-
-    fn late(&self, state: &State) -> u64 {
-        Timely::late(self, state)
     }
 }
 
@@ -294,7 +256,7 @@ impl<N: Timely> Step for BuiltIn<N> {
         causes.trace(&self.0, task, out);
     }
 
-    fn as_timely(&self) -> Option<&dyn AnyTimely> {
+    fn as_timely(&self) -> Option<&dyn Paced> {
         Some(&self.0)
     }
 }

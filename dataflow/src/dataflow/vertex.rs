@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::steps::{AnyTimely, Step};
+use super::steps::Step;
 use super::value::{Value, ValueType};
-use crate::graph::time::Pace;
+use crate::graph::time::{Pace, Paced};
 
 pub(super) struct Vertex {
     pub name: String,
@@ -48,7 +48,7 @@ impl Role {
         }
     }
 
-    pub fn timely(&self) -> Option<&dyn AnyTimely> {
+    pub fn timely(&self) -> Option<&dyn Paced> {
         self.step()?.as_timely()
     }
 

@@ -402,8 +402,38 @@ pub(crate) enum Foresight {
     Late,
 }
 
+/// What a built-in node has to do with time. It names no type of value.
+pub(crate) trait Paced {
+    /// Hints a write of each of its tables that is not in lanes.
+    fn hint_clock(&self, _: &mut Hints) {}
+
+    fn cadence(&self, _ports: &[Pace]) -> Option<Cadence> {
+        None
+    }
+
+    /// The most that one event should move the time, and for how long a value goes on giving results.
+    fn stride(&self) -> (i64, i64) {
+        (i64::MAX, 0)
+    }
+
+    /// That of its output, given that of its inputs together.
+    fn pace(&self, input: Pace) -> Pace {
+        input
+    }
+
+    /// That of its output, given the least of its inputs.
+    fn frontier(&self, input: i64) -> i64 {
+        input
+    }
+
+    /// How many values came too late.
+    fn late(&self, _: &State) -> u64 {
+        0
+    }
+}
+
 /// A built-in node. It never rejects a value, and sees time pass.
-pub(crate) trait Timely: Send + Sync + 'static {
+pub(crate) trait Timely: Paced + Send + Sync + 'static {
     type Left: StateValue;
     type Right: StateValue;
     type Output: StateValue;
@@ -446,36 +476,9 @@ pub(crate) trait Timely: Send + Sync + 'static {
         footprint: &mut Footprint<'s, '_>,
     ) -> Foresight;
 
-    /// Hints a write of each of its tables that is not in lanes.
-    fn hint_clock(&self, _: &mut Hints) {}
-
-    fn cadence(&self, _ports: &[Pace]) -> Option<Cadence> {
-        None
-    }
-
-    /// The most that one event should move the time, and for how long a value goes on giving results.
-    fn stride(&self) -> (i64, i64) {
-        (i64::MAX, 0)
-    }
-
-    /// That of its output, given that of its inputs together.
-    fn pace(&self, input: Pace) -> Pace {
-        input
-    }
-
-    /// That of its output, given the least of its inputs.
-    fn frontier(&self, input: i64) -> i64 {
-        input
-    }
-
     /// A hash of a value's key and its time, if the value can contribute to a later step's outputs.
     fn filed_under(&self, value: Side<'_, Self::Left, Self::Right>) -> Option<(u64, i64)>;
 
     /// The values that contributed to an output.
     fn made_of(&self, output: &Self::Output) -> [Option<(u64, RangeInclusive<i64>)>; 2];
-
-    /// How many values came too late.
-    fn late(&self, _: &State) -> u64 {
-        0
-    }
 }

@@ -9,8 +9,8 @@ use super::held::Held;
 use super::{JoinKey, span};
 use crate::graph::agenda::{Agenda, Late};
 use crate::graph::time::{
-    Cadence, Date, Emitter, Footprint, Foresight, MAX_TIME, Moment, NO_TIME, Pace, Side, Timely,
-    Turn, erased, period_at,
+    Cadence, Date, Emitter, Footprint, Foresight, MAX_TIME, Moment, NO_TIME, Pace, Paced, Side,
+    Timely, Turn, erased, period_at,
 };
 
 /// A floor before any value has shown how the two sides are dated.
@@ -348,15 +348,6 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for LatestJoin<L, R
         }
     }
 
-    fn hint_clock(&self, hints: &mut Hints) {
-        self.floor.hint_write(hints, 0);
-    }
-
-    fn cadence(&self, ports: &[Pace]) -> Option<Cadence> {
-        let (period, lateness) = (self.max_age.max(1), 0);
-        Cadence::of_holding(ports).or(Cadence { period, lateness }.unless_stepped(ports))
-    }
-
     fn filed_under(&self, value: Side<'_, L, R>) -> Option<(u64, i64)> {
         Some(JoinKey::filed(&self.keys, value))
     }
@@ -366,6 +357,17 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for LatestJoin<L, R
             self.filed_under(side?)
                 .map(|(key, time)| (key, time..=time))
         })
+    }
+}
+
+impl<L, R, K> Paced for LatestJoin<L, R, K> {
+    fn hint_clock(&self, hints: &mut Hints) {
+        self.floor.hint_write(hints, 0);
+    }
+
+    fn cadence(&self, ports: &[Pace]) -> Option<Cadence> {
+        let (period, lateness) = (self.max_age.max(1), 0);
+        Cadence::of_holding(ports).or(Cadence { period, lateness }.unless_stepped(ports))
     }
 
     fn late(&self, state: &State) -> u64 {

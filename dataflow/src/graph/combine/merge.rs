@@ -5,7 +5,8 @@ use inorder_stm::{Access, Array, Queues, Schema, StateValue};
 use super::held::Held;
 use super::span;
 use crate::graph::time::{
-    Cadence, Date, Emitter, Footprint, Foresight, Moment, Pace, Side, Timely, Turn, erased, hash_of,
+    Cadence, Date, Emitter, Footprint, Foresight, Moment, Pace, Paced, Side, Timely, Turn, erased,
+    hash_of,
 };
 
 /// Emits its inputs' values in order of time, and then of input.
@@ -112,10 +113,6 @@ impl<T: StateValue> Timely for Merge<T> {
         }
     }
 
-    fn cadence(&self, ports: &[Pace]) -> Option<Cadence> {
-        Cadence::of_holding(ports)
-    }
-
     /// It has no key, so the whole value serves.
     fn filed_under(&self, value: Side<'_, T, T>) -> Option<(u64, i64)> {
         let (Side::Left(event) | Side::Right(event)) = value;
@@ -141,5 +138,11 @@ impl<T: StateValue> Timely for Merge<T> {
             true => Foresight::Passes,
             false => Foresight::Barrier,
         }
+    }
+}
+
+impl<T> Paced for Merge<T> {
+    fn cadence(&self, ports: &[Pace]) -> Option<Cadence> {
+        Cadence::of_holding(ports)
     }
 }

@@ -5,7 +5,7 @@ use inorder_stm::{Access, Array, Hints, Queues, Schema, State, StateKey, StateVa
 use super::{JoinKey, span};
 use crate::graph::agenda::{Agenda, Late};
 use crate::graph::time::{
-    Cadence, Date, Emitter, Footprint, Foresight, Moment, NO_TIME, Pace, Side, Timely, Turn,
+    Cadence, Date, Emitter, Footprint, Foresight, Moment, NO_TIME, Pace, Paced, Side, Timely, Turn,
     erased, period_at,
 };
 
@@ -249,6 +249,19 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for WindowJoin<L, R
         }
     }
 
+    fn filed_under(&self, value: Side<'_, L, R>) -> Option<(u64, i64)> {
+        Some(JoinKey::filed(&self.keys, value))
+    }
+
+    fn made_of(&self, (left, right): &Self::Output) -> [Option<(u64, RangeInclusive<i64>)>; 2] {
+        [Some(Side::Left(left)), Some(Side::Right(right))].map(|side| {
+            self.filed_under(side?)
+                .map(|(key, time)| (key, time..=time))
+        })
+    }
+}
+
+impl<L, R, K> Paced for WindowJoin<L, R, K> {
     fn hint_clock(&self, hints: &mut Hints) {
         self.own_mark.hint_write(hints, 0);
     }
@@ -275,17 +288,6 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for WindowJoin<L, R
             .mark_at(input)
             .saturating_sub(self.window.reach());
         first_kept.saturating_mul(self.window.length.max(1))
-    }
-
-    fn filed_under(&self, value: Side<'_, L, R>) -> Option<(u64, i64)> {
-        Some(JoinKey::filed(&self.keys, value))
-    }
-
-    fn made_of(&self, (left, right): &Self::Output) -> [Option<(u64, RangeInclusive<i64>)>; 2] {
-        [Some(Side::Left(left)), Some(Side::Right(right))].map(|side| {
-            self.filed_under(side?)
-                .map(|(key, time)| (key, time..=time))
-        })
     }
 
     fn late(&self, state: &State) -> u64 {

@@ -16,8 +16,8 @@ use inorder_stm::{
 };
 
 use super::time::{
-    Cadence, Date, Emitter, Footprint, Foresight, Moment, Origin, Pace, Side, Timely, Timing, Turn,
-    erased, hash_of,
+    Cadence, Date, Emitter, Footprint, Foresight, Moment, Origin, Pace, Paced, Side, Timely,
+    Timing, Turn, erased, hash_of,
 };
 pub use aggregate::Aggregate;
 use by_count::ByCount;
@@ -474,6 +474,23 @@ where
         }
     }
 
+    fn filed_under(&self, value: Side<'_, T, T>) -> Option<(u64, i64)> {
+        let (Side::Left(event) | Side::Right(event)) = value;
+        Some((
+            hash_of(&(self.key)(event)),
+            (self.timed()?.clock.time)(event),
+        ))
+    }
+
+    fn made_of(&self, result: &Self::Output) -> [Option<(u64, RangeInclusive<i64>)>; 2] {
+        [
+            Some((hash_of(&result.key), result.start..=result.end - 1)),
+            None,
+        ]
+    }
+}
+
+impl<T, K: StateKey + Ord, F: Fn(&T) -> K, A: Aggregate<T>> Paced for Windows<T, K, F, A> {
     fn hint_clock(&self, hints: &mut Hints) {
         self.timed().inspect(|timed| timed.clock.hint_write(hints));
     }
@@ -527,21 +544,6 @@ where
                     self.shape.next_end(mark + 1)
                 }
         })
-    }
-
-    fn filed_under(&self, value: Side<'_, T, T>) -> Option<(u64, i64)> {
-        let (Side::Left(event) | Side::Right(event)) = value;
-        Some((
-            hash_of(&(self.key)(event)),
-            (self.timed()?.clock.time)(event),
-        ))
-    }
-
-    fn made_of(&self, result: &Self::Output) -> [Option<(u64, RangeInclusive<i64>)>; 2] {
-        [
-            Some((hash_of(&result.key), result.start..=result.end - 1)),
-            None,
-        ]
     }
 
     fn late(&self, state: &State) -> u64 {

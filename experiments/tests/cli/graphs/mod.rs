@@ -87,15 +87,14 @@ fn the_built_in_graphs_are_exact_under_each_executor() {
         "nexmark-q11 --set event_rate=20",
         "chain",
     ] {
-        let executors =
-            "--executor speculative,block-stm,ordered-locks,bohm,stages,passive,active --threads 2";
+        let executors = "--executor speculative,block-stm,ordered-locks,bohm,partitioned,stages,passive,active --threads 2";
         let line = format!(
             "bench --workload {workload} {executors} --events 600 --repeats 1 --format csv"
         );
         let runs = records(&Sandbox::new().run(&line, 0).out);
-        assert_eq!(column(&runs, "status"), ["ok"; 7], "{workload}");
-        assert_eq!(column(&runs, "wrong_outputs"), ["0"; 7]);
-        assert_eq!(column(&runs, "state_matches"), ["true"; 7]);
+        assert_eq!(column(&runs, "status"), ["ok"; 8], "{workload}");
+        assert_eq!(column(&runs, "wrong_outputs"), ["0"; 8]);
+        assert_eq!(column(&runs, "state_matches"), ["true"; 8]);
         assert!(runs[0]["loop_speedup"].parse::<f64>().is_ok(), "{workload}");
     }
 }
