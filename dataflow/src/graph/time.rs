@@ -288,7 +288,9 @@ impl<'m> Moment<'m> {
     /// The latest time that a value may have which need not wait for this port any more.
     pub fn passed(&self, port: usize) -> i64 {
         let frontier = (self.frontier)(port, self.timing.watermark());
-        frontier.saturating_sub(self.ports[port].is_irregular.into())
+        // A frontier that moves in steps is the end of a window whose results are still to come.
+        let pace = &self.ports[port];
+        frontier.saturating_sub((pace.is_irregular || pace.is_stepped).into())
     }
 
     pub fn is_irregular(&self) -> bool {

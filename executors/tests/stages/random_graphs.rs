@@ -325,7 +325,9 @@ fn random_graphs_give_what_a_plain_model_does_in_every_way() {
     let mut executors = built_ins();
     executors.retain(|executor| executor.preserves_order() && executor.can_simulate());
     let (mut results, aborts, owned) = (0, Cell::new(0), Cell::new(0));
-    for seed in 0..std::env::var("INORDER_SHAPES").map_or(60, |shapes| shapes.parse().unwrap()) {
+    let shapes = std::env::var("INORDER_SHAPES").map_or(60, |shapes| shapes.parse().unwrap());
+    // In the last, a left value comes before the right window of the same end has closed.
+    for seed in (0..shapes).chain([936]) {
         let rng = &mut Rng::seed_from_u64(!seed);
         let traces = traces(rng);
         let alone = traces
