@@ -73,6 +73,15 @@ impl Admission {
         self.stride < i64::MAX
     }
 
+    /// Whether time has moved by a step's worth since it stood there.
+    pub(super) fn has_stepped_from(&self, watermark: i64) -> bool {
+        self.has_steps() && self.watermark() >= watermark.saturating_add(self.stride)
+    }
+
+    pub(super) fn watermark(&self) -> i64 {
+        self.last.watermark()
+    }
+
     /// An event that only moves the time, if a leap to `time` could close too many windows at once.
     pub(super) fn step_before(&self, time: i64) -> Option<Event> {
         let watermark =

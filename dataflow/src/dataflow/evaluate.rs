@@ -151,9 +151,13 @@ impl Task<'_> {
 
     #[inline]
     pub fn stamp(&self, row: usize) -> Stamp {
-        let stamp = self.rows[row].stamp;
+        let Row { stamp, timing, .. } = self.rows[row];
+        // Steps of time must not shift the numbers that an operator sees, or draws.
+        let event = Some(timing.number)
+            .filter(|&number| number > 0)
+            .unwrap_or(stamp.event);
         let own_clock_ns = self.own_clock_ns.filter(|_| self.vertex.own_clock);
-        Stamp::new(stamp.event, own_clock_ns.unwrap_or(stamp.clock_ns))
+        Stamp::new(event, own_clock_ns.unwrap_or(stamp.clock_ns))
     }
 
     pub fn frontier(&self, port: usize, watermark: i64) -> i64 {

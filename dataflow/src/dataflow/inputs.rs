@@ -326,7 +326,13 @@ impl Source<Event> for Inputs<'_> {
         self.late.take().map_or(Ok(()), Err)?;
         self.refill()?;
         batch.events.clear();
-        (batch.events).extend((0..request.max as u64).map_while(|place| self.next(place)));
+        // A batch's results are all held at once, so it moves time no further than two steps would.
+        let start = (self.admission.as_ref().filter(|_| self.has_steps)).map(Admission::watermark);
+        (batch.events).extend((0..request.max as u64).map_while(|place| {
+            let mut moved = self.admission.iter().zip(start);
+            let is_full = place > 0 && moved.any(|(now, start)| now.has_stepped_from(start));
+            if is_full { None } else { self.next(place) }
+        }));
         // So that no feed without times crowds the others out.
         if self.feeds.len() > 1 && self.feeds.iter().all(|feed| !feed.is_timed) {
             self.feeds.rotate_left(1);

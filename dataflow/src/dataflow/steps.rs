@@ -84,6 +84,8 @@ pub(super) struct Custom<O>(pub O);
 impl<O: Operator<Event: 'static, Output: StateValue> + Send> Step for Custom<O> {
     fn run(&self, task: &Task<'_>, out: &mut Column, scope: Option<&mut Subtransactions<'_>>) {
         let (scope, out) = (scope.expect("it has state"), &mut out.emitter());
+        // Whatever the other nodes promise, so that a broken promise is a panic however the graph runs.
+        scope.promise(self.0.rejects_before_writing());
         let (events, last) = (task.input(0).values(), task.rows.len() - 1);
         let steps = (task.steps(false)).map(|step| {
             (

@@ -178,6 +178,10 @@ impl Late {
         self.0.add(cx, inbox.unwrap_or(0), 1);
     }
 
+    pub fn hint(&self, hints: &mut Hints, inbox: Option<usize>) {
+        inbox.inspect(|&inbox| self.0.hint_write(hints, inbox));
+    }
+
     pub fn total(&self, state: &State) -> u64 {
         (0..2 * INBOXES)
             .map(|inbox| *self.0.peek(state, inbox))

@@ -9,7 +9,7 @@ use inorder_executors::graph::{Node, Window, Windowed, aggregate, map};
 use inorder_executors::stage::{Elastic, Queue};
 use inorder_stm::runtime::{now, sleep_until};
 use inorder_stm::stream::{self, Emitted};
-use inorder_stm::{BoxError, Context, Error, Job, Operator, Reject};
+use inorder_stm::{Array, BoxError, Context, Error, Job, Operator, Reject};
 
 use crate::{in_time, setup, simulated};
 
@@ -273,4 +273,62 @@ fn the_drawing_has_every_edge_and_keeps_names_as_text() {
 }
 "#;
     assert_eq!(dataflow.dot(), expected);
+}
+
+/// Writes and then rejects, whatever it promises.
+struct Undoing(Array<u64>, bool);
+
+impl Operator for Undoing {
+    type Event = u64;
+    type Output = u64;
+
+    fn process(&self, &number: &u64, cx: &mut impl Context<u64>) -> Result<(), Reject> {
+        self.0.put(cx, 0, number);
+        Err(Reject)
+    }
+
+    fn rejects_before_writing(&self) -> bool {
+        self.1
+    }
+}
+
+#[test]
+fn a_node_is_held_to_its_own_promise_under_every_executor() {
+    let dataflow = graph(|input| {
+        (input.operator("promises", |schema| Undoing(schema.array("a", 1, 0), true)))
+            .operator("doesn't", |schema| Undoing(schema.array("b", 1, 0), false))
+    });
+    for executor in built_ins() {
+        let job = Job::new(
+            &dataflow,
+            singly(&dataflow, 0..3).1,
+            stream::compared(Vec::new(), stream::debug_text),
+        );
+        let ran = executor.run(&job, &mut dataflow.schema().state(), &setup(&*executor, 2));
+        let said = ran.unwrap_err().to_string();
+        assert!(
+            said.contains("promises to reject before"),
+            "{}: {said}",
+            executor.name()
+        );
+    }
+}
+
+#[test]
+fn a_batch_closes_few_of_a_long_window_s_slides() {
+    let graph = Description::new();
+    let window = Window::time(5_000, |time: &i64| *time).sliding(1);
+    let times = graph.timed_input("times", |time: &i64| *time);
+    times
+        .window("long", window, |_| (), aggregate::count())
+        .output("out");
+    let dataflow = graph.build().unwrap();
+    let times = (0..50_i64).map(|row| row * 200);
+    let inputs = Inputs::new(&dataflow).values(dataflow.input("times").unwrap(), times);
+    let job = Job::new(&dataflow, inputs, Vec::new());
+    let (mut chunk, mut sizes) = (job.chunk(), Vec::new());
+    while chunk.fill(1_000) {
+        sizes.push(chunk.len());
+    }
+    assert_eq!(sizes.iter().max(), Some(&2));
 }

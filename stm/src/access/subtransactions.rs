@@ -51,7 +51,9 @@ struct Child<'e> {
     parent: &'e mut dyn Layer,
     /// How to take back its writes, once the event is known to need that.
     undo: Option<Vec<Restore>>,
+    /// Whether all parts reject before writing, and whether the running one does.
     is_promised: bool,
+    part_promises: bool,
     written: bool,
     overflowed: bool,
 }
@@ -92,6 +94,11 @@ impl Subtransactions<'_> {
         result
     }
 
+    /// Holds the subtransactions from now on to rejecting before they write, or frees them of that.
+    pub fn promise(&mut self, rejects_before_writing: bool) {
+        self.child.part_promises = rejects_before_writing;
+    }
+
     /// Runs a subtransaction, and returns its outputs. It sees `stamp`, and draws numbers from `seed`.
     pub fn run<T>(
         &mut self,
@@ -123,6 +130,7 @@ fn scope(
         parent: cx.layer,
         undo: None,
         is_promised,
+        part_promises: false,
         written: false,
         overflowed: false,
     };
@@ -175,7 +183,7 @@ impl Isolation for Child<'_> {
     }
 
     fn can_undo(&self) -> bool {
-        !self.is_promised
+        !(self.is_promised || self.part_promises)
     }
 
     fn roll_back(&mut self) {

@@ -262,6 +262,7 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for LatestJoin<L, R
         let (key, time) = JoinKey::either(&self.keys, &value);
         let (moment, follows) = (turn.moment, turn.follows(time));
         let mut is_late = follows && turn.behind(time).is_some();
+        let mut inbox = None;
         match value {
             Side::Right(right) => self.keep((key, time), right, turn, cx),
             Side::Left(left) => {
@@ -274,6 +275,10 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for LatestJoin<L, R
                     self.held.add(cx, left.clone(), time, turn);
                 } else {
                     let found = self.find((&key, time), turn.date, moment, cx);
+                    if found.is_err() && turn.is_plain(time) {
+                        // It has an owner, and so may not count where barriers do.
+                        inbox = turn.inbox(self.latest.owner(&key));
+                    }
                     is_late |= found.is_err()
                         || !follows && matches!(found, Ok(None)) && time < *self.floor.get(cx, 0);
                     let date = Date {
@@ -285,7 +290,7 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for LatestJoin<L, R
             }
         }
         if is_late {
-            self.late.count(cx, None);
+            self.late.count(cx, inbox);
         }
     }
 
@@ -334,7 +339,10 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for LatestJoin<L, R
         }
         let (owner, is_left) = (self.latest.owner(&key), turn.port == 0);
         footprint.touch(Some(owner), |hints| match is_left {
-            true => self.latest.hint_read(hints, &key),
+            true => {
+                self.latest.hint_read(hints, &key);
+                self.late.hint(hints, turn.inbox(owner));
+            }
             false => {
                 self.latest.hint_write(hints, &key);
                 self.floor.hint_read(hints, 0);

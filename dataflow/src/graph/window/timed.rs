@@ -223,13 +223,14 @@ impl<T, K: StateKey + Ord, P: StateValue> Timed<T, K, P> {
         cx: &mut impl Access,
         out: &mut Results<'_, K, A::Output>,
     ) {
+        const MOST_RESULTS: usize = 1_000_000;
         let (shape, combine) = (self.shape, |a: &P, b: &P| aggregate.combine(a, b));
-        let (mut ripe, mut ends) = (Vec::new(), 0);
+        let (mut ripe, mut ends, before) = (Vec::new(), 0, out.values.len());
         while let Some((due, mut keys)) = self.agenda.pop_due(cx, mark) {
             ends += u64::from(shape.overlap() > MAX_OVERLAP);
             assert!(
-                ends <= MAX_OVERLAP,
-                "one event closes over 100,000 sliding windows of a key; slide them further, or give them their input's time"
+                ends <= MAX_OVERLAP || out.values.len() - before <= MOST_RESULTS,
+                "one event closes over 100,000 sliding windows of a key, and over a million in all; slide them further, or give them their input's time with no longer window before them"
             );
             let (first, usual) = (out.values.len(), due + shape.slide);
             keys.retain(|key| {
