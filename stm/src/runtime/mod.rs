@@ -82,12 +82,12 @@ pub fn sleep_until(deadline_ns: u64) {
 
 /// How long a waiter spins before it parks: about what parking and waking would cost.
 const SPIN_NS: u64 = 50_000;
+/// After this long a spinner offers its core, in case the thread that it waits for needs it.
+const POLITE_NS: u64 = 5_000;
 
 /// Polls `done` for [`SPIN_NS`] at most, or to the deadline, and returns its last answer.
 #[inline(never)]
 fn spin_until(deadline_ns: u64, done: &mut dyn FnMut() -> bool) -> bool {
-    /// After this long a spinner offers its core, in case the thread that it waits for needs it.
-    const POLITE_NS: u64 = 5_000;
     if MODEL_CHECKED {
         return done();
     }

@@ -89,7 +89,7 @@ impl Signal {
         let _span = span(Activity::Wait, || None);
         if is_simulated() {
             if self.epoch() == seen {
-                profile::simulated_wait(|| simulator::block(self.address(), deadline_ns));
+                profile::simulated_wait(|| simulator::block(self.address(), None, deadline_ns));
             }
         } else if !spin_until(deadline_ns, &mut || self.epoch() != seen) {
             profile::blocked(|| self.park(seen, deadline_ns));

@@ -330,9 +330,11 @@ pub(super) fn update<T>(place: &T) {
 /// Waits until `try_lock` gets the lock at `address`.
 pub(super) fn acquire(address: usize, try_lock: &mut dyn FnMut() -> bool) {
     let_earlier_workers_run();
+    // A real waiter that loses the lock to another goes on towards parking.
+    let since = with_world(|world| world.tariff.is_some().then_some(world.turns.now));
     while !try_lock() {
         let _span = super::span(super::Activity::Wait, || None);
-        block(address, u64::MAX);
+        block(address, since, u64::MAX);
     }
     // The other half is timed, as the lock is released.
     let share = if is_timed() { 0.5 } else { 1.0 };
@@ -343,7 +345,7 @@ pub(super) fn acquire(address: usize, try_lock: &mut dyn FnMut() -> bool) {
 }
 
 /// Waits for a [`wake`] of `address`, or until the deadline.
-pub(super) fn block(address: usize, deadline_ns: u64) {
+pub(super) fn block(address: usize, since: Option<u64>, deadline_ns: u64) {
     let _paused = pause(Site::WAIT);
     let timed = deadline_ns != u64::MAX;
     if with_world(|world| world.turns.is_alone()) {
@@ -354,7 +356,11 @@ pub(super) fn block(address: usize, deadline_ns: u64) {
         return sleep_until(deadline_ns);
     }
     let deadline = timed.then(|| deadline_ns.saturating_mul(PS_PER_NS));
-    with_world(|world| world.turns.block(address, deadline));
+    with_world(|world| {
+        world
+            .turns
+            .block(address, since.unwrap_or(world.turns.now), deadline)
+    });
     super::coroutine::suspend();
     if with_world(|world| world.turns.unblock(address, timed)) {
         let cause = "deadlock: all simulated workers wait for each other";
@@ -365,7 +371,11 @@ pub(super) fn block(address: usize, deadline_ns: u64) {
 /// Wakes up to `count` of those who wait for the lock or signal at `address`. They run only once this
 /// worker next gives way.
 pub(super) fn wake(address: usize, count: usize) {
-    with_world(|world| world.turns.wake(address, count, &world.costs));
+    with_world(|world| {
+        world
+            .turns
+            .wake(address, count, &world.costs, world.tariff.is_some())
+    });
 }
 
 /// A worker may start workers of its own. Their coroutines then run inside its coroutine.

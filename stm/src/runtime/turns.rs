@@ -3,11 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use super::{Costs, SPIN_NS};
+use super::{Costs, POLITE_NS, SPIN_NS};
 
 /// Clocks count picoseconds, since a charge can be a fraction of a nanosecond.
 pub(super) const PS_PER_NS: u64 = 1000;
 const THREAD_START_NS: u64 = 30_000;
+/// Of the time that waking a parked thread takes: what the system call costs the waker, and how much
+/// later a spinner sees a change once it offers its core between looks. Chosen on `transfers`.
+const WAKER_SHARE: f64 = 0.25;
+const YIELD_SHARE: f64 = 0.03;
 
 pub(super) fn picoseconds(nanoseconds: f64) -> u64 {
     (nanoseconds * PS_PER_NS as f64) as u64
@@ -56,11 +60,13 @@ struct Wakeup {
 struct Waiter {
     worker: usize,
     since: u64,
+    /// Its clock.
+    at: u64,
 }
 
 impl Waiter {
-    fn is_parked(&self, now: u64) -> bool {
-        now.saturating_sub(self.since) > SPIN_NS * PS_PER_NS
+    fn has_waited(&self, now: u64, nanoseconds: u64) -> bool {
+        now.saturating_sub(self.since) > nanoseconds * PS_PER_NS
     }
 }
 
@@ -93,13 +99,14 @@ impl Turns {
         behind
     }
 
-    /// The running worker waits for a [`Turns::wake`] of `address`, or until the deadline.
-    pub(super) fn block(&mut self, address: usize, deadline: Option<u64>) {
-        let (worker, since) = (self.current, self.now);
+    /// The running worker waits for a [`Turns::wake`] of `address`, or until the deadline. It has been
+    /// trying `since` then.
+    pub(super) fn block(&mut self, address: usize, since: u64, deadline: Option<u64>) {
+        let (worker, at) = (self.current, self.now);
         let waiters = self.blocked.entry(address).or_default();
-        waiters.push_back(Waiter { worker, since });
+        waiters.push_back(Waiter { worker, since, at });
         if let Some(deadline) = deadline {
-            self.schedule(worker, since.max(deadline));
+            self.schedule(worker, at.max(deadline));
         }
     }
 
@@ -112,24 +119,39 @@ impl Turns {
     }
 
     /// Wakes up to `count` of the workers blocked on `address`, the longest waiting first. The waker
-    /// must first fetch that line, if a waiter spins on it.
-    pub(super) fn wake(&mut self, address: usize, count: usize, costs: &Costs) {
+    /// must first fetch that line, if a waiter spins on it. On the fixed clock, system calls are free.
+    pub(super) fn wake(
+        &mut self,
+        address: usize,
+        count: usize,
+        costs: &Costs,
+        pays_for_calls: bool,
+    ) {
         let core = self.core();
         let hand_over = |to: &Worker| picoseconds(costs.hand_over_between(core, to.core));
         let latest = self.blocked.get(&address).and_then(VecDeque::back);
-        if let Some(spinner) = latest.filter(|waiter| !waiter.is_parked(self.now)) {
+        if let Some(spinner) = latest.filter(|waiter| !waiter.has_waited(self.now, SPIN_NS)) {
             self.now += hand_over(&self.workers[spinner.worker]);
         }
+        let mut has_called = false;
         for _ in 0..count {
             let Some(waiter) = (self.blocked.get_mut(&address)).and_then(VecDeque::pop_front)
             else {
                 break;
             };
-            let delay = match waiter.is_parked(self.now) {
-                true => picoseconds(costs.wake_ns),
-                false => hand_over(&self.workers[waiter.worker]),
+            let spinning = hand_over(&self.workers[waiter.worker]);
+            let delay = if waiter.has_waited(self.now, SPIN_NS) {
+                has_called = true;
+                picoseconds(costs.wake_ns)
+            } else if pays_for_calls && waiter.has_waited(self.now, POLITE_NS) {
+                spinning + picoseconds(YIELD_SHARE * costs.wake_ns)
+            } else {
+                spinning
             };
-            self.schedule(waiter.worker, self.now.max(waiter.since) + delay);
+            self.schedule(waiter.worker, self.now.max(waiter.at) + delay);
+        }
+        if has_called && pays_for_calls {
+            self.now += picoseconds(WAKER_SHARE * costs.wake_ns);
         }
     }
 
