@@ -27,8 +27,8 @@ const WORD_OVERHEAD_NS: f64 = 5.0;
 const KEY_OVERHEAD_NS: f64 = 45.0;
 /// A forwarded event visits the version table as well, which costs this many hand-overs in all.
 const FORWARDING_IN_HAND_OVERS: f64 = 3.5;
-/// Routing an event to its owner, and merging its outputs.
-const ROUTING_NS: f64 = 8.0;
+/// Routing an event to its owner and merging its outputs, with the cache lines that this moves.
+const ROUTING_NS: f64 = 16.0;
 /// Stopping all lanes and starting them again.
 pub(super) const BARRIER_NS: f64 = 3_000.0;
 /// A lane's share of a block should take this long, and a block have no more events than this.
