@@ -26,7 +26,11 @@ if [[ ${1:-} != --full ]]; then
         new) mkdir -p "$2/src" ;;
         add) [[ $2 == serde ]] || grep -qx "name = \"$2\"" "$4/Cargo.toml" ;;
         test) compile src/main.rs --test -A dead_code -o tests && ./tests ;;
-        run) { [[ program -nt src/main.rs ]] || compile src/main.rs -o program; } && ./program "${@:4}" ;;
+        run)
+            # A debug build's timings would decide nothing.
+            [[ ${4:-} != run ]] || ! grep -q '^mode = "simulated"' "$5" || set -- "$@" --set simulator=fixed
+            { [[ program -nt src/main.rs ]] || compile src/main.rs -o program; } && ./program "${@:4}"
+            ;;
         *) return 1 ;;
         esac
     }

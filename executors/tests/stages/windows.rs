@@ -259,20 +259,20 @@ fn one_value_with_a_time_of_its_own_does_not_keep_later_windows_open() {
 #[test]
 fn a_window_of_very_many_slides_streams_its_results_or_fails_clearly() {
     const SIZE: i64 = 100_500;
-    let graph = Description::new();
-    let window = Window::time(SIZE as u64, |time: &i64| *time).sliding(1);
-    (graph.timed_input("in", |time: &i64| *time).window(
-        "window",
-        window,
-        |_| (),
-        aggregate::count(),
-    ))
-    .output("out");
-    let dataflow = graph.build().unwrap();
-    let inputs = || Inputs::new(&dataflow).values(dataflow.input("in").unwrap(), [0, 3000_i64]);
+    let keyed_by = |key: fn(&i64) -> i64| {
+        let (graph, window) = (
+            Description::new(),
+            Window::time(SIZE as u64, |time: &i64| *time),
+        );
+        let times = graph.timed_input("in", |time: &i64| *time);
+        (times.window("window", window.sliding(1), key, aggregate::count())).output("out");
+        graph.build().unwrap()
+    };
+    let dataflow = keyed_by(|_| 0);
+    let inputs = Inputs::new(&dataflow).values(dataflow.input("in").unwrap(), [0, 3000_i64]);
     let mut held = Vec::new();
     let sink = stream::for_each(|output: stream::Emitted<Output>| {
-        let window: &Windowed<(), u64> = output.value.get().unwrap();
+        let window: &Windowed<i64, u64> = output.value.get().unwrap();
         let (end, row) = (
             held.len() as i64 + 1,
             output.value.event().unwrap_or(output.event),
@@ -285,15 +285,20 @@ fn a_window_of_very_many_slides_streams_its_results_or_fails_clearly() {
         held.push(output.event);
         Ok(())
     });
-    Job::new(&dataflow, inputs(), sink)
+    Job::new(&dataflow, inputs, sink)
         .run(&mut dataflow.schema().state())
         .unwrap();
     assert!(
         held.len() as i64 == SIZE + 3000 && held.chunk_by(u64::eq).all(|step| step.len() <= 256)
     );
-    let leaping = Job::new(&dataflow, inputs().without_steps(), Vec::new())
-        .run(&mut dataflow.schema().state());
-    assert!(leaping.unwrap_err().to_string().contains("over 100,000"));
+    // A leap is refused only once it has over a million results.
+    let dataflow = keyed_by(|time| *time);
+    let leap = |keys: i64| {
+        let inputs = Inputs::new(&dataflow).values(dataflow.input("in").unwrap(), 0..keys);
+        Job::new(&dataflow, inputs.without_steps(), Vec::new()).run(&mut dataflow.schema().state())
+    };
+    leap(1).unwrap();
+    assert!(leap(11).unwrap_err().to_string().contains("over 100,000"));
 }
 
 #[test]
