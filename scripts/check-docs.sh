@@ -28,7 +28,7 @@ if [[ ${1:-} != --full ]]; then
         test) compile src/main.rs --test -A dead_code -o tests && ./tests ;;
         run)
             # A debug build's timings would decide nothing.
-            [[ ${4:-} != run ]] || ! grep -q '^mode = "simulated"' "$5" || set -- "$@" --set simulator=fixed
+            [[ ${4:-} != run ]] || ! grep -q '^mode = "simulated"' "$5" || set -- "$@" --set simulator=fixed --set costs=near
             { [[ program -nt src/main.rs ]] || compile src/main.rs -o program; } && ./program "${@:4}"
             ;;
         *) return 1 ;;
