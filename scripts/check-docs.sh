@@ -50,6 +50,8 @@ follow() {
             next
         }
         open && /^```/ { if (verb != "run") print "BLOCK"; verb = open = ""; next }
+        # Either executor may be the slower.
+        open && / -- compare / { print $0 " || (($? == 1))"; next }
         open
     ' "$repository/docs/$1" >steps
     # shellcheck source=/dev/null
