@@ -12,7 +12,7 @@ use crate::Value;
 use crate::analyse::summary::Summary;
 use crate::fields::qualified;
 use crate::measures::{Declared, Measures};
-use crate::row::share_of_highest_rate;
+use crate::row::{SIMULATION_ERROR, share_of_highest_rate};
 use crate::spec::{Centre, Figure, FigureKind, Rule, Ticks};
 use crate::store::results::Results;
 use crate::units::{self, Unit};
@@ -469,7 +469,8 @@ impl Builder<'_> {
             greatest: (self.chosen.iter().filter_map(cell))
                 .map(|cell| cell.value)
                 .fold(0.0, f64::max),
-            neutral: (field == "speedup" || self.figure.over.is_some()).then_some(1.0),
+            neutral: (["speedup", SIMULATION_ERROR].contains(&field) || self.figure.over.is_some())
+                .then_some(1.0),
             centre: self.figure.centre,
         };
         Marks::Heat {

@@ -15,10 +15,12 @@ use inorder_stm::params::Params;
 use super::statistics::{fairness, histogram, record};
 use crate::Outcome;
 use crate::machine::Usage;
-use crate::trials::declared::{Declared, duration};
+use crate::trials::declared::{Declared, duration, require};
 use crate::trials::executor::fields::{add_speed, add_usage};
 
 const TASK_BYTES: usize = 8 << 10;
+/// A thread takes four memory maps, and Linux allows 65,530. Beyond that the process aborts.
+const MOST_THREADS: f64 = 16_000.0;
 const STACK_BYTES: usize = 128 << 10;
 
 inorder_stm::params! { PARAMS = [
@@ -47,7 +49,13 @@ pub const TRIAL: Declared = Declared {
         if point.text("model") != Some("threads") {
             point.remove(HAND_OFF.param.name);
         }
-        Ok(())
+        let is_threaded = point.text("model") != Some("event-loop");
+        let fits = !is_threaded || point.number("tasks") <= Some(MOST_THREADS);
+        require(
+            fits,
+            TASKS.param.name,
+            "at most 16000 tasks can have a thread each",
+        )
     },
     expected_time: |point| duration(point) + Duration::from_millis(20),
     run: |bench| Ok(measure(&bench.params)?),
