@@ -9,8 +9,6 @@ use crate::units::rounded;
 const FEWEST_FOR_MEDIAN: usize = 3;
 /// A simulation's repeats agree far better than it does with a real run, so its ratios get this much slack.
 const SIMULATED_DOUBT: f64 = 1.05;
-/// The slack of a point that gives nothing to judge.
-const UNTESTED: f64 = f64::MIN;
 
 /// Ordered from worst to best, so that "all of" is the least and "any of" the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,7 +85,7 @@ pub fn judge<'a>(
         || guards
             .iter()
             .chain(&checks)
-            .any(|found| found.slack == UNTESTED);
+            .any(|found| found.slack.is_none());
     let kind = match verdict {
         Verdict::Holds => "",
         Verdict::Fails if claim.dated => "no longer applies",
@@ -118,7 +116,8 @@ pub fn judge<'a>(
 struct AtPoint {
     verdict: Verdict,
     /// How far the point is on the right side of the limit, to pick the point worth quoting.
-    slack: f64,
+    /// A point that gives nothing to judge has none.
+    slack: Option<f64>,
     text: String,
 }
 
@@ -126,7 +125,7 @@ impl AtPoint {
     fn untested(text: &str) -> Self {
         Self {
             verdict: Verdict::Inconclusive,
-            slack: UNTESTED,
+            slack: None,
             text: text.to_owned(),
         }
     }
@@ -169,8 +168,12 @@ fn judge_check<'s, 'r>(
         Some(finding)
     }));
     let (count, findings) = (findings.len(), findings.into_iter());
-    let by_strength =
-        |a: &AtPoint, b: &AtPoint| a.verdict.cmp(&b.verdict).then(a.slack.total_cmp(&b.slack));
+    let slack = |point: &AtPoint| point.slack.unwrap_or(f64::MIN);
+    let by_strength = |a: &AtPoint, b: &AtPoint| {
+        a.verdict
+            .cmp(&b.verdict)
+            .then(slack(a).total_cmp(&slack(b)))
+    };
     let (deciding, rank) = match check.quantifier {
         Quantifier::Every => (findings.min_by(by_strength), "worst"),
         Quantifier::Some => (findings.max_by(by_strength), "best"),
@@ -292,7 +295,7 @@ fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats:
     }
     AtPoint {
         verdict,
-        slack: condition.slack(centre),
+        slack: Some(condition.slack(centre)),
         text,
     }
 }
