@@ -127,7 +127,9 @@ fn resolve_references(nodes: &mut [Vertex]) -> Result<(), GraphError> {
         let (wanted, emitted) = (node.emits, nodes[id].emits);
         let cause = if wanted.id != emitted.id {
             format!("it emits {}, and is taken as {}", emitted.name, wanted.name)
-        } else if matches!(node.role, Role::Reference) && (node.group.is_some() || node.own_clock) {
+        } else if matches!(node.role, Role::Reference)
+            && (node.group.is_some() || node.own_clock || node.own_time)
+        {
             "its group and its clock are set where it is added".to_owned()
         } else {
             return Ok(id);

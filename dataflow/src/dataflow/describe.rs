@@ -97,6 +97,7 @@ impl Description {
             tables: first_table..schema.table_count(),
             group: None,
             own_clock: false,
+            own_time: false,
             ports: Vec::new(),
             seeds: false,
             rank: 0,
@@ -127,6 +128,13 @@ impl<'g, T: StateValue> Edge<'g, T> {
     /// process, as its log records it. Outputs that depend on that clock differ from run to run.
     pub fn with_own_clock(self) -> Self {
         self.graph.0.borrow_mut().nodes[self.node].own_clock = true;
+        self
+    }
+
+    /// Makes the window, join or merge that emits these values go by the times that it reads from its
+    /// own values, even where those are [the graph's](super#event-time).
+    pub fn by_own_time(self) -> Self {
+        self.graph.0.borrow_mut().nodes[self.node].own_time = true;
         self
     }
 
@@ -243,7 +251,8 @@ impl<'g, T: StateValue> Edge<'g, T> {
     /// Values that are dated by [the graph's time](super#event-time) wait only for a port that lags
     /// behind it, and `idle` doesn't apply. One with a time of its own waits until every port has
     /// reached that, or some port is more than `idle` past it. A time below its port's latest then
-    /// counts as the latest, and what comes from further behind is passed on at once.
+    /// counts as the latest, and what comes from further behind is passed on at once. The run fails
+    /// if values of both kinds meet, unless the merge goes [`by_own_time`](Self::by_own_time).
     pub fn merge(
         self,
         name: &str,
@@ -283,7 +292,8 @@ impl<'g, T: StateValue> Edge<'g, T> {
 
     /// Pairs each value with the one that its key had in `right` as of its time: the latest that is
     /// not after it, and at most `max_age` before it. One of equal time counts if it came first. A
-    /// window's result that is dated by its end gets the latest before that.
+    /// window's result that is dated by its end gets the latest before that. A key keeps its last
+    /// million values at most, and a left value that needs an older one is late.
     pub fn join_latest<R: StateValue, K: StateKey + Ord>(
         self,
         name: &str,

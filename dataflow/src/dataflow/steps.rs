@@ -185,7 +185,8 @@ impl<N: Timely> BuiltIn<N> {
                     0 => Side::Left(&lefts[places]),
                     _ => Side::Right(&task.input(port).values()[places]),
                 };
-                let date = origin.date;
+                let mut date = origin.date;
+                date.follows &= !task.vertex.own_time;
                 take(
                     moment,
                     (origin, lineage),

@@ -20,6 +20,8 @@ pub(super) struct Vertex {
     pub tables: Range<usize>,
     pub group: Option<String>,
     pub own_clock: bool,
+    /// Whether it ignores its values' dates.
+    pub own_time: bool,
     /// Of the edge at each port.
     pub ports: Vec<Pace>,
     /// Whether its values' lineage can reach an operator, whose random numbers it seeds.

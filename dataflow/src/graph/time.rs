@@ -394,7 +394,7 @@ impl<'g> Footprint<'g, '_> {
 pub(crate) enum Foresight {
     /// It keeps to its hints, and emits nothing.
     Silent,
-    /// It touches nothing, so what it emits is known.
+    /// It keeps to its hints, and what it emits is known.
     Passes,
     /// It keeps to its hints, and emits what its state decides.
     Emits,

@@ -307,3 +307,59 @@ fn ties_on_the_graph_s_time_go_by_the_merge_s_ports() {
     dataflow.admit_in_order(&mut events);
     assert_eq!(dataflow.input_of(&events[0]), "right");
 }
+
+#[test]
+fn a_join_keeps_a_million_values_of_a_key_at_most() {
+    let (times, late, _) = as_of(
+        |left| left.map("earlier", |tick| (tick.0 - 2_000_000, 0, 0)),
+        (vec![2_000_009, 2_000_010], Vec::from_iter(1..=1_000_010)),
+    );
+    assert_eq!((times, late), (vec![(9, None), (10, Some(10))], 1));
+}
+
+/// Each tick's key is how far its own time lags behind its input's.
+fn merged(by_own_time: bool, inputs: [Vec<Tick>; 2]) -> Result<Vec<i64>, String> {
+    let graph = Description::new();
+    let [left, right] = ["left", "right"].map(|name| graph.timed_input(name, |tick: &Tick| tick.0));
+    let own_time = |tick: &Tick| tick.0 - i64::from(tick.1);
+    let merge = left.merge("both", [right], own_time, 1000);
+    let merge = if by_own_time {
+        merge.by_own_time()
+    } else {
+        merge
+    };
+    merge.map("times", own_time).output("out");
+    let dataflow = graph.build().unwrap();
+    let [lefts, rights] = inputs;
+    let inputs = Inputs::new(&dataflow)
+        .values(dataflow.input("left").unwrap(), lefts)
+        .values(dataflow.input("right").unwrap(), rights);
+    let mut outputs = Vec::new();
+    (Job::new(&dataflow, inputs, &mut outputs).run(&mut dataflow.schema().state()))
+        .map_err(|error| error.to_string())?;
+    Ok(Vec::from_iter(
+        outputs.iter().map(|output| *output.value.get().unwrap()),
+    ))
+}
+
+#[test]
+fn a_merge_of_two_kinds_of_time_is_in_order_or_says_how_to_be() {
+    let ticks = |times: &[i64], lag| Vec::from_iter(times.iter().map(|&time| (time, lag, 0)));
+    for (inputs, expected) in [
+        ([ticks(&[10, 20], 0), ticks(&[23, 30], 5)], [10, 18, 20, 25]),
+        ([ticks(&[12, 20], 0), ticks(&[11, 23], 5)], [6, 12, 18, 20]),
+        (
+            [vec![(10, 0, 0), (14, 3, 0)], vec![(12, 0, 0), (15, 2, 0)]],
+            [10, 11, 12, 13],
+        ),
+    ] {
+        assert_eq!(merged(true, inputs.clone()), Ok(expected.to_vec()));
+        let refusal = merged(false, inputs).unwrap_err();
+        assert!(
+            refusal.contains("`both`") && refusal.contains("by_own_time"),
+            "{refusal}"
+        );
+    }
+    let from_zero = [vec![(0, 0, 0), (20, 18, 0)], ticks(&[10], 9)];
+    assert_eq!(merged(false, from_zero), Ok(vec![0, 1, 2]));
+}

@@ -19,6 +19,9 @@ const UNKNOWN: i64 = NO_TIME;
 const FOLLOWS: i64 = NO_TIME + 1;
 /// Some value had a time of its own, and left values may have any.
 const ANY: i64 = NO_TIME + 2;
+/// Of one key. Without a limit, a left side that stays silent on a time of its own would make the
+/// join keep the whole stream.
+const MOST_EARLIER: u32 = 1_000_000;
 
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 struct Latest<R> {
@@ -26,6 +29,19 @@ struct Latest<R> {
     value: R,
     /// What the key had before this time is forgotten.
     known_from: i64,
+    /// How many earlier values it has.
+    earlier: u32,
+}
+
+impl<R> Latest<R> {
+    fn first(time: i64, value: R) -> Self {
+        Self {
+            time,
+            value,
+            known_from: NO_TIME,
+            earlier: 0,
+        }
+    }
 }
 
 /// Pairs each left value with the right value that its key had at its time.
@@ -57,24 +73,17 @@ fn declare_latest<K: StateKey, R: StateValue>(
         |map, state, saver| {
             map.for_each(state, |key, latest| {
                 saver.entry(0, key, &(latest.time, &latest.value));
-                saver.entry(1, key, &latest.known_from);
+                saver.entry(1, key, &(latest.known_from, latest.earlier));
             });
         },
         |map, saved, cx| {
             for (key, (time, value)) in saved.entries::<K, _>(0)? {
-                let known_from = NO_TIME;
-                map.put(
-                    cx,
-                    &key,
-                    Latest {
-                        time,
-                        value,
-                        known_from,
-                    },
-                );
+                map.put(cx, &key, Latest::first(time, value));
             }
-            for (key, time) in saved.entries::<K, _>(1)? {
-                map.update(cx, &key, |latest| latest.known_from = time);
+            for (key, known) in saved.entries::<K, _>(1)? {
+                map.update(cx, &key, |latest| {
+                    (latest.known_from, latest.earlier) = known
+                });
             }
             Ok(())
         },
@@ -130,7 +139,7 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> LatestJoin<L, R, K> {
         while let Some((_, keys)) = self.expiries.pop_due(cx, floor) {
             for key in keys {
                 while let Some(oldest) = self.earlier.first_key(cx, &key).filter(is_old) {
-                    self.earlier.remove(cx, &key, &oldest);
+                    self.forget(cx, &key, oldest, NO_TIME);
                 }
                 match self.latest.read(cx, &key, |latest| latest.time) {
                     Some(time) if !is_old(&time) => {
@@ -154,10 +163,30 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> LatestJoin<L, R, K> {
             .first_key(cx, key)
             .filter(|&oldest| oldest < kept)
         {
-            self.earlier.remove(cx, key, &oldest);
-            (self.latest).update(cx, key, |latest| {
-                latest.known_from = latest.known_from.max(kept)
-            });
+            self.forget(cx, key, oldest, kept);
+        }
+    }
+
+    fn forget(&self, cx: &mut DynContext<'_, ()>, key: &K, time: i64, known_from: i64) {
+        self.earlier.remove(cx, key, &time);
+        self.latest.update(cx, key, |latest| {
+            latest.known_from = latest.known_from.max(known_from);
+            latest.earlier -= 1;
+        });
+    }
+
+    fn remember(&self, cx: &mut DynContext<'_, ()>, key: &K, time: i64, value: R) {
+        let is_new = self.earlier.read(cx, key, &time, |_| ()).is_none();
+        self.earlier.put(cx, key, &time, value);
+        let count = self.latest.update(cx, key, |latest| {
+            latest.earlier += u32::from(is_new);
+            latest.earlier
+        });
+        if count > Some(MOST_EARLIER)
+            && let Some(oldest) = self.earlier.first_key(cx, key)
+            && let Some((next, _)) = self.earlier.range(key, oldest + 1..).next(cx)
+        {
+            self.forget(cx, key, oldest, next);
         }
     }
 
@@ -199,21 +228,12 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> LatestJoin<L, R, K> {
             Some(None) => {}
             Some(Some((time, value))) => {
                 let cx = &mut erased(cx);
-                self.earlier.put(cx, &key, &time, value);
+                self.remember(cx, &key, time, value);
                 Self::least_left(floor, || moment.before(), moment)
                     .inspect(|&least| self.forget_before(cx, &key, least));
             }
             None => {
-                let (value, known_from) = (right.clone(), NO_TIME);
-                (self.latest).put(
-                    &mut erased(cx),
-                    &key,
-                    Latest {
-                        time,
-                        value,
-                        known_from,
-                    },
-                );
+                (self.latest).put(&mut erased(cx), &key, Latest::first(time, right.clone()));
                 let inbox = turn.inbox(self.latest.owner(&key)).filter(|_| follows);
                 self.expiries.post(cx, inbox, self.expiry(time), key);
             }

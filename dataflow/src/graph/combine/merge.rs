@@ -1,6 +1,6 @@
 use std::ops::RangeInclusive;
 
-use inorder_stm::{Access, Array, Queues, Schema, StateValue};
+use inorder_stm::{Access, Array, Hints, Queues, Schema, StateValue};
 
 use super::held::Held;
 use super::span;
@@ -9,11 +9,15 @@ use crate::graph::time::{
     hash_of,
 };
 
+/// Enough that values which run side by side seldom hint the same.
+const MARKS: usize = 256;
+
 /// Emits its inputs' values in order of time, and then of input.
 ///
-/// Values that keep step with the watermark are in that order already, and touch no state. The
-/// queues are for those with a time of their own.
+/// Values that keep step with the watermark are in that order already, and pass. The queues are for
+/// those with a time of their own. What has passed cannot wait for those, so the two must not meet.
 pub(crate) struct Merge<T> {
+    name: String,
     time: Box<dyn Fn(&T) -> i64 + Send + Sync>,
     inputs: usize,
     idle: i64,
@@ -21,6 +25,10 @@ pub(crate) struct Merge<T> {
     latest: Array<i64>,
     waiting: Queues<usize, (i64, T)>,
     held: Held<T>,
+    /// Whether a value has had a time of its own.
+    has_queued: Array<u32>,
+    /// Some cell is set once a value has kept step. With one cell, all would conflict in their hints.
+    has_passed: Array<u32>,
 }
 
 impl<T: StateValue> Merge<T> {
@@ -31,14 +39,37 @@ impl<T: StateValue> Merge<T> {
         time: impl Fn(&T) -> i64 + Send + Sync + 'static,
         idle: u64,
     ) -> Self {
+        let flags = |schema: &mut Schema, part, count| {
+            schema.added_later(|schema| schema.array(&format!("{name}.{part}"), count, 0))
+        };
+        let has_queued = flags(schema, "queued", 1);
         schema.in_lanes(|schema| Self {
+            name: name.to_owned(),
             time: Box::new(time),
             inputs,
             idle: span(idle),
             latest: schema.array(&format!("{name}.latest"), inputs, i64::MIN),
             waiting: Queues::new(schema, name),
             held: Held::new(schema, name),
+            has_queued,
+            has_passed: flags(schema, "passed", MARKS),
         })
+    }
+
+    /// The cell of `has_passed` that a value in step sets. Those that share their time with the event
+    /// before would all hint one, and 0 is the same time in every unit.
+    fn mark_of(turn: Turn<'_>) -> Option<usize> {
+        let timing = turn.moment.timing;
+        ((timing.time > timing.since || timing.is_tick) && turn.date.time != 0)
+            .then(|| hash_of(&timing.time) as usize % MARKS)
+    }
+
+    fn refuse_if(&self, has_both: bool) {
+        assert!(
+            !has_both,
+            "the merge `{}` reads their input's time from some values and another time from others, so it cannot keep them in order; add `.by_own_time()` to it",
+            self.name
+        );
     }
 
     fn release(
@@ -74,13 +105,24 @@ impl<T: StateValue> Timely for Merge<T> {
     ) {
         let (Side::Left(event) | Side::Right(event)) = value;
         let time = (self.time)(event);
+        let has_queued = *self.has_queued.get(cx, 0) == 1;
         if turn.follows(time) {
+            self.refuse_if(has_queued);
+            if let Some(mark) =
+                Self::mark_of(turn).filter(|&mark| *self.has_passed.get(cx, mark) == 0)
+            {
+                self.has_passed.put(cx, mark, 1);
+            }
             return match turn.moment.is_irregular() {
                 true => self.held.add(cx, event.clone(), time, turn),
                 false => out.push_dated(event.clone(), turn.date),
             };
         }
         let cx = &mut erased(cx);
+        if !has_queued {
+            self.refuse_if((0..MARKS).any(|mark| *self.has_passed.get(cx, mark) == 1));
+            self.has_queued.put(cx, 0, 1);
+        }
         let time = time.max(*self.latest.get(cx, turn.port));
         self.latest.put(cx, turn.port, time);
         self.waiting
@@ -131,9 +173,14 @@ impl<T: StateValue> Timely for Merge<T> {
         &self,
         value: Side<'_, T, T>,
         turn: Turn<'_>,
-        _: &mut Footprint<'_, '_>,
+        footprint: &mut Footprint<'_, '_>,
     ) -> Foresight {
         let (Side::Left(event) | Side::Right(event)) = value;
+        // It needs no owner: whichever worker sets a cell, sets it alike.
+        if let Some(hints) = &mut footprint.hints {
+            self.has_queued.hint_read(hints, 0);
+            Self::mark_of(turn).inspect(|&mark| self.has_passed.hint_write(hints, mark));
+        }
         match turn.follows((self.time)(event)) && !turn.moment.is_irregular() {
             true => Foresight::Passes,
             false => Foresight::Barrier,
@@ -142,6 +189,10 @@ impl<T: StateValue> Timely for Merge<T> {
 }
 
 impl<T> Paced for Merge<T> {
+    fn hint_clock(&self, hints: &mut Hints) {
+        self.has_queued.hint_write(hints, 0);
+    }
+
     fn cadence(&self, ports: &[Pace]) -> Option<Cadence> {
         Cadence::of_holding(ports)
     }
