@@ -327,7 +327,7 @@ impl<const PLAIN: bool> Backend for InPlace<'_, PLAIN> {
         value: Option<P::Value>,
     ) {
         let hash = slot.address.hash;
-        let value = value.map(Ref::new);
+        let value = value.map(Ref::owned);
         self.written = true;
         self.write(
             slot,

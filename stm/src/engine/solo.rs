@@ -105,6 +105,7 @@ pub(super) fn run(run: &mut Run<'_, '_>, state: &mut State) -> Result<(), Error>
         if !is_costly || run.next_ticket.is_multiple_of(TIMED_ONE_IN) {
             (run.tuner).observe_keys(flight.chunk.owners(0..events.min(SAMPLED_KEYS), &mut keys));
         }
+        run.tuner.observe_state(state.lease().outgrows_cache(0));
         let sample = Sample {
             timed_events: events as u32,
             operator_ns: ran_at - decoded_at,

@@ -1,19 +1,21 @@
-//! Runs events in place, and first fetches their keys into the cache where that proves faster.
+//! Runs events in place, and first fetches their promised or hinted keys into the cache where that proves faster.
 
 use std::ops::Range;
 
 use super::chunk::{Chunk, Reach};
+use super::loops::List;
 use super::outputs::Outputs;
 use crate::access::Worker;
-use crate::error::Error;
+use crate::error::{Error, contain};
+use crate::hints::Hints;
 use crate::owner::{NO_OWNER, Routed};
 use crate::runtime::now;
 use crate::state::{FETCHED_AT_ONCE, Lease};
 
 /// One run in so many goes the other way, as the state and the skew may change.
 const TRIAL_ONE_IN: u32 = 24;
-/// With fewer events, too few misses overlap.
-const LEAST_EVENTS: usize = FETCHED_AT_ONCE / 4;
+/// An executor that runs events one at a time would pay for the clock at each.
+const LEAST_EVENTS: usize = 2;
 
 /// A large table may still have all its busy keys in the cache, and then fetching only costs.
 #[derive(Default)]
@@ -21,8 +23,14 @@ pub(crate) struct Lookahead {
     /// The time for each event, without and with.
     event_ns: [f64; 2],
     runs: u32,
+    room: Room,
+}
+
+#[derive(Default)]
+struct Room {
     keys: Vec<u64>,
     list: Vec<Routed>,
+    hints: Hints,
 }
 
 impl Lookahead {
@@ -54,46 +62,62 @@ impl Chunk<'_> {
         outputs: &mut Outputs,
     ) -> Result<(), Error> {
         let events = list.map_or(range.len(), <[_]>::len);
-        let keys = &mut worker.lookahead.keys;
-        let is_worth_a_try = events >= LEAST_EVENTS && !self.runs_at_once() && {
-            let key = list.map_or_else(
-                || self.owners(range.start..range.start + 1, keys)[0],
-                |list| list[0].key,
-            );
-            key != NO_OWNER && lease.outgrows_cache(key)
-        };
-        if !is_worth_a_try {
+        // Any key serves to size the tables by, if the lease has it.
+        let key = list.map_or(0, |list| list[0].key);
+        if events < LEAST_EVENTS || self.runs_at_once() || !lease.outgrows_cache(key) {
             return self.run_in(range, list, Reach::Leased(lease), worker, outputs);
         }
         let (fetches, start) = (worker.lookahead.fetches(), now());
-        let mut own = std::mem::take(&mut worker.lookahead.list);
-        own.clear();
-        if fetches && list.is_none() {
-            let keys = self.owners(range.clone(), &mut worker.lookahead.keys);
-            if !keys.contains(&NO_OWNER) {
-                own.extend(
-                    keys.iter()
-                        .zip(0..)
-                        .map(|(&key, index)| Routed { key, index }),
-                );
-            }
-        }
-        let ran = match list.unwrap_or(&own) {
-            listed @ [_, ..] if fetches => listed.chunks(FETCHED_AT_ONCE).try_for_each(|events| {
-                lease.fetch_ahead(events);
-                self.run_in(
-                    range.clone(),
-                    Some(events),
-                    Reach::Leased(lease.reborrow()),
-                    worker,
-                    outputs,
-                )
-            }),
-            _ => self.run_in(range, list, Reach::Leased(lease), worker, outputs),
+        let mut room = std::mem::take(&mut worker.lookahead.room);
+        let mut run = |lease: Lease<'_>, range, list: List<'_>| {
+            self.run_in(range, list, Reach::Leased(lease), worker, outputs)
         };
-        worker.lookahead.list = own;
+        let ran = if !fetches {
+            run(lease, range, list)
+        } else if let Some(listed) = list.or_else(|| self.listed(range.clone(), &mut room)) {
+            listed.chunks(FETCHED_AT_ONCE).try_for_each(|events| {
+                lease.fetch_ahead(events);
+                run(lease.reborrow(), range.clone(), Some(events))
+            })
+        } else {
+            let mut rest = range;
+            loop {
+                let end = self.gather_hints(rest.clone(), &mut room.hints);
+                lease.fetch_hinted(&room.hints, &mut room.list);
+                let ran = run(lease.reborrow(), rest.start..end, None);
+                rest.start = end;
+                if rest.is_empty() || ran.is_err() {
+                    break ran;
+                }
+            }
+        };
+        worker.lookahead.room = room;
         worker.lookahead.observe(fetches, events, now() - start);
         ran
+    }
+
+    /// The events with their keys, if all promise one.
+    fn listed<'r>(&self, range: Range<usize>, room: &'r mut Room) -> List<'r> {
+        let keys = self.owners(range, &mut room.keys);
+        room.list.clear();
+        (!keys.contains(&NO_OWNER)).then(|| {
+            (room.list).extend((0..).zip(keys).map(|(index, &key)| Routed { key, index }));
+            &*room.list
+        })
+    }
+
+    /// Takes the hints of the first events, until there are enough, and returns where those end.
+    fn gather_hints(&self, mut range: Range<usize>, hints: &mut Hints) -> usize {
+        hints.clear();
+        // A run that needs no hints must not fail by them.
+        _ = contain(|| {
+            while hints.as_slice().len() < FETCHED_AT_ONCE
+                && let Some(index) = range.next()
+            {
+                self.batch.hints(index, hints);
+            }
+        });
+        range.start
     }
 }
 

@@ -1,8 +1,9 @@
 //! The right to use some shards of a state without their locks.
 #![allow(unsafe_code)]
 
-use super::{AnyStore, Contents, Part, State, Store, Table};
+use super::{AnyStore, Contents, FETCHED_AT_ONCE, Part, State, Store, Table};
 use crate::hash::shard_of;
+use crate::hints::Hints;
 use crate::owner::Routed;
 use crate::sync::AtomicU64;
 
@@ -56,6 +57,16 @@ impl<'s> Lease<'s> {
         &self.state.tables
     }
 
+    #[inline(always)]
+    fn has<P: Part>(&self, hash: u64) -> bool {
+        let shard = if P::DENSE {
+            shard_of(hash)
+        } else {
+            P::index(hash)
+        };
+        self.shards >> shard & 1 == 1
+    }
+
     /// # Panics
     /// If the part belongs to another lease.
     #[inline(always)]
@@ -64,12 +75,7 @@ impl<'s> Lease<'s> {
         (table, hash): (u32, u64),
         act: impl FnOnce(&mut P) -> R,
     ) -> R {
-        let shard = if P::DENSE {
-            shard_of(hash)
-        } else {
-            P::index(hash)
-        };
-        assert!(self.shards >> shard & 1 == 1, "a key of another owner");
+        assert!(self.has::<P>(hash), "a key of another owner");
         let part = self.state.tables[table as usize].part::<P>(hash);
         #[cfg(any(loom, shuttle))]
         return act(&mut part.try_lock().expect("two workers have one shard"));
@@ -79,7 +85,7 @@ impl<'s> Lease<'s> {
         act(unsafe { &mut *part.data_ptr() })
     }
 
-    /// Reads the shard of a key, if it has that. `store` must be a map of its own state.
+    /// Reads the part of a key, if it has that. `store` must be a table of its own state.
     #[inline(always)]
     pub(super) fn look<'l, P: Part, R>(
         &'l self,
@@ -87,7 +93,7 @@ impl<'s> Lease<'s> {
         key: u64,
         look: impl FnOnce(&'l P) -> R,
     ) -> Option<R> {
-        let _part = (self.shards >> P::index(key) & 1 == 1).then(|| store.part(key))?;
+        let _part = store.try_part(key).filter(|_| self.has::<P>(key))?;
         #[cfg(any(loom, shuttle))]
         return None.map(look);
         // SAFETY: as above. While `self` is borrowed, this thread writes no part either.
@@ -95,26 +101,40 @@ impl<'s> Lease<'s> {
         Some(look(unsafe { &*_part.data_ptr() }))
     }
 
-    fn large_maps(&self, key: u64) -> impl Iterator<Item = &dyn AnyStore> {
-        self.state
-            .tables
-            .iter()
-            .filter_map(move |table| match &table.contents {
-                Contents::Store(store) if store.is_large(self, key) => Some(&**store),
-                _ => None,
-            })
+    /// With their numbers.
+    fn large_tables(&self, key: u64) -> impl Iterator<Item = (u32, &dyn AnyStore)> {
+        let tables = (0..).zip(&self.state.tables);
+        tables.filter_map(move |(number, table)| match &table.contents {
+            Contents::Store(store) if store.is_large(self, key) => Some((number, &**store)),
+            _ => None,
+        })
     }
 
-    /// Whether some map seems too large for a core's cache, by the shard of this key.
+    /// Whether some table seems too large for a core's cache, by the part of this key.
     pub(crate) fn outgrows_cache(&self, key: u64) -> bool {
-        self.large_maps(key).next().is_some()
+        self.large_tables(key).next().is_some()
     }
 
-    /// Brings these keys of the large maps into the cache. Their misses overlap, as those of events
+    /// Brings these keys of the large tables into the cache. Their misses overlap, as those of events
     /// that run one after another hardly do.
     pub(crate) fn fetch_ahead(&self, events: &[Routed]) {
         if let Some(first) = events.first() {
-            (self.large_maps(first.key)).for_each(|map| map.fetch_ahead(self, events));
+            (self.large_tables(first.key)).for_each(|(_, table)| table.fetch_ahead(self, events));
+        }
+    }
+
+    /// Likewise, each key in its own table. `keys` is room to work in.
+    pub(crate) fn fetch_hinted(&self, hints: &Hints, keys: &mut Vec<Routed>) {
+        for (number, table) in self.large_tables(0) {
+            let locations = hints.as_slice().iter().map(|hint| hint.location);
+            keys.clear();
+            keys.extend(
+                (locations.filter(|at| at.table == number)).map(|at| Routed {
+                    key: at.hash,
+                    index: 0,
+                }),
+            );
+            (keys.chunks(FETCHED_AT_ONCE)).for_each(|keys| table.fetch_ahead(self, keys));
         }
     }
 }

@@ -43,14 +43,10 @@ pub trait Part: Send + Sized + 'static {
     fn for_each(&self, index: usize, visit: impl FnMut(&Self::Key, &Self::Value));
 
     /// About how much memory it fills, not counting what its entries point to.
-    fn bytes(&self) -> usize {
-        0
-    }
+    fn bytes(&self) -> usize;
 
-    /// The key and token of the entry that probably has this hash, without reading them.
-    fn guess(&self, _hash: u64) -> Option<(&Self::Key, &u64)> {
-        None
-    }
+    /// The entry that probably has this hash, without reading it. A cell has no key, and gives any.
+    fn guess(&self, hash: u64) -> Option<(&Self::Key, &Versioned<Self::Value>)>;
 
     #[inline(always)]
     fn get<Q: BorrowedKey<Self::Key> + ?Sized>(
@@ -138,6 +134,15 @@ impl<V: StateValue> Part for Cell<V> {
 
     fn holds(&self, _: u64, token: u64) -> bool {
         self.0.token == token
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>()
+    }
+
+    #[inline(always)]
+    fn guess(&self, _: u64) -> Option<(&usize, &Versioned<V>)> {
+        Some((&0, &self.0))
     }
 
     fn for_each(&self, index: usize, mut visit: impl FnMut(&usize, &V)) {
@@ -306,11 +311,11 @@ impl<K: StateKey, V: StateValue> Part for Shard<K, V> {
     }
 
     #[inline(always)]
-    fn guess(&self, hash: u64) -> Option<(&K, &u64)> {
+    fn guess(&self, hash: u64) -> Option<(&K, &Versioned<V>)> {
         let entry = self
             .entries
             .get(*self.places.0.find(hash, |_| true)? as usize)?;
-        Some((&entry.key, &entry.versioned.token))
+        Some((&entry.key, &entry.versioned))
     }
 
     fn for_each(&self, _: usize, mut visit: impl FnMut(&K, &V)) {

@@ -6,7 +6,7 @@ use super::fetch::touch;
 use super::key::KeyRef;
 use super::part::Part;
 use super::value::{Ref, Tokens, Version, Versioned};
-use super::{Lease, Locate, SHARDS, Saver, Slot};
+use super::{Lease, Locate, Saver, Slot};
 use crate::hints::Location;
 use crate::owner::Routed;
 use crate::runtime;
@@ -35,6 +35,12 @@ impl<P: Part> Store<P> {
         };
         let parts = (0..len).map(locked).collect();
         Self { parts, locate }
+    }
+
+    /// A key of another table may lie beyond an array.
+    #[inline(always)]
+    pub(super) fn try_part(&self, hash: u64) -> Option<&Mutex<P>> {
+        Some(&self.parts.get(P::index(hash))?.part)
     }
 
     #[inline(always)]
@@ -81,7 +87,7 @@ pub(crate) trait AnyStore: Any + Send + Sync {
     fn install(&self, key: KeyRef<'_>, version: &Version);
     fn hinted_as(&self, key: KeyRef<'_>) -> Location;
     fn describe(&self, hash: u64) -> Option<String>;
-    /// Whether it is a map that is worth fetching ahead from, by the shard of this key.
+    /// Whether it is worth fetching ahead from, by the shard of this key.
     fn is_large(&self, lease: &Lease<'_>, key: u64) -> bool;
     fn fetch_ahead(&self, lease: &Lease<'_>, events: &[Routed]);
     fn save(&self, saver: &mut Saver<'_>);
@@ -122,18 +128,13 @@ impl<P: Part> AnyStore for Store<P> {
     }
 
     fn is_large(&self, lease: &Lease<'_>, key: u64) -> bool {
-        let is_large = |part: &P| part.bytes() * SHARDS > LARGE_BYTES;
-        !P::DENSE && self.locate.is_none() && lease.look(self, key, is_large) == Some(true)
+        let is_large = |part: &P| part.bytes() * self.parts.len() > LARGE_BYTES;
+        self.locate.is_none() && lease.look(self, key, is_large) == Some(true)
     }
 
     fn fetch_ahead(&self, lease: &Lease<'_>, events: &[Routed]) {
-        if !P::DENSE {
-            touch(
-                events
-                    .iter()
-                    .map(|event| lease.look(self, event.key, |part| part.guess(event.key))?),
-            );
-        }
+        let guess = |event: &Routed| lease.look(self, event.key, |part| part.guess(event.key))?;
+        touch(events.iter().map(guess));
     }
 
     fn save(&self, saver: &mut Saver<'_>) {

@@ -86,12 +86,8 @@ impl<V: StateValue> Ref<V> {
     /// A clone that shares a value on the heap.
     #[inline(always)]
     pub(crate) fn share(this: &mut Self) -> Self {
-        if !Self::PLAIN
-            && let Held::Inline(value) = &this.0
-        {
-            // Safe code cannot move the value out from behind a reference. This copy happens once
-            // for a value that `upsert` made or a checkpoint held; `put` shares from the start.
-            *this = Self::new(value.clone());
+        if !Self::PLAIN && matches!(this.0, Held::Inline(_)) {
+            replace_with::replace_with_or_abort(this, Self::into_shared);
         }
         this.clone()
     }

@@ -21,6 +21,8 @@ const LONGEST_REST_NS: u64 = 64_000_000;
 /// Events cheaper than this take longer to warm the caches than they do to run, and tables are
 /// still growing at first. So their cost in the plain loop is measured again and again.
 const CHEAP_EVENT_NS: f64 = 2_000.0;
+/// On a state that outgrows the cache, the first events cost several times what later ones do.
+const COLD_START_FACTOR: f64 = 4.0;
 /// How long cheap events run solo before anything is decided.
 const WARM_UP_NS: u64 = 500_000;
 /// The least and the most that they run in parallel before the next measurement.
@@ -42,6 +44,7 @@ pub(super) struct Tuner {
     repairs: RepairRate,
     /// The plain loop's cost, as last measured.
     solo_ns: f64,
+    outgrows_cache: bool,
     /// What pulling and delivering add to that.
     serial_ns: f64,
     /// When the plain loop last had nothing to do.
@@ -91,6 +94,7 @@ impl Tuner {
             horizon: 1,
             repairs: RepairRate::default(),
             solo_ns: f64::INFINITY,
+            outgrows_cache: false,
             serial_ns: 0.0,
             waited_ns: None,
             routes: Routes::default(),
@@ -158,6 +162,16 @@ impl Tuner {
     /// The fewest events between two barriers that are worth running side by side.
     pub(super) fn least_stretch(&self) -> usize {
         ((2.0 * BARRIER_NS / self.model.operator_ns) as usize).max(2)
+    }
+
+    fn events_are_cheap(&self) -> bool {
+        self.solo_ns
+            < CHEAP_EVENT_NS
+                * if self.outgrows_cache {
+                    COLD_START_FACTOR
+                } else {
+                    1.0
+                }
     }
 
     fn allowed_workers(&self) -> usize {

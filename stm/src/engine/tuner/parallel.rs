@@ -142,9 +142,12 @@ impl Tuner {
     /// A clear win needs no second look, but an impossible one does. A first look that met a page
     /// fault takes cheap events for costly ones, and would keep their chunks tiny for good.
     fn solo_cost_is_stale(&self, now_ns: u64, event_ns: f64) -> bool {
-        let is_clear = self.solo_ns > CHEAP_EVENT_NS / 4.0 && event_ns * 1.5 < self.solo_ns;
+        // Only the plain loop and owners fetch ahead, and what that saves depends on the moment.
+        let is_steady = !self.outgrows_cache || self.strategy == Strategy::Owners;
+        let is_clear =
+            is_steady && self.solo_ns > CHEAP_EVENT_NS / 4.0 && event_ns * 1.5 < self.solo_ns;
         let is_impossible = event_ns * self.workers as f64 * IMPOSSIBLE_GAIN < self.solo_ns;
-        (is_impossible || (self.solo_ns < CHEAP_EVENT_NS && !is_clear))
+        (is_impossible || (self.events_are_cheap() && !is_clear))
             && self.strategy != Strategy::Sums
             && now_ns - self.phase_start_ns >= self.cheap_phase_ns
     }

@@ -1,6 +1,6 @@
 //! When to leave the plain loop, and when to sample conflicts in it.
 
-use super::{CHEAP_EVENT_NS, LONGEST_REST_NS, Tuner, WARM_UP_NS};
+use super::{LONGEST_REST_NS, Tuner, WARM_UP_NS};
 use crate::engine::model::{Accesses, Conflicts, Model, Strategy};
 use crate::engine::sample::Sample;
 
@@ -36,9 +36,13 @@ impl Tuner {
         self.routes.observe(keys);
     }
 
+    pub(in crate::engine) fn observe_state(&mut self, outgrows_cache: bool) {
+        self.outgrows_cache = outgrows_cache;
+    }
+
     pub(in crate::engine) fn observe_probing(&mut self, events: usize, elapsed_ns: u64) {
         // Among costly events, the difference would be their own variation.
-        if self.solo_ns < CHEAP_EVENT_NS {
+        if self.events_are_cheap() {
             self.probe_ns += elapsed_ns as f64 - events as f64 * self.model.operator_ns;
         }
     }
@@ -81,14 +85,14 @@ impl Tuner {
         self.solo_ns = self.model.cost_ns(Strategy::Solo);
         let serial_ns = epoch.per_event(epoch.pull_ns).unwrap_or(0.0);
         self.serial_ns = 0.75 * self.serial_ns + 0.25 * serial_ns.min(self.serial_ns * 4.0 + 4.0);
-        let warming = self.solo_ns < CHEAP_EVENT_NS && now_ns - self.phase_start_ns < WARM_UP_NS;
+        let warming = self.events_are_cheap() && now_ns - self.phase_start_ns < WARM_UP_NS;
         if warming || self.next_probe_ns != u64::MAX || self.keeps_up(now_ns) {
             return;
         }
         self.model.ownership = self.routes.ownership(self.workers);
         // Whether cheap events gain depends on how many keys they touch, unless they have owners.
         let is_owned = self.best_strategy(&self.model, now_ns) == Strategy::Owners;
-        if self.solo_ns < CHEAP_EVENT_NS && !self.has_probed && !is_owned {
+        if self.events_are_cheap() && !self.has_probed && !is_owned {
             self.next_probe_ns = now_ns;
             return;
         }
