@@ -127,9 +127,7 @@ fn resolve_references(nodes: &mut [Vertex]) -> Result<(), GraphError> {
         let (wanted, emitted) = (node.emits, nodes[id].emits);
         let cause = if wanted.id != emitted.id {
             format!("it emits {}, and is taken as {}", emitted.name, wanted.name)
-        } else if matches!(node.role, Role::Reference)
-            && (node.group.is_some() || node.own_clock || node.own_time)
-        {
+        } else if matches!(node.role, Role::Reference) && (node.group.is_some() || node.own_clock) {
             "its group and its clock are set where it is added".to_owned()
         } else {
             return Ok(id);

@@ -134,7 +134,17 @@ impl<'g, T: StateValue> Edge<'g, T> {
     /// Makes the window, join or merge that emits these values go by the times that it reads from its
     /// own values, even where those are [the graph's](super#event-time).
     pub fn by_own_time(self) -> Self {
-        self.graph.0.borrow_mut().nodes[self.node].own_time = true;
+        let (name, is_timely) = {
+            let node = &mut self.graph.0.borrow_mut().nodes[self.node];
+            node.own_time = true;
+            (node.name.clone(), node.role.timely().is_some())
+        };
+        if !is_timely {
+            (self.graph).refuse(
+                &name,
+                "only a window, a join or a merge goes by its own time",
+            );
+        }
         self
     }
 

@@ -288,12 +288,13 @@ impl Dataflow {
             let inputs = Vec::from_iter(node.inputs.iter().map(|&input| &*nodes[input].name));
             let of = if inputs.is_empty() { "" } else { " of " };
             let clock = if node.own_clock { ", own clock" } else { "" };
+            let time = if node.own_time { ", own time" } else { "" };
             let Vertex {
                 name, kind, detail, ..
             } = node;
             let group = self.group_of(id);
             format!(
-                "{name}: {kind}{detail}{of}{}; group {group}{clock}",
+                "{name}: {kind}{detail}{of}{}; group {group}{clock}{time}",
                 inputs.join(", ")
             )
         };

@@ -3,7 +3,7 @@
 
 use inorder_executors::dataflow::{Dataflow, Description, Edge, Inputs};
 use inorder_executors::graph::{JoinKey, JoinWindow, Window, aggregate};
-use inorder_stm::{Job, StateValue, stream};
+use inorder_stm::{Context, Job, Operator, Reject, StateValue, stream};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
@@ -310,11 +310,24 @@ fn ties_on_the_graph_s_time_go_by_the_merge_s_ports() {
 
 #[test]
 fn a_join_keeps_a_million_values_of_a_key_at_most() {
+    let window = Window::time(10, |tick: &Tick| tick.0).lateness(2_000_000);
+    let (times, late, _) = as_of(
+        |left| {
+            (left.window("window", window, |_| (), aggregate::count()))
+                .map("ends", |window| (window.end, 0, 0))
+        },
+        (vec![5], Vec::from_iter(1..=1_000_020)),
+    );
+    assert_eq!((times, late), (vec![(10, None)], 1));
+
     let (times, late, _) = as_of(
         |left| left.map("earlier", |tick| (tick.0 - 2_000_000, 0, 0)),
-        (vec![2_000_009, 2_000_010], Vec::from_iter(1..=1_000_010)),
+        (vec![0, 2_000_009, 2_000_010], Vec::from_iter(1..=1_000_010)),
     );
-    assert_eq!((times, late), (vec![(9, None), (10, Some(10))], 1));
+    assert_eq!(
+        (times, late),
+        (vec![(-2_000_000, None), (9, None), (10, Some(10))], 1)
+    );
 }
 
 /// Each tick's key is how far its own time lags behind its input's.
@@ -362,4 +375,87 @@ fn a_merge_of_two_kinds_of_time_is_in_order_or_says_how_to_be() {
     }
     let from_zero = [vec![(0, 0, 0), (20, 18, 0)], ticks(&[10], 9)];
     assert_eq!(merged(false, from_zero), Ok(vec![0, 1, 2]));
+    let through_zero = [vec![(-3, 2, 0), (0, 0, 0), (9, 4, 0)], ticks(&[4], 5)];
+    assert_eq!(merged(false, through_zero), Ok(vec![-5, -1, 0, 5]));
+}
+
+struct Trailer;
+
+impl Operator for Trailer {
+    type Event = Tick;
+    type Output = Tick;
+
+    fn process(&self, tick: &Tick, cx: &mut impl Context<Tick>) -> Result<(), Reject> {
+        cx.emit(*tick);
+        Ok(())
+    }
+
+    fn finish(&self, cx: &mut impl Context<Tick>) -> Result<(), Reject> {
+        self.process(&(99, 0, 0), cx)
+    }
+}
+
+#[test]
+fn a_merge_puts_last_what_an_operator_emits_as_it_finishes() {
+    let graph = Description::new();
+    let ticks = graph.timed_input("ticks", |tick: &Tick| tick.0);
+    let ends = (ticks.window(
+        "tens",
+        Window::time(10, |tick: &Tick| tick.0),
+        |_| (),
+        aggregate::count(),
+    ))
+    .map("ends", |window| (window.end, 0, 0));
+    (ticks
+        .operator("trailer", |_| Trailer)
+        .merge("both", [ends], |tick| tick.0, 0))
+    .output("out");
+    let dataflow = graph.build().unwrap();
+    let ticks = [3_i64, 14].map(|time| (time, 0_u8, 0_u32));
+    let inputs = Inputs::new(&dataflow).values(dataflow.input("ticks").unwrap(), ticks);
+    let mut outputs = Vec::new();
+    (Job::new(&dataflow, inputs, &mut outputs).run(&mut dataflow.schema().state())).unwrap();
+    let times = outputs
+        .iter()
+        .map(|output| output.value.get::<Tick>().unwrap().0);
+    assert_eq!(Vec::from_iter(times), [3, 10, 14, 20, 99]);
+}
+
+#[test]
+fn only_a_node_that_reads_times_goes_by_its_own() {
+    let merge = |own: bool| {
+        graph(|left, right| {
+            let merge = left.merge("merge", [right], |tick| tick.0, 0);
+            if own { merge.by_own_time() } else { merge }
+        })
+    };
+    assert_ne!(merge(true).outline(), merge(false).outline());
+    let graph = Description::new();
+    (graph.input::<u8>("in").map("same", |n| *n).by_own_time()).output("out");
+    let refusal = graph.build().err().unwrap().to_string();
+    assert!(refusal.contains("`same`"), "{refusal}");
+}
+
+#[test]
+fn a_step_of_time_takes_no_event_s_number() {
+    let graph = Description::new();
+    let window = Window::time(4000, |time: &i64| *time).sliding(1);
+    (graph.timed_input("times", |time: &i64| *time))
+        .window("long", window, |_| (), aggregate::count())
+        .output("out");
+    let dataflow = graph.build().unwrap();
+    let mut inputs = Inputs::new(&dataflow).values(dataflow.input("times").unwrap(), [1_i64, 3000]);
+    let mut outputs = Vec::new();
+    (Job::new(&dataflow, &mut inputs, &mut outputs).run(&mut dataflow.schema().state())).unwrap();
+    let count = |event| {
+        outputs
+            .iter()
+            .filter(|output| output.value.event().unwrap_or(output.event) == event)
+            .count()
+    };
+    assert!(inputs.steps() > 10);
+    assert_eq!(
+        (count(2), count(u64::MAX), outputs.len()),
+        (2999, 4000, 6999)
+    );
 }

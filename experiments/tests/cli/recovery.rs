@@ -312,7 +312,10 @@ fn a_parent_folder_that_cannot_be_listed_is_no_obstacle() {
     let mut command = sandbox.command(&line());
     // Root may list anything, and the other user may be unable to reach the program where it is.
     if sandbox.path("").metadata().unwrap().uid() == 0 {
-        fs::copy(command.get_program(), sandbox.path("inorder")).unwrap();
+        // A copy made here could be inherited, still open, by another test's child, and then not run.
+        let mut copy = Command::new("cp");
+        copy.arg(command.get_program()).arg(sandbox.path("inorder"));
+        assert!(copy.status().unwrap().success());
         command = Command::new(sandbox.path("inorder"));
         command.args(line().split_whitespace());
         command.current_dir(sandbox.path("")).uid(NOBODY);

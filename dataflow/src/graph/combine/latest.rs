@@ -330,6 +330,9 @@ impl<L: StateValue, R: StateValue, K: StateKey + Ord> Timely for LatestJoin<L, R
                 for left in lefts {
                     let (key, time) = self.keys.0.of(&left);
                     let found = self.find((&key, time), date, moment, cx);
+                    if found.is_err() {
+                        self.late.count(cx, None);
+                    }
                     out.push_dated((left, found.unwrap_or(None)), date);
                 }
             }

@@ -57,7 +57,7 @@ impl<T: StateValue> Merge<T> {
     }
 
     /// The cell of `has_passed` that a value in step sets. Those that share their time with the event
-    /// before would all hint one, and 0 is the same time in every unit.
+    /// before would all hint one. A time of 0 is the same in every unit, and so fits either kind.
     fn mark_of(turn: Turn<'_>) -> Option<usize> {
         let timing = turn.moment.timing;
         ((timing.time > timing.since || timing.is_tick) && turn.date.time != 0)
@@ -106,7 +106,7 @@ impl<T: StateValue> Timely for Merge<T> {
         let (Side::Left(event) | Side::Right(event)) = value;
         let time = (self.time)(event);
         let has_queued = *self.has_queued.get(cx, 0) == 1;
-        if turn.follows(time) {
+        if turn.follows(time) && !(has_queued && time == 0) {
             self.refuse_if(has_queued);
             if let Some(mark) =
                 Self::mark_of(turn).filter(|&mark| *self.has_passed.get(cx, mark) == 0)
@@ -119,7 +119,10 @@ impl<T: StateValue> Timely for Merge<T> {
             };
         }
         let cx = &mut erased(cx);
-        if !has_queued {
+        if !has_queued && turn.moment.is_end && !turn.date.follows {
+            // What an operator emits as it finishes has no place in time, and so comes last.
+            return (self.waiting).push_back(cx, &turn.port, (time, event.clone()));
+        } else if !has_queued {
             self.refuse_if((0..MARKS).any(|mark| *self.has_passed.get(cx, mark) == 1));
             self.has_queued.put(cx, 0, 1);
         }
@@ -181,7 +184,8 @@ impl<T: StateValue> Timely for Merge<T> {
             self.has_queued.hint_read(hints, 0);
             Self::mark_of(turn).inspect(|&mark| self.has_passed.hint_write(hints, mark));
         }
-        match turn.follows((self.time)(event)) && !turn.moment.is_irregular() {
+        let time = (self.time)(event);
+        match turn.follows(time) && time != 0 && !turn.moment.is_irregular() {
             true => Foresight::Passes,
             false => Foresight::Barrier,
         }

@@ -130,6 +130,8 @@ impl Application for Tangle {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(SHAPE.get(graph.params()));
         let mut edges = vec![graph.input::<Tick>("left"), graph.input("right")];
         let mut is_taken = vec![false; 2];
+        // A window's result has the time of its last tick, and not that of its end.
+        let mut lags = vec![false; 2];
         let turn = rng.random_range(0..4);
         for node in 0..rng.random_range(5..9) {
             let kind = match node {
@@ -139,8 +141,16 @@ impl Application for Tangle {
             };
             let [first, second] = [(); 2].map(|()| rng.random_range(0..edges.len()));
             is_taken[first] = true;
-            is_taken[second] |= matches!(kind, 1 | 3..=5);
-            edges.push(add(kind, &format!("n{node}"), edges[first], edges[second]));
+            let takes_second = matches!(kind, 1 | 3..=5);
+            is_taken[second] |= takes_second;
+            let lag = kind == 2 || lags[first] || takes_second && lags[second];
+            let edge = add(kind, &format!("n{node}"), edges[first], edges[second]);
+            edges.push(if kind == 1 && lag {
+                edge.by_own_time()
+            } else {
+                edge
+            });
+            lags.push(lag);
             is_taken.push(false);
         }
         is_taken[2] = false;
