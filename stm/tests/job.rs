@@ -1,7 +1,9 @@
-//! The end of a job.
+//! The end of a job, and fetching ahead in its plain loop.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use inorder_stm::stream::{self, Emitted, Pull, Source, Stamp};
-use inorder_stm::{Context, Error, Job, Operator, Reject, Schema};
+use inorder_stm::{Array, Context, Error, Hints, Job, Operator, Reject, Schema};
 
 struct ShowsFinalClock;
 
@@ -49,4 +51,48 @@ fn a_job_ends_only_once() {
     assert!(matches!(job.run(&mut state), Err(Error::Unsupported(_))));
     drop(job);
     assert_eq!(outputs.len(), 1);
+}
+
+/// Appends to two rows. Its hints are counted, and some are false, and some panic.
+struct Rows(Array<Vec<usize>>, AtomicUsize);
+
+impl Operator for Rows {
+    type Event = [usize; 2];
+    type Output = usize;
+
+    fn process(
+        &self,
+        &[from, to]: &[usize; 2],
+        cx: &mut impl Context<usize>,
+    ) -> Result<(), Reject> {
+        let length = self.0.read(cx, from, Vec::len);
+        self.0.update(cx, to, |row| row.push(length));
+        cx.emit(length);
+        Ok(())
+    }
+
+    fn hints(&self, keys: &[usize; 2], hints: &mut Hints) -> bool {
+        let calls = self.1.fetch_add(1, Ordering::Relaxed);
+        assert!(calls != 50, "a hint that fails");
+        self.0.hint_write(hints, keys[calls % 2]);
+        true
+    }
+}
+
+#[test]
+fn only_a_large_table_is_fetched_by_hints_and_they_change_nothing() {
+    for (rows, is_fetched) in [(100, false), (50_000, true)] {
+        let mut schema = Schema::new();
+        let operator = Rows(schema.array("rows", rows, Vec::new()), 0.into());
+        let events = Vec::from_iter((0..20_000).map(|n| [n * 7 % 97, n * n % rows]));
+        let mut outputs = Vec::new();
+        (Job::new(&operator, stream::slice(&events), &mut outputs).run(&mut schema.state()))
+            .unwrap();
+        let mut lengths = vec![0; rows];
+        let expected = events
+            .iter()
+            .map(|&[from, to]| (lengths[from], lengths[to] += 1).0);
+        assert!(outputs.iter().map(|output| output.value).eq(expected));
+        assert_eq!(operator.1.into_inner() > 50, is_fetched);
+    }
 }

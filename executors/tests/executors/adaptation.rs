@@ -3,8 +3,8 @@
 use inorder_stm::runtime::{Activity, now, record_timeline, sleep_until};
 use inorder_stm::stream::{Batch, Consecutive, Pull, Stamp};
 use inorder_stm::{
-    Array, BoxError, Context, Engine, Hints, Job, Operator, Reject, Schema, Work, WorkerLimit,
-    stream,
+    Array, BoxError, Context, Engine, Hints, Job, Operator, Owner, Reject, Schema, Work,
+    WorkerLimit, stream,
 };
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -241,4 +241,41 @@ fn a_limit_steers_a_running_engine() {
         [1_000..2_000, 3_000..4_000, 5_000..6_000].map(workers_in),
         [Some(4), Some(1), Some(3)]
     );
+}
+
+/// Counts its key, with work in the event and in finding the key.
+struct Keyed(Array<u64>, [Work; 2]);
+
+impl Operator for Keyed {
+    type Event = [usize; 2];
+    type Output = u64;
+
+    fn process(&self, &[key, _]: &[usize; 2], cx: &mut impl Context<u64>) -> Result<(), Reject> {
+        let count = self
+            .0
+            .update(cx, key, |count| std::mem::replace(count, *count + 1));
+        let result = cx.work(self.1[0], count);
+        cx.emit(result);
+        Ok(())
+    }
+
+    fn owner(&self, &[key, _]: &[usize; 2]) -> Option<Owner<'_>> {
+        self.1[1].run(0);
+        Some(self.0.owner(key))
+    }
+}
+
+#[test]
+fn keys_that_are_costly_to_find_get_no_owners() {
+    let owned = [0, 300].map(|key_ns| {
+        let (schema, Pairs(cells, work)) = pairs(100);
+        let keyed = (schema, Keyed(cells, [work, Work::from_steps(key_ns)]));
+        let ran = simulated(1, || run("speculative", 2, &keyed, &events(50_000, 10_000)));
+        ran.report()
+            .counters
+            .get("owned_events")
+            .copied()
+            .unwrap_or(0)
+    });
+    assert!(owned[0] > 25_000 && owned[1] == 0, "{owned:?}");
 }

@@ -29,6 +29,8 @@ const KEY_OVERHEAD_NS: f64 = 45.0;
 const FORWARDING_IN_HAND_OVERS: f64 = 3.5;
 /// Routing an event to its owner and merging its outputs, with the cache lines that this moves.
 const ROUTING_NS: f64 = 16.0;
+/// What a graph's event costs more when it is taken apart from its neighbours, even if only to find its key.
+const APART_NS: f64 = 1_000.0;
 /// Stopping all lanes and starting them again.
 pub(super) const BARRIER_NS: f64 = 3_000.0;
 /// A lane's share of a block should take this long, and a block have no more events than this.
@@ -96,6 +98,10 @@ pub(super) struct Model {
     pub(super) conflicts: Conflicts,
     pub(super) accesses: Accesses,
     pub(super) ownership: Option<Ownership>,
+    /// Finding its key.
+    pub(super) key_ns: Option<f64>,
+    /// Whether the plain loop takes many events in one call.
+    pub(super) runs_at_once: bool,
 }
 
 impl Model {
@@ -110,7 +116,8 @@ impl Model {
                 ((work + hand_over) / self.workers).max(self.operator_ns + hand_over)
             }
             Strategy::Owners => self.ownership.map_or(f64::INFINITY, |shares| {
-                let even = (work + ROUTING_NS + hand_over * self.workers) / self.workers;
+                let routing = self.key_ns.unwrap_or(0.0).max(ROUTING_NS + self.apart_ns());
+                let even = (work + routing + hand_over * self.workers) / self.workers;
                 // Between barriers, the lanes' shares differ by about the root of their size.
                 let uneven = (shares.barriers / self.workers).sqrt();
                 even.max(shares.busiest_lane * self.operator_ns)
@@ -142,7 +149,7 @@ impl Model {
 
     /// What an event costs with private sums beyond what it does in place.
     pub(super) fn summing_ns(&self) -> f64 {
-        EVENT_OVERHEAD_NS + self.adds() * PRIVATE_ADD_NS
+        EVENT_OVERHEAD_NS + self.apart_ns() + self.adds() * PRIVATE_ADD_NS
     }
 
     /// Of an event that does nothing else.
@@ -150,8 +157,13 @@ impl Model {
         (self.accesses.words + self.accesses.other_keys) / 2.0
     }
 
+    fn apart_ns(&self) -> f64 {
+        if self.runs_at_once { APART_NS } else { 0.0 }
+    }
+
     fn logging_ns(&self) -> f64 {
         EVENT_OVERHEAD_NS
+            + self.apart_ns()
             + self.accesses.words * WORD_OVERHEAD_NS
             + self.accesses.other_keys * KEY_OVERHEAD_NS
     }

@@ -12,7 +12,7 @@ use crate::stream::Pull;
 
 /// Chunks of the largest size can be so quick that timing each would show.
 const TIMED_ONE_IN: u64 = 8;
-/// The tuner sees the keys of so many events of each timed chunk.
+/// The tuner sees the keys of so many events of a timed chunk.
 const SAMPLED_KEYS: usize = 32;
 /// A source that gives as many events as this had them ready.
 const FEW_EVENTS: usize = 32;
@@ -101,11 +101,11 @@ pub(super) fn run(run: &mut Run<'_, '_>, state: &mut State) -> Result<(), Error>
             run.tuner.waited(delivered_at);
             pull_ns = 0;
         }
-        let is_costly = events > SAMPLED_KEYS && flight.chunk.runs_at_once();
-        if !is_costly || run.next_ticket.is_multiple_of(TIMED_ONE_IN) {
-            (run.tuner).observe_keys(flight.chunk.owners(0..events.min(SAMPLED_KEYS), &mut keys));
+        if run.tuner.wants_keys(delivered_at) {
+            let keys = flight.chunk.owners(0..events.min(SAMPLED_KEYS), &mut keys);
+            run.tuner.sampled_keys(keys, delivered_at..now());
         }
-        run.tuner.observe_state(state.lease().outgrows_cache(0));
+        (run.tuner).observe_job(state.lease().outgrows_cache(0), flight.chunk.runs_at_once());
         let sample = Sample {
             timed_events: events as u32,
             operator_ns: ran_at - decoded_at,

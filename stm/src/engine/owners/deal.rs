@@ -58,6 +58,10 @@ impl Routes {
         }
     }
 
+    pub(in crate::engine) fn events(&self) -> u32 {
+        self.events
+    }
+
     /// The busiest shard first, each to the lane that has least so far.
     pub(in crate::engine) fn deal(&self, lanes: usize) -> Deal {
         let mut shards: [usize; SHARDS] = std::array::from_fn(|shard| shard);

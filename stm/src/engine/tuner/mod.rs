@@ -68,6 +68,7 @@ pub(super) struct Tuner {
     cheap_phase_ns: u64,
     /// When to look at conflicts again, while solo.
     next_probe_ns: u64,
+    next_keys_ns: u64,
     has_probed: bool,
     /// What the latest probe has taken beyond its events' time in the plain loop.
     probe_ns: f64,
@@ -87,6 +88,8 @@ impl Tuner {
                 conflicts: Conflicts::default(),
                 accesses: Accesses::default(),
                 ownership: None,
+                key_ns: None,
+                runs_at_once: false,
             },
             strategy: settings.forced().unwrap_or(Strategy::Solo),
             next_strategy: None,
@@ -111,6 +114,7 @@ impl Tuner {
             rest_until_ns: 0,
             cheap_phase_ns: CHEAP_PHASE_NS.0,
             next_probe_ns: u64::MAX,
+            next_keys_ns: 0,
             has_probed: false,
             probe_ns: 0.0,
         }

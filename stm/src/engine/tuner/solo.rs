@@ -1,5 +1,7 @@
 //! When to leave the plain loop, and when to sample conflicts in it.
 
+use std::ops::Range;
+
 use super::{LONGEST_REST_NS, Tuner, WARM_UP_NS};
 use crate::engine::model::{Accesses, Conflicts, Model, Strategy};
 use crate::engine::sample::Sample;
@@ -9,8 +11,19 @@ const BACKLOG: (u64, f64) = (1_000_000, 8.0);
 /// A probe costs a few microseconds, or far more if its events copy large values.
 const PROBE_INTERVAL_NS: u64 = 1_000_000;
 const PROBE_INTERVAL_IN_COSTS: f64 = 200.0;
+/// Finding the keys of a graph's events can take longer than running them. So once this many are
+/// known, samples are so many times their cost apart.
+const KEYS_AT_ANY_COST: u32 = 256;
+const KEYS_INTERVAL_IN_COSTS: u64 = 100;
+/// With fewer, a sample's time is mostly the clock's.
+const LEAST_TIMED_KEYS: usize = 8;
 /// The first events run on cold caches, so no strategy rests on less than this.
 const FIRST_LOOK_NS: u64 = 50_000;
+
+/// Noise only ever adds time, so a fall is believed at once and a rise by degrees.
+fn trend(old: f64, new: f64) -> f64 {
+    new.min(old * 1.5 + 1.0)
+}
 
 impl Tuner {
     /// Whether the solo loop should sample conflicts now.
@@ -36,8 +49,24 @@ impl Tuner {
         self.routes.observe(keys);
     }
 
-    pub(in crate::engine) fn observe_state(&mut self, outgrows_cache: bool) {
+    pub(in crate::engine) fn wants_keys(&self, now_ns: u64) -> bool {
+        now_ns >= self.next_keys_ns || self.routes.events() < KEYS_AT_ANY_COST
+    }
+
+    /// Like [`Self::observe_keys`], with the time that finding them took.
+    pub(in crate::engine) fn sampled_keys(&mut self, keys: &[u64], time_ns: Range<u64>) {
+        self.observe_keys(keys);
+        let elapsed_ns = time_ns.end - time_ns.start;
+        self.next_keys_ns = time_ns.end + KEYS_INTERVAL_IN_COSTS * elapsed_ns;
+        if keys.len() >= LEAST_TIMED_KEYS {
+            let (key_ns, known) = (elapsed_ns as f64 / keys.len() as f64, self.model.key_ns);
+            self.model.key_ns = Some(known.map_or(key_ns, |known| trend(known, key_ns)));
+        }
+    }
+
+    pub(in crate::engine) fn observe_job(&mut self, outgrows_cache: bool, runs_at_once: bool) {
         self.outgrows_cache = outgrows_cache;
+        self.model.runs_at_once = runs_at_once;
     }
 
     pub(in crate::engine) fn observe_probing(&mut self, events: usize, elapsed_ns: u64) {
@@ -75,8 +104,6 @@ impl Tuner {
         else {
             return;
         };
-        // Noise only ever adds time, so a fall is believed at once and a rise by degrees.
-        let trend = |old: f64, new: f64| new.min(old * 1.5 + 1.0);
         self.model.operator_ns = trend(self.model.operator_ns, operator_ns);
         self.model.stateless_ns = match self.solo_ns.is_finite() {
             true => trend(self.model.stateless_ns, stateless_ns),
@@ -90,16 +117,6 @@ impl Tuner {
             return;
         }
         self.model.ownership = self.routes.ownership(self.workers);
-        // Whether cheap events gain depends on how many keys they touch, unless they have owners.
-        let is_owned = self.best_strategy(&self.model, now_ns) == Strategy::Owners;
-        if self.events_are_cheap() && !self.has_probed && !is_owned {
-            self.next_probe_ns = now_ns;
-            return;
-        }
-        if now_ns >= self.rest_until_ns {
-            self.next_strategy = Some(self.best_strategy(&self.model, now_ns))
-                .filter(|&best| best != Strategy::Solo);
-        }
         let at_best = Model {
             conflicts: Conflicts::default(),
             accesses: Accesses {
@@ -108,7 +125,18 @@ impl Tuner {
             },
             ..self.model
         };
-        if !self.phase_is_over() && self.best_strategy(&at_best, now_ns) != Strategy::Solo {
+        let may_gain = self.best_strategy(&at_best, now_ns) != Strategy::Solo;
+        // Whether cheap events gain depends on how many keys they touch, unless they have owners.
+        let is_owned = self.best_strategy(&self.model, now_ns) == Strategy::Owners;
+        if self.events_are_cheap() && may_gain && !self.has_probed && !is_owned {
+            self.next_probe_ns = now_ns;
+            return;
+        }
+        if now_ns >= self.rest_until_ns {
+            self.next_strategy = Some(self.best_strategy(&self.model, now_ns))
+                .filter(|&best| best != Strategy::Solo);
+        }
+        if !self.phase_is_over() && may_gain {
             let earned_ns = (std::mem::take(&mut self.probe_ns) * PROBE_INTERVAL_IN_COSTS) as u64;
             let interval_ns = earned_ns.clamp(PROBE_INTERVAL_NS, LONGEST_REST_NS);
             self.next_probe_ns = (now_ns + interval_ns).max(self.rest_until_ns);
