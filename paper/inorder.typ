@@ -55,7 +55,10 @@ transactional stream processors.
 *Ordered transactions.* Block-STM~@block-stm keeps a block's order with a multi-version store, and redoes stale transactions in
 parallel. Bohm~@bohm keeps order without aborts, by planning versions from write sets that it is told beforehand. Aria~@aria
 needs no such hints and is deterministic, but its order is not the input's. We implement all three, and _ordered-locks_, which
-queues events for their hinted keys in input order. Our engine shares their aims, and adds a choice of strategy at run time.
+queues events for their hinted keys in input order. DORADD~@doradd has one dispatcher turn known keys into a graph of
+dependencies, with no batches or barriers; we have an executor in its style. TStream~@tstream also takes each event's keys as given. It
+postpones a batch's accesses, and sorts them into chains that run side by side without locks. That needs an operator in three steps,
+before, at and after its state, which ours are not. So we take its four applications and not its scheme. Our engine shares their aims, and adds a choice of strategy at run time.
 
 *Overload.* SEDA~@seda sizes thread pools and batches by feedback, and its sequel~@usits admits requests so as to meet a
 percentile of response time. Elastic operators~@elastic search for their own number of threads.

@@ -7,6 +7,7 @@
 # The host of a virtual machine can take its cores away, and two threads then measure as one. An experiment
 # that lost over $STEAL_LIMIT per cent of its time is run again, up to $ATTEMPTS times. The attempt that lost
 # least is kept, whatever its verdicts, and NAME/steal.txt has its loss.
+# $TRACE names the file of Ethereum transactions that paper/trace.toml describes.
 # The old reference stays until every run has gone well.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -66,9 +67,16 @@ for flag in "$@"; do
     esac
 done
 
+[[ -f ${TRACE:-} ]] || {
+    echo "set TRACE to the file that paper/trace.toml describes" >&2
+    exit 2
+}
+
 # The draft has its own copy of the program, so that a resumed run never mixes builds.
 inorder=$draft/.build/bin/inorder
 [[ -x $inorder ]] || cargo install --locked --path experiments --features full --target-dir target --root "$draft/.build"
+timely=$draft/.build/bin/inorder-beside-timely
+[[ -x $timely ]] || cargo install --path executors/benches/timely --target-dir target --root "$draft/.build"
 
 # The repeats of `stage-fusion` are spread among the other experiments, so that its interval covers
 # how the machine drifts between sittings.
@@ -88,6 +96,11 @@ for _ in $(seq "${ATTEMPTS:-3}"); do
     done
 done
 add_sitting "$sittings"
+# From inside the draft, so that the stored path names no folder of this machine.
+cp "$TRACE" "$draft/ethereum.csv"
+(cd "$draft" && .build/bin/inorder run ../../../paper/trace.toml --set trace=ethereum.csv --out . "${flags[@]}")
+rm "$draft/ethereum.csv"
+"$timely" >"$draft/timely.txt"
 "$inorder" plot "$draft"
 rm -rf "$reference" "$attempt" "$draft/.build"
 mv "$draft" "$reference"
