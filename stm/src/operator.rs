@@ -88,7 +88,8 @@ pub trait Operator: Sync {
     ///
     /// Per-key locks need hints and fail on a false one. To speculation a false hint costs only
     /// time. It runs outside any event, so a panic here ends the run at once, as
-    /// [`Error::Worker`](crate::Error::Worker).
+    /// [`Error::Worker`](crate::Error::Worker). The plain loop asks too, to fetch the keys of a large
+    /// table ahead, and ignores a panic.
     fn hints(&self, event: &Self::Event, hints: &mut Hints) -> bool {
         self.owner(event).map(|owner| owner.hint(hints)).is_some()
     }

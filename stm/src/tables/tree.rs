@@ -253,7 +253,7 @@ impl<G: StateKey, K: StateValue + Ord> Tree<G, K> {
         number
     }
 
-    /// Unlike `put`, this leaves the node unshared, as nodes are only ever read in place.
+    /// Only for a number that has no node.
     fn set_node<Q: BorrowedKey<G> + ?Sized>(
         &self,
         cx: &mut Seldom<'_>,
