@@ -14,7 +14,7 @@ cd "$(dirname "$0")/.."
 reference=results/reference
 draft=results/latest/.reference
 attempt=results/latest/.attempt
-steal_limit=${STEAL_LIMIT:-2}
+steal_limit=${STEAL_LIMIT:-3}
 
 # Git keeps the record, the summaries, the PDFs and whatever a page links to.
 # `inorder plot results/reference` makes the rest again.
@@ -34,15 +34,20 @@ is_within() {
     [[ -f $draft/$1/steal.txt ]] && awk -v limit="$2" '{ exit !($1 <= limit) }' "$draft/$1/steal.txt"
 }
 
+# The per cent of the time that the host took since `ticks` printed $1.
+stolen_since() {
+    echo "$1 $(ticks)" | awk '{ printf "%.1f", 100 * ($3 - $1) / ($4 - $2) }'
+}
+
 measure() {
     local name=$1 before steal
     rm -rf "$attempt"
     before=$(ticks)
-    if ! "$inorder" run experiments/builtin/*/"$name".toml --out "$attempt" "${flags[@]}"; then
+    if ! "$inorder" run "${@:2}" --out "$attempt" "${flags[@]}"; then
         echo "$reference is unchanged. The failed runs are in $attempt." >&2
         exit 1
     fi
-    steal=$(echo "$before $(ticks)" | awk '{ printf "%.1f", 100 * ($3 - $1) / ($4 - $2) }')
+    steal=$(stolen_since "$before")
     echo "$name: the host took $steal% of the time" >&2
     if ! is_within "$name" "$steal"; then
         echo "$steal" >"$attempt/$name/steal.txt"
@@ -78,31 +83,50 @@ inorder=$draft/.build/bin/inorder
 timely=$draft/.build/bin/inorder-beside-timely
 [[ -x $timely ]] || cargo install --path executors/benches/timely --target-dir target --root "$draft/.build"
 
-# The repeats of `stage-fusion` are spread among the other experiments, so that its interval covers
-# how the machine drifts between sittings.
+# The repeats of `stage-fusion` are spread among the other experiments, so that its interval covers how the
+# machine drifts between sittings. One that lost over $1 per cent is dropped.
+sittings=10
+pause=150
+next_sitting=0
+fusion=$draft/stage-fusion
+losses=$draft/.build/losses
+touch "$losses"
 add_sitting() {
-    local stored=0 log=$draft/stage-fusion/runs.jsonl
-    [[ ! -f $log ]] || stored=$(grep -o '"repeat":[0-9]*' "$log" | sort -u | wc -l)
-    ((stored >= $1)) || "$inorder" run stage-fusion --repeats "$1" --out "$draft" "${flags[@]}"
+    local kept before steal
+    kept=$(wc -l <"$losses")
+    ((kept < sittings)) || return 0
+    [[ ! -f $fusion/runs.jsonl ]] || sed -i "/\"repeat\":$kept,/d" "$fusion/runs.jsonl"
+    before=$(ticks)
+    "$inorder" run stage-fusion --repeats $((kept + 1)) --out "$draft" "${flags[@]}"
+    steal=$(stolen_since "$before")
+    echo "stage-fusion: the host took $steal% of the time" >&2
+    awk -v limit="$1" '$1 <= limit' <<<"$steal" >>"$losses"
+    next_sitting=$((SECONDS + pause))
 }
 
-sittings=10
-measured=0
+# A link, so that the stored path names no folder of this machine.
+trace=results/latest/ethereum.csv
+ln -sf "$(realpath "$TRACE")" "$trace"
+
+# The first round measures only what is missing.
+limit=100
 for _ in $(seq "${ATTEMPTS:-3}"); do
     for file in experiments/builtin/{thesis,seda,graphs,engine}/*.toml; do
         name=$(basename "$file" .toml)
-        [[ $name == stage-fusion ]] || is_within "$name" "$steal_limit" || measure "$name"
-        ((++measured % 3 != 0 || measured > 3 * sittings)) || add_sitting $((measured / 3))
+        [[ $name == stage-fusion ]] || is_within "$name" "$limit" || measure "$name" "$file"
+        ((SECONDS < next_sitting)) || add_sitting "$steal_limit"
     done
+    is_within trace "$limit" || measure trace paper/trace.toml --set trace="$trace"
+    limit=$steal_limit
 done
-add_sitting "$sittings"
-# From inside the draft, so that the stored path names no folder of this machine.
-cp "$TRACE" "$draft/ethereum.csv"
-(cd "$draft" && .build/bin/inorder run ../../../paper/trace.toml --set trace=ethereum.csv --out . "${flags[@]}")
-rm "$draft/ethereum.csv"
+while (($(wc -l <"$losses") < sittings)); do
+    ((SECONDS >= next_sitting)) || sleep $((next_sitting - SECONDS))
+    add_sitting 100
+done
+sort -n "$losses" | tail -n 1 >"$fusion/steal.txt"
 "$timely" >"$draft/timely.txt"
 "$inorder" plot "$draft"
-rm -rf "$reference" "$attempt" "$draft/.build"
+rm -rf "$reference" "$attempt" "$draft/.build" "$trace"
 mv "$draft" "$reference"
 write_gitignore
 echo "The report is now $reference/index.html" >&2
