@@ -81,3 +81,22 @@ doradd:
   date: 2025
   page-range: 282-296
   parent: { type: proceedings, title: PPoPP }
+naiad:
+  type: article
+  title: "Naiad: A timely dataflow system"
+  author: ["Murray, D. G.", "McSherry, F.", "Isaacs, R.", "Isard, M.", "Barham, P.", "Abadi, M."]
+  date: 2013
+  page-range: 439-455
+  parent: { type: proceedings, title: SOSP }
+raphtory:
+  type: web
+  title: Raphtory's example data
+  url: https://github.com/Raphtory/Data
+cpp-block-stm:
+  type: web
+  title: A parallel Block-STM in C++
+  url: https://github.com/neo1202/parallel-block-stm
+pevm:
+  type: web
+  title: The benchmarks of pevm
+  url: https://github.com/risechain/pevm

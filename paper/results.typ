@@ -34,6 +34,13 @@
 // The marks that a figure draws, each with its `y`, `low` and `high`.
 #let marks(figure, ..settings) = select(figure, settings.named())
 
+// Millions of events a second in the benchmark against timely.
+#let beside-timely(keys) = {
+  let lines = read(root + "timely.txt").trim().split("\n").map(line => line.split())
+  let rates = only(lines.filter(cells => cells.first() == str(keys))).slice(1, 5).map(float)
+  ("ours", "ours-on-two", "timely", "timely-on-two").zip(rates).to-dict()
+}
+
 #let fixed(number, places) = {
   let digits = str(calc.round(float(number), digits: places)).split(".")
   let fraction = digits.at(1, default: "")
@@ -47,10 +54,11 @@
 #let span(values, format) = (calc.min(..values), calc.max(..values)).map(format).dedup().join(" to ")
 
 // The prose explains particular verdicts. If a new run changes one, the build stops until the prose is read again.
-#let claim(id, verdict) = {
-  let found = only(findings.filter(finding => finding.claim == id)).verdict
-  assert.eq(found, verdict, message: id + " now " + found)
-  strong(id + if verdict == "inconclusive" { " is inconclusive." } else { " " + verdict + "." })
+#let outcome(finding) = if finding.kind == "" { finding.verdict } else { finding.kind.split("; ").first().replace(" on this machine", "") }
+#let claim(id, expected) = {
+  let found = outcome(only(findings.filter(finding => finding.claim == id)))
+  assert.eq(found, expected, message: id + " is now: " + found)
+  strong(id + if found in ("holds", "no longer applies") { " " } else { " is " } + found + ".")
 }
 
 // The mean that decided a check, which is that of its worst point, and its 95% interval.
@@ -62,11 +70,14 @@
 }
 
 #let name-of(claim) = claim.experiment + "/" + claim.claim
-#let published = findings.map(finding => finding.tested_by.split("; ")).flatten()
-#let (tests, targets) = (true, false).map(wanted => rows-of("claims").filter(claim => (name-of(claim) in published) == wanted))
 #let count(claims, verdict) = claims.filter(claim => claim.verdict == verdict).len()
 
-#let plot(name, caption) = figure(image(root + name + ".pdf"), caption: caption, placement: auto)
+#let plot(name, caption, wide: false) = figure(
+  image(root + name + ".pdf"),
+  caption: caption,
+  placement: if wide { top } else { auto },
+  scope: if wide { "parent" } else { "column" },
+)
 
 // A row for each finding, under its short wording.
 #let verdicts(wordings) = {
@@ -83,8 +94,8 @@
     table.hline(stroke: 0.5pt),
     ..for (id, wording) in wordings {
       let finding = only(findings.filter(finding => finding.claim == id))
-      let own = tests.filter(test => name-of(test) in finding.tested_by.split("; "))
-      (id, wording, finding.mode.replace("measured and simulated", "both"), finding.verdict, [#count(own, "holds") of #own.len()])
+      let own = rows-of("claims").filter(test => name-of(test) in finding.tested_by.split("; "))
+      (id, wording, finding.mode.replace("measured and simulated", "both"), outcome(finding), [#count(own, "holds") of #own.len()])
     },
     table.hline(),
   )

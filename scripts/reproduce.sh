@@ -130,3 +130,4 @@ rm -rf "$reference" "$attempt" "$draft/.build" "$trace"
 mv "$draft" "$reference"
 write_gitignore
 echo "The report is now $reference/index.html" >&2
+! command -v typst >/dev/null || scripts/build-paper.sh
