@@ -27,9 +27,9 @@
 #heading(numbering: none)[Abstract]
 A stateful stream operator can use several cores and still give its sequential result, by speculating, by scheduling on declared
 keys, or by giving each key an owner. inorder is a harness that runs one operator in all these ways, checks every run, and sets
-it beside the loop that its author would have written. On two cores and in the median, owners beat that loop from 100~ns of work an event, by
-#span(cells("speculative", workload: "sessions", work: 100), times). Speculation needs no promise. At 1~µs it gains
-#times(cell("transfers", "speculative", 1000, 10000), places: 1) on generated transfers that seldom conflict, and #times(median("trace", "speedup", executor: "speculative", work: 1000), places: 1) over our sequential executor on a real trace. With no work the loop wins, and on graphs of windows it
+it beside the loop that its author would have written. On two cores and in the median, owners beat that loop by
+#span(cells("speculative", workload: "sessions", work: 100), times) at 100~ns of work an event, and by more above that. Speculation needs no promise. At 1~µs it gains
+#times(cell("transfers", "speculative", 1000, 10000), places: 1) on generated transfers that seldom conflict, and #times(median("trace", "speedup", executor: "speculative", work: 1000), places: 1) over our sequential executor on a real trace. On bare look-ups among up to 10,000 keys the loop wins, and on graphs of windows it
 and timely dataflow are well ahead of us. An engine that measures itself and changes strategy stays near that executor's throughput where
 fixed schemes fall far below it, but is behind them on TPC-C. We also test #about-order.len() published claims about speculation under one rule. Results for more
 than two cores are simulated, and optimistic.
@@ -175,9 +175,10 @@ Parallelism need not cost an idle system anything. At half of one thread's capac
 
 Each claim has _checks_, which test its sentence, and _guards_, which show that its mechanism ran: that events did abort, say, or that a checkpoint was taken.
 One rule judges all. A claim is tested at every point that meets its premise; for claims about aborts, over 10% of events must abort, and order must leave room for a speed-up of 1.25.
-A ratio is judged on a log scale by its whole 95% interval, which is widened by 5% each way if it comes from the simulator of cores. Exactness must hold in every run. A simulated point that is over
+A ratio of two runs is judged on a log scale, but for S7's rejections and our own findings, by its whole 95% interval, which is widened by 5% each way if it comes from the simulator of cores. Exactness must hold in every run. A simulated point that is over
 25% off its real run is not judged. With its guards met, a claim _holds_ if it does at every point, and fails if it clearly doesn't at one. A failure is _refuted here_, or _no longer applies_
-if the claim was about its day's systems. Otherwise the claim is _too noisy_, or _not testable_ on this machine. @verdicts has the verdicts.
+if the claim was about its day's systems. Otherwise the claim is _too noisy_, or _not testable_ on this machine. A claim about figures
+that were measured on more cores than we have is not testable, whatever the simulation gives. @verdicts has the verdicts.
 
 #figure(
   placement: top,
@@ -317,11 +318,11 @@ S5 got more runs. S6 got closed-loop users, is judged over the whole spike, and 
 *The machine.* Two shared cores are few and noisy. The host moves them, so the time to pass a cache line between them changes severalfold from one
 run to the next, and results at 1~µs of work and below move with it. Intervals don't cover other machines or days, and are not corrected for the number of checks.
 The host can also take the cores away. An experiment that lost over 3% of its time, by the kernel's count, was run once more, and the attempt that lost least is kept, whatever its verdicts. The most that a stored one lost is #fixed(calc.max(..stolen), 1)%, in the test of T8.
-The test of T6 was run twice as well, since one of its simulated points was off. The first attempt had the same verdict, though its judged points included a clear loss for learning at a skew of 1.2. The first five sittings of S8 were dropped, as their loss had not been recorded.
+The test of T6 was run twice as well, since one of its simulated points was off. The first attempt showed a clear loss for learning at a judged point. It missed a refutation only because our judge lets an off point's guard leave the whole claim open. The first five sittings of S8 were dropped, as their loss had not been recorded.
 
 #let errors(..point) = means("calibration", "simulation_error", ..point)
 #let accuracy(ratios) = [#span(ratios, ratio => fixed(ratio, 2)) times the measured one, and within 15% at #ratios.filter(ratio => calc.abs(ratio - 1) <= 0.15).len() of #ratios.len() points]
-*The simulator* knows nothing of memory bandwidth, and can be checked only on two workers. There, over twelve executors and seven workloads with 10~µs of work, simulated throughput is
+*The simulator* knows nothing of memory bandwidth, and can be checked only on two workers. There, over twelve executors and six workloads with 10~µs of work, simulated throughput is
 #accuracy(errors(threads: 2, work: 10000)). With no work it is #accuracy(errors(threads: 2, work: 0)), so we simulate no events that short.
 The simulated queues behind S6, S7 and E1 have service times of our choosing, and no such check.
 
@@ -330,7 +331,7 @@ processes share two cores with their load. A web server has one core, and its lo
 
 = Conclusion
 
-No one way of keeping order wins. On two cores the loop is best with next to no work. Above that, promise a key if events have one; speculate if they have several and seldom conflict; and
+No one way of keeping order wins. On two cores the loop is best for bare look-ups in a small state. Above that, promise a key if events have one; speculate if they have several and seldom conflict; and
 try declaring keys if they are costly and often do. An engine that measures itself can follow most of that map without being told. It has not made cheap graphs competitive. Speculation's other use, to hide logs and agreement, lowers median latency,
 in the direction published. One command makes these results again, and a machine with more cores could replace the simulated ones.
 
