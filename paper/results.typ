@@ -31,9 +31,6 @@
   run.point + run.fields
 })
 
-// The marks that a figure draws, each with its `y`, `low` and `high`.
-#let marks(figure, ..settings) = select(figure, settings.named())
-
 // Millions of events a second in the benchmark against timely.
 #let beside-timely(keys) = {
   let lines = read(root + "timely.txt").trim().split("\n").map(line => line.split())
