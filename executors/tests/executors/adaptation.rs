@@ -3,8 +3,8 @@
 use inorder_stm::runtime::{Activity, now, record_timeline, sleep_until};
 use inorder_stm::stream::{Batch, Consecutive, Pull, Stamp};
 use inorder_stm::{
-    Array, BoxError, Context, Engine, Hints, Job, Operator, Owner, Reject, Schema, Work,
-    WorkerLimit, stream,
+    Array, BoxError, Context, Engine, Hints, Job, Location, Operator, Owner, Predictor, Reject,
+    Schema, Work, WorkerLimit, stream,
 };
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -278,4 +278,63 @@ fn keys_that_are_costly_to_find_get_no_owners() {
             .unwrap_or(0)
     });
     assert!(owned[0] > 25_000 && owned[1] == 0, "{owned:?}");
+}
+
+/// Counts its key, and works for as long as the event says.
+struct Uneven(Array<u64>);
+
+impl Operator for Uneven {
+    type Event = (usize, u64);
+    type Output = u64;
+
+    fn process(&self, &(key, ns): &(usize, u64), cx: &mut impl Context<u64>) -> Result<(), Reject> {
+        let count = *self.0.get(cx, key);
+        let result = cx.work(Work::from_steps(ns), count);
+        self.0.put(cx, key, count + 1);
+        cx.emit(result);
+        Ok(())
+    }
+}
+
+#[test]
+fn a_few_cheap_events_do_not_pass_for_all() {
+    for seed in 0..8 {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let event = |key| match key > 8 && rng.random_bool(0.5) {
+            true => (key, 60_000),
+            false => (key, 10_000),
+        };
+        let events: Vec<_> = (0..3_000).map(event).collect();
+        let (schema, Pairs(cells, _)) = pairs(0);
+        let ran = simulated(1, || {
+            run("speculative", 2, &(schema, Uneven(cells)), &events)
+        });
+        let solo = ran.report().counters["solo_events"];
+        assert!(solo < 150, "seed {seed}: {solo} events ran alone");
+    }
+}
+
+/// Makes forwarding, and nothing else, cost what it does for an event of very many keys.
+struct Slow;
+
+impl Predictor for Slow {
+    fn saw_read(&mut self, _: Location, _: bool) {
+        Work::from_steps(50_000).run(0);
+    }
+}
+
+#[test]
+fn it_leaves_forwarding_that_costs_more_than_it_gains() {
+    let ((schema, operator), events) = (pairs(100_000), events(20_000, 1_000));
+    let [adaptive, on, off] = [None, Some(true), Some(false)].map(|forwarding| {
+        let engine = Engine::new(16).predictor(Slow);
+        let mut engine = forwarding.into_iter().fold(engine, Engine::forwarding);
+        let job = Job::new(
+            &operator,
+            stream::slice(&events),
+            stream::for_each(|_| Ok(())),
+        );
+        simulated(1, || engine.run(&job, &mut schema.state()).map(|_| now())).unwrap()
+    });
+    assert!(off * 4 < on && adaptive * 3 < on, "{adaptive}, {on}, {off}");
 }

@@ -1,5 +1,6 @@
 //! Picks each phase's strategy, chunk size and horizon from what was measured. Time is passed in.
 
+mod estimate;
 mod parallel;
 mod solo;
 
@@ -10,6 +11,7 @@ use super::model::{Accesses, BARRIER_NS, Conflicts, Model, Strategy};
 use super::owners::{Deal, Routes};
 use super::sample::Sample;
 use crate::state::SHARDS;
+use estimate::Evidence;
 
 /// The least and the most that a chunk is taken to cost. Between cores on different dies it costs
 /// several times what it does on one, and a virtual machine's cores move.
@@ -44,6 +46,11 @@ pub(super) struct Tuner {
     repairs: RepairRate,
     /// The plain loop's cost, as last measured.
     solo_ns: f64,
+    solo_evidence: Evidence,
+    /// A parallel phase has lost to a `solo_ns` of too few events.
+    doubts_solo_cost: bool,
+    /// Behind the model's cost of the operator, from phases of any kind.
+    evidence: Evidence,
     outgrows_cache: bool,
     /// What pulling and delivering add to that.
     serial_ns: f64,
@@ -51,8 +58,8 @@ pub(super) struct Tuner {
     waited_ns: Option<u64>,
     routes: Routes,
     deal: Deal,
-    /// A strategy that fell short of the model, and until when others go first.
-    shunned: (Strategy, u64),
+    /// By strategy: until when others go first, as it fell short of the model.
+    shunned_until_ns: [u64; Strategy::Forwarding as usize + 1],
     epoch: Sample,
     epoch_start_ns: u64,
     phase_start_ns: u64,
@@ -97,12 +104,15 @@ impl Tuner {
             horizon: 1,
             repairs: RepairRate::default(),
             solo_ns: f64::INFINITY,
+            solo_evidence: Evidence::default(),
+            doubts_solo_cost: false,
+            evidence: Evidence::default(),
             outgrows_cache: false,
             serial_ns: 0.0,
             waited_ns: None,
             routes: Routes::default(),
             deal: [0; SHARDS],
-            shunned: (Strategy::Solo, 0),
+            shunned_until_ns: Default::default(),
             debt_ns: 0.0,
             epoch: Sample::default(),
             epoch_start_ns: 0,
@@ -226,7 +236,7 @@ impl Tuner {
         let strategies = allowed
             .into_iter()
             .filter_map(|(strategy, allowed)| allowed.then_some(strategy))
-            .filter(|&strategy| strategy != self.shunned.0 || now_ns >= self.shunned.1);
+            .filter(|&strategy| now_ns >= self.shunned_until_ns[strategy as usize]);
         let better = |strategy, than| model.cost_ns(strategy) * MARGIN < model.cost_ns(than);
         (strategies.reduce(|best, strategy| {
             if better(strategy, best) {

@@ -76,6 +76,16 @@ impl Tuner {
         let new_share = f64::from(epoch.new_keys) / events / self.model.adds();
         let is_warming = lost_ns < SUMS_GRACE.0 || (0.01..SUMS_GRACE.1).contains(&new_share);
         let has_grace = self.strategy == Strategy::Sums && is_warming && age_ns < SUMS_GRACE.2;
+        // A pause of the source spoils the phase's mean, and a descheduled thread the epoch's.
+        let least_ns = event_ns.min(phase_ns / self.phase_events as f64);
+        if is_adaptive && !starved && self.falls_short(least_ns - self.serial_ns, solo_ns) {
+            // Forwarding may be held up by conflicts that no probe has shown the model yet.
+            if self.strategy == Strategy::Owners || self.has_probed {
+                self.shun(now_ns + age_ns * REST_IN_LOSSES / 4);
+            }
+            self.next_probe_ns = now_ns;
+            return self.retreat();
+        }
         // A descheduled thread explains slowness, but not aborts.
         let hopeless = slow && abort_share > 0.7;
         if is_adaptive && (hopeless || (self.slow_epochs >= SLOW_EPOCHS_TO_LEAVE && !has_grace)) {
@@ -83,6 +93,10 @@ impl Tuner {
                 self.waited(now_ns);
                 self.next_strategy = Some(Strategy::Solo);
                 return;
+            }
+            if !hopeless && !self.solo_evidence.is_enough() {
+                self.doubts_solo_cost = true;
+                return self.retreat();
             }
             // Conflicts pass, and a probe sees when. Nothing shows when overheads have.
             return self.rest(
@@ -100,10 +114,6 @@ impl Tuner {
             self.next_strategy = Some(best);
         } else if self.allowed_workers() != self.workers || self.needs_new_lanes() {
             self.restart_phase();
-        } else if is_adaptive && !starved && self.owners_fall_short(phase_ns) {
-            self.shunned = (self.strategy, now_ns + age_ns * REST_IN_LOSSES / 4);
-            self.next_strategy = Some(Strategy::Solo);
-            self.next_probe_ns = now_ns;
         } else if is_adaptive && self.conflicts_are_stale(now_ns) {
             self.next_strategy = Some(Strategy::Solo);
             self.next_probe_ns = now_ns;
@@ -120,12 +130,19 @@ impl Tuner {
             && (std::mem::take(by_hints) || self.routes.have_outgrown(&self.deal, self.workers))
     }
 
-    /// The deal counts events, and so cannot see that one key's take far longer than the others'.
-    fn owners_fall_short(&self, phase_ns: f64) -> bool {
-        let event_ns = phase_ns / self.phase_events as f64 - self.serial_ns;
-        (self.strategy == Strategy::Owners && self.epochs >= LASTING_EPOCHS)
-            && event_ns > 1.5 * self.model.cost_ns(Strategy::Owners)
-            && event_ns > 1.5 * self.model.cost_ns(Strategy::Chunks)
+    /// Whether the phase is far slower than the model says, and another strategy is worth a try.
+    fn falls_short(&self, event_ns: f64, solo_ns: f64) -> bool {
+        let chunks_ns = self.model.cost_ns(Strategy::Chunks);
+        let is_poor = match self.strategy {
+            // The deal counts events, and so cannot see that one key's take far longer than the others'.
+            Strategy::Owners => self.epochs >= LASTING_EPOCHS && event_ns > 1.5 * chunks_ns,
+            // The version table costs an event of many keys far more than the model's usual one.
+            Strategy::Forwarding if self.settings.forwarding.is_none() => {
+                self.epochs >= SLOW_EPOCHS_TO_LEAVE && event_ns > chunks_ns.max(solo_ns / 1.5)
+            }
+            _ => false,
+        };
+        is_poor && event_ns > 1.5 * self.model.cost_ns(self.strategy)
     }
 
     /// A phase of private sums is over, perhaps because events turned out to do more than add.
@@ -167,7 +184,8 @@ impl Tuner {
                 _ => 0.0,
             };
             let operator_ns = (operator_ns - overhead_ns).max(1.0);
-            self.model.operator_ns = operator_ns.min(self.model.operator_ns * 1.5 + 1.0);
+            self.model.operator_ns =
+                self.evidence.weigh(epoch.timed_events)(self.model.operator_ns, operator_ns);
         }
         if self.strategy == Strategy::Owners {
             self.model.ownership = self.routes.ownership(self.workers);
@@ -217,8 +235,16 @@ impl Tuner {
         if matches!(self.strategy, Strategy::Owners | Strategy::Sums)
             && self.epochs < LASTING_EPOCHS
         {
-            self.shunned = (self.strategy, self.rest_until_ns + 2 * WARM_UP_NS);
+            self.shun(self.rest_until_ns + 2 * WARM_UP_NS);
         }
+        self.retreat();
+    }
+
+    fn shun(&mut self, until_ns: u64) {
+        self.shunned_until_ns[self.strategy as usize] = until_ns;
+    }
+
+    fn retreat(&mut self) {
         // Only a parallel phase can measure it, so it must not keep the next one from starting.
         self.model.hand_over_ns = HAND_OVER_NS.0;
         self.next_strategy = Some(Strategy::Solo);

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::estimate::trend;
 use super::{LONGEST_REST_NS, Tuner, WARM_UP_NS};
 use crate::engine::model::{Accesses, Conflicts, Model, Strategy};
 use crate::engine::sample::Sample;
@@ -19,11 +20,6 @@ const KEYS_INTERVAL_IN_COSTS: u64 = 100;
 const LEAST_TIMED_KEYS: usize = 8;
 /// The first events run on cold caches, so no strategy rests on less than this.
 const FIRST_LOOK_NS: u64 = 50_000;
-
-/// Noise only ever adds time, so a fall is believed at once and a rise by degrees.
-fn trend(old: f64, new: f64) -> f64 {
-    new.min(old * 1.5 + 1.0)
-}
 
 impl Tuner {
     /// Whether the solo loop should sample conflicts now.
@@ -104,15 +100,17 @@ impl Tuner {
         else {
             return;
         };
-        self.model.operator_ns = trend(self.model.operator_ns, operator_ns);
-        self.model.stateless_ns = match self.solo_ns.is_finite() {
-            true => trend(self.model.stateless_ns, stateless_ns),
-            false => stateless_ns,
-        };
-        self.solo_ns = self.model.cost_ns(Strategy::Solo);
+        let revised = self.evidence.weigh(epoch.timed_events);
+        self.model.operator_ns = revised(self.model.operator_ns, operator_ns);
+        self.model.stateless_ns = revised(self.model.stateless_ns, stateless_ns);
+        self.solo_ns =
+            self.solo_evidence.weigh(epoch.timed_events)(self.solo_ns, operator_ns + stateless_ns);
         let serial_ns = epoch.per_event(epoch.pull_ns).unwrap_or(0.0);
         self.serial_ns = 0.75 * self.serial_ns + 0.25 * serial_ns.min(self.serial_ns * 4.0 + 4.0);
         let warming = self.events_are_cheap() && now_ns - self.phase_start_ns < WARM_UP_NS;
+        if self.doubts_solo_cost && !self.solo_evidence.is_enough() {
+            return;
+        }
         if warming || self.next_probe_ns != u64::MAX || self.keeps_up(now_ns) {
             return;
         }
