@@ -3,18 +3,20 @@
 use std::time::Duration;
 
 use inorder_replication::processes::{self, Notice, Settings};
+use inorder_replication::recovery::broker::{Broker, Read, Stream, Write};
 use inorder_replication::recovery::{
     Identity, InputWatch, RecoveryError, RemoteJob, SimulatedServers,
 };
 use inorder_stages::dataflow::Output;
 use inorder_stm::Job;
+use inorder_stm::runtime::{run_workers, sleep_until};
 use inorder_stm::stream::Encoder;
 use parking_lot::Mutex;
 use rand::RngExt;
 
 use crate::graphs::{Token, diamond, explained, tokens};
-use crate::storms::processes::persist;
-use crate::storms::{Counts, Rng, pick, storms};
+use crate::storms::processes::{PATIENCE, persist};
+use crate::storms::{Counts, Rng, pick, simulated, storms};
 use crate::support::paced;
 
 const MS: u64 = 1_000_000;
@@ -85,4 +87,46 @@ fn processes_end_with_each_output_once_in_any_storm() {
     let kinds = "lost message, kill, pause, stale read, refused append, deposed primary, \
         restored checkpoint, revocation";
     storms(20, kinds, storm);
+}
+
+#[test]
+fn an_idle_primary_starts_again_after_another_has_written_its_journal() {
+    let (servers, dataflow) = (SimulatedServers::new(0, 0), diamond());
+    let (notices, encoder): (_, Encoder<Output>) = (Mutex::new(Vec::new()), Box::new(|_, _| ()));
+    let notify = |notice: Notice<'_>| {
+        notices.lock().push(match notice {
+            Notice::Primary { incarnation, .. } => Some(incarnation),
+            _ => None,
+        })
+    };
+    let serve = || {
+        let remote = RemoteJob::new(servers.connect(), PATIENCE);
+        let groups = dataflow.group_names().len();
+        let graph = remote.define_graph(&Identity::new("diamond", 1), "", groups, 0)?;
+        processes::serve(
+            &graph,
+            (&dataflow, 1),
+            &encoder,
+            &Settings::default(),
+            &notify,
+        )
+    };
+    let write_without_the_lease = || {
+        let (broker, journal) = (servers.connect(), Stream::Journal(1));
+        sleep_until(5_000 * MS);
+        let (_, began) = (broker.read(Read::Numbered(journal, 1), PATIENCE).unwrap()).unwrap();
+        let written = broker.write(Write::After(journal, 1), &began, PATIENCE);
+        assert_eq!(written.unwrap(), Some(2));
+        sleep_until(20_000 * MS);
+        servers.deny();
+    };
+    let work = |worker| {
+        match worker {
+            0 => drop(serve().unwrap_err()),
+            _ => write_without_the_lease(),
+        }
+        Ok(())
+    };
+    simulated(|| run_workers(2, || servers.deny(), work)).unwrap();
+    assert_eq!(notices.lock()[..3], [Some(1), None, Some(2)]);
 }

@@ -359,9 +359,17 @@ impl Links<'_> {
     }
 }
 
-/// Group commit, until the term ends or the log refuses.
+/// Group commit, until the term ends or the log has a later writer.
 fn write_log(term: &Term, journal: &mut Journal<JournalStream<'_>>) -> Result<()> {
-    while let Some(records) = term.log.receive(u64::MAX) {
+    while let Some(records) = term.log.receive(now() + nanoseconds(LOOK)) {
+        // One that had lost the lease may have written, and covered the input that this one awaits.
+        // With nothing to append, this one would never find out.
+        if records.is_empty() {
+            match journal.medium.has_a_later_writer()? {
+                true => break,
+                false => continue,
+            }
+        }
         if !journal.write(records.into_iter().flatten().collect())? {
             break;
         }

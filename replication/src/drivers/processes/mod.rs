@@ -11,9 +11,9 @@
 //! and sends its outputs on before they are final.
 //!
 //! Only the logs matter for safety. An append names its place, so of two processes that both think
-//! themselves primary, one fails at its next. Until then it can call final only what its successor
-//! has read from the log too, and all else that it sends has a smaller tag than its successor's.
-//! The lease only says when a standby should try.
+//! themselves primary, one fails at its next, or sees the other's while idle. Until then it can call
+//! final only what its successor has read from the log too, and all else that it sends has a smaller
+//! tag than its successor's. The lease only says when a standby should try.
 
 mod host;
 mod input;
