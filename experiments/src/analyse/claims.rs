@@ -66,11 +66,12 @@ pub fn judge<'a>(
     scope: Scope,
 ) -> Judgement<'a> {
     let mut used = Vec::new();
-    let mut judged = |checks: &[Check]| -> Vec<_> {
-        let judge = |check| judge_check(check, summaries, repeats, scope, &mut used);
+    let mut judged = |checks: &[Check], role| -> Vec<_> {
+        let judge = |check| judge_check(check, role, summaries, repeats, scope, &mut used);
         checks.iter().map(judge).collect()
     };
-    let (guards, checks) = (judged(&claim.guards), judged(&claim.checks));
+    let guards = judged(&claim.guards, Role::Guard);
+    let checks = judged(&claim.checks, Role::Check);
     let worst = |all: &[AtPoint]| all.iter().map(|found| found.verdict).min();
     let lacks_cores = scope.cores < claim.cores;
     // Runs in which the mechanism was idle say nothing for the claim, and nothing against it.
@@ -113,6 +114,12 @@ pub fn judge<'a>(
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Guard,
+    Check,
+}
+
 struct AtPoint {
     verdict: Verdict,
     /// How far the point is on the right side of the limit, to pick the point worth quoting.
@@ -133,6 +140,7 @@ impl AtPoint {
 
 fn judge_check<'s, 'r>(
     check: &Check,
+    role: Role,
     summaries: &'s [Summary<'r>],
     repeats: usize,
     scope: Scope,
@@ -161,7 +169,12 @@ fn judge_check<'s, 'r>(
             return None;
         }
         used.extend([&summary].into_iter().chain(&partners));
-        let mut finding = judge_point(check, summary, &partners, repeats);
+        let is_off = summary.is_off() || partners.iter().any(|other| other.is_off());
+        // A guard shows that the mechanism ran, which it does however far off the times are.
+        let mut finding = match is_off && role == Role::Check && check.field != SIMULATION_ERROR {
+            true => AtPoint::untested("not judged, as the simulation is over 25% off"),
+            false => judge_point(check, summary, &partners, repeats),
+        };
         if !swept.is_empty() {
             finding.text += &format!(" at {}", summary.point.describe(&swept));
         }
@@ -200,10 +213,6 @@ fn significant(value: f64) -> String {
 }
 
 fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats: usize) -> AtPoint {
-    let any = |is: fn(&Summary) -> bool| is(summary) || partners.iter().any(|other| is(other));
-    if check.field != SIMULATION_ERROR && any(|summary| summary.is_off()) {
-        return AtPoint::untested("not judged, as the simulation is over 25% off");
-    }
     // A wrong result is no speed, but it is evidence against a claim about every run.
     let samples: Vec<f64> = (summary.rows.iter())
         .filter(|row| row.outcome.is_ok() || check.basis == Basis::Runs)
@@ -223,7 +232,8 @@ fn judge_point(check: &Check, summary: &Summary, partners: &[&Summary], repeats:
         .filter(|log| log.is_finite());
     let samples = if is_log { logs.collect() } else { samples };
     let Some(estimate) = summary.estimate_from(&samples) else {
-        return AtPoint::untested(match any(|summary| summary.is_overloaded()) {
+        let is_overloaded = summary.is_overloaded() || partners.iter().any(|it| it.is_overloaded());
+        return AtPoint::untested(match is_overloaded {
             true => "no value, as runs were overloaded",
             false => "no value",
         });
@@ -408,6 +418,16 @@ mod tests {
             );
             assert_eq!(judge(&claim, &summarise(&[], &rows), 3, scope).kind, kind);
         }
+    }
+
+    #[test]
+    fn a_simulation_that_is_off_hides_no_failure_at_another_point() {
+        let mut rows = [runs("a", 1, &[2.0, 2.0]), runs("a", 2, &[2.0, 2.0])].concat();
+        rows[0].outcome.fields.set(crate::row::SIMULATION_OFF, true);
+        let guarded = |is| format!("is = '{is}'\n[[guard]]\nfield = 'y'\nis = '> 0'");
+        assert_eq!(verdict(&guarded("> 3"), &rows), Fails);
+        assert_eq!(verdict(&guarded("> 1"), &rows), Inconclusive);
+        assert_eq!(verdict(&guarded("> 3"), &rows[..2]), Inconclusive);
     }
 
     #[test]
