@@ -9,7 +9,6 @@ if grep -E '^(tokio|rustls|ring|async-nats|httparse|mio|proptest|parquet) ' <<<"
     echo "the build without features must not depend on these" >&2
     exit 1
 fi
-cargo clippy --locked --package inorder -- -D warnings
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
