@@ -47,7 +47,7 @@ pub(super) struct Tuner {
     /// The plain loop's cost, as last measured.
     solo_ns: f64,
     solo_evidence: Evidence,
-    /// A parallel phase has lost to a `solo_ns` of too few events.
+    /// A parallel phase was ended on a `solo_ns` of too few events.
     doubts_solo_cost: bool,
     /// Behind the model's cost of the operator, from phases of any kind.
     evidence: Evidence,

@@ -4,7 +4,7 @@ use super::{
     CHEAP_EVENT_NS, CHEAP_PHASE_NS, HAND_OVER_NS, LONGEST_REST_NS, SHORTEST_REST_NS, Tuner,
     WARM_UP_NS,
 };
-use crate::engine::model::{Conflicts, FOLD_NS, Strategy};
+use crate::engine::model::{Conflicts, FOLD_NS, Model, Strategy};
 use crate::engine::sample::Sample;
 
 /// A pull fetches about a fifth of the cache lines that a chunk does.
@@ -79,9 +79,9 @@ impl Tuner {
         // A pause of the source spoils the phase's mean, and a descheduled thread the epoch's.
         let least_ns = event_ns.min(phase_ns / self.phase_events as f64);
         if is_adaptive && !starved && self.falls_short(least_ns - self.serial_ns, solo_ns) {
-            // Forwarding may be held up by conflicts that no probe has shown the model yet.
-            if self.strategy == Strategy::Owners || self.has_probed {
-                self.shun(now_ns + age_ns * REST_IN_LOSSES / 4);
+            match self.strategy == Strategy::Owners || self.knows_the_plain_loop() {
+                true => self.shun(now_ns + age_ns * REST_IN_LOSSES / 4),
+                false => self.doubts_solo_cost = true,
             }
             self.next_probe_ns = now_ns;
             return self.retreat();
@@ -130,15 +130,33 @@ impl Tuner {
             && (std::mem::take(by_hints) || self.routes.have_outgrown(&self.deal, self.workers))
     }
 
+    /// Until then its cost is that of a few cold events, and the model's conflicts may be a guess.
+    fn knows_the_plain_loop(&self) -> bool {
+        self.has_probed && self.solo_evidence.is_enough()
+    }
+
     /// Whether the phase is far slower than the model says, and another strategy is worth a try.
     fn falls_short(&self, event_ns: f64, solo_ns: f64) -> bool {
-        let chunks_ns = self.model.cost_ns(Strategy::Chunks);
         let is_poor = match self.strategy {
             // The deal counts events, and so cannot see that one key's take far longer than the others'.
-            Strategy::Owners => self.epochs >= LASTING_EPOCHS && event_ns > 1.5 * chunks_ns,
+            Strategy::Owners => {
+                self.epochs >= LASTING_EPOCHS
+                    && event_ns > 1.5 * self.model.cost_ns(Strategy::Chunks)
+            }
             // The version table costs an event of many keys far more than the model's usual one.
             Strategy::Forwarding if self.settings.forwarding.is_none() => {
-                self.epochs >= SLOW_EPOCHS_TO_LEAVE && event_ns > chunks_ns.max(solo_ns / 1.5)
+                let without_table = Model {
+                    operator_ns: self.model.operator_ns.min(solo_ns),
+                    ..self.model
+                };
+                let least_gain = if self.knows_the_plain_loop() {
+                    1.5
+                } else {
+                    3.0
+                };
+                self.epochs >= SLOW_EPOCHS_TO_LEAVE
+                    && event_ns * least_gain > solo_ns
+                    && event_ns > without_table.cost_ns(Strategy::Chunks)
             }
             _ => false,
         };
