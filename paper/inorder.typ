@@ -163,7 +163,8 @@ In means of three runs on two cores (@protocols), the engine gains #measured("yc
 #let graviton(work) = times(mean("many-cores", "speedup", part: "graviton", work: work), places: 1)
 On 32 simulated workers, transfers of 100~µs among 10,000 accounts gain #workers("speculative", 10000) under the engine, #workers("block-stm", 10000) under _block-stm_ and #workers("ordered-locks", 10000) under _ordered-locks_.
 Among 100 they gain #workers("speculative", 100), #workers("block-stm", 100) and #workers("ordered-locks", 100). TPC-C is again the engine's bad case: on 16 workers with no skew it gains #protocol("tpcc", "speculative", part: "skew", skew: 0), where _block-stm_ gains #best("block-stm") and _bohm_ #best("bohm").
-Take all these as upper estimates. Set beside a real 128-core run of another program, to which nothing was fitted, the simulation levels off at the same place but
+Both losses lay in the tuner. It judged the plain loop by a few events of unlike cost, and read uncommitted writes even where an event's many keys made that too costly. We changed it after this run, and the manual has figures for the new one.
+Take all simulated gains as upper estimates. Set beside a real 128-core run of another program, to which nothing was fitted, the simulation levels off at the same place but
 #times(mean("many-cores", "speedup", part: "epyc", threads: 128) / 23.2, places: 1) as high (@epyc). Beside _pevm_ on 32 cores~@pevm it gives #graviton(64000) for 22× at 64~µs, but #graviton(6600) for 4.1× at 6.6~µs.
 
 #let half-load(executor, field) = median("targets", field, part: "half load", executor: executor)
@@ -238,8 +239,9 @@ On 32 simulated workers and 100 accounts it depends on the horizon, because re-r
 #let throttled(field, throttle, ..point) = mean("predictors", field, throttle: throttle, ..point)
 #let far-ahead(throttle) = times(throttled("speedup", throttle, part: "horizon", horizon: 256))
 #let skewed(field, throttle) = throttled(field, throttle, part: "skew", skew: 0.99)
-#claim("T6", "not testable") Its simulated points at the highest skew are too far from their real runs to be judged, and they are the ones that speak against it. Predictors do rescue a horizon that is too long: at 256, on eight workers, the speed-up is #far-ahead("none") with none,
-#far-ahead("learned") with one that learns hot keys, and #far-ahead("hints") with one that is given hints. But an adaptive horizon leaves little to save. At that skew of 1.2, learning lowers the speed-up from #times(throttled("speedup", "none", part: "skew", skew: 1.2)) to #times(throttled("speedup", "learned", part: "skew", skew: 1.2)). At 0.99 it
+#claim("T6", "refuted here") The refutation is narrow: one simulated point, of the learning predictor. Predictors do rescue a horizon that is too long: at 256, on eight workers, the speed-up is #far-ahead("none") with none,
+#far-ahead("learned") with one that learns hot keys, and #far-ahead("hints") with one that is given hints. But an adaptive horizon leaves little to save. At a skew of 1.2, learning lowers the speed-up from #times(throttled("speedup", "none", part: "skew", skew: 1.2)) to #times(throttled("speedup", "learned", part: "skew", skew: 1.2)),
+a ratio of #decided("predictors", "T6-parallelism"). At 0.99 it
 raises aborts from #fixed(skewed("abort_share", "none"), 2) to #fixed(skewed("abort_share", "learned"), 2) an event, because it can only stop an event once that reads a hot key, and
 #percent(skewed("aborts_interrupted", "learned") / skewed("aborts", "learned")) of its aborts are such stops. They come before the synthetic work, so wasted work falls from #percent(skewed("wasted_work", "none")) to #percent(skewed("wasted_work", "learned")).
 But each stop takes time, and the share of time in discarded executions does not fall: it is #percent(skewed("wasted_share", "none"), places: 1) without and #percent(skewed("wasted_share", "learned"), places: 1) with. On two real cores the worst ratio of throughput is
@@ -318,7 +320,7 @@ S5 got more runs. S6 got closed-loop users, is judged over the whole spike, and 
 *The machine.* Two shared cores are few and noisy. The host moves them, so the time to pass a cache line between them changes severalfold from one
 run to the next, and results at 1~µs of work and below move with it. Intervals don't cover other machines or days, and are not corrected for the number of checks.
 The host can also take the cores away. An experiment that lost over 3% of its time, by the kernel's count, was run once more, and the attempt that lost least is kept, whatever its verdicts. The most that a stored one lost is #fixed(calc.max(..stolen), 1)%, in the test of T8.
-The test of T6 was run twice as well, since one of its simulated points was off. The first attempt showed a clear loss for learning at a judged point. It missed a refutation only because our judge lets an off point's guard leave the whole claim open. The first five sittings of S8 were dropped, as their loss had not been recorded.
+The test of T6 was run three times, since the first two attempts had simulated points that were off. The first showed the same loss as the last. That one was undecided after five runs a point, so we made it fifteen. Our judge then skipped guards at points that were off, which could hide a failure elsewhere; we mended it, and that changed no stored verdict. The first five sittings of S8 were dropped, as their loss had not been recorded.
 
 #let errors(..point) = means("calibration", "simulation_error", ..point)
 #let accuracy(ratios) = [#span(ratios, ratio => fixed(ratio, 2)) times the measured one, and within 15% at #ratios.filter(ratio => calc.abs(ratio - 1) <= 0.15).len() of #ratios.len() points]
