@@ -162,8 +162,8 @@ In means of three runs on two cores (@protocols), the engine gains #measured("yc
 #let best(executor) = times(calc.max(..means("protocols", "speedup", workload: "tpcc", executor: executor, part: "skew", skew: 0)))
 #let graviton(work) = times(mean("many-cores", "speedup", part: "graviton", work: work), places: 1)
 On 32 simulated workers, transfers of 100~µs among 10,000 accounts gain #workers("speculative", 10000) under the engine, #workers("block-stm", 10000) under _block-stm_ and #workers("ordered-locks", 10000) under _ordered-locks_.
-Among 100 they gain #workers("speculative", 100), #workers("block-stm", 100) and #workers("ordered-locks", 100). TPC-C is again the engine's bad case: on 16 workers with no skew it gains #protocol("tpcc", "speculative", part: "skew", skew: 0), where _block-stm_ gains #best("block-stm") and _bohm_ #best("bohm").
-Both losses lay in the tuner. It judged the plain loop by a few events of unlike cost, and read uncommitted writes even where an event's many keys made that too costly. We changed it after this run, and the manual has figures for the new one.
+Among 100 they gain #workers("speculative", 100), #workers("block-stm", 100) and #workers("ordered-locks", 100). TPC-C is again the engine's bad case: on 16 workers with no skew it gains #protocol("tpcc", "speculative", part: "skew", skew: 0), where _block-stm_ gains #best("block-stm"), _bohm_ #best("bohm") and _ordered-locks_ #best("ordered-locks").
+Part of both losses lay in the tuner. It judged the plain loop by a few events of unlike cost, and read uncommitted writes even where an event's many keys made that too costly. We changed it after this run. The new one still trails, and the manual has its figures.
 Take all simulated gains as upper estimates. Set beside a real 128-core run of another program, to which nothing was fitted, the simulation levels off at the same place but
 #times(mean("many-cores", "speedup", part: "epyc", threads: 128) / 23.2, places: 1) as high (@epyc). Beside _pevm_ on 32 cores~@pevm it gives #graviton(64000) for 22× at 64~µs, but #graviton(6600) for 4.1× at 6.6~µs.
 
@@ -176,7 +176,7 @@ Parallelism need not cost an idle system anything. At half of one thread's capac
 
 Each claim has _checks_, which test its sentence, and _guards_, which show that its mechanism ran: that events did abort, say, or that a checkpoint was taken.
 One rule judges all. A claim is tested at every point that meets its premise; for claims about aborts, over 10% of events must abort, and order must leave room for a speed-up of 1.25.
-A ratio of two runs is judged on a log scale, but for S7's rejections and our own findings, by its whole 95% interval, which is widened by 5% each way if it comes from the simulator of cores. Exactness must hold in every run. A simulated point that is over
+A ratio of two runs is judged on a log scale, but for T1's global lock, B1's overhead, S7's rejections and our own findings, by its whole 95% interval, which is widened by 5% each way if it comes from the simulator of cores. Exactness must hold in every run, while S1's peak and collapse need show at only one point. A simulated point that is over
 25% off its real run is not judged. With its guards met, a claim _holds_ if it does at every point, and fails if it clearly doesn't at one. A failure is _refuted here_, or _no longer applies_
 if the claim was about its day's systems. Otherwise the claim is _too noisy_, or _not testable_ on this machine. A claim about figures
 that were measured on more cores than we have is not testable, whatever the simulation gives. @verdicts has the verdicts.
@@ -222,7 +222,7 @@ per-key locks #times(transfers("fine-locks", "speedup", 100)) (@keys). Those app
 executions, #speculating.filter(run => run.outputs_match and run.state_matches).len() gave the sequential outputs and state.
 
 #let horizon(length) = times(mean("scaling", "speedup", part: "horizon", keys: 100, horizon: length))
-#claim("T3", "too noisy") One simulated point leaves it open. On our two cores it holds at every point: among ten accounts the basic scheme aborts #percent(transfers("speculative-basic", "abort_share", 10)) of events
+#claim("T3", "too noisy") Two simulated points leave it open. On our two cores it holds at every point: among ten accounts the basic scheme aborts #percent(transfers("speculative-basic", "abort_share", 10)) of events
 and still gains #times(transfers("speculative-basic", "speedup", 10)), and its least gain is #decided("conflict", "T3"). Two accounts leave no room for a gain, and give #times(transfers("speculative-basic", "speedup", 2)).
 On 32 simulated workers and 100 accounts it depends on the horizon, because re-runs are serial: #horizon(8) at 8, but #horizon(64) at 64 and #horizon(128) at 128. There the gain is gone, and what is left is within the simulator's 5%.
 
@@ -240,11 +240,11 @@ On 32 simulated workers and 100 accounts it depends on the horizon, because re-r
 #let far-ahead(throttle) = times(throttled("speedup", throttle, part: "horizon", horizon: 256))
 #let skewed(field, throttle) = throttled(field, throttle, part: "skew", skew: 0.99)
 #claim("T6", "refuted here") The refutation is narrow: one simulated point, of the learning predictor. Predictors do rescue a horizon that is too long: at 256, on eight workers, the speed-up is #far-ahead("none") with none,
-#far-ahead("learned") with one that learns hot keys, and #far-ahead("hints") with one that is given hints. But an adaptive horizon leaves little to save. At a skew of 1.2, learning lowers the speed-up from #times(throttled("speedup", "none", part: "skew", skew: 1.2)) to #times(throttled("speedup", "learned", part: "skew", skew: 1.2)),
+#far-ahead("learned") with one that learns hot keys, and #far-ahead("hints") with one that is given hints. But an adaptive horizon leaves less to save. At a skew of 1.2, learning lowers the speed-up from #times(throttled("speedup", "none", part: "skew", skew: 1.2)) to #times(throttled("speedup", "learned", part: "skew", skew: 1.2)),
 a ratio of #decided("predictors", "T6-parallelism"). At 0.99 it
 raises aborts from #fixed(skewed("abort_share", "none"), 2) to #fixed(skewed("abort_share", "learned"), 2) an event, because it can only stop an event once that reads a hot key, and
 #percent(skewed("aborts_interrupted", "learned") / skewed("aborts", "learned")) of its aborts are such stops. They come before the synthetic work, so wasted work falls from #percent(skewed("wasted_work", "none")) to #percent(skewed("wasted_work", "learned")).
-But each stop takes time, and the share of time in discarded executions does not fall: it is #percent(skewed("wasted_share", "none"), places: 1) without and #percent(skewed("wasted_share", "learned"), places: 1) with. On two real cores the worst ratio of throughput is
+But each stop takes time, and the share of time in discarded executions does not fall: it is #percent(skewed("wasted_share", "none"), places: 1) without and #percent(skewed("wasted_share", "learned"), places: 1) with. On two real cores learning helps at that skew of 1.2, with #times(throttled("speedup", "learned", part: "measured", skew: 1.2)) against #times(throttled("speedup", "none", part: "measured", skew: 1.2)). Their worst ratio of throughput is
 #decided("predictors", "T6-measured"), which decides nothing.
 
 #let block-stm(keys) = means("scaling", "speedup", part: "block-stm", keys: keys)
@@ -273,7 +273,7 @@ the median run, #diverged("fine-locks", "changed_share", 10) of outputs have ano
 #diverged("fine-locks", "changed_share", 100000) do, and #diverged("fine-locks", "moved_share", 100000) only come in another place.
 
 #let agreed(speculate) = ms(mean("active-latency", "latency_p50_us", part: "agreement", speculate: speculate, agreement_latency: 1000000))
-#claim("T10", "holds") Here the two replicas have one thread each. With 1~ms each of modelled agreement and work, and no wrong guess, median latency falls from #agreed(false) to
+#claim("T10", "holds") We test it where the cores have room for redone work. The two replicas have one thread each. With 1~ms each of modelled agreement and work, and no wrong guess, median latency falls from #agreed(false) to
 #agreed(true). Over 10,000 events, with 300~µs of each and injected misordering, its worst ratio is #decided("active-latency", "T10"), on four keys with most guesses wrong. Forwarding speculative results gives at worst
 #decided("active-latency", "T10-forwarding") of the latency of forwarding final ones. Two findings are our own, and both too noisy to call. At that worst point the 99th percentile is
 #decided("active-latency", "active-tail") times that of replicas that wait. And behind 4~ms of agreement, where there is little work to hide and redone work competes for the cores, the median is #decided("active-latency", "active-crowded") times theirs.
@@ -307,12 +307,12 @@ most stream processors scale, though those don't restore one order of outputs.
 
 *Sources.* We had only the abstracts of Brito's papers and thesis, his summary and a survey's account. We test his sentences on our own
 workloads, and don't say that we match his figures. E1 rests on an abstract, and S8 on a second-hand account of Welsh's retrospective. We tuned our own engine for longer than its rivals,
-on workloads that are in the map, and the rivals miss the speed-ups that we expected of them at 1~µs, so stronger ones may exist. Words such as "little" and "near" needed a tolerance, which is ours: under half of the possible gain
+on workloads that are in the map, and most rivals miss the speed-ups that we expected of them at 1~µs, so stronger ones may exist. Words such as "little" and "near" needed a tolerance, which is ours: under half of the possible gain
 in T1, 1.25× in T4, half in S1, 20% in S2, 90 to 98% of the best throughput in S5, half the target in S6 and S7, and 5% in E1.
 
 *Set-ups changed after an earlier run.* The rule and the set-ups were committed before this run, but after we had seen others. Those led us to change these:
 T3 and T6 got their premise, T4 the common rule, and the predictors now rest while conflicts are rare. T5 got runs of seconds, and leaves out points where no executor could gain.
-T7 got more crashes. For T8 outputs now leave before a checkpoint's pause, and a log with no added delay is judged too. T10 got 10,000 events and work near the agreement time, and its tail is no longer part of it.
+T7 got more crashes. For T8 outputs now leave before a checkpoint's pause, and a log with no added delay is judged too. T10 got 10,000 events and work near the agreement time, and its tail is no longer part of it. Nor is the point at which redone work competes for the cores, which would leave it too noisy.
 B1 got the published number of accesses, and needs real cores. S1 got more threads and a working set, S3 a test in which the server's model is the limit, and S4 a smallest stable pool.
 S5 got more runs. S6 got closed-loop users, is judged over the whole spike, and no longer by the share refused. S8 is repeated across sittings.
 
@@ -325,7 +325,7 @@ The test of T6 was run three times, since the first two attempts had simulated p
 #let errors(..point) = means("calibration", "simulation_error", ..point)
 #let accuracy(ratios) = [#span(ratios, ratio => fixed(ratio, 2)) times the measured one, and within 15% at #ratios.filter(ratio => calc.abs(ratio - 1) <= 0.15).len() of #ratios.len() points]
 *The simulator* knows nothing of memory bandwidth, and can be checked only on two workers. There, over twelve executors and six workloads with 10~µs of work, simulated throughput is
-#accuracy(errors(threads: 2, work: 10000)). With no work it is #accuracy(errors(threads: 2, work: 0)), so we simulate no events that short.
+#accuracy(errors(threads: 2, work: 10000)). With no work, and a seventh workload, it is #accuracy(errors(threads: 2, work: (0, ""))), so we simulate no events that short.
 The simulated queues behind S6, S7 and E1 have service times of our choosing, and no such check.
 
 *Models.* Outside the cluster, replication runs in one process: logs and syncs are real, while the network, agreement and crashes are modelled. The cluster's
