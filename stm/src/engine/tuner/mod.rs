@@ -67,7 +67,9 @@ pub(super) struct Tuner {
     /// What the phase has left for its end to do.
     debt_ns: f64,
     epochs: u32,
+    /// In a row: slower than the plain loop, and far slower than the model.
     slow_epochs: u32,
+    poor_epochs: u32,
     /// How long to stay solo after a parallel phase has lost. It grows while they keep losing.
     rest_ns: u64,
     rest_until_ns: u64,
@@ -120,6 +122,7 @@ impl Tuner {
             phase_events: 0,
             epochs: 0,
             slow_epochs: 0,
+            poor_epochs: 0,
             rest_ns: SHORTEST_REST_NS,
             rest_until_ns: 0,
             cheap_phase_ns: CHEAP_PHASE_NS.0,
@@ -146,7 +149,7 @@ impl Tuner {
         self.phase_start_ns = now_ns;
         (self.phase_events, self.debt_ns) = (0, 0.0);
         self.epochs = 0;
-        self.slow_epochs = 0;
+        (self.slow_epochs, self.poor_epochs) = (0, 0);
         self.strategy
     }
 

@@ -78,9 +78,12 @@ impl Tuner {
         let has_grace = self.strategy == Strategy::Sums && is_warming && age_ns < SUMS_GRACE.2;
         // A pause of the source spoils the phase's mean, and a descheduled thread the epoch's.
         let least_ns = event_ns.min(phase_ns / self.phase_events as f64);
-        if is_adaptive && !starved && self.falls_short(least_ns - self.serial_ns, solo_ns) {
+        let is_poor = !starved && self.falls_short(least_ns - self.serial_ns, solo_ns);
+        self.poor_epochs = if is_poor { self.poor_epochs + 1 } else { 0 };
+        if is_adaptive && self.poor_epochs >= SLOW_EPOCHS_TO_LEAVE {
+            let cost_ns = (age_ns / 4).max(lost_ns as u64);
             match self.strategy == Strategy::Owners || self.knows_the_plain_loop() {
-                true => self.shun(now_ns + age_ns * REST_IN_LOSSES / 4),
+                true => self.shun(now_ns + cost_ns * REST_IN_LOSSES),
                 false => self.doubts_solo_cost = true,
             }
             self.next_probe_ns = now_ns;
@@ -154,8 +157,7 @@ impl Tuner {
                 } else {
                     3.0
                 };
-                self.epochs >= SLOW_EPOCHS_TO_LEAVE
-                    && event_ns * least_gain > solo_ns
+                event_ns * least_gain > solo_ns
                     && event_ns > without_table.cost_ns(Strategy::Chunks)
             }
             _ => false,
